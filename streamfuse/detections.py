@@ -1,0 +1,174 @@
+"""The columnar value types that users hold: one frame's boxes, and a whole data set's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamfuse.arrays import F32, F64, I32, I64, Bools
+from streamfuse.errors import InputError
+from streamfuse.labels import DEFAULT_LABEL
+
+
+class Detections:
+    """The boxes that one source saw in one frame.
+
+    Args:
+        boxes: shape (n, 4), as x1, y1, x2, y2 in any unit. Rounded to float32.
+        scores: shape (n,), on any scale, higher for surer.
+        labels: n names or integer ids. Without them every box is an "object".
+        names: every label that the source can report, as a list or a mapping from id to name.
+            Integer `labels` are looked up in it. The source's silence about any other label is
+            then no evidence against that label.
+    """
+
+    __slots__ = ("boxes", "labels", "names", "scores")
+
+    boxes: F32
+    scores: F32
+    labels: NDArray[Any]
+    names: tuple[str, ...]
+
+    def __init__(
+        self,
+        boxes: ArrayLike = (),
+        scores: ArrayLike = (),
+        labels: ArrayLike | None = None,
+        names: Sequence[str] | Mapping[int, str] | None = None,
+    ) -> None:
+        self.boxes = _floats("boxes", boxes)
+        if self.boxes.shape == (0,):
+            self.boxes = self.boxes.reshape(0, 4)
+        if self.boxes.ndim != 2 or self.boxes.shape[1] != 4:
+            raise InputError(
+                f"boxes have shape {self.boxes.shape}; give four numbers a box: x1, y1, x2, y2"
+            )
+        self.scores = _floats("scores", scores)
+        self.labels = _labels(labels, names, len(self.boxes))
+        for what, column in ("scores", self.scores), ("labels", self.labels):
+            if column.shape != (len(self.boxes),):
+                raise InputError(f"{len(self.boxes)} boxes, but {what} of shape {column.shape}")
+        listed = names.values() if isinstance(names, Mapping) else names
+        self.names = () if listed is None else tuple(map(str, listed))
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __repr__(self) -> str:
+        columns = f"boxes={self.boxes!r}, scores={self.scores!r}, labels={self.labels!r}"
+        return f"{type(self).__name__}({columns})"
+
+
+class FusedDetections(Detections):
+    """One fused frame, best box first.
+
+    Attributes:
+        sources: the sources that reported, by name.
+        members: shape (n, len(sources)): the index of each source's supporting box, or -1.
+        weights: the weight that each of `sources` had.
+        dropped: how many input boxes were left out for having no area or no finite value.
+    """
+
+    __slots__ = ("dropped", "members", "sources", "weights")
+
+    def __init__(
+        self,
+        boxes: F32,
+        scores: F32,
+        labels: NDArray[Any],
+        *,
+        members: I32,
+        weights: dict[str, float],
+        dropped: int = 0,
+    ) -> None:
+        self.boxes, self.scores, self.labels, self.names = boxes, scores, labels, ()
+        self.sources = tuple(weights)
+        self.members, self.weights, self.dropped = members, weights, dropped
+
+    @property
+    def support(self) -> I64:
+        """How many sources back each box."""
+        support: I64 = (self.members >= 0).sum(axis=1)
+        return support
+
+
+def _floats(what: str, values: ArrayLike) -> F32:
+    try:
+        # A value past float32 becomes infinite, and its box is then dropped and counted.
+        with np.errstate(over="ignore"):
+            return np.array(values, dtype=np.float32, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{what} are not a regular array of numbers: {error}") from None
+
+
+def _labels(
+    labels: ArrayLike | None, names: Sequence[str] | Mapping[int, str] | None, count: int
+) -> NDArray[Any]:
+    if labels is None:
+        only = names[0] if isinstance(names, Sequence) and len(names) == 1 else DEFAULT_LABEL
+        return np.full(count, only, dtype=object)
+    column = np.array(labels)
+    if column.dtype.kind in "USO":
+        return column.astype(str).astype(object)
+    with np.errstate(invalid="ignore"):
+        ids = column.astype(np.int64)
+    if (ids != column).any():
+        raise InputError(f"label {column[ids != column][0]} is neither a name nor a whole number")
+    if names is None or ids.ndim != 1:
+        return ids
+    by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
+    try:
+        return np.array([str(by_id[label]) for label in ids.tolist()], dtype=object)
+    except KeyError as error:
+        raise InputError(f"label id {error} is not among the {len(names)} names") from None
+
+
+@dataclass(frozen=True)
+class Table:
+    """One source's boxes, or the truth, over a whole data set. Rows are sorted by frame.
+
+    Attributes:
+        frames: shape (n,): each row's position in the data set's list of frames.
+        boxes: shape (n, 4), as x1, y1, x2, y2.
+        scores: shape (n,); ones in the truth.
+        labels: shape (n,): positions in `names`.
+        names: every label that the source knows.
+        ignored: shape (n,), truth only: regions in which a detection is neither right nor wrong.
+    """
+
+    frames: I64
+    boxes: F64
+    scores: F64
+    labels: I32
+    names: tuple[str, ...]
+    ignored: Bools = field(default_factory=lambda: np.zeros(0, dtype=np.bool_))
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def select(self, rows: Bools | I64) -> "Table":
+        ignored = self.ignored[rows] if len(self.ignored) else self.ignored
+        columns = self.frames[rows], self.boxes[rows], self.scores[rows], self.labels[rows]
+        return Table(*columns, self.names, ignored)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A data set's frames in the order in which they are fused: by stream, then by id.
+
+    Attributes:
+        streams: the names of the streams. All stills together are one stream.
+        video: for each stream, whether its frames follow each other in time.
+        stream: shape (frames,): positions in `streams`.
+        ids: shape (frames,): frame ids, rising within a stream. Stills are numbered from 0.
+    """
+
+    streams: tuple[str, ...]
+    video: tuple[bool, ...]
+    stream: I64
+    ids: I64
+
+    def __len__(self) -> int:
+        return len(self.ids)

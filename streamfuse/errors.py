@@ -1,0 +1,13 @@
+"""The errors that a user can act on. Each message names the place, the value and the way out."""
+
+
+class StreamfuseError(Exception):
+    """The base of every error that streamfuse raises on purpose."""
+
+
+class InputError(StreamfuseError, ValueError):
+    """Detections, a file, a model or a setting that cannot be used."""
+
+
+class BusError(StreamfuseError):
+    """Kafka failed in a way that may pass, so the service restores and goes on."""

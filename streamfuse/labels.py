@@ -1,0 +1,55 @@
+"""Labels. Each is a name; a bare id is the name that its digits spell, so 3 and "3" are one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from struct import pack
+
+from streamfuse.errors import InputError
+
+DEFAULT_LABEL = "object"
+MAX_NAMES = 1 << 16
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Names:
+    """The list that a report's label ids index. Compared by identity: get one from `intern`.
+
+    A `declared` list is all that the source can report, so its silence about any other label is
+    no evidence. An undeclared one merely covers the report.
+    """
+
+    labels: tuple[str, ...]
+    declared: bool
+
+
+@lru_cache(maxsize=1024)
+def intern(labels: tuple[str, ...], declared: bool) -> Names:
+    if len(labels) > MAX_NAMES:
+        raise InputError(f"{len(labels)} different labels; the limit is {MAX_NAMES}")
+    return Names(labels, declared and bool(labels))
+
+
+NO_NAMES = intern((), False)
+
+
+def as_id(label: str) -> int | None:
+    """The id that a label spells exactly, or None if it is a name."""
+    digits = label.removeprefix("-")
+    if digits.isascii() and digits.isdigit() and len(digits) < 19 and str(int(label)) == label:
+        return int(label)
+    return None
+
+
+def pack_labels(labels: Sequence[str | int], known: Names = NO_NAMES) -> tuple[bytes, Names]:
+    """Labels as uint16 positions in `known`, which grows by those that it lacks."""
+    position = _positions(known)
+    if extra := {str(label) for label in set(labels)} - position.keys():
+        known = intern(known.labels + tuple(sorted(extra)), known.declared)
+        position = _positions(known)
+    return pack(f"<{len(labels)}H", *[position[str(label)] for label in labels]), known
+
+
+@lru_cache(maxsize=256)
+def _positions(names: Names) -> dict[str, int]:
+    return {label: index for index, label in enumerate(names.labels)}

@@ -1,0 +1,110 @@
+"""One Apache Kafka KRaft node on loopback. `python -m tests.kafka.broker` runs it on port 9092."""
+
+import contextlib
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+POM = Path(__file__).with_name("pom.xml")
+JARS = POM.parents[2] / "build" / "kafka"
+CLUSTER_ID = "c3RyZWFtZnVzZS10ZXN0cw"
+
+
+def missing_tools():
+    return [tool for tool in ("java", "mvn") if shutil.which(tool) is None]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def fetch_jars():
+    stamp = JARS / "pom.xml"
+    if stamp.exists() and stamp.read_bytes() == POM.read_bytes():
+        return
+    shutil.rmtree(JARS, ignore_errors=True)
+    goal = ["dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
+    subprocess.run(["mvn", "-q", "-B", "-f", str(POM), *goal], check=True)
+    shutil.copy(POM, stamp)
+
+
+class Broker:
+    """A broker whose data lives in `folder`, so that it can be stopped and started again."""
+
+    def __init__(self, folder, port=None, properties=None):
+        fetch_jars()
+        self.folder = Path(folder)
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.process = None
+        controller = f"127.0.0.1:{free_port()}"
+        self.properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "log.dirs": self.folder / "data",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            **(properties or {}),
+        }
+        self.file = self.folder / "server.properties"
+
+    def _java(self, *arguments):
+        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+        return ["java", "-Xmx1g", quiet, "-cp", f"{JARS}/*", *arguments]
+
+    def start(self):
+        if not self.file.exists():
+            self.file.write_text("".join(f"{k}={v}\n" for k, v in self.properties.items()))
+            tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", str(self.file)]
+            subprocess.run(self._java(*tool), check=True, stdout=subprocess.DEVNULL)
+        log = self.folder / "broker.log"
+        with log.open("ab") as output:
+            command = self._java("kafka.Kafka", str(self.file))
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 90
+        while time.monotonic() < deadline and self.process.poll() is None:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return self
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def main():
+    if missing := missing_tools():
+        sys.exit(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, port=9092) as broker:
+        print(f"Kafka is listening on {broker.address}. Ctrl-C stops it and deletes its data.")
+        sys.stdout.flush()
+        with contextlib.suppress(KeyboardInterrupt):
+            broker.process.wait()
+
+
+if __name__ == "__main__":
+    main()
