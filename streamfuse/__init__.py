@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from streamfuse.detections import Detections, FusedDetections
     from streamfuse.errors import StreamfuseError
     from streamfuse.fuser import Fuser
+    from streamfuse.options import Source
     from streamfuse.publisher import Publisher
     from streamfuse.wire.fused import FusedFrame, read_fused
 
@@ -16,6 +17,7 @@ __all__ = [
     "FusedFrame",
     "Fuser",
     "Publisher",
+    "Source",
     "StreamfuseError",
     "read_fused",
 ]
@@ -27,6 +29,7 @@ _HOMES = {
     "FusedFrame": "wire.fused",
     "Fuser": "fuser",
     "Publisher": "publisher",
+    "Source": "options",
     "StreamfuseError": "errors",
     "read_fused": "wire.fused",
 }

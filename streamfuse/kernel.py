@@ -1,4 +1,4 @@
-"""The one way in which a function becomes a compiled kernel."""
+"""How a function gets compiled. Never with `fastmath`: results must be repeatable."""
 
 import zlib
 from collections.abc import Callable
@@ -21,7 +21,18 @@ def _shared_code() -> str:
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk. No `fastmath`: results must be repeatable."""
+    """Compile on first use and cache on disk."""
     # numba's cache notices a change to the kernel's own file, but not to one that it calls.
     function.__qualname__ += f"_{_shared_code()}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return cast(Function, compile_(function))
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel: it allocates no array, and Python calls it only as `.py_func`.
+
+    Counting references to its array arguments would cost more than most steps' own work, and
+    wrappers for Python would double the time to compile.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from struct import pack
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamfuse.errors import InputError
 
@@ -39,6 +43,12 @@ def as_id(label: str) -> int | None:
     if digits.isascii() and digits.isdigit() and len(digits) < 19 and str(int(label)) == label:
         return int(label)
     return None
+
+
+def label_array(labels: Sequence[str]) -> NDArray[Any]:
+    """Labels as users get them back: integers if all are ids, otherwise names."""
+    ids = [as_id(label) for label in labels]
+    return np.array(labels, dtype=object) if None in ids else np.array(ids, dtype=np.int64)
 
 
 def pack_labels(labels: Sequence[str | int], known: Names = NO_NAMES) -> tuple[bytes, Names]:

@@ -1,0 +1,5 @@
+"""Source weights over a sliding window.
+
+Each frame is tallied without regard to the weights, so a whole batch is tallied, then weighed in
+order, then fused, in one kernel call each.
+"""

@@ -1,0 +1,119 @@
+"""What every method returns, and the steps that methods share."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.arrays import F64, I32, I64
+from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.overlap import (
+    Box,
+    Index,
+    box_at,
+    cell_of,
+    empty_grid,
+    file_box,
+    overlapping,
+    unfile_box,
+)
+from streamfuse.kernel import kernel, step
+
+# Keeps a mean of boxes defined when every member's score is 0.
+TINY = 1e-12
+DISCARDED = -1.0
+
+
+class Clusters(NamedTuple):
+    """A group's clusters lie in the group's own rows; a spare row has the value DISCARDED."""
+
+    boxes: F64
+    members: I32  # by cluster and source: a row of the group, counted from its first, or -1
+    value: F64  # in 0..1: how the method ranks it
+
+
+@kernel
+def new_clusters(rows: int, sources: int) -> Clusters:
+    return Clusters(np.empty((rows, 4)), np.empty((rows, sources), np.int32), np.empty(rows))
+
+
+@kernel
+def rows_of(clusters: Clusters, start: int, stop: int) -> Clusters:
+    boxes, members, value = clusters
+    return Clusters(boxes[start:stop], members[start:stop], value[start:stop])
+
+
+@step
+def relative_weights(groups: Groups, group: int, weights: F64, relative: F64) -> float:
+    """Scale the weights of the sources heard in a group so the largest is 1; return their sum."""
+    largest = total = 0.0
+    for source in range(len(weights)):
+        relative[source] = weights[source] * groups.heard[group, source]
+        largest = max(largest, relative[source])
+    for source in range(len(weights)):
+        relative[source] = relative[source] / largest if largest else 0.0
+        total += relative[source]
+    return total
+
+
+@step
+def absorb(merged: F64, cluster: int, held: float, box: Box, pull: float) -> float:
+    """Move a weighted mean of boxes, which has `held` pull so far, by one more. Returns the sum."""
+    total = held + pull + TINY
+    share = (pull + TINY) / total
+    for edge in range(4):
+        before = merged[cluster, edge] if held else 0.0
+        merged[cluster, edge] = before + share * (box[edge] - before)
+    return total
+
+
+@step
+def cluster_greedily(
+    boxes: F64,
+    source: I32,
+    pull: F64,
+    order: I64,
+    above: float,
+    one_a_source: bool,
+    index: Index,
+    out: Clusters,
+) -> int:
+    """Let each box in `order` join the running fused box that it overlaps most, or start one.
+
+    Unless clusters take only `one_a_source`, a source's further boxes move the fused box too,
+    though its first stays the member. Returns the number of clusters, with their summed pull as
+    their value.
+    """
+    merged, members, held = out
+    grid = empty_grid(index.first, boxes)
+    count = 0
+    for row in order:
+        box, best, best_iou = box_at(boxes, row), count, 0.0
+        for at in range(overlapping(index, grid, merged, box, above)):
+            cluster, overlap = index.found[at], index.ious[at]
+            closer = overlap > best_iou or (overlap == best_iou and cluster < best)
+            if closer and not (one_a_source and members[cluster, source[row]] >= 0):
+                best, best_iou = cluster, overlap
+        if best == count:
+            for other in range(members.shape[1]):
+                members[best, other] = -1
+            held[best] = 0.0
+            count += 1
+        else:
+            unfile_box(index.first, index.following, cell_of(grid, box_at(merged, best)), best)
+        if members[best, source[row]] < 0:
+            members[best, source[row]] = row
+        held[best] = absorb(merged, best, held[best], box, pull[row])
+        file_box(index, cell_of(grid, box_at(merged, best)), best)
+    return count
+
+
+@step
+def suppress(boxes: F64, value: F64, order: I64, above: float, index: Index) -> None:
+    """Non-maximum suppression: discard each box that overlaps one kept earlier in `order`."""
+    grid = empty_grid(index.first, boxes)
+    for row in order:
+        box = box_at(boxes, row)
+        if overlapping(index, grid, boxes, box, above):
+            value[row] = DISCARDED
+        else:
+            file_box(index, cell_of(grid, box), row)

@@ -1,0 +1,107 @@
+"""Joins a model, the options and a batch's label names into the arrays that kernels read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfuse.arrays import F64, I32
+from streamfuse.errors import InputError
+from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
+from streamfuse.fusion.methods import METHODS, WITHOUT_MODEL
+from streamfuse.fusion.scales import SCALES, UNIT
+from streamfuse.labels import Names, label_array
+from streamfuse.model.curves import NO_CURVE, lay_out
+from streamfuse.model.format import Calibration, Model
+from streamfuse.options import Fusion, Source
+
+
+@dataclass(frozen=True)
+class LabelSpace:
+    """The labels of one batch, numbered in the order of their names, and what goes by label."""
+
+    names: tuple[str, ...]
+    lookup: Lookup
+    exponents: F64
+    calibration: I32
+
+    @cached_property
+    def array(self) -> NDArray[Any]:
+        return label_array(self.names)
+
+
+class Plan:
+    """All that is fixed while a fuser runs. Sources are numbered in the order of their names."""
+
+    def __init__(self, sources: Mapping[str, Source], model: Model | None, fusion: Fusion) -> None:
+        self.sources = dict(sorted(sources.items()))
+        self.fusion = fusion
+        self.method_name = fusion.method or (model.method if model else WITHOUT_MODEL)
+        if self.method_name not in METHODS:
+            raise InputError(f"no method {self.method_name!r}; choose from {', '.join(METHODS)}")
+        self.method = METHODS[self.method_name]
+        fit = (model.methods if model else {}).get(self.method_name, self.method.unfitted)
+        chosen = {"iou": fusion.iou, "nms_iou": fusion.nms_iou}
+        self.fit = msgspec.structs.replace(
+            fit, **{name: float(value) for name, value in chosen.items() if value is not None}
+        )
+        self.modelled = [model.sources.get(name) if model else None for name in self.sources]
+        fitted = model.sources.values() if model else ()
+        self._model_labels = {label for source in fitted for label in source.labels}
+        self._number_curves()
+        # Label lists seldom change, so nearly every batch finds its space here.
+        self.space = lru_cache(maxsize=32)(self._space)
+
+    def _number_curves(self) -> None:
+        """Curves are keyed by source (None for the fused score) and label (None for any other)."""
+        curves: dict[tuple[int | None, str | None], Calibration] = {}
+        for source, fitted in enumerate(self.modelled):
+            if fitted:
+                curves[source, None] = fitted.pooled
+                curves.update({(source, label): curve for label, curve in fitted.labels.items()})
+        if self.fit.calibration:
+            curves[None, None] = self.fit.calibration
+        curves.update({(None, label): curve for label, curve in self.fit.calibrations.items()})
+        self.curves = lay_out(list(curves.values()))
+        self._numbers = {key: number for number, key in enumerate(curves)}
+
+    def _curves_of(self, source: int | None, names: tuple[str, ...]) -> list[int]:
+        otherwise = self._numbers.get((source, None), NO_CURVE)
+        return [self._numbers.get((source, label), otherwise) for label in names]
+
+    def _known_by(self, source: int, names: tuple[str, ...]) -> list[int]:
+        fitted = self.modelled[source]
+        if fitted is None:
+            return [UNSAID] * len(names)
+        return [
+            KNOWN if label in fitted.labels else UNKNOWN if label in self._model_labels else UNSAID
+            for label in names
+        ]
+
+    def _space(self, lists: tuple[tuple[int, Names], ...]) -> LabelSpace:
+        options = list(self.sources.values())
+        meant = [
+            [options[source].aliases.get(label, label) for label in names.labels]
+            for source, names in lists
+        ]
+        names = tuple(sorted({label for labels in meant for label in labels}))
+        number = {label: index for index, label in enumerate(names)}
+        numbered = [[number[label] for label in labels] for labels in meant]
+        sources, shape = range(len(options)), (len(options), len(names))
+        scales = [UNIT if self.modelled[s] else SCALES[options[s].scores] for s in sources]
+        lookup = Lookup(
+            np.cumsum([0, *map(len, numbered)], dtype=np.int64),
+            np.array([label for labels in numbered for label in labels], np.int32),
+            np.array([label for labels in numbered for label in sorted(labels)], np.int32),
+            np.array([names.declared for _, names in lists], np.bool_),
+            np.array([self._curves_of(s, names) for s in sources], np.int32).reshape(shape),
+            np.array([self._known_by(s, names) for s in sources], np.int32).reshape(shape),
+            np.array(scales, np.int32),
+        )
+        exponents = [self.fit.exponents.get(label, self.fit.exponent) for label in names]
+        calibration = np.array(self._curves_of(None, names), np.int32)
+        return LabelSpace(names, lookup, np.array(exponents, np.float64), calibration)

@@ -1,0 +1,24 @@
+"""Brings the scores of a source that has no confidence model into 0..1."""
+
+from streamfuse.kernel import step
+
+AUTO, UNIT, PERCENT, UNBOUNDED = range(4)
+SCALES = {"auto": AUTO, "unit": UNIT, "percent": PERCENT, "unbounded": UNBOUNDED}
+
+# Under `auto`, a score outside 0..1 has its source squashed for this many of its reports: long
+# enough to span an empty scene, yet one wild record does not change a stream for good.
+SQUASHED_REPORTS = 3000
+
+
+@step
+def out_of_range(score: float) -> bool:
+    # The slack is for probabilities that were rounded past their ends.
+    return score < -1e-3 or score > 1 + 1e-3
+
+
+@step
+def to_unit(score: float, scale: int) -> float:
+    if scale == UNBOUNDED:
+        # Unlike a sigmoid, this keeps large scores apart in float32.
+        return 0.5 + 0.5 * score / (1 + abs(score))
+    return min(max(score / 100 if scale == PERCENT else score, 0.0), 1.0)

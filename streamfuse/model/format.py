@@ -1,0 +1,100 @@
+"""The model file: one JSON document with a format version."""
+
+import hashlib
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from streamfuse.errors import InputError
+
+FORMAT = 1
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Calibration(Part):
+    """From a score to the probability of a true object: linear between knots, flat beyond."""
+
+    scores: Annotated[list[float], msgspec.Meta(min_length=1)]
+    probability: list[Share]
+
+    def __post_init__(self) -> None:
+        if any(len(column) != len(self.scores) for column in msgspec.structs.astuple(self)):
+            raise ValueError("a curve's lists differ in length")
+        if any(low >= high for low, high in pairwise(self.scores)):
+            raise ValueError("a curve's scores must rise")
+        if any(low > high for low, high in pairwise(self.probability)):
+            raise ValueError("a curve's probability must not fall")
+
+
+class Curve(Calibration):
+    """A source's confidence model: also the precision and recall of a threshold at each score."""
+
+    precision: list[Share]
+    recall: list[Share]
+
+
+class SourceModel(Part):
+    """A source knows the labels in `labels`. `pooled` serves for any other that it reports."""
+
+    pooled: Curve
+    labels: dict[str, Curve]
+    agreement: Share | None = None
+
+
+class MethodFit(Part):
+    """What was fitted for one method."""
+
+    iou: Share
+    nms_iou: Share = 0.5
+    exponent: Positive = 2.0
+    exponents: dict[str, Positive] = {}
+    calibration: Calibration | None = None
+    calibrations: dict[str, Calibration] = {}
+
+
+class Model(Part):
+    """Confidence models for some sources, and the method to fuse them with."""
+
+    format: Literal[1]
+    method: str
+    sources: dict[str, SourceModel]
+    methods: dict[str, MethodFit]
+
+    @property
+    def id(self) -> str:
+        """A digest of the content, which the output and the metrics carry."""
+        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:12]
+
+    def save(self, path: Path) -> None:
+        # A running service may be reading the file, so it appears whole or not at all.
+        draft = path.with_name(f".{path.name}.partial")
+        try:
+            draft.write_bytes(msgspec.json.encode(self, order="sorted") + b"\n")
+            draft.replace(path)
+        except OSError as error:
+            raise InputError(f"{path}: cannot write the model: {error.strerror}") from None
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            version = msgspec.json.decode(text, type=_Versioned).format
+            if version > FORMAT:
+                raise InputError(f"{path}: model format {version} needs a newer streamfuse")
+            return msgspec.json.decode(text, type=cls)
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the model: {error.strerror}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InputError(f"{path} is not a model from `streamfuse fit`: {error}") from None
+
+
+class _Versioned(msgspec.Struct):
+    format: int

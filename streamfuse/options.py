@@ -1,0 +1,74 @@
+"""The choices that shape fusion. The settings file, the command line and Python share them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from streamfuse.errors import InputError
+
+MethodName = Literal["dbf", "wbf"]
+Weighting = Literal["consensus", "focus", "shapley", "fixed"]
+# With one box a source in a cluster, ensemble-boxes' three averages are the same number.
+Confidence = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
+Scale = Literal["auto", "unit", "percent", "unbounded"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """How one source is treated.
+
+    Attributes:
+        weight: multiplies the weight that the window gives it; 0 leaves it out. For `focus` and
+            `shapley` as published, this is the size of its training set.
+        scores: the scale of its scores, used if the model does not know the source.
+        aliases: from a label as the source spells it to the label that is meant.
+    """
+
+    weight: float = 1.0
+    scores: Scale = "auto"
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _one_of("scores", self.scores, Scale)
+        if not 0 <= self.weight < math.inf:
+            raise InputError(f"weight is {self.weight}; it must be 0 or more")
+        # An id may be given as a number on either side.
+        object.__setattr__(self, "aliases", {str(k): str(v) for k, v in self.aliases.items()})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fusion:
+    """How frames are fused. What is left as None comes from the model, or the method's default.
+
+    Attributes:
+        method: without a model, `wbf`.
+        weights: how the sources are re-weighted over each stream's window.
+        window: the length of that window, in frames.
+        iou: the overlap above which two boxes are one object.
+        nms_iou: for `dbf`, the overlap above which the lesser of two fused boxes is suppressed.
+        confidence: for `wbf`, how a cluster's score is found.
+    """
+
+    method: MethodName | None = None
+    weights: Weighting = "consensus"
+    window: int = 300
+    iou: float | None = None
+    nms_iou: float | None = None
+    confidence: Confidence = "avg"
+
+    def __post_init__(self) -> None:
+        if self.method is not None:
+            _one_of("method", self.method, MethodName)
+        _one_of("weights", self.weights, Weighting)
+        _one_of("confidence", self.confidence, Confidence)
+        if self.window < 10:
+            raise InputError(f"window is {self.window}; it must be 10 frames or more")
+        for name, value in ("iou", self.iou), ("nms_iou", self.nms_iou):
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"{name} is {value}; it must be between 0 and 1")
+
+
+def _one_of(name: str, value: str, choices: object) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{name} is {value!r}; choose from {', '.join(get_args(choices))}")
