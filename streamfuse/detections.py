@@ -1,7 +1,7 @@
 """The columnar value types that users hold: one frame's boxes, and a whole data set's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -152,6 +152,21 @@ class Table:
         ignored = self.ignored[rows] if len(self.ignored) else self.ignored
         columns = self.frames[rows], self.boxes[rows], self.scores[rows], self.labels[rows]
         return Table(*columns, self.names, ignored)
+
+    def renamed(self, aliases: Mapping[str, str]) -> "Table":
+        """The same rows, with each label that has an alias replaced by it."""
+        meant = [aliases.get(name, name) for name in self.names]
+        number = {name: index for index, name in enumerate(dict.fromkeys(meant))}
+        labels = np.array([number[name] for name in meant], np.int32)[self.labels]
+        return replace(self, labels=labels, names=tuple(number))
+
+    @classmethod
+    def join(cls, parts: Sequence["Table"]) -> "Table":
+        """Detections of successive runs of frames, which have the same `names`, as one table."""
+        empty = np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int32)
+        rows = [empty, *((part.frames, part.boxes, part.scores, part.labels) for part in parts)]
+        frames, boxes, scores, labels = map(np.concatenate, zip(*rows, strict=True))
+        return cls(frames, boxes, scores, labels, parts[0].names if parts else ())
 
 
 @dataclass(frozen=True)

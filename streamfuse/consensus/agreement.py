@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.arrays import F64, I32
 from streamfuse.fusion.groups import CONFIDENCE, Groups
-from streamfuse.fusion.overlap import box_at, full_grid, new_index, overlapping
+from streamfuse.fusion.neighbours import NOBODY, neighbours
 from streamfuse.kernel import kernel, step
 
 SPENT, CONFIRMED = range(2)
@@ -15,11 +15,15 @@ LEAST_SPENT = 20.0
 HEALTHY, BROKEN = 0.5, 0.25
 
 
-@kernel
 def tally_agreement(groups: Groups) -> F64:
     """By frame and source: the confidence SPENT where another could confirm it, and CONFIRMED."""
+    return _tally(groups, neighbours(groups, CONFIRMING_IOU))
+
+
+@kernel
+def _tally(groups: Groups, near: I32) -> F64:
     frames, sources = len(groups.frames) - 1, groups.heard.shape[1]
-    tally, index = np.zeros((frames, sources, 2)), new_index(groups.largest)
+    tally = np.zeros((frames, sources, 2))
     for frame in range(frames):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             heard = 0
@@ -27,18 +31,13 @@ def tally_agreement(groups: Groups) -> F64:
                 heard += groups.heard[group, other]
             if heard < 2:
                 continue
-            start, stop = groups.starts[group], groups.starts[group + 1]
-            boxes, source = groups.boxes[start:stop], groups.source[start:stop]
-            grid = full_grid(index, boxes)
-            for row in range(stop - start):
-                confirmed = False
-                for at in range(
-                    overlapping(index, grid, boxes, box_at(boxes, row), CONFIRMING_IOU)
-                ):
-                    confirmed |= source[index.found[at]] != source[row]
-                confidence = groups.values[start + row, CONFIDENCE]
-                tally[frame, source[row], SPENT] += confidence
-                tally[frame, source[row], CONFIRMED] += confidence * confirmed
+            for row in range(groups.starts[group], groups.starts[group + 1]):
+                support = 0
+                for other in range(sources):
+                    support += near[row, other] != NOBODY
+                source, confidence = groups.source[row], groups.values[row, CONFIDENCE]
+                tally[frame, source, SPENT] += confidence
+                tally[frame, source, CONFIRMED] += confidence * (support > 1)
     return tally
 
 

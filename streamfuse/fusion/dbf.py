@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.arrays import F64, I32
 from streamfuse.fusion.clusters import (
     DISCARDED,
     Clusters,
@@ -15,7 +15,8 @@ from streamfuse.fusion.clusters import (
     suppress,
 )
 from streamfuse.fusion.groups import PRECISION, RECALL, Groups
-from streamfuse.fusion.overlap import box_at, full_grid, new_index, overlapping
+from streamfuse.fusion.neighbours import NOBODY
+from streamfuse.fusion.overlap import box_at, new_index
 from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 
@@ -49,12 +50,15 @@ def combine(a: Masses, b: Masses) -> Masses:
 
 
 @kernel
-def dbf(groups: Groups, weights: F64, iou: float, nms_iou: float, exponents: F64) -> Clusters:
-    """A cluster's value is its belief score, target minus non-target, moved into 0..1."""
+def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64) -> Clusters:
+    """Each box seeds a cluster with the boxes `near` it, which `neighbours` found.
+
+    A cluster's value is its belief score, target minus non-target, moved into 0..1.
+    """
     size, sources = groups.largest, weights.shape[1]
     out = new_clusters(len(groups.source), sources)
     index, trust = new_index(size), np.empty(sources)
-    masses, pull = np.empty((size, 3)), np.empty(size)
+    masses, pull, seeds = np.empty((size, 3)), np.empty(size), np.empty(size, np.int64)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
@@ -69,27 +73,30 @@ def dbf(groups: Groups, weights: F64, iou: float, nms_iou: float, exponents: F64
                 mass = assign(precision, recall, exponent, trust[source[row]])
                 masses[row, 0], masses[row, 1], masses[row, 2] = mass
                 pull[row] = trust[source[row]] * precision
-            grid = full_grid(index, boxes)
             used = 0
             for seed in range(stop - start):
+                first = seed
                 for other in range(sources):
-                    members[seed, other] = -1
-                for at in range(overlapping(index, grid, boxes, box_at(boxes, seed), iou)):
-                    row = index.found[at]
-                    held = members[seed, source[row]]
-                    # Rows are surest first, so a source's lowest row is its best box.
-                    if trust[source[row]] and (held < 0 or row < held):
-                        members[seed, source[row]] = row
-                members[seed, source[seed]] = seed
+                    row = near[start + seed, other] if trust[other] else NOBODY
+                    members[seed, other], first = -1 if row == NOBODY else row, min(first, row)
+                # Most clusters repeat that of their surest member, which would suppress them.
+                repeated = first < seed
+                for other in range(sources):
+                    repeated &= members[seed, other] == members[first, other]
+                value[seed], seeds[used] = DISCARDED, seed
+                used += (trust[source[seed]] > 0) & (not repeated)
+            for at in range(used):
+                seed = seeds[at]
                 mass, pulled = Masses(0.0, 0.0, 1.0), 0.0
                 for other in range(sources):
                     row = members[seed, other]
                     if row >= 0:
                         mass = combine(mass, Masses(masses[row, 0], masses[row, 1], masses[row, 2]))
                         pulled = absorb(merged, seed, pulled, box_at(boxes, row), pull[row])
-                value[seed] = mass.target + mass.undecided / 2 if trust[source[seed]] else DISCARDED
-                keys[seed, 0] = -value[seed]
-                used += trust[source[seed]] > 0
-            sort_rows(keys, stop - start, order, spare)
+                value[seed] = mass.target + mass.undecided / 2
+                keys[at, 0] = -value[seed]
+            sort_rows(keys, used, order, spare)
+            for at in range(used):
+                order[at] = seeds[order[at]]
             suppress(merged, value, order[:used], nms_iou, index)
     return out

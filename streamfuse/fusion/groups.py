@@ -3,8 +3,7 @@
 Everything after this step sees the same rows however the sources and their boxes were ordered.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +33,7 @@ class Lookup(NamedTuple):
     curve: I32  # by source and label
     modelled: I32  # by source and label: UNKNOWN, UNSAID or KNOWN, as the model has it
     scale: I32  # by source
+    left_out: Bools  # by source: its weight is 0, so it is treated as missing
 
 
 class Groups(NamedTuple):
@@ -63,8 +63,9 @@ def _knows(lookup: Lookup, names: int, source: int, label: int) -> bool:
 
 
 @step
-def _valid(x1: float, y1: float, x2: float, y2: float, score: float) -> bool:
-    return (x2 > x1) & (y2 > y1) & math.isfinite(np.float64(x1) + y1 + x2 + y2 + score)
+def valid(x1: Any, y1: Any, x2: Any, y2: Any, score: Any) -> Any:
+    """Whether a box has an area and only finite values. Takes float32, or columns of it."""
+    return (x2 > x1) & (y2 > y1) & np.isfinite(np.float64(x1) + y1 + x2 + y2 + score)
 
 
 @kernel
@@ -106,15 +107,18 @@ def group(
         for source in range(sources):
             report = frame * sources + source
             start, stop, names = offsets[report], offsets[report + 1], lists[report]
+            if lookup.left_out[source]:
+                stop = start
             scale, first = lookup.scale[source], count
             wild = False
             for row in range(start, stop):
                 x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
                 named = lookup.starts[names] + labels[row]
-                if named < lookup.starts[names + 1] and _valid(x1, y1, x2, y2, scores[row]):
-                    keys[count, 0], keys[count, 2] = lookup.labels[named], source
-                    keys[count, 3], keys[count, 4], keys[count, 5] = -scores[row], x1, y1
-                    keys[count, 6], keys[count, 7], rest[count, 2] = x2, y2, row - start
+                if named < lookup.starts[names + 1] and valid(x1, y1, x2, y2, scores[row]):
+                    # Ties go by the box before the source, so that renaming changes nothing.
+                    keys[count, 0], keys[count, 2] = lookup.labels[named], -scores[row]
+                    keys[count, 3], keys[count, 4], keys[count, 5], keys[count, 6] = x1, y1, x2, y2
+                    keys[count, 7], rest[count, 2] = source, row - start
                     wild |= out_of_range(scores[row])
                     count += 1
             dropped[frame, source] = stop - start - (count - first)
@@ -123,7 +127,7 @@ def group(
                 squashed[slots[frame], source] = left
                 scale = UNBOUNDED if left else scale
             for row in range(first, count):
-                curve, score = lookup.curve[source, int(keys[row, 0])], -keys[row, 3]
+                curve, score = lookup.curve[source, int(keys[row, 0])], -keys[row, 2]
                 if curve == NO_CURVE:
                     confidence = precision = to_unit(score, scale)
                     recall = 1 - confidence
@@ -139,14 +143,14 @@ def group(
             if at == 0 or label != out.label[groups - 1]:
                 out.starts[groups], out.label[groups] = written, label
                 for source in range(sources):
-                    names = lists[frame * sources + source]
+                    names = -1 if lookup.left_out[source] else lists[frame * sources + source]
                     out.heard[groups, source] = names >= 0 and _knows(lookup, names, source, label)
                 groups += 1
             for edge in range(4):
-                out.boxes[written, edge] = keys[row, 4 + edge]
+                out.boxes[written, edge] = keys[row, 3 + edge]
             out.values[written, CONFIDENCE] = -keys[row, 1]
             out.values[written, PRECISION], out.values[written, RECALL] = rest[row, 0], rest[row, 1]
-            out.source[written], out.position[written] = int(keys[row, 2]), int(rest[row, 2])
+            out.source[written], out.position[written] = int(keys[row, 7]), int(rest[row, 2])
             out.heard[groups - 1, out.source[written]] = True
             written += 1
     out.frames[frames], out.starts[groups] = groups, written

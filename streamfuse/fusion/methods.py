@@ -8,6 +8,7 @@ from streamfuse.arrays import F64
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.dbf import dbf
 from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.neighbours import neighbours
 from streamfuse.fusion.wbf import wbf
 from streamfuse.model.format import MethodFit
 
@@ -22,7 +23,7 @@ class Method:
 
 
 def _dbf(groups: Groups, weights: F64, plan: "Plan", space: "LabelSpace") -> Clusters:
-    return dbf(groups, weights, plan.fit.iou, plan.fit.nms_iou, space.exponents)
+    return dbf(groups, weights, neighbours(groups, plan.fit.iou), plan.fit.nms_iou, space.exponents)
 
 
 def _wbf(groups: Groups, weights: F64, plan: "Plan", space: "LabelSpace") -> Clusters:

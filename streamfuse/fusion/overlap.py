@@ -53,8 +53,8 @@ def iou(a: Box, b: Box) -> float:
 
 
 @step
-def empty_grid(first: I64, boxes: F64) -> Grid:
-    """A grid that suits `boxes`, with nothing filed in it yet."""
+def grid_for(boxes: F64) -> Grid:
+    """A grid that suits `boxes`, of at most two cells a box."""
     count = len(boxes)
     grid = Grid(0.0, 0.0, 0.0, 0.0, 1, 1)
     if count > FEW:
@@ -71,6 +71,12 @@ def empty_grid(first: I64, boxes: F64) -> Grid:
         columns = max(1, int(across * shrink))
         rows = max(1, min(int(down * shrink), 2 * count // columns))
         grid = Grid(left, top, columns / (right - left), rows / (bottom - top), columns, rows)
+    return grid
+
+
+@step
+def empty_grid(first: I64, boxes: F64) -> Grid:
+    grid = grid_for(boxes)
     for cell in range(grid.columns * grid.rows):
         first[cell] = -1
     return grid
@@ -106,22 +112,21 @@ def unfile_box(first: I64, following: I64, cell: int, item: int) -> None:
 
 
 @step
-def full_grid(index: Index, boxes: F64) -> Grid:
-    grid = empty_grid(index.first, boxes)
-    for row in range(len(boxes)):
-        file_box(index, cell_of(grid, box_at(boxes, row)), row)
-    return grid
-
-
-@step
-def overlapping(index: Index, grid: Grid, boxes: F64, box: Box, above: float) -> int:
-    """Count the filed `boxes` whose IoU with `box` is `above`; list them, in no set order."""
+def cells_near(grid: Grid, box: Box, above: float) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom cells that can hold a box with an IoU `above`."""
     # At that IoU, centres are at most this many of the box's own sides apart.
     reach = (1 - above) * max(1.0, 0.5 / max(above, 1e-100)) + 1e-6
     x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
     reach_x, reach_y = reach * (box[2] - box[0]), reach * (box[3] - box[1])
     left, top = _place(grid, x - reach_x, y - reach_y)
     right, bottom = _place(grid, x + reach_x, y + reach_y)
+    return left, top, right, bottom
+
+
+@step
+def overlapping(index: Index, grid: Grid, boxes: F64, box: Box, above: float) -> int:
+    """Count the filed `boxes` whose IoU with `box` is `above`; list them, in no set order."""
+    left, top, right, bottom = cells_near(grid, box, above)
     count = 0
     for row in range(top, bottom + 1):
         for cell in range(row * grid.columns + left, row * grid.columns + right + 1):

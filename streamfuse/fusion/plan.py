@@ -50,6 +50,10 @@ class Plan:
             fit, **{name: float(value) for name, value in chosen.items() if value is not None}
         )
         self.modelled = [model.sources.get(name) if model else None for name in self.sources]
+        self._aliases = [
+            {**(fitted.aliases if fitted else {}), **source.aliases}
+            for fitted, source in zip(self.modelled, self.sources.values(), strict=True)
+        ]
         fitted = model.sources.values() if model else ()
         self._model_labels = {label for source in fitted for label in source.labels}
         self._number_curves()
@@ -85,7 +89,7 @@ class Plan:
     def _space(self, lists: tuple[tuple[int, Names], ...]) -> LabelSpace:
         options = list(self.sources.values())
         meant = [
-            [options[source].aliases.get(label, label) for label in names.labels]
+            [self._aliases[source].get(label, label) for label in names.labels]
             for source, names in lists
         ]
         names = tuple(sorted({label for labels in meant for label in labels}))
@@ -101,6 +105,7 @@ class Plan:
             np.array([self._curves_of(s, names) for s in sources], np.int32).reshape(shape),
             np.array([self._known_by(s, names) for s in sources], np.int32).reshape(shape),
             np.array(scales, np.int32),
+            np.array([source.weight == 0 for source in options], np.bool_),
         )
         exponents = [self.fit.exponents.get(label, self.fit.exponent) for label in names]
         calibration = np.array(self._curves_of(None, names), np.int32)

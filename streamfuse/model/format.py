@@ -42,15 +42,20 @@ class Curve(Calibration):
 
 
 class SourceModel(Part):
-    """A source knows the labels in `labels`. `pooled` serves for any other that it reports."""
+    """A source knows the labels in `labels`. `pooled` serves for any other that it reports.
+
+    `agreement` is the share of its confidence that others confirmed when it was fitted, and
+    `aliases` are the ones that it was fitted with.
+    """
 
     pooled: Curve
     labels: dict[str, Curve]
     agreement: Share | None = None
+    aliases: dict[str, str] = {}
 
 
 class MethodFit(Part):
-    """What was fitted for one method."""
+    """What was fitted for one method, and its cross-validated COCO `ap`."""
 
     iou: Share
     nms_iou: Share = 0.5
@@ -58,6 +63,7 @@ class MethodFit(Part):
     exponents: dict[str, Positive] = {}
     calibration: Calibration | None = None
     calibrations: dict[str, Calibration] = {}
+    ap: Share | None = None
 
 
 class Model(Part):

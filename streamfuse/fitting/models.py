@@ -1,0 +1,100 @@
+"""Fits a whole model."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from streamfuse.detections import Frames, Table
+from streamfuse.errors import InputError
+from streamfuse.fitting.folds import Folds
+from streamfuse.fitting.methods import fit_method, trials
+from streamfuse.fitting.outcomes import count_objects, mark
+from streamfuse.fitting.sources import fit_source, usual_agreement
+from streamfuse.fuser import Fuser
+from streamfuse.fusion.groups import valid
+from streamfuse.fusion.methods import METHODS, WITHOUT_MODEL
+from streamfuse.model.format import Model, SourceModel
+from streamfuse.options import Fusion, MethodName, Source
+
+log = logging.getLogger("streamfuse")
+
+
+def fit(
+    frames: Frames,
+    tables: Mapping[str, Table],
+    truth: Table,
+    *,
+    method: MethodName | None = None,
+    sources: Mapping[str, Source] | None = None,
+    iou: float | None = None,
+    nms_iou: float | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Model:
+    """Fit each source's confidence model, and every method, on labelled frames.
+
+    Args:
+        tables: each source's boxes. One with no valid box is left out, with a warning.
+        method: the model's default. Without it, the one with the best cross-validated AP.
+        sources: options by source. Aliases are kept in the model; weights are not.
+        iou: given instead of fitted: for `method` if that is named, otherwise for all.
+        nms_iou: likewise.
+        progress: called with the steps done and their total.
+    """
+    Fusion(method=method, iou=iou, nms_iou=nms_iou)  # refuses bad values
+    if not count_objects(truth):
+        raise InputError("the truth holds no objects, so there is nothing to fit to")
+    options = {name: (sources or {}).get(name, Source()) for name in sorted(tables)}
+    marked, fitted = {}, {}
+    for name, source in options.items():
+        table = _as_fused(tables[name]).renamed(source.aliases)
+        if len(table):
+            marked[name] = mark(truth, table)
+            fitted[name] = fit_source(marked[name], truth) or _unrelated(name, table, truth)
+        else:
+            log.warning("source %r has no valid boxes, so it is left out of the model", name)
+    if not fitted:
+        raise InputError("no source has a valid box, so there is nothing to fit")
+
+    # The tables are renamed already, so the aliases enter the model last.
+    weighted = {name: replace(options[name], aliases={}) for name in fitted}
+    folds = Folds(frames, marked, truth, fitted, weighted)
+    given = {name: v for name, v in (("iou", iou), ("nms_iou", nms_iou)) if v is not None}
+    done, total = count(1), sum(map(trials, METHODS))
+
+    def advance() -> None:
+        if progress:
+            progress(next(done), total)
+
+    model = Model(format=1, method=WITHOUT_MODEL, sources=fitted, methods={})
+    for name in METHODS:
+        fixed = given if method in (None, name) else {}
+        model.methods[name] = fit_method(name, folds, truth, fixed, advance)
+    model.method = method or max(METHODS, key=lambda name: model.methods[name].ap or 0)
+    renamed = {name: source.table for name, source in marked.items()}
+    agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
+    for name, each in fitted.items():
+        each.agreement, each.aliases = agreement.get(name), dict(options[name].aliases)
+    return model
+
+
+def _as_fused(table: Table) -> Table:
+    """The rows that fusion would keep, with the scores that it would see."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        boxes, scores = table.boxes.astype(np.float32), table.scores.astype(np.float32)
+        kept = valid.py_func(*boxes.T, scores)  # type: ignore[attr-defined]
+    return replace(table, scores=scores.astype(np.float64)).select(kept)
+
+
+def _unrelated(name: str, table: Table, truth: Table) -> SourceModel:
+    raise InputError(
+        f"the truth has no object for any box of source {name!r}: its labels are "
+        f"{_some(table.names)}, and the truth's are {_some(tuple(count_objects(truth)))}. "
+        "Give it aliases if they mean the same"
+    )
+
+
+def _some(labels: tuple[str, ...]) -> str:
+    return ", ".join(map(repr, labels[:5])) + (", ..." if len(labels) > 5 else "")
