@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamfuse.cli.evaluate import evaluate
 from streamfuse.errors import StreamfuseError
 
 app = typer.Typer(
@@ -12,7 +13,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    callback=lambda: None,  # Commands keep their names however few there are.
 )
+app.command()(evaluate)
 
 
 def main() -> None:

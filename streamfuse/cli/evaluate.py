@@ -1,0 +1,59 @@
+"""`streamfuse evaluate`: each source's AP against the truth."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamfuse.cli.options import Sources, parse_sources
+from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.errors import InputError
+
+if TYPE_CHECKING:
+    from streamfuse.evaluation import Scores
+
+
+def evaluate(
+    truth: Annotated[Path, typer.Option(help="The true boxes: COCO, MOTChallenge, VOC or YOLO.")],
+    source: Sources,
+    frames: Annotated[
+        Path | None,
+        typer.Option(help="A COCO file of the images to score, with their ids and sizes."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with AP in 0..1.")] = False,
+) -> None:
+    """Score each source against the truth, by COCO average precision."""
+    paths = parse_sources(source)
+
+    from streamfuse import evaluation, files
+
+    with progress_bars() as progress:
+        dataset = files.load(paths, truth=truth, frames=frames, progress=progress)
+        warn(dataset.warnings)
+        if dataset.truth is None or dataset.truth.ignored.all():
+            raise InputError(f"{truth}: the truth has no objects, so there is no AP")
+        scores: dict[str, Scores] = {}
+        for name, table in dataset.sources.items():
+            progress("Scoring", len(scores), len(paths))
+            scores[name] = evaluation.evaluate(dataset.truth, table)
+    boxes = {name: len(table) for name, table in dataset.sources.items()}
+    if as_json:
+        print(json.dumps({name: {**asdict(scores[name]), "boxes": boxes[name]} for name in scores}))
+    else:
+        _print_table(scores, boxes)
+
+
+def _print_table(scores: "dict[str, Scores]", boxes: dict[str, int]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    numbers = (Column(heading, justify="right") for heading in ("AP", "AP50", "AP75", "boxes"))
+    table = Table(Column("source", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False)
+    for name, each in scores.items():
+        points = (f"{100 * value:.1f}" for value in (each.ap, each.ap50, each.ap75))
+        table.add_row(Text(name), *points, f"{boxes[name]:,}")
+    Console().print(table)

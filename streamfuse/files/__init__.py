@@ -1,0 +1,8 @@
+"""Data set files in and out: COCO, MOTChallenge, Pascal VOC and YOLO. See docs/files.md."""
+
+from streamfuse.files.contents import Image, Progress
+from streamfuse.files.dataset import Dataset
+from streamfuse.files.loading import load
+from streamfuse.files.writing import check_output, write
+
+__all__ = ["Dataset", "Image", "Progress", "check_output", "load", "write"]

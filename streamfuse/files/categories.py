@@ -1,0 +1,69 @@
+"""Which labels of different inputs are the same."""
+
+from collections.abc import Mapping, Sequence
+
+from streamfuse.errors import InputError
+from streamfuse.files.contents import Id, Input, examples
+
+
+def lender(inputs: Sequence[Input]) -> Input | None:
+    """The input whose ids stand for the data set's: the first that names them.
+
+    MOTChallenge's single class comes last, since it says nothing of any other id.
+    """
+    naming = [each for each in inputs if each.contents.categories]
+    return min(naming, key=lambda each: each.contents.format == "mot", default=None)
+
+
+def label_names(given: Input, inputs: Sequence[Input]) -> list[str]:
+    """An input's labels as names. Bare ids take the names that another input has for them."""
+    labels = given.contents.labels
+    ids = {label for label in labels if isinstance(label, int)}
+    alike = [each for each in inputs if each.contents.format == given.contents.format]
+    other = lender(alike) or lender(inputs)
+    if not ids or other is None:
+        return list(map(str, labels))
+    names: Mapping[str, str] = {str(id): name for name, id in other.contents.categories.items()}
+    if given.contents.format == "yolo" != other.contents.format:
+        names = _by_class_number(given, other, ids, names)
+    return [
+        label if isinstance(label, str) else names.get(str(label), str(label)) for label in labels
+    ]
+
+
+def _by_class_number(
+    given: Input, other: Input, classes: set[int], by_id: Mapping[str, str]
+) -> Mapping[str, str]:
+    """YOLO counts classes from 0, and COCO's ids often start at 1: take the reading that fits."""
+    ids: Mapping[str, Id] = other.contents.categories
+    in_order = sorted(ids, key=lambda name: (isinstance(ids[name], str), ids[name]))
+    by_position = {str(at): name for at, name in enumerate(in_order)}
+    used = [str(number) for number in sorted(classes)]
+    fitting = [names for names in (by_id, by_position) if all(each in names for each in used)]
+    if by_position == by_id:
+        return by_id
+    if len({tuple(names[each] for each in used) for names in fitting}) != 1:
+        raise InputError(
+            f"{given.title} has class numbers ({examples(sorted(classes))}) that cannot be told "
+            f"from the categories of {other.title}; put a classes.txt beside its files"
+        )
+    return fitting[0]
+
+
+def compare(
+    given: Input, used: Sequence[str], other: Input, known: Sequence[str], warnings: list[str]
+) -> None:
+    """Speak up when a source uses labels that the truth, the frames or its peers do not know."""
+    strange = sorted(set(used) - set(known))
+    if not strange or not known:
+        return
+    if len(strange) == len(set(used)):
+        problem = (
+            f"{given.title} shares no label with {other.title}: it has {examples(strange)}, "
+            f"and the other has {examples(sorted(known))}"
+        )
+        if other.role != "source":
+            raise InputError(problem)
+        warnings.append(problem)
+    elif other.role != "source":
+        warnings.append(f"{given.title} has labels that {other.title} lacks: {examples(strange)}")

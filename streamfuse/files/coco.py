@@ -1,0 +1,308 @@
+"""COCO annotations and results lists."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfuse.arrays import F64, I64
+from streamfuse.detections import Table
+from streamfuse.errors import InputError
+from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners
+from streamfuse.files.dataset import Dataset
+from streamfuse.files.disk import decode, read_bytes
+from streamfuse.files.naming import composed, folder_and_stem
+from streamfuse.files.numerals import blocks, left_top_size, ranked
+from streamfuse.labels import as_id
+
+Parsed = TypeVar("Parsed")
+# JavaScript writes NaN as null.
+Box = tuple[float | None, float | None, float | None, float | None]
+RawId = int | float | str
+
+_BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
+_PIECE = 1 << 18
+
+
+class _Result(msgspec.Struct, gc=False):
+    image_id: RawId
+    category_id: RawId
+    bbox: Box
+    score: float | None
+    category_name: str | None = None
+    normalised: bool = False
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: RawId
+    category_id: RawId
+    bbox: Box
+    score: float | None = 1.0
+    iscrowd: int | bool | None = 0
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: RawId
+    file_name: str | None = None
+    width: float | None = None
+    height: float | None = None
+    video_id: RawId | None = None
+    frame_id: int | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: RawId
+    name: str | int | None = None
+
+
+class _Listing(msgspec.Struct):
+    images: list[_Image]
+    categories: list[_Category] = []
+
+
+class _Annotated(msgspec.Struct):
+    annotations: list[_Annotation]
+    images: list[_Image] | None = None
+    categories: list[_Category] = []
+
+
+def recognise(request: Request) -> bool:
+    return request.path.suffix.lower() == ".json" and not request.path.is_dir()
+
+
+def read(request: Request) -> Contents:
+    path = request.path
+    data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    if re.match(rb"\s*\[", data):
+        if request.role != "source":
+            raise InputError(
+                f"{path}: a list of results cannot be the {request.role}; "
+                'give a COCO file with "images" and "categories"'
+            )
+        return _read_results(request, data)
+    if request.role == "frames":
+        listing = _parse(path, data, _Listing)
+        names = _names(path, listing.categories)
+        return Contents(
+            "coco",
+            _images(path, listing.images),
+            labels=list(dict.fromkeys(names.values())),
+            categories=_categories(listing.categories),
+            listed=True,
+        )
+    return _read_annotations(request, _parse(path, data, _Annotated))
+
+
+def _parse(path: Path, data: bytes, kind: type[Parsed]) -> Parsed:
+    try:
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: not as COCO has it: {error}") from None
+    except (ValueError, RecursionError):
+        pass
+    # The standard parser accepts the NaN that Python writes, and says on which line a fault is.
+    try:
+        return msgspec.convert(json.loads(decode(path, data)), kind, strict=False)
+    except InputError:
+        raise
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not as COCO has it: {error}") from None
+
+
+def _pieces(request: Request, data: bytes) -> Iterator[list[_Result]]:
+    """A results list, a piece at a time: parsed whole, it takes several times the file's size."""
+    decoder = msgspec.json.Decoder(list[_Result], strict=False)
+    start, done = data.index(b"[") + 1, 0
+    while start < len(data) or not done:
+        cut = _BETWEEN_ROWS.search(data, start + _PIECE)
+        end = cut.start(1) if cut else len(data)
+        try:
+            piece = decoder.decode(b"[%b%b" % (data[start:end], b"]" if cut else b""))
+        except (ValueError, RecursionError):
+            # A fault, a NaN, or a cut inside a row, which always leaves a bracket or quote open.
+            yield _parse(request.path, data, list[_Result])[done:]
+            return
+        yield piece
+        if not cut:
+            return
+        start, done = end + 1, done + len(piece)
+        request.report(end, len(data))
+
+
+def _read_results(request: Request, data: bytes) -> Contents:
+    images: Numbering[RawId] = Numbering()
+    labels: Numbering[RawId] = Numbering()
+    names: dict[RawId, str | None] = {}
+    units: set[bool] = set()
+    has_names, has_units = b'"category_name"' in data, b'"normalised"' in data
+    parts = []
+    for piece in _pieces(request, data):
+        parts.append(_columns(piece, images, labels))
+        if has_names:
+            names.update((row.category_id, row.category_name) for row in piece)
+        if has_units:
+            units.update(row.normalised for row in piece)
+    if len(units) > 1:
+        raise InputError(f'{request.path}: only some of the rows are marked "normalised"')
+    image, label, boxes, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    # 7 and "7" are one image.
+    spelt = {str(_id(raw)): _id(raw) for raw in images}
+    image = Numbering[str]().of(str(_id(raw)) for raw in images)[image]
+    return Contents(
+        "coco",
+        [Image(id) for id in spelt.values()],
+        image,
+        boxes,
+        scores,
+        label,
+        [_label(names.get(raw) or raw) for raw in labels],
+        categories={composed(name): _id(raw) for raw, name in names.items() if name},
+        normalised=True in units,
+    )
+
+
+def _read_annotations(request: Request, file: _Annotated) -> Contents:
+    path, rows = request.path, file.annotations
+    if request.role == "source":
+        rows = [row for row in rows if not row.iscrowd]
+    image_ids: Numbering[RawId] = Numbering()
+    category_ids: Numbering[RawId] = Numbering()
+    image, label, boxes, scores = _columns(rows, image_ids, category_ids)
+    unlisted = {str(_id(raw)): _Image(raw) for raw in image_ids}
+    images = _images(path, list(unlisted.values()) if file.images is None else file.images)
+    position = {str(entry.id): at for at, entry in enumerate(images)}
+    names = _names(path, file.categories)
+    for field, ids, known, where in (
+        ("image_id", image_ids, position, "images"),
+        ("category_id", category_ids, names, "categories"),
+    ):
+        for raw in ids:
+            if str(_id(raw)) not in known and (known or where == "images"):
+                at = [getattr(row, field) for row in file.annotations].index(raw)
+                cause = f'{field} {raw!r} is not in "{where}"'
+                raise InputError(f"{path}: {cause} - at `$.annotations[{at}]`")
+    if request.role == "truth" and not np.isfinite(boxes).all():
+        at = int(np.isfinite(boxes).all(axis=1).argmin())
+        raise InputError(f"{path}: a true box is not finite - at `$.annotations[{at}].bbox`")
+    labels: Numbering[Id] = Numbering()
+    labels.of(names.values())
+    label = labels.of(names.get(str(_id(raw)), _label(raw)) for raw in category_ids)[label]
+    return Contents(
+        "coco",
+        images,
+        np.array([position[str(_id(raw))] for raw in image_ids], dtype=np.int64)[image],
+        boxes,
+        scores,
+        label,
+        list(labels),
+        ignored=np.array([bool(row.iscrowd) for row in rows], dtype=np.bool_),
+        categories=_categories(file.categories),
+        listed=file.images is not None,
+    )
+
+
+def _columns(
+    rows: Sequence[_Result] | Sequence[_Annotation],
+    images: Numbering[RawId],
+    labels: Numbering[RawId],
+) -> tuple[I64, I64, F64, F64]:
+    numbers = chain.from_iterable([row.bbox for row in rows])
+    return (
+        images.of(map(attrgetter("image_id"), rows)),
+        labels.of(map(attrgetter("category_id"), rows)),
+        corners(np.fromiter(numbers, np.float64, 4 * len(rows)).reshape(-1, 4)),
+        np.fromiter([row.score for row in rows], np.float64, len(rows)),
+    )
+
+
+def _id(raw: RawId) -> Id:
+    if isinstance(raw, float):
+        return int(raw) if raw.is_integer() else str(raw)
+    return raw
+
+
+def _label(raw: RawId) -> Id:
+    label = composed(str(_id(raw)))
+    number = as_id(label)
+    return label if number is None else number
+
+
+def _name(category: _Category) -> str:
+    return composed(str(_id(category.id) if category.name in (None, "") else category.name))
+
+
+def _names(path: Path, categories: Sequence[_Category]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for at, category in enumerate(categories):
+        if names.setdefault(str(_id(category.id)), _name(category)) != _name(category):
+            raise InputError(f"{path}: id {category.id!r} has two names - at `$.categories[{at}]`")
+    return names
+
+
+def _categories(categories: Sequence[_Category]) -> dict[str, Id]:
+    # Roboflow's exports list an unused parent category first, often under its child's name.
+    return {_name(category): _id(category.id) for category in categories}
+
+
+def _images(path: Path, listed: Sequence[_Image]) -> list[Image]:
+    images = []
+    taken: dict[object, int] = {}
+    for at, entry in enumerate(listed):
+        folder, name = folder_and_stem(entry.file_name or "")
+        width, height = entry.width or 0, entry.height or 0
+        size = (width, height) if width > 0 and height > 0 else None
+        image = Image(_id(entry.id), name, size=size, folder=folder)
+        cause = None
+        if entry.video_id is not None and entry.frame_id is not None:
+            image = image._replace(stream=str(_id(entry.video_id)), frame=entry.frame_id)
+            if taken.setdefault((image.stream, image.frame), at) != at:
+                cause = f"frame {image.frame} of video {image.stream!r} is listed twice"
+            if abs(image.frame) >= 2**63:
+                cause = f"frame_id {image.frame} is too large"
+        if taken.setdefault(str(image.id), at) != at:
+            cause = f"image id {image.id!r} is listed twice"
+        if cause:
+            raise InputError(f"{path}: {cause} - at `$.images[{at}]`")
+        images.append(image)
+    return images
+
+
+def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> Iterator[bytes]:
+    """A results list, in pieces."""
+    ids = np.array([image.id for image in dataset.images], dtype=object)
+    categories = [dataset.categories.get(name, _label(name)) for name in table.names]
+    by_label = {"category_id": np.array(categories, dtype=object)}
+    if not dataset.agreed_categories and list(map(str, categories)) != list(table.names):
+        by_label["category_name"] = np.array(table.names, dtype=object)
+    fields = ["image_id", *by_label, "bbox", "score", *["normalised"] * dataset.normalised]
+    for name, column in extra.items():
+        if name in fields or len(column) != len(table):
+            raise InputError(f"extra column {name!r} needs a new name and one value for each row")
+    fields += extra
+    keys = {f"field{at}": name for at, name in enumerate(fields)}
+    result = msgspec.defstruct("Result", list(keys), rename=keys, gc=False)
+    table = replace(table, scores=ranked(table.scores))
+    yield b"["
+    for rows in blocks(np.arange(len(table))):
+        columns = [
+            ids[table.frames[rows]].tolist(),
+            *(column[table.labels[rows]].tolist() for column in by_label.values()),
+            zip(*left_top_size(table.boxes[rows]), strict=True),
+            table.scores[rows].tolist(),
+            *[repeat(True)] * dataset.normalised,
+            *(column[rows].tolist() for column in extra.values()),
+        ]
+        yield b"," * bool(rows[0]) + msgspec.json.encode(list(map(result, *columns)))[1:-1]
+    yield b"]\n"

@@ -1,0 +1,126 @@
+"""What a reader is asked for, and what it gives back: one input in its own terms."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from streamfuse.arrays import F64, I64, Bools
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+Role = Literal["source", "truth", "frames"]
+Id = int | str
+Progress = Callable[[str, int, int], None]
+"""Called with a task's description, how much of it is done, and how much there is."""
+
+
+def no_progress(task: str, done: int, total: int) -> None:
+    pass
+
+
+class Image(NamedTuple):
+    """One frame, as files refer to it.
+
+    Attributes:
+        id: its `image_id` in COCO results.
+        name: its file's name without the extension, if known.
+        stream: its video, or None for a still.
+        frame: its number in that video.
+        size: its width and height, if known.
+        folder: the folder of its file, by which a video may also be known.
+    """
+
+    id: Id
+    name: str = ""
+    stream: str | None = None
+    frame: int = 0
+    size: tuple[float, float] | None = None
+    folder: str = ""
+
+    @classmethod
+    def of_video(cls, stream: str, frame: int, size: tuple[float, float] | None = None) -> "Image":
+        return cls(f"{stream}/{frame}", "", stream, frame, size)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One input to read. For a folder, `files` are those that may hold boxes."""
+
+    path: Path
+    role: Role
+    files: Sequence[Path]
+    report: Callable[[int, int], None]
+
+    def each(self, items: Sequence[Item]) -> Iterator[Item]:
+        """The items, reporting progress as they are taken."""
+        for done, item in enumerate(items):
+            self.report(done, len(items))
+            yield item
+
+
+@dataclass(frozen=True)
+class Contents:
+    """One input's boxes, in file order.
+
+    Attributes:
+        format: the name of the format, or "" if the input is too empty to tell.
+        image: shape (n,): positions in `images`.
+        boxes: shape (n, 4), as x1, y1, x2, y2.
+        label: shape (n,): positions in `labels`.
+        labels: the labels that the input knows. An integer is an id that it has no name for.
+        categories: the input's own id for each name.
+        listed: whether `images` is complete, rather than those that happen to have boxes.
+        normalised: whether coordinates are fractions of the image.
+    """
+
+    format: str
+    images: Sequence[Image] = ()
+    image: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    boxes: F64 = field(default_factory=lambda: np.zeros((0, 4)))
+    scores: F64 = field(default_factory=lambda: np.zeros(0))
+    label: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    labels: Sequence[Id] = ()
+    ignored: Bools | None = None
+    categories: Mapping[str, Id] = field(default_factory=dict)
+    listed: bool = False
+    normalised: bool = False
+    warnings: Sequence[str] = ()
+
+
+class Input(NamedTuple):
+    """Contents with their origin. `title` names them in messages."""
+
+    title: str
+    path: Path
+    role: Role
+    contents: Contents
+
+
+class Numbering(dict[Key, int]):
+    """Gives each distinct value a number, in the order in which they are met."""
+
+    def __missing__(self, key: Key) -> int:
+        self[key] = number = len(self)
+        return number
+
+    def of(self, values: Iterable[Key]) -> I64:
+        return np.fromiter(map(self.__getitem__, values), np.int64)
+
+
+def corners(boxes: F64) -> F64:
+    """Left, top, width, height to x1, y1, x2, y2."""
+    result = np.array(boxes, order="C")
+    with np.errstate(invalid="ignore", over="ignore"):
+        result[:, 2] += result[:, 0]
+        result[:, 3] += result[:, 1]
+    return result
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    """The first few values, for a message."""
+    listed = list(values)
+    return ", ".join(map(repr, listed[:most])) + (", ..." if len(listed) > most else "")

@@ -1,0 +1,43 @@
+"""Several inputs, lined up on one list of frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamfuse.detections import Frames, Table
+from streamfuse.files.contents import Id, Image
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What `load` read, and all that `write` needs to answer in the inputs' own terms.
+
+    Attributes:
+        sources: each source's boxes, by frame and then in file order.
+        images: for each of `frames`, its id, name and size in the files.
+        categories: the files' id for each label that has one.
+        agreed_categories: whether those ids come from a COCO truth or list of frames. Other ids
+            mean nothing to a reader of the results without their names.
+        normalised: whether coordinates are fractions of the image, for want of image sizes.
+        formats: the formats that the sources were in.
+        inputs: the paths that were read.
+        warnings: what was left out or assumed, one line each, for the caller to show.
+    """
+
+    frames: Frames
+    sources: dict[str, Table]
+    truth: Table | None
+    images: Sequence[Image]
+    categories: Mapping[str, Id]
+    agreed_categories: bool
+    normalised: bool
+    formats: frozenset[str]
+    inputs: tuple[Path, ...]
+    warnings: tuple[str, ...]
+
+    def names(self) -> list[str]:
+        """A different name for each frame: its image's if those differ, or else its id."""
+        names = [image.name for image in self.images]
+        if all(names) and len(set(names)) == len(names):
+            return names
+        return [str(image.id) for image in self.images]

@@ -1,0 +1,45 @@
+"""Reading files and listing folders, with failures as one-line errors."""
+
+import os
+from pathlib import Path
+
+from streamfuse.errors import InputError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    return decode(path, read_bytes(path))
+
+
+def decode(path: Path, data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def entries(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's files and its folders, each by name, without hidden ones."""
+    try:
+        with os.scandir(folder) as scan:
+            found = sorted((entry.name, entry.is_dir()) for entry in scan if entry.name[0] != ".")
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
+    files = [folder / name for name, is_folder in found if not is_folder]
+    return files, [folder / name for name, is_folder in found if is_folder]
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of `names` that is in the folder, whatever its case."""
+    try:
+        present = {name.lower(): name for name in sorted(os.listdir(folder))}  # noqa: PTH208
+    except OSError:
+        return None
+    return next((folder / present[name] for name in names if name in present), None)

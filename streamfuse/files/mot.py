@@ -1,0 +1,132 @@
+"""MOTChallenge text files: one file a sequence, one row a box."""
+
+import configparser
+from collections.abc import Iterator
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+
+from streamfuse.arrays import F64, I64, Bools
+from streamfuse.detections import Table
+from streamfuse.errors import InputError
+from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
+from streamfuse.files.dataset import Dataset
+from streamfuse.files.disk import child, entries, read_text
+from streamfuse.files.naming import composed, file_name, name_of
+from streamfuse.files.numerals import blocks, groups, left_top_size, lines, ranked
+from streamfuse.files.rows import Layout, read_rows
+
+LABEL = "person"
+_PEDESTRIAN = 1
+# A person on a vehicle, a static person, a distractor and a reflection.
+_IGNORED_CLASSES = (2, 7, 8, 12)
+# Past this, frame numbers are taken for clock ticks, and the gaps between them are not filled.
+_LONGEST = 1_000_000
+
+_BOX = ("frame", "id", "left", "top", "width", "height")
+_DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
+_TRUTH = Layout("MOTChallenge", (*_BOX, "consider", "class"), needed=6, extra=True)
+
+
+def sequence_files(folder: Path, role: Role) -> list[Path]:
+    """Each SEQUENCE/det/det.txt, or gt/gt.txt, where `folder` is a sequence or holds several."""
+    kind = "det" if role == "source" else "gt"
+
+    def inside(sequence: Path) -> Path | None:
+        below = child(sequence, kind)
+        return below and child(below, f"{kind}.txt")
+
+    found = [inside(folder)] if inside(folder) else map(inside, entries(folder)[1])
+    return [file for file in found if file]
+
+
+def read(request: Request) -> Contents:
+    images: list[Image] = []
+    seen: dict[str, Path] = {}
+    parts = []
+    for path in request.each(request.files):
+        folder = _sequence_folder(path)
+        name = composed(folder.name) if folder else name_of(path)
+        if seen.setdefault(name, path) != path:
+            raise InputError(f"{path}: sequence {name!r} is also in {seen[name]}; remove one")
+        length, size = _sequence_info(folder)
+        frames, kept, boxes, scores, ignored = _read_sequence(path, request.role)
+        last = max(length, int(frames.max(initial=0)))
+        ids = np.unique(frames) if last > _LONGEST else np.arange(frames.min(initial=1), last + 1)
+        image = len(images) + np.searchsorted(ids, frames[kept])
+        parts.append((image, boxes[kept], scores[kept], ignored[kept]))
+        # An empty file still names a sequence.
+        images += [Image.of_video(name, frame, size) for frame in ids.tolist() or [1]]
+    image, boxes, scores, ignored = (np.concatenate(part) for part in zip(*parts, strict=True))
+    label = np.zeros(len(image), dtype=np.int64)
+    return Contents(
+        "mot", images, image, boxes, scores, label, [LABEL], ignored, {LABEL: _PEDESTRIAN}
+    )
+
+
+def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools | slice, F64, F64, Bools]:
+    """Each row's frame, which rows count, and each row's box, score and whether it is ignored."""
+    rows = read_rows(path, _DETECTIONS if role == "source" else _TRUTH)
+    values, frames = rows.values, rows.whole(0, "the frame")
+    boxes, ignored = corners(values[:, 2:6]), np.zeros(len(frames), dtype=np.bool_)
+    if role == "source":
+        return frames, slice(None), boxes, values[:, 6], ignored
+    for column in range(2, 6):
+        rows.require(np.isfinite(values[:, column]), column, "a true box is not finite")
+    kept = values[:, 6] != 0 if rows.width > 6 else ~ignored
+    # The 2015 edition has ten columns, with a position in the world where the class came later.
+    if rows.width in (8, 9):
+        ignored = np.isin(values[:, 7], _IGNORED_CLASSES)
+        kept = (kept & np.isin(values[:, 7], (_PEDESTRIAN, -1))) | ignored
+    return frames, kept, boxes, np.ones(len(frames)), ignored
+
+
+def _sequence_folder(path: Path) -> Path | None:
+    folder = path.absolute().parent
+    if path.stem.lower() == folder.name.lower() and path.stem.lower() in ("det", "gt"):
+        return folder.parent.resolve() if folder.parent.name == ".." else folder.parent
+    return None
+
+
+def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None]:
+    """The length and image size in seqinfo.ini."""
+    path = folder and child(folder, "seqinfo.ini")
+    if path is None:
+        return 0, None
+    info = configparser.ConfigParser(interpolation=None, strict=False)
+    text = read_text(path)
+    try:
+        info.read_string(text, path.name)
+        length, width, height = (
+            int(info.getfloat("Sequence", key, fallback=0))
+            for key in ("seqLength", "imWidth", "imHeight")
+        )
+    except (configparser.Error, ValueError, OverflowError) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    return length, (width, height) if width > 0 and height > 0 else None
+
+
+def check(dataset: Dataset) -> str | None:
+    """Why the results cannot be written in this format, if so."""
+    labels = sorted({name for table in dataset.sources.values() for name in table.names})
+    if not all(dataset.frames.video):
+        return "MOTChallenge files hold video, and these frames are stills"
+    if len(labels) > 1:
+        return f"MOTChallenge files hold one label, and the sources have {examples(labels)}"
+    if dataset.normalised:
+        return "MOTChallenge files hold pixels, and no input gives the images' sizes"
+    return None
+
+
+def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
+    frames, scores = dataset.frames, ranked(table.scores)
+
+    def text(rows: I64) -> bytes:
+        ids, unknown = frames.ids[table.frames[rows]].tolist(), repeat(-1)
+        box = left_top_size(table.boxes[rows])
+        return lines([ids, unknown, *box, scores[rows].tolist(), unknown, unknown, unknown], b",")
+
+    by_stream = groups(frames.stream[table.frames], len(frames.streams))
+    for stream, rows in zip(frames.streams, by_stream, strict=True):
+        yield file_name(stream), b"".join(map(text, blocks(rows)))

@@ -1,0 +1,242 @@
+"""Lines of numbers, as programs, people and spreadsheets save them.
+
+numpy parses a tidy file in one call. Any other is read line by line, which either gives the same
+result or finds the line at fault.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from streamfuse.arrays import F64, I64, Bools
+from streamfuse.errors import InputError
+from streamfuse.files.disk import read_text
+
+_COLUMN_WORDS = {
+    "frame": "frame frameid framenumber frameno",
+    "id": "id trackid objectid",
+    "image": "image imageid imagename file filename id",
+    "class": "class classid cls label category categoryid id",
+    "score": "score conf confidence",
+    "consider": "consider flag conf confidence score",
+    "left": "left bbleft x x1 xmin",
+    "top": "top bbtop y y1 ymin",
+    "right": "right x2 xmax",
+    "bottom": "bottom y2 ymax",
+    "cx": "cx xc xcenter xcentre centerx x",
+    "cy": "cy yc ycenter ycentre centery y",
+    "width": "width bbwidth w",
+    "height": "height bbheight h",
+}
+_HEADINGS = {column: set(words.split()) for column, words in _COLUMN_WORDS.items()}
+_ANY_HEADING: set[str] = set().union(*_HEADINGS.values())
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf)", re.I)
+_LINE = re.compile(r"[^\r\n]+")
+_LINE_END = re.compile(r"\r\n?|\n")
+_SURELY_DECIMAL_COMMA = re.compile(r"[0-9],(?![0-9]{3}(?![0-9]))[0-9]|(?<![0-9])0,[0-9]")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a format.
+
+    Attributes:
+        needed: how many of `columns` a row must have.
+        extra: whether further columns may follow. They are not read.
+        named: whether the first column is text.
+    """
+
+    title: str
+    columns: tuple[str, ...]
+    needed: int
+    extra: bool = False
+    named: bool = False
+
+
+class Start(NamedTuple):
+    """A text's first row: where it is, and how it is written. No `delimiter` means spaces."""
+
+    offset: int
+    delimiter: str | None
+    fields: list[str]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A file's rows. `width` is how many fields the first has, read or not."""
+
+    path: Path
+    values: F64
+    names: list[str]
+    width: int
+
+    def whole(self, column: int, what: str) -> I64:
+        values = self.values[:, column]
+        self.require(is_whole(values), column, f"{what} is not a whole number from 0 up")
+        return values.astype(np.int64)
+
+    def require(self, good: Bools, column: int, cause: str) -> None:
+        if not good.all():
+            row = int(good.argmin())
+            self.refuse(row, f"{cause}: {self.values[row, column]:g}")
+
+    def refuse(self, row: int, cause: str) -> NoReturn:
+        text = read_text(self.path)
+        start = first_row(text)
+        line = next(islice(_records(text, start), row, None), (1,))[0] if start else 1
+        raise InputError(f"{self.path}, line {line}: {cause}")
+
+
+def is_whole(values: F64) -> Bools:
+    whole: Bools = (values >= 0) & (values < 2.0**53) & (values == np.floor(values))
+    return whole
+
+
+def is_number(field: str) -> bool:
+    return _NUMBER.fullmatch(field) is not None
+
+
+def first_row(text: str) -> Start | None:
+    """The first line that is no title, header or comment."""
+    for line in _LINE.finditer(text):
+        delimiter = _delimiter(line[0])
+        fields = _fields(line[0], delimiter)
+        if not fields:
+            continue
+        numbers = sum(map(is_number, fields))
+        # A broken first row is still a row, so that it is reported rather than taken for a title.
+        if (numbers >= 2 and 2 * numbers >= len(fields)) or numbers == len(fields):
+            return Start(line.start(), delimiter, fields)
+    return None
+
+
+def read_rows(path: Path, layout: Layout) -> Rows:
+    text = read_text(path)
+    start = first_row(text)
+    _check_heading(path, text if start is None else text[: start.offset], layout, start is None)
+    if start is None:
+        return Rows(path, np.zeros((0, len(layout.columns) - layout.named)), [], 0)
+    count = min(max(len(start.fields), layout.needed), len(layout.columns))
+    try:
+        values, names = _parse_tidy(text, start, layout, count)
+    except ValueError:
+        values, names = _parse_by_line(path, text, start, layout, count)
+    return Rows(path, values, names, len(start.fields))
+
+
+def _delimiter(line: str) -> str | None:
+    if ";" in line:
+        return ";"
+    spaced = line.split()
+    # Between spaces or tabs, a comma inside a number is a decimal comma.
+    if "," not in line or (
+        len(spaced) >= 5 and all(map(is_number, spaced[-4:])) and ", " not in line
+    ):
+        return None
+    return ","
+
+
+def _fields(line: str, delimiter: str | None) -> list[str]:
+    """A line's fields, or none if it is blank or a comment."""
+    line = line.strip()
+    if line.startswith("#"):
+        return []
+    if delimiter is None:
+        fields = [field.strip('"') for field in line.split()]
+    elif '"' in line and len(line) < csv.field_size_limit():
+        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    else:
+        fields = line.split(delimiter)
+    fields = [field.strip() for field in fields]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _check_heading(path: Path, heading: str, layout: Layout, alone: bool) -> None:
+    """Refuse a header that puts the columns in another order, and text with no rows below it."""
+    stray = None
+    for number, line in enumerate(_LINE_END.split(heading), 1):
+        bare = line.lstrip("# \t")
+        fields = _fields(bare, "\t" if "\t" in bare else _delimiter(bare))
+        words = [re.sub(r"[^a-z0-9]", "", field.lower()) for field in fields]
+        if sum(word in _ANY_HEADING for word in words) >= 4 and len(words) >= layout.needed:
+            for field, word, column in zip(fields, words, layout.columns[:7], strict=False):
+                if word in _ANY_HEADING and word not in _HEADINGS[column]:
+                    cause = f"the header has {field!r} in place of {column}; {_expected(layout)}"
+                    raise InputError(f"{path}, line {number}: {cause}")
+            alone = False
+        elif fields and not line.lstrip().startswith("#"):
+            stray = stray or f"line {number}: {line.strip()[:40]!r} is not a row"
+    if alone and stray:
+        raise InputError(f"{path}, {stray}; {_expected(layout)}")
+
+
+def _expected(layout: Layout) -> str:
+    return f"{layout.title} rows are: {' '.join(layout.columns[: layout.needed])}"
+
+
+def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F64, list[str]]:
+    lines = text[start.offset :].split("\n")
+    if layout.named:
+        if '"' in text or "#" in text:
+            raise ValueError("quotes and comments would pass for names")
+        kind = np.dtype([("name", object), ("values", np.float64, count - 1)])
+        rows = np.loadtxt(lines, kind, comments=None, delimiter=start.delimiter, ndmin=1)
+        return rows["values"], [name.strip() for name in rows["name"].tolist()]
+    # Two rows run together would lose the second unseen, so every row must be as wide as the first.
+    read = None
+    if layout.extra and start.delimiter:
+        filled = len(lines) - lines.count("") - lines.count("\r")
+        if text.count(start.delimiter, start.offset) == filled * lines[0].count(start.delimiter):
+            read = range(count)
+    values = np.loadtxt(lines, comments=None, delimiter=start.delimiter, usecols=read, ndmin=2)
+    if values.shape[1] < count or (values.shape[1] > count and not layout.extra):
+        raise ValueError("the wrong number of columns")
+    return values[:, :count], []
+
+
+def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and fields."""
+    heading = _LINE_END.split(text[: start.offset])
+    repeated = set(heading)
+    for number, line in enumerate(_LINE_END.split(text[start.offset :]), len(heading)):
+        if line not in repeated and (fields := _fields(line, start.delimiter)):
+            yield number, fields
+
+
+def _parse_by_line(
+    path: Path, text: str, start: Start, layout: Layout, count: int
+) -> tuple[F64, list[str]]:
+    # "1,250" alone could be either; the file must show somewhere that its commas are decimal.
+    decimal_comma = start.delimiter != "," and _SURELY_DECIMAL_COMMA.search(text, start.offset)
+    widest = max(len(start.fields), 10) if layout.extra else count
+    values: list[float] = []
+    names = []
+    for number, fields in _records(text, start):
+        spare = len(fields) - count
+        # An image's name may hold spaces, but a score after it is not part of it.
+        spaced = layout.named and spare > 0 and start.delimiter is None
+        if spaced and not (is_number(fields[spare]) and not fields[spare].isdigit()):
+            fields[: spare + 1] = [" ".join(fields[: spare + 1])]
+        if not count <= len(fields) <= widest:
+            cause = f"{len(fields)} columns; {_expected(layout)}"
+            if layout.needed <= len(fields) <= len(layout.columns):
+                cause = f"{len(fields)} columns, but the first row has {len(start.fields)}"
+            raise InputError(f"{path}, line {number}: {cause}")
+        if layout.named:
+            names.append(fields[0])
+        for column in range(layout.named, count):
+            field = fields[column]
+            try:
+                values.append(float(field.replace(",", ".") if decimal_comma else field))
+            except ValueError:
+                cause = f"{layout.columns[column]} is {field[:40]!r}, not a plain number"
+                raise InputError(f"{path}, line {number}: {cause}") from None
+    return np.array(values).reshape(-1, count - layout.named), names

@@ -1,0 +1,149 @@
+"""Pascal VOC: one XML file an image, and one results file a class."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.parsers.expat import ErrorString
+
+import numpy as np
+
+from streamfuse.arrays import I64
+from streamfuse.detections import Table
+from streamfuse.errors import InputError
+from streamfuse.files.contents import Contents, Image, Numbering, Request
+from streamfuse.files.dataset import Dataset
+from streamfuse.files.disk import read_bytes
+from streamfuse.files.naming import composed, file_name, folder_and_stem, name_of
+from streamfuse.files.numerals import blocks, groups, lines, ranked, shortened
+from streamfuse.files.rows import Layout, read_rows
+
+_RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, named=True)
+_CLASS_FILE = re.compile(r"(?:^|_)det_[^_]+_(.+)", re.IGNORECASE | re.DOTALL)
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = {"": 0.0, "unspecified": 0.0, "false": 0.0, "true": 1.0}
+
+
+def is_class_file(path: Path) -> bool:
+    return _CLASS_FILE.search(path.stem) is not None
+
+
+def read_results(request: Request) -> Contents:
+    if request.role != "source":
+        raise InputError(f"{request.path}: VOC results cannot be the {request.role}; give the XML")
+    spellings: Numbering[str] = Numbering()
+    files: dict[str, Path] = {}
+    parts = []
+    for path in request.each(request.files):
+        found = _CLASS_FILE.search(name_of(path))
+        name = found[1] if found else name_of(path)
+        if files.setdefault(name, path) != path:
+            raise InputError(f"{path}: class {name!r} is also in {files[name]}; remove one")
+        rows = read_rows(path, _RESULTS)
+        label = np.full(len(rows.names), len(files) - 1)
+        parts.append((spellings.of(rows.names), rows.values[:, 1:], rows.values[:, 0], label))
+    image, boxes, scores, label = (np.concatenate(part) for part in zip(*parts, strict=True))
+    names: Numbering[str] = Numbering()
+    image = names.of(map(composed, spellings))[image]
+    images = [Image(name, folder_and_stem(name)[1]) for name in names]
+    return Contents("voc", images, image, boxes, scores, label, list(files))
+
+
+def read_annotations(request: Request) -> Contents:
+    images: list[Image] = []
+    image, names, values = [], [], []
+    for path in request.each(request.files):
+        root = _parse(path)
+        # Only direct children: a person's head and hands are <part>s with boxes of their own.
+        for number, element in enumerate(root.findall("object"), 1):
+            place = f"{path}, object {number}"
+            name = (element.findtext("name") or "").strip()
+            if not name:
+                raise InputError(f"{place}: <name> is missing or empty")
+            box = element.find("bndbox")
+            edges = [_number(place, box, edge) for edge in _EDGES]
+            if request.role == "truth" and not all(map(math.isfinite, edges)):
+                raise InputError(f"{place}: a true box is not finite")
+            flag = (element.findtext("difficult") or "").strip().lower()
+            difficult = _FLAGS[flag] if flag in _FLAGS else _number(place, element, "difficult")
+            scored = [tag for tag in ("score", "confidence") if element.findtext(tag)]
+            values.append([*edges, _number(place, element, scored[0]) if scored else 1, difficult])
+            image.append(len(images))
+            names.append(composed(name))
+        # As in VOC's kit, the file's name counts: <filename> goes stale when images are renamed.
+        images.append(Image(name_of(path), name_of(path), size=_size(root)))
+    labels: Numbering[str] = Numbering()
+    label, columns = labels.of(names), np.array(values, dtype=np.float64).reshape(-1, 6)
+    return Contents(
+        "voc",
+        images,
+        np.array(image, dtype=np.int64),
+        columns[:, :4],
+        columns[:, 4],
+        label,
+        list(labels),
+        ignored=columns[:, 5] != 0,
+        listed=True,
+    )
+
+
+def _parse(path: Path) -> ElementTree.Element:
+    data = read_bytes(path)
+    # An XML declaration must come first, even before blank lines.
+    text = data.lstrip()
+    try:
+        root = ElementTree.fromstring(text or b"<annotation/>")
+    except ElementTree.ParseError as error:
+        line = error.position[0] + data.count(b"\n", 0, len(data) - len(text))
+        raise InputError(f"{path}, line {line}: not valid XML: {ErrorString(error.code)}") from None
+    except (ValueError, LookupError) as error:
+        raise InputError(f"{path}, line 1: {error}; save the file as UTF-8") from None
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]
+    if root.tag != "annotation":
+        raise InputError(f"{path}: a VOC file opens with <annotation>, not <{root.tag}>")
+    return root
+
+
+def _number(place: str, parent: ElementTree.Element | None, tag: str) -> float:
+    text = None if parent is None else parent.findtext(tag)
+    if text is None:
+        raise InputError(f"{place}: <{tag}> is missing")
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{place}: <{tag}> is {text[:40]!r}, not a plain number") from None
+
+
+def _size(root: ElementTree.Element) -> tuple[float, float] | None:
+    try:
+        width, height = (float(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
+    except ValueError:
+        return None
+    return (width, height) if width > 0 and height > 0 else None
+
+
+def check(dataset: Dataset) -> str | None:
+    """Why the results cannot be written in this format, if so."""
+    if dataset.normalised:
+        return "VOC files hold pixels, and no input gives the images' sizes"
+    for name in dataset.names():
+        if name != " ".join(name.split()) or re.search(r'^#|^$|[,;"]', name):
+            return f"a row of a VOC file cannot hold the image name {name!r}"
+    return None
+
+
+def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
+    names = np.array([f"{name} ".encode() for name in dataset.names()], dtype=object)
+    scores = ranked(table.scores)
+
+    def text(rows: I64) -> bytes:
+        columns = [scores[rows].tolist(), *shortened(table.boxes[rows]).T.tolist()]
+        numbers = lines(columns, b" ").splitlines(keepends=True)
+        return b"".join(map(bytes.__add__, names[table.frames[rows]].tolist(), numbers))
+
+    by_label = groups(table.labels.astype(np.int64), len(table.names))
+    for label, rows in zip(table.names, by_label, strict=True):
+        yield file_name(f"comp4_det_test_{label}"), b"".join(map(text, blocks(rows)))

@@ -1,0 +1,158 @@
+"""Results to disk: in which format, and without harm to what is there."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from numpy.typing import NDArray
+
+from streamfuse.detections import Table
+from streamfuse.errors import InputError
+from streamfuse.files import coco, mot, voc, yolo
+from streamfuse.files.contents import examples
+from streamfuse.files.dataset import Dataset
+from streamfuse.files.disk import entries
+from streamfuse.files.formats import TEXT_SUFFIXES
+
+_CHECKS = {"mot": mot.check, "voc": voc.check, "yolo": yolo.check}
+_WRITERS = {"mot": mot.write, "voc": voc.write, "yolo": yolo.write}
+_USE_JSON = "write COCO results instead, to a path that ends in .json"
+
+
+def write(
+    path: Path,
+    dataset: Dataset,
+    table: Table,
+    *,
+    extra: Mapping[str, NDArray[Any]] | None = None,
+    format: str | None = None,
+) -> None:
+    """Write boxes under the image and category ids of the data set's files.
+
+    Args:
+        path: `x.json` is a COCO results list, `x.txt` is one MOTChallenge sequence, and anything
+            else is a folder in the sources' own format. Nothing changes there until all is written.
+        table: the boxes, with `frames` as positions in `dataset.frames`.
+        extra: more fields for COCO results, each an array with one value or row for each box.
+        format: "mot", "voc" or "yolo", for a folder in another format than the sources'.
+    """
+    path = Path(path)
+    chosen = check_output(path, dataset, format=format)
+    try:
+        if chosen == "coco":
+            _write_file(path.resolve(), coco.write(dataset, table, extra or {}))
+        elif _is_file(path):
+            _write_file(path.resolve(), (text for _, text in mot.write(dataset, table)))
+        else:
+            _write_folder(path.resolve(), _WRITERS[chosen](dataset, table))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    except UnicodeEncodeError as error:
+        raise InputError(f"{path}: the name {error.object!r} is not valid Unicode") from None
+
+
+def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> str:
+    """The format that `write` would use. Call it before long work, to fail early."""
+    chosen = _choose(path, dataset, format)
+    if chosen != "coco" and (problem := _CHECKS[chosen](dataset)):
+        raise InputError(f"{path}: {problem}; {_USE_JSON}")
+    if chosen == "mot" and _is_file(path) and len(dataset.frames.streams) > 1:
+        raise InputError(
+            f"{path}: one file holds one sequence, and there are "
+            f"{len(dataset.frames.streams)}; give a folder"
+        )
+    try:
+        target = path.resolve()
+        for given in dataset.inputs:
+            # A .json file in an input's folder would not be read back as part of it.
+            inside = chosen != "coco" and target.is_relative_to(given)
+            if inside or (target.exists() and given.exists() and target.samefile(given)):
+                raise InputError(f"{path}: writing there would change the input {given}")
+        if target.exists() and not (target.is_file() if _is_file(path) else target.is_dir()):
+            raise InputError(
+                f"{path}: exists, and is not a {'file' if _is_file(path) else 'folder'}"
+            )
+        if chosen != "coco" and any(
+            given.parent == target
+            for given in dataset.inputs
+            if given.suffix.lower() in TEXT_SUFFIXES
+        ):
+            raise InputError(f"{path}: holds an input; give a new or empty folder")
+    except (OSError, RuntimeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"{path}: cannot be written: {cause}") from None
+    return chosen
+
+
+def _is_file(path: Path) -> bool:
+    return path.suffix.lower() in (".json", ".txt", ".csv")
+
+
+def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
+    if _is_file(path):
+        implied = "coco" if path.suffix.lower() == ".json" else "mot"
+        if format not in (None, implied):
+            raise InputError(f"{path}: a {path.suffix} file is {implied}, not {format}")
+        return implied
+    if format is not None:
+        if format not in _WRITERS:
+            raise InputError(f"{path}: a folder can be {examples(_WRITERS)}, not {format!r}")
+        return format
+    if path.suffix[1:].isalpha() and not path.is_dir():
+        raise InputError(f"{path}: cannot write {path.suffix} files; give .json, .txt or a folder")
+    if len(dataset.formats) != 1 or "coco" in dataset.formats:
+        had = " and ".join(sorted(dataset.formats)) or "empty"
+        raise InputError(
+            f"{path}: a folder takes the sources' format, and they are {had}; {_USE_JSON}"
+        )
+    return min(dataset.formats)
+
+
+def _write_file(path: Path, pieces: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A folder of its own, since a temporary file would be readable by its owner alone.
+    with TemporaryDirectory(prefix=".streamfuse-", dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+        draft.replace(path)
+
+
+def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    existed = path.is_dir()
+    with TemporaryDirectory(prefix=".streamfuse-", dir=path if existed else path.parent) as scratch:
+        draft = Path(scratch, "results")
+        draft.mkdir()
+        names = set()
+        for name, text in files:
+            try:
+                with (draft / name).open("xb") as file:
+                    file.write(text)
+            except FileExistsError:
+                raise InputError(
+                    f"{path}: two files would be named {name!r}; {_USE_JSON}"
+                ) from None
+            names.add(name)
+        if not existed:
+            draft.rename(path)
+            return
+        # They may be an earlier run's, or the user's own, so they are neither kept nor deleted.
+        if stale := [file.name for file in _readable(path) if file.name not in names]:
+            raise InputError(
+                f"{path}: holds files that would be read along with the results "
+                f"({examples(stale)}); remove them, or give a new folder"
+            )
+        for name in names:
+            os.replace(draft / name, path / name)  # noqa: PTH105
+
+
+def _readable(folder: Path) -> list[Path]:
+    files, _ = entries(folder)
+    return mot.sequence_files(folder, "source") + [
+        file
+        for file in files
+        if file.suffix.lower() in TEXT_SUFFIXES or file.name.lower() in yolo.NAME_FILES
+    ]
