@@ -109,7 +109,10 @@ def _labels(
     if labels is None:
         only = names[0] if isinstance(names, Sequence) and len(names) == 1 else DEFAULT_LABEL
         return np.full(count, only, dtype=object)
-    column = np.array(labels)
+    try:
+        column = np.array(labels)
+    except ValueError as error:
+        raise InputError(f"labels are not a regular array: {error}") from None
     if column.dtype.kind in "USO":
         return column.astype(str).astype(object)
     with np.errstate(invalid="ignore"):

@@ -30,6 +30,7 @@ class Fuser:
         model: fitted confidence models; see `load`.
         sources: names, or a `Source` for each name. The model's sources are always included, and
             `fuse` adds any other that it meets.
+        only_these: leave out the model's other sources.
         **fusion: the fields of `Fusion`, such as `method` and `weights`.
     """
 
@@ -38,12 +39,13 @@ class Fuser:
         model: Model | None = None,
         *,
         sources: Mapping[str, Source] | Iterable[str] = (),
+        only_these: bool = False,
         **fusion: Any,
     ) -> None:
         self.model = model
         self._fusion = Fusion(**fusion)
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
-        self._prepare({**dict.fromkeys(model.sources if model else (), Source()), **given})
+        self._prepare({**dict.fromkeys(model.sources if model and not only_these else (), Source()), **given})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:

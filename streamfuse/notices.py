@@ -10,22 +10,27 @@ from streamfuse.fusion.plan import Plan
 
 log = logging.getLogger("streamfuse")
 
+STRAY_BOXES = 2
+
 
 class Notices:
     def __init__(self, plan: Plan) -> None:
         self._names = list(plan.sources)
         self._said: set[tuple[str, int]] = set()
+        # By how many a source's recent invalid boxes outnumber its valid ones.
+        self._excess = np.zeros(len(self._names), np.int64)
+        self._suspicious = False
         self._unmodelled = [source for source, fit in enumerate(plan.modelled) if fit is None]
         if any(plan.modelled):
             for source in self._unmodelled:
                 self._say(source, "is not in the model, so its scores are not calibrated")
 
     def look_at(self, batch: Batch, dropped: I32, squashed: I32, slots: I64) -> None:
-        if np.count_nonzero(dropped):
+        if self._suspicious or np.count_nonzero(dropped):
             sent = np.diff(batch.offsets).reshape(dropped.shape)
-            # Most boxes of a batch, and more than a stray one or two.
-            mostly = dropped.sum(axis=0) > np.maximum(sent.sum(axis=0) / 2, 2)
-            for source in np.flatnonzero(mostly).tolist():
+            self._excess = np.maximum(self._excess + (2 * dropped - sent).sum(axis=0), 0)
+            self._suspicious = bool(self._excess.any())
+            for source in np.flatnonzero(self._excess > STRAY_BOXES).tolist():
                 self._say(
                     source,
                     "sent mostly invalid boxes, which are dropped. "

@@ -28,11 +28,12 @@ def fuse_tables(
     fuser: Fuser,
     frames: Frames,
     tables: Mapping[str, Table],
-    advance: Callable[[int], object] | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> FusedTable:
     """Fuse every frame in order, also one without rows, under the name of its stream.
 
-    A source of the fuser that has no table is missing. `advance` is told each batch's frames.
+    A source of the fuser that has no table is missing. `progress` is called after each batch
+    with the frames done and their total.
     """
     parts, dropped = [], np.zeros(len(fuser.sources), np.int64)
     for span, batch in batches(fuser.sources, len(frames), tables):
@@ -41,8 +42,8 @@ def fuse_tables(
         boxes, scores = fused.boxes.astype(np.float64), fused.scores.astype(np.float64)
         parts.append(Table(rows, boxes, scores, fused.labels, fused.names))
         dropped += fused.dropped.sum(axis=0)
-        if advance:
-            advance(len(span))
+        if progress:
+            progress(int(span[-1]) + 1, len(frames))
     counts = dict(zip(fuser.sources, dropped.tolist(), strict=True))
     return FusedTable(Table.join(parts), {name: counts[name] for name in tables})
 

@@ -69,6 +69,10 @@ class Fusion:
                 raise InputError(f"{name} is {value}; it must be between 0 and 1")
 
 
-def _one_of(name: str, value: str, choices: object) -> None:
-    if value not in get_args(choices):
-        raise InputError(f"{name} is {value!r}; choose from {', '.join(get_args(choices))}")
+def choices(literal: object) -> str:
+    return ", ".join(get_args(literal))
+
+
+def _one_of(name: str, value: str, literal: object) -> None:
+    if value not in get_args(literal):
+        raise InputError(f"{name} is {value!r}; choose from {choices(literal)}")

@@ -21,6 +21,7 @@ def load(
     *,
     truth: Path | None = None,
     frames: Path | None = None,
+    aliases: Mapping[str, Mapping[str, str]] | None = None,
     progress: Progress = no_progress,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
@@ -30,6 +31,8 @@ def load(
         truth: the true boxes.
         frames: a COCO file whose `images` and `categories` say which frames there are. Without
             it the truth says so, and without either the frames are all that the sources have.
+        aliases: by source, how its labels will be read. They only inform the check that inputs
+            share labels: the tables keep their own.
 
     Raises:
         InputError: a file is unusable, or an input shares no image or no label with the truth.
@@ -53,10 +56,12 @@ def load(
         for each, position in zip(inputs, positions, strict=True)
     }
     standard = true or inputs[0]
+    meant = {each.title: (aliases or {}).get(name, {}) for name, each in given.items()}
+    known = tables[standard.title].renamed(meant.get(standard.title, {})).names
     for each in peers:
-        table = tables[each.title]
+        table = tables[each.title].renamed(meant[each.title])
         used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
-        categories.compare(each, used, standard, tables[standard.title].names, warnings)
+        categories.compare(each, used, standard, known, warnings)
     lender = categories.lender(inputs)
     return Dataset(
         frames=as_frames(images),

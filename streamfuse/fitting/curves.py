@@ -35,7 +35,8 @@ def fit_calibration(outcomes: Outcomes, pooled: Calibration | None = None) -> Ca
         prior, strength = np.interp(knots, pooled.scores, pooled.probability), PRIOR_BOXES
     else:
         prior, strength = np.full(len(knots), 0.5), 1 / len(knots)
-    rising = _isotonic((right + strength * prior) / (boxes + strength), boxes + strength)
+    counts = (boxes + strength).astype(np.float64)
+    rising = _isotonic((right + strength * prior) / counts, counts)
     tilted = (1 - TILT) * rising + TILT * np.linspace(0, 1, len(knots))
     return Calibration(scores=knots.tolist(), probability=_shares(tilted))
 

@@ -14,6 +14,7 @@ from streamfuse.offline import fuse_tables
 from streamfuse.options import Source
 
 FOLDS = 3
+LARGEST_FOLD = 2 / 3
 
 
 def spans(frames: Frames) -> list[tuple[int, int]]:
@@ -21,7 +22,10 @@ def spans(frames: Frames) -> list[tuple[int, int]]:
     cuts = np.arange(1, FOLDS) * len(frames) // FOLDS
     changes = np.flatnonzero(np.diff(frames.stream)) + 1
     if len(changes) + 1 >= FOLDS:
-        cuts = changes[np.abs(changes - cuts[:, None]).argmin(axis=1)]
+        whole = changes[np.abs(changes - cuts[:, None]).argmin(axis=1)]
+        # One stream that dwarfs the others would leave too little to fit on.
+        if np.diff([0, *whole, len(frames)]).max() <= LARGEST_FOLD * len(frames):
+            cuts = whole
     return list(pairwise(sorted({0, *cuts.tolist(), len(frames)})))
 
 

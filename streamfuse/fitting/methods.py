@@ -28,6 +28,10 @@ _VALUES = np.r_[0, 1 / (1 + np.exp(-np.arange(-30.0, 31))), 1]
 _SPREAD = Calibration(scores=_VALUES.tolist(), probability=np.linspace(0, 1, len(_VALUES)).tolist())
 
 
+def uncalibrated(fit: MethodFit) -> MethodFit:
+    return replace(fit, calibration=_SPREAD, calibrations={})
+
+
 def trials(method: str) -> int:
     """How often `fit_method` will advance."""
     return sum(len(values) for _, values in SWEEPS[method])
@@ -41,7 +45,7 @@ def fit_method(
     advance: Callable[[], object],
 ) -> MethodFit:
     """The parameters in `fixed` are taken as given."""
-    start = replace(METHODS[method].unfitted, calibration=_SPREAD)
+    start = uncalibrated(METHODS[method].unfitted)
     tried: dict[frozenset[tuple[str, Any]], Scores] = {}
 
     def score(choice: Mapping[str, Any]) -> Scores:

@@ -50,10 +50,10 @@ class Plan:
             fit, **{name: float(value) for name, value in chosen.items() if value is not None}
         )
         self.modelled = [model.sources.get(name) if model else None for name in self.sources]
-        self._aliases = [
-            {**(fitted.aliases if fitted else {}), **source.aliases}
-            for fitted, source in zip(self.modelled, self.sources.values(), strict=True)
-        ]
+        self.aliases = {
+            name: {**(fitted.aliases if fitted else {}), **source.aliases}
+            for fitted, (name, source) in zip(self.modelled, self.sources.items(), strict=True)
+        }
         fitted = model.sources.values() if model else ()
         self._model_labels = {label for source in fitted for label in source.labels}
         self._number_curves()
@@ -87,10 +87,9 @@ class Plan:
         ]
 
     def _space(self, lists: tuple[tuple[int, Names], ...]) -> LabelSpace:
-        options = list(self.sources.values())
+        options, aliases = list(self.sources.values()), list(self.aliases.values())
         meant = [
-            [self._aliases[source].get(label, label) for label in names.labels]
-            for source, names in lists
+            [aliases[source].get(label, label) for label in names.labels] for source, names in lists
         ]
         names = tuple(sorted({label for labels in meant for label in labels}))
         number = {label: index for index, label in enumerate(names)}

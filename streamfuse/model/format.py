@@ -83,6 +83,7 @@ class Model(Part):
         # A running service may be reading the file, so it appears whole or not at all.
         draft = path.with_name(f".{path.name}.partial")
         try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(msgspec.json.encode(self, order="sorted") + b"\n")
             draft.replace(path)
         except OSError as error:

@@ -1,0 +1,96 @@
+"""`streamfuse fuse`: several sources' files to one file of fused boxes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamfuse.cli.fusion_options import (
+    Aliases,
+    Iou,
+    NmsIou,
+    SourceWeights,
+    library_warnings,
+    refuse_to_overwrite,
+    source_options,
+)
+from streamfuse.cli.options import Sources, parse_sources
+from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.options import Confidence, Fusion, MethodName, Scale, Weighting, choices
+
+
+def fuse(
+    source: Sources,
+    out: Annotated[
+        Path,
+        typer.Option(
+            help="x.json for COCO results, x.txt for one MOTChallenge sequence, "
+            "or a folder for the sources' own format."
+        ),
+    ],
+    model: Annotated[Path | None, typer.Option(help="A model from `streamfuse fit`.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or wbf.")
+    ] = None,
+    frames: Annotated[
+        Path | None, typer.Option(help="A COCO file of the images to fuse, with their ids.")
+    ] = None,
+    weights: Annotated[
+        str, typer.Option(help=f"How sources are re-weighted: {choices(Weighting)}.")
+    ] = Fusion.weights,
+    window: Annotated[
+        int, typer.Option(help="The number of frames that weights are judged over.")
+    ] = Fusion.window,
+    iou: Iou = None,
+    nms_iou: NmsIou = None,
+    confidence: Annotated[
+        str, typer.Option(help=f"For wbf, a cluster's score: {choices(Confidence)}.")
+    ] = Fusion.confidence,
+    alias: Aliases = None,
+    source_weight: SourceWeights = None,
+    scores: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=SCALE",
+            help=f"The scale of a source that the model does not know: {choices(Scale)}.",
+        ),
+    ] = None,
+) -> None:
+    """Fuse the sources' files, frame by frame, as the service would."""
+    paths = parse_sources(source)
+    options = source_options(paths, alias, source_weight, scores)
+    refuse_to_overwrite(out, model)
+
+    from streamfuse import files
+    from streamfuse.fuser import Fuser
+    from streamfuse.model.format import Model
+    from streamfuse.offline import fuse_tables
+
+    with progress_bars() as progress, library_warnings():
+        fuser = Fuser(
+            Model.load(model) if model else None,
+            sources=options,
+            method=method,
+            weights=weights,
+            window=window,
+            iou=iou,
+            nms_iou=nms_iou,
+            confidence=confidence,
+        )
+        absent = [name for name in fuser.sources if name not in paths]
+        warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
+        dataset = files.load(paths, frames=frames, aliases=fuser.plan.aliases, progress=progress)
+        warn(dataset.warnings)
+        files.check_output(out, dataset)
+        progress("Fusing", 0, 1)
+        fused = fuse_tables(
+            fuser, dataset.frames, dataset.sources, lambda *done: progress("Fusing", *done)
+        )
+        progress("Writing", 0, 1)
+        files.write(out, dataset, fused.table)
+    print(
+        f"Fused {len(dataset.frames):,} frames with {fuser.plan.method_name}, "
+        f"and wrote {len(fused.table):,} boxes to {out}."
+    )
+    if counts := [f"{count:,} of {name}" for name, count in fused.dropped.items() if count]:
+        print(f"Dropped boxes with no area or no finite value: {', '.join(counts)}.")

@@ -1,0 +1,97 @@
+"""Options that `fit` and `fuse` share, and the library's warnings as theirs."""
+
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamfuse.cli.progress import warn
+from streamfuse.errors import InputError
+from streamfuse.options import Source
+
+Aliases = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--alias",
+        metavar="NAME=LABEL=MEANT",
+        help="Read a source's label as another, such as yolo=pedestrian=person. Repeat for each.",
+    ),
+]
+SourceWeights = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--source-weight",
+        metavar="NAME=NUMBER",
+        help="Multiply a source's weight; 0 leaves it out. Repeat for each.",
+    ),
+]
+Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes are one object.")]
+NmsIou = Annotated[
+    float | None, typer.Option(help="For dbf, the IoU above which a lesser box is suppressed.")
+]
+
+
+def source_options(
+    names: Collection[str],
+    aliases: Sequence[str] | None,
+    weights: Sequence[str] | None,
+    scales: Sequence[str] | None = None,
+) -> dict[str, Source]:
+    fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in names}
+    for name, alias in _by_source("--alias", aliases, names):
+        label, _, meant = alias.partition("=")
+        if not label or not meant:
+            raise InputError(f"--alias {f'{name}={alias}'!r} is not NAME=LABEL=MEANT")
+        fields[name]["aliases"][label] = meant
+    for name, weight in _by_source("--source-weight", weights, names):
+        try:
+            fields[name]["weight"] = float(weight)
+        except ValueError:
+            raise InputError(f"--source-weight of {name!r} is {weight!r}, not a number") from None
+    for name, scale in _by_source("--scores", scales, names):
+        fields[name]["scores"] = scale
+    options = {}
+    for name, given in fields.items():
+        try:
+            options[name] = Source(**given)
+        except InputError as error:
+            raise InputError(f"source {name!r}: {error}") from None
+    if not any(source.weight for source in options.values()):
+        raise InputError("--source-weight is 0 for every source, which leaves nothing to fuse")
+    return options
+
+
+def _by_source(
+    option: str, values: Sequence[str] | None, names: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    for value in values or ():
+        name, _, rest = value.partition("=")
+        if name not in names:
+            raise InputError(
+                f"{option} {value!r} must start with a source's name and '=': {', '.join(names)}"
+            )
+        yield name, rest
+
+
+def refuse_to_overwrite(out: Path, *inputs: Path | None) -> None:
+    for given in inputs:
+        if given and out.resolve() == given.resolve():
+            raise InputError(f"{out}: writing there would change the input {given}")
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn([record.getMessage()])
+
+
+@contextmanager
+def library_warnings() -> Iterator[None]:
+    log, handler = logging.getLogger("streamfuse"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,157 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from msgspec import structs
+
+from streamfuse import Fuser, Source
+from streamfuse.detections import Frames
+from streamfuse.errors import InputError
+from streamfuse.evaluation import evaluate
+from streamfuse.fitting import fit
+from streamfuse.fitting.folds import spans
+from streamfuse.fitting.methods import uncalibrated
+from streamfuse.fitting.outcomes import mark
+from streamfuse.fusion.methods import METHODS
+from streamfuse.offline import fuse_tables
+from tests.fitting.models import real_model, real_scene, scene_model
+from tests.fusion.scenes import scene
+
+
+def fused(model, given, **options):
+    return fuse_tables(Fuser(model, **options), given.frames, given.tables).table
+
+
+def with_source(given, name, **columns):
+    return given._replace(tables=given.tables | {name: replace(given.tables[name], **columns)})
+
+
+def calibration_error(truth, table):
+    scores, hits = mark(truth, table).outcomes()
+    return np.abs(np.bincount((scores * 10).astype(int), scores - hits)).sum() / len(scores)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_hundred_frames_give_a_calibrated_model_that_beats_every_source(method):
+    unseen = scene(1, frames=300)
+    table = fused(scene_model(), unseen, method=method)
+    best = max(evaluate(unseen.truth, each).ap for each in unseen.tables.values())
+    assert evaluate(unseen.truth, table).ap > best + 0.1
+    assert calibration_error(unseen.truth, table) < 0.03
+
+
+def test_the_best_cross_validated_method_is_the_default_unless_one_is_named():
+    model = scene_model()
+    worst, best = sorted(METHODS, key=lambda name: model.methods[name].ap)
+    assert model.method == best
+    assert fit(*scene(1000, frames=100), method=worst).method == worst
+
+
+def test_given_thresholds_are_kept_for_the_named_method_alone():
+    model = fit(*scene(1000, frames=100), method="dbf", iou=0.3, nms_iou=0.35)
+    assert (model.methods["dbf"].iou, model.methods["dbf"].nms_iou) == (0.3, 0.35)
+    assert model.methods["wbf"] == scene_model().methods["wbf"]
+
+
+def test_a_source_with_every_score_halved_counts_equally():
+    given = scene(0, sources="a")
+    a = given.tables["a"]
+    model = fit(given.frames, {"a": a, "b": replace(a, scores=a.scores / 2)}, given.truth)
+    for method in METHODS:
+        from_a, from_b = (
+            fused(model, given._replace(tables={name: table}), method=method).scores
+            for name, table in (("a", a), ("b", replace(a, scores=a.scores / 2)))
+        )
+        np.testing.assert_array_equal(from_a, from_b)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_logits_fuse_as_well_as_probabilities(method):
+    def logits(given):
+        scores = given.tables["b"].scores
+        return with_source(given, "b", scores=5 * np.log(scores / (1 - scores)))
+
+    labelled, unseen = scene(0, frames=100, tied=False), scene(1, frames=100, tied=False)
+    plain = fused(fit(*labelled), unseen, method=method)
+    other = fused(fit(*logits(labelled)), logits(unseen), method=method)
+    assert evaluate(unseen.truth, other).ap == pytest.approx(
+        evaluate(unseen.truth, plain).ap, abs=0.005
+    )
+
+
+@pytest.mark.parametrize("share", [0.003, 0])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_rare_or_unlabelled_class_fuses_as_well_as_a_common_one(method, share):
+    model, unseen = fit(*scene(0, frames=100, shares=(share, 1 - share))), scene(1, frames=200)
+    classes = evaluate(unseen.truth, fused(model, unseen, method=method)).classes
+    assert classes["car"].ap > classes["person"].ap - 0.03
+    assert "car" not in model.methods["dbf"].exponents
+
+
+@pytest.mark.parametrize("frames", [1, 2, 5])
+def test_a_handful_of_frames_still_gives_a_model(frames):
+    unseen = scene(1)
+    assert evaluate(unseen.truth, fused(fit(*scene(0, frames=frames)), unseen)).ap50 > 0.8
+
+
+def test_a_source_with_no_valid_boxes_is_left_out_with_a_warning(caplog):
+    given = scene(1000, frames=100)
+    a = given.tables["a"]
+    useless = {"empty": a.select(a.frames < 0), "nan": replace(a, scores=a.scores * np.nan)}
+    assert fit(given.frames, given.tables | useless, given.truth) == scene_model()
+    assert "'empty' has no valid boxes" in caplog.text
+    with pytest.raises(InputError, match="no source has a valid box"):
+        fit(given.frames, useless, given.truth)
+
+
+def test_a_truth_without_objects_is_refused():
+    frames, tables, truth = scene(0)
+    for empty in truth.select(truth.frames < 0), replace(truth, ignored=~truth.ignored):
+        with pytest.raises(InputError, match="the truth holds no objects"):
+            fit(frames, tables, empty)
+
+
+def test_aliases_are_needed_once_and_then_travel_with_the_model():
+    plain = scene(1000, frames=100)
+    given = with_source(plain, "b", names=("auto", "pedestrian"))
+    with pytest.raises(InputError, match=r"source 'b'.*'auto', 'pedestrian'.*aliases"):
+        fit(*given)
+    model = fit(*given, sources={"b": Source(aliases={"auto": "car", "pedestrian": "person"})})
+    np.testing.assert_array_equal(fused(model, given).scores, fused(scene_model(), plain).scores)
+
+
+def test_progress_runs_up_to_its_total():
+    calls = []
+    fit(*scene(0, frames=5), progress=lambda *call: calls.append(call))
+    assert calls == [(done + 1, len(calls)) for done in range(max(len(calls), 1))]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [
+        ([90], [(0, 30), (30, 60), (60, 90)]),
+        ([20, 50, 20], [(0, 20), (20, 70), (70, 90)]),
+        ([1, 1, 88], [(0, 30), (30, 60), (60, 90)]),
+    ],
+)
+def test_folds_are_whole_streams_where_that_leaves_enough_to_fit_on(lengths, expected):
+    stream = np.repeat(np.arange(len(lengths)), lengths)
+    assert spans(Frames(("a", "b", "c"), (True,) * 3, stream, np.arange(90))) == expected
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("name", ["mot17", "voc2007"])
+def test_calibration_costs_real_data_no_ranking(data, name, method):
+    model, given = real_model(data, name), real_scene(data, name, "test")
+    bare = structs.replace(model, methods={method: uncalibrated(model.methods[method])})
+    calibrated, ranked = (
+        evaluate(given.truth, fused(each, given, method=method)).ap for each in (model, bare)
+    )
+    assert calibrated == pytest.approx(ranked, abs=2e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_published_scores_are_probabilities_on_unseen_real_frames(data, method):
+    given = real_scene(data, "voc2007", "test")
+    table = fused(real_model(data, "voc2007"), given, method=method)
+    assert calibration_error(given.truth, table.select(table.scores > 0.1)) < 0.03

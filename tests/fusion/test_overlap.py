@@ -1,0 +1,82 @@
+import numba
+import numpy as np
+import pytest
+
+from streamfuse import Detections, Fuser
+from streamfuse.fusion import overlap
+from streamfuse.fusion.neighbours import NOBODY, neighbours
+from streamfuse.fusion.sorting import sort_rows
+from tests.fusion.scenes import batch_of, groups_of
+
+
+@numba.njit
+def query_each(boxes, above):
+    """Which pairs the grid finds, and how many boxes it had to try."""
+    index, found = overlap.new_index(len(boxes)), np.zeros((len(boxes), len(boxes)), np.bool_)
+    grid = overlap.empty_grid(index.first, boxes)
+    for row in range(len(boxes)):
+        overlap.file_box(index, overlap.cell_of(grid, overlap.box_at(boxes, row)), row)
+    tried = 0
+    for row in range(len(boxes)):
+        box = overlap.box_at(boxes, row)
+        for at in range(overlap.overlapping(index, grid, boxes, box, above)):
+            found[row, index.found[at]] = True
+        left, top, right, bottom = overlap.cells_near(grid, box, above)
+        for line in range(top, bottom + 1):
+            for column in range(left, right + 1):
+                item = index.first[line * grid.columns + column]
+                while item >= 0:
+                    tried, item = tried + 1, index.following[item]
+    return found, tried
+
+
+def all_ious(boxes):
+    low = np.maximum(boxes[:, None, :2], boxes[:, :2])
+    shared = (np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - low).clip(0).prod(axis=2)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    return shared / (areas[:, None] + areas - shared)
+
+
+def crowd(seed):
+    """From a few boxes to hundreds, of like or very unlike sizes, spread out or piled up."""
+    rng = np.random.default_rng(seed)
+    count = rng.choice([3, 13, 60, 300])
+    centre = rng.uniform(-1, 1, (count, 2)) * rng.choice([0.01, 3, 20], 2)
+    half = rng.lognormal(0, rng.choice([0.1, 0.5, 2]), (count, 2))
+    return np.hstack([centre - half, centre + half])
+
+
+@pytest.mark.parametrize("above", [0, 0.05, 0.3, 0.5, 0.8, 1])
+def test_the_grid_finds_what_trying_every_pair_finds(above):
+    for seed in range(40):
+        boxes = crowd(seed)
+        np.testing.assert_array_equal(query_each(boxes, float(above))[0], all_ious(boxes) > above)
+
+
+@pytest.mark.parametrize("above", [0, 0.05, 0.3, 0.5, 0.8, 1])
+def test_a_neighbour_is_each_other_sources_surest_overlapping_box(above):
+    fuser, rng = Fuser(sources="abc"), np.random.default_rng(0)
+    for seed in range(40):
+        parts = zip("abc", np.array_split(crowd(seed), 3), strict=True)
+        frame = {name: Detections(part, rng.random(len(part))) for name, part in parts}
+        groups = groups_of(fuser, batch_of(fuser, [frame]))
+        rows, close = np.arange(len(groups.boxes)), all_ious(groups.boxes) > above
+        expected = np.stack(
+            [np.where(close & (groups.source == s), rows, NOBODY).min(axis=1) for s in range(3)], 1
+        )
+        expected[rows, groups.source] = rows
+        np.testing.assert_array_equal(neighbours(groups, float(above)), expected)
+
+
+@pytest.mark.parametrize("columns", [1, 45, 2000])
+def test_disjoint_boxes_cost_a_few_tries_each_however_they_lie(columns):
+    corner = 20.0 * np.stack(np.divmod(np.arange(2000), columns), axis=1)
+    assert query_each(np.hstack([corner, corner + 10]), 0.5)[1] < 10 * 2000
+
+
+def test_rows_sort_by_every_key_and_ties_keep_their_order():
+    sort = numba.njit(lambda keys, order: sort_rows(keys, len(keys), order, order.copy()))
+    for count in [*range(20), 63, 64, 65, 500]:
+        keys = np.random.default_rng(count).integers(0, 4, (count, 3)).astype(float)
+        sort(keys, order := np.empty(count, np.int64))
+        np.testing.assert_array_equal(order, np.lexsort(keys.T[::-1]))
