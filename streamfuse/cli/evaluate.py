@@ -34,10 +34,11 @@ def evaluate(
         warn(dataset.warnings)
         if dataset.truth is None or dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is no AP")
+        true = dataset.in_coco_order(dataset.truth)
         scores: dict[str, Scores] = {}
         for name, table in dataset.sources.items():
             progress("Scoring", len(scores), len(paths))
-            scores[name] = evaluation.evaluate(dataset.truth, table)
+            scores[name] = evaluation.evaluate(true, dataset.in_coco_order(table))
     boxes = {name: len(table) for name, table in dataset.sources.items()}
     if as_json:
         print(json.dumps({name: {**asdict(scores[name]), "boxes": boxes[name]} for name in scores}))
@@ -53,7 +54,9 @@ def _print_table(scores: "dict[str, Scores]", boxes: dict[str, int]) -> None:
 
     numbers = (Column(heading, justify="right") for heading in ("AP", "AP50", "AP75", "boxes"))
     table = Table(Column("source", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False)
+    console = Console()
     for name, each in scores.items():
         points = (f"{100 * value:.1f}" for value in (each.ap, each.ap50, each.ap75))
-        table.add_row(Text(name), *points, f"{boxes[name]:,}")
-    Console().print(table)
+        shown = name.encode(console.encoding, "backslashreplace").decode(console.encoding)
+        table.add_row(Text(shown), *points, f"{boxes[name]:,}")
+    console.print(table)

@@ -5,8 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
-from operator import attrgetter
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +19,7 @@ from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import decode, read_bytes
-from streamfuse.files.naming import composed, folder_and_stem
+from streamfuse.files.naming import folder_and_stem, label_name
 from streamfuse.files.numerals import blocks, left_top_size, ranked
 from streamfuse.labels import as_id
 
@@ -30,7 +29,9 @@ Box = tuple[float | None, float | None, float | None, float | None]
 RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
-_PIECE = 1 << 18
+_PIECE = 1 << 17
+_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
+_PACKED_BOX = np.dtype([("tag", "u1"), ("edges", _PACKED_FLOAT, 4)])
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -159,7 +160,8 @@ def _read_results(request: Request, data: bytes) -> Contents:
     image, label, boxes, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
     # 7 and "7" are one image.
     spelt = {str(_id(raw)): _id(raw) for raw in images}
-    image = Numbering[str]().of(str(_id(raw)) for raw in images)[image]
+    if len(spelt) < len(images):
+        image = Numbering[str]().of(str(_id(raw)) for raw in images)[image]
     return Contents(
         "coco",
         [Image(id) for id in spelt.values()],
@@ -168,7 +170,7 @@ def _read_results(request: Request, data: bytes) -> Contents:
         scores,
         label,
         [_label(names.get(raw) or raw) for raw in labels],
-        categories={composed(name): _id(raw) for raw, name in names.items() if name},
+        categories={label_name(name): _id(raw) for raw, name in names.items() if name},
         normalised=True in units,
     )
 
@@ -218,13 +220,22 @@ def _columns(
     images: Numbering[RawId],
     labels: Numbering[RawId],
 ) -> tuple[I64, I64, F64, F64]:
-    numbers = chain.from_iterable([row.bbox for row in rows])
     return (
-        images.of(map(attrgetter("image_id"), rows)),
-        labels.of(map(attrgetter("category_id"), rows)),
-        corners(np.fromiter(numbers, np.float64, 4 * len(rows)).reshape(-1, 4)),
-        np.fromiter([row.score for row in rows], np.float64, len(rows)),
+        images.of([row.image_id for row in rows]),
+        labels.of([row.category_id for row in rows]),
+        corners(_floats([row.bbox for row in rows], _PACKED_BOX).reshape(-1, 4)),
+        _floats([row.score for row in rows], _PACKED_FLOAT),
     )
+
+
+def _floats(values: list[Any], packed: np.dtype[Any]) -> F64:
+    """As `np.array`, several times faster: in msgpack, floats lie at fixed steps."""
+    data = msgspec.msgpack.encode(values)
+    header = 1 if len(values) < 16 else 3 if len(values) < 1 << 16 else 5
+    if len(data) != header + len(values) * packed.itemsize:
+        return np.array(values, dtype=np.float64)
+    rows = np.frombuffer(data, packed, offset=header)
+    return (rows["edges"] if packed == _PACKED_BOX else rows)["value"].astype(np.float64)
 
 
 def _id(raw: RawId) -> Id:
@@ -234,13 +245,13 @@ def _id(raw: RawId) -> Id:
 
 
 def _label(raw: RawId) -> Id:
-    label = composed(str(_id(raw)))
+    label = label_name(str(_id(raw)))
     number = as_id(label)
     return label if number is None else number
 
 
 def _name(category: _Category) -> str:
-    return composed(str(_id(category.id) if category.name in (None, "") else category.name))
+    return label_name("" if category.name is None else str(category.name)) or str(_id(category.id))
 
 
 def _names(path: Path, categories: Sequence[_Category]) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """Several inputs, lined up on one list of frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from streamfuse.detections import Frames, Table
 from streamfuse.files.contents import Id, Image
@@ -34,6 +36,15 @@ class Dataset:
     formats: frozenset[str]
     inputs: tuple[Path, ...]
     warnings: tuple[str, ...]
+
+    def in_coco_order(self, table: Table) -> Table:
+        """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""
+        if not self.agreed_categories:
+            return table
+        ids = [image.id for image in self.images]
+        order = sorted(range(len(ids)), key=lambda at: (isinstance(ids[at], str), ids[at]))
+        frames = np.argsort(order)[table.frames]
+        return replace(table, frames=frames).select(np.argsort(frames, kind="stable"))
 
     def names(self) -> list[str]:
         """A different name for each frame: its image's if those differ, or else its id."""

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import isnan, nan
 from pathlib import Path
 
 from streamfuse.errors import InputError
 from streamfuse.files import coco, mot, voc, yolo
 from streamfuse.files.contents import Contents, Request, Role
 from streamfuse.files.disk import entries, read_bytes, read_text
-from streamfuse.files.rows import first_row, is_number
+from streamfuse.files.rows import first_row, is_number, read_rows
+
+Reader = Callable[[Request], Contents]
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 _SUBFOLDERS = ("annotations", "labels")
@@ -67,39 +70,39 @@ def _is_text(request: Request) -> bool:
 
 
 def _read_text(request: Request) -> Contents:
-    """Three formats are rows of numbers in .txt files. Names, or the first row, tell them apart."""
-    named = [file for file in request.files if voc.is_class_file(file)]
+    """Three formats are rows of numbers in .txt files. Names and the first row tell which."""
+    named = any(map(voc.is_class_file, request.files))
     for file in request.files:
         if start := first_row(read_text(file)):
-            fields = start.fields
-            break
-    else:
-        if named:
-            return voc.read_results(replace(request, files=named))
-        # No rows anywhere, but this still refuses text that is no header.
-        mot.read(request) if request.files else None
-        return Contents("")
-    box = [float(field.replace(",", ".")) for field in fields[1:5] if is_number(field)]
-    fractions = len(box) == 4 and not any(value > yolo.LARGEST_FRACTION for value in box)
-    # The second column is a track's id in MOTChallenge, and a centre or a score in the others.
-    tracked = len(fields) > 1 and is_number(fields[0]) and len(box) > 0 and box[0].is_integer()
-    if tracked and len(fields) > 6:
-        return mot.read(request)
+            return _text_reader(request, file, start.fields, named)(request)
     if named:
         return voc.read_results(request)
-    if request.path.is_dir():
-        if len(fields) == 5 or (fractions and not (tracked and box[0] < 0)):
-            return yolo.read(request)
-        # Files named after numbered images are not classes.
-        if len(fields) == 6 and request.role == "source" and not (tracked and box[0] < 0):
-            numbered = file.stem[-1].isdigit()
-            return yolo.read(request) if numbered else voc.read_results(request)
-    elif fractions and not tracked and len(fields) in (5, 6):
-        return yolo.read(request)
-    return mot.read(request)
+    for file in request.files:
+        # This refuses text that is no header.
+        read_rows(file, mot.DETECTIONS)
+    return Contents("")
 
 
-READERS: list[tuple[Callable[[Request], bool], Callable[[Request], Contents]]] = [
+def _text_reader(request: Request, file: Path, fields: list[str], named: bool) -> Reader:
+    values = [float(field.replace(",", ".")) if is_number(field) else nan for field in fields]
+    # The second column is a track's id or -1 in MOTChallenge, and a centre or a score elsewhere.
+    second = values[1] if len(values) > 1 else nan
+    fractions = second != -1 and not any(value > yolo.LARGEST_FRACTION for value in values[1:5])
+    if len(fields) > 6 and second.is_integer() and not isnan(values[0]) and not fractions:
+        return mot.read
+    if named:
+        return voc.read_results
+    if not request.path.is_dir():
+        return yolo.read if fractions and not second.is_integer() else mot.read
+    if fractions or len(fields) == 5:
+        return yolo.read
+    if len(fields) == 6 and second != -1 and request.role == "source":
+        # A file whose name ends in a number is an image's, not a class's.
+        return yolo.read if file.stem[-1].isdigit() else voc.read_results
+    return mot.read
+
+
+READERS: list[tuple[Callable[[Request], bool], Reader]] = [
     (coco.recognise, coco.read),
     (_is_xml, voc.read_annotations),
     (_is_text, _read_text),

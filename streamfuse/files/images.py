@@ -10,6 +10,7 @@ from streamfuse.arrays import I64
 from streamfuse.detections import Frames
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering, examples
+from streamfuse.files.mot import LONGEST
 from streamfuse.files.naming import folder_and_stem, natural
 
 STILLS = "stills"
@@ -34,6 +35,8 @@ def line_up(inputs: Sequence[Input], warnings: list[str]) -> tuple[list[Image], 
     positions = [np.arange(len(known))]
     for other in inputs[1:]:
         positions.append(_join(first, known, other, warnings))
+    if first.contents.format == "mot" and len(known) > len(first.contents.images):
+        known += _gaps(known)
     if _are_one_sequence(inputs):
         known = [image._replace(id=image.frame, stream=ONE_SEQUENCE) for image in known]
     order = _order(known)
@@ -53,6 +56,21 @@ def as_frames(images: Sequence[Image]) -> Frames:
             stills += "_"
     names = tuple(stills if name is None else name for name in streams)
     return Frames(names, tuple(name is not None for name in streams), stream, ids)
+
+
+def _gaps(images: Sequence[Image]) -> list[Image]:
+    """The frames between a sequence's last row and the later ones that other inputs added."""
+    frames: dict[str, set[int]] = {}
+    for image in images:
+        if image.stream is not None:
+            frames.setdefault(image.stream, set()).add(image.frame)
+    return [
+        Image.of_video(stream, frame)
+        for stream, present in frames.items()
+        if max(present) <= LONGEST
+        for frame in range(1, max(present))
+        if frame not in present
+    ]
 
 
 def _order(images: Sequence[Image]) -> list[int]:
@@ -94,6 +112,7 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
         if place or first.role == "source" or _skips_empty_images(first):
             found[at] = len(known)
             known.append(image)
+    warnings += _doubts(first, known, other, found)
     rows = other.contents.image
     if len(rows) and not matched and (first.role != "source" or len(first.contents.image)):
         problem = (
@@ -113,6 +132,24 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
             f"on images that are not in {first.title}: {examples(absent)}"
         )
     return found
+
+
+def _doubts(first: Input, known: Sequence[Image], other: Input, found: I64) -> list[str]:
+    """Matches that may be coincidence. An input is matched in one way, so one image tells."""
+    if not (found >= 0).any():
+        return []
+    at = int((found >= 0).argmax())
+    own, same = other.contents.images[at], known[found[at]]
+    formats = {first.contents.format, other.contents.format}
+    if formats == {"coco"} and isinstance(own.id, int) and not own.name:
+        if str(own.id) != str(same.id):
+            taken = f"its image ids were taken for the file names in {first.title}"
+            return [f"{other.title}: {taken}, since they are not all among the ids there"]
+    elif formats == {"mot"} and first.path.is_dir() and other.path.is_dir():
+        names = {_DETECTOR_SUFFIX.sub("", str(image.stream)) for image in (own, same)}
+        if len(names) > 1:
+            return [f"{other.title}: sequence {own.stream!r} was taken for {same.stream!r}"]
+    return []
 
 
 def _skips_empty_images(given: Input) -> bool:
@@ -209,12 +246,10 @@ def _places(first: Input, known: Sequence[Image], other: Input) -> list[Place | 
     splits = list(map(_split, other.contents.images))
     named = {split[0] for split in splits if split}
     renamed = {name: _stream(name, streams) for name in named}
-    # One sequence on each side is the same one, unless both are named by their place in a folder.
-    # Bare COCO ids are frame numbers only to MOTChallenge, which has no other ids.
-    lone = len(named) == 1 == len(set(streams.values()))
-    in_folders = first.path.is_dir() and other.path.is_dir() and None not in named
+    # One sequence on each side is the same one, whatever their files are called. But bare COCO
+    # ids are frame numbers only to MOTChallenge, which has no other ids.
     bare_ids = first.contents.format == other.contents.format == "coco" and None in named
-    if lone and not in_folders and not bare_ids:
+    if len(named) == 1 == len(set(streams.values())) and not bare_ids:
         renamed = dict.fromkeys(named, next(iter(streams.values())))
     return [
         (stream, split[1]) if split and (stream := renamed[split[0]]) is not None else None

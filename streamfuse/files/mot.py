@@ -13,7 +13,7 @@ from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, entries, read_text
-from streamfuse.files.naming import composed, file_name, name_of
+from streamfuse.files.naming import composed, file_name, name_of, natural
 from streamfuse.files.numerals import blocks, groups, left_top_size, lines, ranked
 from streamfuse.files.rows import Layout, read_rows
 
@@ -22,10 +22,10 @@ _PEDESTRIAN = 1
 # A person on a vehicle, a static person, a distractor and a reflection.
 _IGNORED_CLASSES = (2, 7, 8, 12)
 # Past this, frame numbers are taken for clock ticks, and the gaps between them are not filled.
-_LONGEST = 1_000_000
+LONGEST = 1_000_000
 
 _BOX = ("frame", "id", "left", "top", "width", "height")
-_DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
+DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
 _TRUTH = Layout("MOTChallenge", (*_BOX, "consider", "class"), needed=6, extra=True)
 
 
@@ -45,17 +45,20 @@ def read(request: Request) -> Contents:
     images: list[Image] = []
     seen: dict[str, Path] = {}
     parts = []
-    for path in request.each(request.files):
+    for path in request.each(sorted(request.files, key=lambda path: natural(_name(path)))):
         folder = _sequence_folder(path)
-        name = composed(folder.name) if folder else name_of(path)
+        name = _name(path)
         if seen.setdefault(name, path) != path:
             raise InputError(f"{path}: sequence {name!r} is also in {seen[name]}; remove one")
         length, size = _sequence_info(folder)
         frames, kept, boxes, scores, ignored = _read_sequence(path, request.role)
         last = max(length, int(frames.max(initial=0)))
-        ids = np.unique(frames) if last > _LONGEST else np.arange(frames.min(initial=1), last + 1)
-        image = len(images) + np.searchsorted(ids, frames[kept])
-        parts.append((image, boxes[kept], scores[kept], ignored[kept]))
+        ids = np.unique(frames) if last > LONGEST else np.arange(frames.min(initial=1), last + 1)
+        # Sorting here, while the rows are in the processor's cache, spares sorting them all later.
+        rows = np.flatnonzero(kept)
+        rows = rows[np.argsort(frames[rows], kind="stable")]
+        image = len(images) + np.searchsorted(ids, frames[rows])
+        parts.append((image, boxes.take(rows, axis=0), scores[rows], ignored[rows]))
         # An empty file still names a sequence.
         images += [Image.of_video(name, frame, size) for frame in ids.tolist() or [1]]
     image, boxes, scores, ignored = (np.concatenate(part) for part in zip(*parts, strict=True))
@@ -65,13 +68,13 @@ def read(request: Request) -> Contents:
     )
 
 
-def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools | slice, F64, F64, Bools]:
+def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools, F64, F64, Bools]:
     """Each row's frame, which rows count, and each row's box, score and whether it is ignored."""
-    rows = read_rows(path, _DETECTIONS if role == "source" else _TRUTH)
+    rows = read_rows(path, DETECTIONS if role == "source" else _TRUTH)
     values, frames = rows.values, rows.whole(0, "the frame")
     boxes, ignored = corners(values[:, 2:6]), np.zeros(len(frames), dtype=np.bool_)
     if role == "source":
-        return frames, slice(None), boxes, values[:, 6], ignored
+        return frames, ~ignored, boxes, values[:, 6], ignored
     for column in range(2, 6):
         rows.require(np.isfinite(values[:, column]), column, "a true box is not finite")
     kept = values[:, 6] != 0 if rows.width > 6 else ~ignored
@@ -80,6 +83,11 @@ def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools | slice, F64, F64
         ignored = np.isin(values[:, 7], _IGNORED_CLASSES)
         kept = (kept & np.isin(values[:, 7], (_PEDESTRIAN, -1))) | ignored
     return frames, kept, boxes, np.ones(len(frames)), ignored
+
+
+def _name(path: Path) -> str:
+    folder = _sequence_folder(path)
+    return composed(folder.name) if folder else name_of(path)
 
 
 def _sequence_folder(path: Path) -> Path | None:

@@ -27,6 +27,11 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def label_name(text: str) -> str:
+    """A label without the differences that nobody can see."""
+    return " ".join(composed(text).split())
+
+
 def folder_and_stem(image: str) -> tuple[str, str]:
     """An image's path, from any system, as its folder and its name without the extension."""
     folder, _, name = composed(image).replace("\\", "/").rpartition("/")

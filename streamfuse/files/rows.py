@@ -39,6 +39,8 @@ _ANY_HEADING: set[str] = set().union(*_HEADINGS.values())
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf)", re.I)
 _LINE = re.compile(r"[^\r\n]+")
 _LINE_END = re.compile(r"\r\n?|\n")
+# Beside decimal commas a point may group thousands, so it becomes something that is refused.
+_COMMA_TO_POINT = str.maketrans(",.", ".,")
 _SURELY_DECIMAL_COMMA = re.compile(r"[0-9],(?![0-9]{3}(?![0-9]))[0-9]|(?<![0-9])0,[0-9]")
 
 
@@ -107,11 +109,7 @@ def first_row(text: str) -> Start | None:
     for line in _LINE.finditer(text):
         delimiter = _delimiter(line[0])
         fields = _fields(line[0], delimiter)
-        if not fields:
-            continue
-        numbers = sum(map(is_number, fields))
-        # A broken first row is still a row, so that it is reported rather than taken for a title.
-        if (numbers >= 2 and 2 * numbers >= len(fields)) or numbers == len(fields):
+        if fields and _is_row(fields):
             return Start(line.start(), delimiter, fields)
     return None
 
@@ -128,6 +126,13 @@ def read_rows(path: Path, layout: Layout) -> Rows:
     except ValueError:
         values, names = _parse_by_line(path, text, start, layout, count)
     return Rows(path, values, names, len(start.fields))
+
+
+def _is_row(fields: list[str]) -> bool:
+    """Lenient, so that a broken first row is reported rather than taken for a title."""
+    numeric = list(map(is_number, fields))
+    numbers, words = numeric.count(True), numeric.count(False)
+    return all(numeric[:2]) or (numbers >= 2 and words == 1) or numbers >= max(4, words)
 
 
 def _delimiter(line: str) -> str | None:
@@ -183,6 +188,8 @@ def _expected(layout: Layout) -> str:
 
 
 def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F64, list[str]]:
+    if start.delimiter != "," and text.find(",", start.offset) >= 0:
+        raise ValueError("decimal commas")
     lines = text[start.offset :].split("\n")
     if layout.named:
         if '"' in text or "#" in text:
@@ -215,7 +222,11 @@ def _parse_by_line(
     path: Path, text: str, start: Start, layout: Layout, count: int
 ) -> tuple[F64, list[str]]:
     # "1,250" alone could be either; the file must show somewhere that its commas are decimal.
-    decimal_comma = start.delimiter != "," and _SURELY_DECIMAL_COMMA.search(text, start.offset)
+    decimal_comma = start.delimiter != "," and any(
+        _SURELY_DECIMAL_COMMA.search(field) and is_number(field)
+        for _, fields in _records(text, start)
+        for field in fields[layout.named :]
+    )
     widest = max(len(start.fields), 10) if layout.extra else count
     values: list[float] = []
     names = []
@@ -235,7 +246,7 @@ def _parse_by_line(
         for column in range(layout.named, count):
             field = fields[column]
             try:
-                values.append(float(field.replace(",", ".") if decimal_comma else field))
+                values.append(float(field.translate(_COMMA_TO_POINT) if decimal_comma else field))
             except ValueError:
                 cause = f"{layout.columns[column]} is {field[:40]!r}, not a plain number"
                 raise InputError(f"{path}, line {number}: {cause}") from None

@@ -15,7 +15,7 @@ from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Image, Numbering, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
-from streamfuse.files.naming import composed, file_name, folder_and_stem, name_of
+from streamfuse.files.naming import composed, file_name, folder_and_stem, label_name, name_of
 from streamfuse.files.numerals import blocks, groups, lines, ranked, shortened
 from streamfuse.files.rows import Layout, read_rows
 
@@ -37,7 +37,7 @@ def read_results(request: Request) -> Contents:
     parts = []
     for path in request.each(request.files):
         found = _CLASS_FILE.search(name_of(path))
-        name = found[1] if found else name_of(path)
+        name = label_name(found[1] if found else name_of(path))
         if files.setdefault(name, path) != path:
             raise InputError(f"{path}: class {name!r} is also in {files[name]}; remove one")
         rows = read_rows(path, _RESULTS)
@@ -70,7 +70,7 @@ def read_annotations(request: Request) -> Contents:
             scored = [tag for tag in ("score", "confidence") if element.findtext(tag)]
             values.append([*edges, _number(place, element, scored[0]) if scored else 1, difficult])
             image.append(len(images))
-            names.append(composed(name))
+            names.append(label_name(name))
         # As in VOC's kit, the file's name counts: <filename> goes stale when images are renamed.
         images.append(Image(name_of(path), name_of(path), size=_size(root)))
     labels: Numbering[str] = Numbering()

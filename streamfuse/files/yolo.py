@@ -12,7 +12,7 @@ from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Id, Image, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, read_text
-from streamfuse.files.naming import composed, file_name, name_of
+from streamfuse.files.naming import file_name, label_name, name_of
 from streamfuse.files.numerals import groups, lines, ranked, rounded, shortened
 from streamfuse.files.rows import Layout, is_whole, read_rows
 from streamfuse.labels import as_id
@@ -104,7 +104,7 @@ def _name_file(path: Path) -> Path | None:
 def _read_names(path: Path) -> dict[int, str]:
     text = read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
-        names = [composed(line.strip()) for line in text.strip().splitlines()]
+        names = [label_name(line) for line in text.strip().splitlines()]
         if "" in names:
             line = text[: text.index(text.strip())].count("\n") + names.index("") + 1
             raise InputError(f"{path}, line {line}: a blank line leaves the class numbers in doubt")
@@ -124,7 +124,7 @@ def _read_names(path: Path) -> dict[int, str]:
         as_id(id) is not None and isinstance(name, str) for id, name in listed.items()
     ):
         raise InputError(f'{path}: "names" must list the classes, or map their numbers to names')
-    return {int(id): composed(name) for id, name in listed.items()}
+    return {int(id): label_name(name) or id for id, name in listed.items()}
 
 
 def check(dataset: Dataset) -> str | None:
@@ -163,8 +163,5 @@ def _classes(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict[s
     names = sorted(known, key=lambda name: (isinstance(known[name], str), known[name]))
     names += [label for label in labels if label not in known]
     position = {name: at for at, name in enumerate(names)}
-    if all(name.splitlines() == [name.strip()] for name in names):
-        listing = {"classes.txt": "".join(f"{name}\n" for name in names).encode()}
-    else:
-        listing = {"data.yaml": yaml.safe_dump({"names": names}).encode()}
+    listing = {"classes.txt": "".join(f"{name}\n" for name in names).encode()}
     return [position[label] for label in labels], listing

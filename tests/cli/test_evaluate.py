@@ -1,0 +1,96 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from streamfuse.cli import main
+from streamfuse.cli.progress import progress_bars
+from tests.files.samples import SOURCES, TRUTHS, result, save
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch, capsys):
+    """Run the command beside the sample files, and return its exit status, stdout and stderr."""
+    save(tmp_path, TRUTHS["coco"] | TRUTHS["yolo"] | SOURCES["coco"] | {"a=b.json": []})
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["streamfuse", "evaluate", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_json_is_alone_on_stdout(evaluate):
+    code, out, err = evaluate(
+        "--truth truth.json --source é=results.json --source no=a=b.json --json"
+    )
+    scores = json.loads(out)
+    assert {name: (each["ap"], each["ap50"]) for name, each in scores.items()} == {
+        "é": (1, 1),
+        "no": (0, 0),
+    }
+    assert (code, err) == (0, 'warning: source "no" (a=b.json) has no boxes\n')
+
+
+def test_the_table_shows_names_as_they_were_typed(evaluate):
+    code, out, err = evaluate("--truth true --frames truth.json --source [/red]:cat:=results.json")
+    assert out.splitlines()[-1].split() == ["[/red]:cat:", "100.0", "100.0", "100.0", "3"]
+    assert (code, err) == (0, "")
+
+
+def test_ties_between_video_frames_break_by_image_id_as_in_pycocotools(evaluate, tmp_path):
+    truth = {
+        "info": {},
+        "images": [{"id": id, "video_id": 1, "frame_id": 9 - id} for id in (1, 2)],
+        "categories": [{"id": 1, "name": "cat"}],
+        "annotations": [result(2, id=1, area=12, iscrowd=0)],
+    }
+    save(tmp_path, {"t.json": truth, "r.json": [result(1), result(2)]})
+    ours = json.loads(evaluate("--truth t.json --source a=r.json --json")[1])["a"]
+    coco = COCO("t.json")
+    theirs = COCOeval(coco, coco.loadRes("r.json"), "bbox")
+    theirs.evaluate()
+    theirs.accumulate()
+    theirs.summarize()
+    assert [ours["ap"], ours["ap50"], ours["ap75"]] == pytest.approx(theirs.stats[:3])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--truth truth.json --source results.json", "is not NAME=PATH"),
+        ("--truth truth.json --source =results.json", "is not NAME=PATH"),
+        ("--truth truth.json --source a=results.json --source a=x", "'a' is given twice"),
+        ("--truth truth.json --source a=absent", "absent: cannot be read"),
+        ("--truth blank.json --source a=results.json", "the truth has no objects"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failure(evaluate, tmp_path, line, message):
+    save(tmp_path, {"blank.json": {"images": [{"id": 10}], "annotations": []}})
+    # Python prints an exit status that is text, and exits with 1.
+    code, out, _ = evaluate(line)
+    assert code.startswith("error: ") and message in code and "\n" not in code
+    assert out == ""
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_drawn_on_a_terminal_only(monkeypatch, terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bars() as progress:
+        progress("Reading [/b]", 1, 2)
+    assert ("Reading [/b]" in screen.getvalue()) == terminal
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys, streamfuse.cli.evaluate; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
