@@ -170,3 +170,9 @@ def test_progress_reaches_the_end_of_each_input(tmp_path):
     truth = save(tmp_path, TRUTHS["voc"])
     load_source(tmp_path, SOURCES["voc"], truth=truth, progress=lambda t, *n: last.update({t: n}))
     assert last == {"Reading the truth": (1, 1), 'Reading source "a"': (1, 1)}
+
+
+def test_an_alias_counts_as_a_shared_label_but_renames_nothing(tmp_path):
+    options = {"truth": save(tmp_path, TRUTHS["coco"]), "aliases": {"a": {"kitten": "cat"}}}
+    dataset = load_source(tmp_path, {"r.json": [result(10, "kitten")]}, **options)
+    assert (dataset.sources["a"].names, dataset.warnings) == (("kitten",), ())
