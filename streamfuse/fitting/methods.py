@@ -14,11 +14,13 @@ from streamfuse.fitting.outcomes import count_objects, mark
 from streamfuse.fusion.methods import METHODS
 from streamfuse.model.format import Calibration, MethodFit
 
-IOUS = (0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8)
+Sweep = tuple[str, tuple[float, ...]]  # a parameter, and the values to try
+
+IOUS = (0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
 EXPONENTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-_DBF = [("iou", IOUS), ("nms_iou", IOUS), ("exponent", EXPONENTS)]
+_DBF: list[Sweep] = [("iou", IOUS), ("nms_iou", IOUS), ("exponent", EXPONENTS)]
 # One parameter is swept at a time; those of `dbf` depend on each other, so they get two rounds.
-SWEEPS = {"dbf": _DBF * 2, "wbf": [("iou", IOUS)]}
+SWEEPS: dict[str, list[Sweep]] = {"dbf": _DBF * 2, "wbf": [("iou", IOUS)]}
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
 
