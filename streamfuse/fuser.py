@@ -45,7 +45,9 @@ class Fuser:
         self.model = model
         self._fusion = Fusion(**fusion)
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
-        self._prepare({**dict.fromkeys(model.sources if model and not only_these else (), Source()), **given})
+        self._prepare(
+            {**dict.fromkeys(model.sources if model and not only_these else (), Source()), **given}
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
