@@ -11,3 +11,7 @@ class InputError(StreamfuseError, ValueError):
 
 class BusError(StreamfuseError):
     """Kafka failed in a way that may pass, so the service restores and goes on."""
+
+
+class RefusedError(BusError):
+    """Kafka answered, and will not do what the settings ask: a login, a right or a topic."""

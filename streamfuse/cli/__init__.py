@@ -4,7 +4,14 @@ import sys
 
 import typer
 
+from streamfuse.cli.demo import demo
 from streamfuse.cli.evaluate import evaluate
+from streamfuse.cli.fit import fit
+from streamfuse.cli.fuse import fuse
+from streamfuse.cli.replay import replay
+from streamfuse.cli.rewind import rewind
+from streamfuse.cli.run import run
+from streamfuse.cli.tail import tail
 from streamfuse.errors import StreamfuseError
 
 app = typer.Typer(
@@ -13,9 +20,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    callback=lambda: None,  # Commands keep their names however few there are.
 )
-app.command()(evaluate)
+for command in demo, fit, fuse, evaluate, run, replay, tail, rewind:
+    app.command()(command)
 
 
 def main() -> None:

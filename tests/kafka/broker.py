@@ -35,22 +35,34 @@ def fetch_jars():
     shutil.copy(POM, stamp)
 
 
-class Broker:
-    """A broker whose data lives in `folder`, so that it can be stopped and started again."""
+def _listed(ports):
+    return ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
 
-    def __init__(self, folder, port=None, properties=None):
+
+class Broker:
+    """A broker whose data lives in `folder`, so that it can be stopped and started again.
+
+    `listeners` maps the name of each further listener to its security protocol.
+    """
+
+    def __init__(self, folder, port=None, listeners=None, properties=None):
         fetch_jars()
         self.folder = Path(folder)
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
         controller = f"127.0.0.1:{free_port()}"
+        self.ports = {"PLAINTEXT": self.port} | {name: free_port() for name in listeners or {}}
+        self.advertised = dict(self.ports)
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.format_options = []
         self.properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "listeners": f"{_listed(self.ports)},CONTROLLER://{controller}",
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": self.folder / "data",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -69,9 +81,10 @@ class Broker:
 
     def start(self):
         if not self.file.exists():
+            self.properties["advertised.listeners"] = _listed(self.advertised)
             self.file.write_text("".join(f"{k}={v}\n" for k, v in self.properties.items()))
             tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", str(self.file)]
-            subprocess.run(self._java(*tool), check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(self._java(*tool, *self.format_options), check=True, capture_output=True)
         log = self.folder / "broker.log"
         with log.open("ab") as output:
             command = self._java("kafka.Kafka", str(self.file))

@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint kafka accuracy bench simulate chaos soak fuzz schemas
+
+demo: $(INSTALLED)-run
+	$(BIN)/streamfuse demo
+
+test: $(INSTALLED)-dev
+	$(BIN)/pytest -q -n 3 --dist loadgroup
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+kafka:
+	$(PYTHON) -m tests.kafka.broker
+
+accuracy: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.accuracy
+
+bench: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.speed
+
+simulate: $(INSTALLED)-dev
+	$(BIN)/python -m tests.service.simulation 0 10000
+
+chaos: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.chaos
+
+soak: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.memory
+
+fuzz: $(INSTALLED)-dev
+	$(BIN)/pip install -q -c constraints.txt atheris
+	mkdir -p build/fuzz
+	$(BIN)/python -m tests.wire.fuzz build/fuzz schemas/examples \
+		-max_total_time=120 -timeout=10 -artifact_prefix=build/
+
+schemas: $(INSTALLED)-dev
+	$(BIN)/python schemas/generate.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED)-run: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,64 @@
+"""Writes the JSON Schemas from the code: `make schemas`. A test fails if they are out of date."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamfuse.model.format import Model
+from streamfuse.service.settings import Settings
+from streamfuse.wire.fused import FusedMessage
+from streamfuse.wire.messages import Label, Message
+
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+FIELDS = {
+    "stream": "The camera's name. In Kafka it is also the key, in UTF-8.",
+    "frame": "Counts the stream's frames; the same in every source.",
+    "time_ns": "Capture time, in nanoseconds since the Unix epoch.",
+    "boxes": "x1, y1, x2, y2 for each box. Packed: little-endian float32.",
+    "scores": "One for each box. Packed: little-endian float32.",
+    "labels": "A name or an id for each box. Packed: little-endian uint16 ids.",
+    "names": "The list that label ids index.",
+    "members": "For each box, its index in each of `sources`, or -1. Packed: little-endian int32.",
+}
+
+
+def _message(kind: type) -> dict[str, Any]:
+    schema: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]
+    properties = schema["properties"]
+    if kind is Message:
+        properties["names"] = msgspec.json.schema(list[Label] | None)
+    for name in FIELDS.keys() & properties.keys():
+        properties[name]["description"] = FIELDS[name]
+    return schema
+
+
+def _settings() -> dict[str, Any]:
+    schema = Settings.model_json_schema()
+    for section in schema, *schema["$defs"].values():
+        for field in section["properties"].values():
+            default = field.get("default")
+            if isinstance(default, dict):
+                del field["default"]
+            elif isinstance(default, float) and field.get("type") == "string":
+                field["default"] = f"{default:g}s"
+    return schema
+
+
+def schemas() -> dict[str, str]:
+    documents = {
+        "detections": _message(Message),
+        "fused": _message(FusedMessage),
+        "model": msgspec.json.schema(Model),
+        "settings": _settings(),
+    }
+    return {
+        f"{name}.schema.json": json.dumps(DIALECT | document, indent=2) + "\n"
+        for name, document in documents.items()
+    }
+
+
+if __name__ == "__main__":
+    for name, text in schemas().items():
+        Path(__file__).with_name(name).write_text(text)

@@ -1,0 +1,247 @@
+"""Gathers records into frames and closes them, in order within each stream."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
+from math import inf
+
+from streamfuse.alignment.closing import Closing
+from streamfuse.alignment.epochs import FAR, Epochs
+from streamfuse.alignment.reading import Partition
+from streamfuse.alignment.rules import Habits, OpenLimits, Timing
+from streamfuse.alignment.stream import NOTHING, SPAN, OpenFrame, Stream, Voice, base_of
+from streamfuse.labels import NO_NAMES
+from streamfuse.records import Closed, Reason, Record
+
+
+class Aligner:
+    """Sources go by number. The caller empties `closed`, `outcomes` and `refused` as it likes.
+
+    Attributes:
+        outcomes: how many records met each fate, by source.
+        refused: records whose stream was one too many.
+        epoch_floors: by shard, the epoch of a new stream: above that of any it has forgotten.
+    """
+
+    def __init__(
+        self,
+        habits: Sequence[Habits],
+        timing: Timing,
+        limits: OpenLimits,
+        partitions: Sequence[Partition],
+        now: float,
+    ) -> None:
+        self.habits, self.timing, self.limits = habits, timing, limits
+        self.partitions = partitions
+        self.closing = Closing(habits, timing, partitions, now)
+        self.streams: dict[str, Stream] = {}
+        self.epoch_floors: defaultdict[int, int] = defaultdict(int)
+        self.closed: list[Closed] = []
+        self.outcomes: Counter[tuple[int, str]] = Counter()
+        self.refused: list[Record] = []
+        self.open_frames = self._open_score_bytes = self._turn = 0
+        self._epochs = Epochs(habits, timing.restart_gap)
+        # Dictionaries for their order: a set's would differ from run to run.
+        self._touched: dict[Stream, None] = {}
+        self._waiting: dict[Stream, None] = {}
+        self._names = [NO_NAMES] * len(habits)
+
+    @property
+    def load(self) -> float:
+        """The share of the limits that open frames take up."""
+        boxes = self._open_score_bytes / 4 / self.limits.open_boxes
+        return max(self.open_frames / self.limits.open_frames, boxes)
+
+    def urgency(self, record: Record) -> float:
+        """The turn of the frame that a record would help to close; infinite if it is ahead."""
+        stream = self.streams.get(record.stream)
+        if stream is None or not stream.keys:
+            return inf
+        shown = stream.voices[self.partitions[record.partition].source].shown.get(record.partition)
+        key = (stream.oldest_base if shown is None else base_of(shown)) + record.frame
+        at = bisect_left(stream.keys, key)
+        return stream.frames[stream.keys[at]].turn if at < len(stream.keys) else inf
+
+    def add(self, records: list[Record], now: float) -> None:
+        """Take a run of records from one partition."""
+        partition = records[0].partition
+        source = self.partitions[partition].source
+        self._names[source] = records[-1].names
+        streams, admit, accepted = self.streams, self.admit, 0
+        for record in records:
+            stream = streams.get(record.stream) or self._meet(source, record)
+            if stream is None:
+                continue
+            voice, key = stream.voices[source], stream.base + record.frame
+            voice.heard = now
+            if 0 < key - voice.shown.get(partition, key) <= FAR and not stream.suspects:
+                voice.shown[partition], voice.time_ns = key, record.time_ns
+                voice.keyed &= record.keyed
+                accepted += admit(stream, source, record, key, now)
+            elif voice.covers:
+                self._add_unusual(stream, source, record, now)
+            else:
+                self.outcomes[source, "uncovered"] += 1
+        self.outcomes[source, "accepted"] += accepted
+
+    def _add_unusual(self, stream: Stream, source: int, record: Record, now: float) -> None:
+        for owner, placed, key in self._epochs.place(stream, source, record):
+            if isinstance(key, str):
+                self.outcomes[owner, key] += 1
+                continue
+            voice = stream.voices[owner]
+            if key > voice.shown.get(placed.partition, NOTHING):
+                voice.shown[placed.partition], voice.time_ns = key, placed.time_ns
+            voice.keyed &= placed.keyed
+            if voice.began == NOTHING:
+                voice.began = key
+            self.outcomes[owner, "accepted"] += self.admit(stream, owner, placed, key, now)
+
+    def _meet(self, source: int, record: Record) -> Stream | None:
+        if not self.habits[source].covers(record.stream):
+            self.outcomes[source, "uncovered"] += 1
+        elif len(self.streams) >= self.limits.streams:
+            self.refused.append(record)
+        else:
+            return self.new_stream(record.stream, record.shard, self.epoch_floors[record.shard])
+        return None
+
+    def new_stream(self, name: str, shard: int, epoch: int) -> Stream:
+        voices = [Voice(habits.covers(name)) for habits in self.habits]
+        stream = self.streams[name] = Stream(name, shard, epoch, voices)
+        return stream
+
+    def admit(self, stream: Stream, source: int, record: Record, key: int, now: float) -> bool:
+        # Even a late record shows how far its source has come.
+        self._touched[stream] = None
+        frame = stream.frames.get(key)
+        if frame is None:
+            if key <= stream.closed:
+                self.outcomes[source, "late"] += 1
+                stream.voices[source].alone += 1
+                return False
+            self._turn += 1
+            self.open_frames += 1
+            frame = OpenFrame([None] * len(stream.voices), stream.covered, now, self._turn)
+            stream.frames[key] = frame
+            keys = stream.keys
+            if keys and key < keys[-1]:
+                # It must not hold up the frames behind it for longer than their own timeout.
+                at = bisect_left(keys, key)
+                behind = stream.frames[keys[at]]
+                frame.opened, frame.turn = behind.opened, behind.turn
+                keys.insert(at, key)
+            else:
+                keys.append(key)
+                if key > stream.front:
+                    stream.front, stream.stamp = key, record.stamp
+        elif frame.records[source] is not None:
+            self.outcomes[source, "duplicate"] += 1
+            return False
+        frame.records[source] = record
+        frame.awaited -= 1
+        self._open_score_bytes += len(record.scores)
+        return True
+
+    def close_touched(self, now: float) -> None:
+        """Close what the records since the last call have settled."""
+        touched, self._touched = self._touched, {}
+        for stream in touched:
+            self._close(stream, now)
+
+    def close_due(self, now: float) -> None:
+        """Also close what the marks have settled."""
+        newest = max([partition.mark for partition in self.partitions], default=-inf)
+        self._touched.update({stream: None for stream in self._waiting if stream.wake <= newest})
+        self.close_touched(now)
+
+    def overflow(self, now: float) -> None:
+        """Close the oldest frames until the limits hold."""
+        # With some room to spare, or every chunk would have to sort the streams again.
+        oldest = [(s.frames[s.keys[0]].turn, s.name) for s in self._waiting]
+        heapify(oldest)
+        while oldest and self.load > 0.97:
+            stream = self.streams[heappop(oldest)[1]]
+            self._close(stream, now, force=True)
+            if stream.keys:
+                heappush(oldest, (stream.frames[stream.keys[0]].turn, stream.name))
+
+    def _close(self, stream: Stream, now: float, force: bool = False) -> None:
+        done = 0
+        for key in stream.keys:
+            frame = stream.frames[key]
+            reason: Reason | None = "complete"
+            if frame.awaited or key - stream.closed != 1:
+                reason = self.closing.reason(stream, key, frame, now)
+            if reason is None:
+                if not force:
+                    break
+                reason = "overflow" if frame.awaited else "complete"
+            force = False
+            done += 1
+            del stream.frames[key]
+            for record in frame.records:
+                if record:
+                    self._open_score_bytes -= len(record.scores)
+            if not frame.awaited:
+                stream.whole = key
+            elif not self._finish_partial(stream, key, frame):
+                continue
+            stream.closed = key
+            self.closed.append(Closed(stream.name, key >> 64, key % SPAN, frame.records, reason))
+        self.open_frames -= done
+        del stream.keys[:done]
+        if stream.keys:
+            self._waiting[stream] = None
+        else:
+            self._waiting.pop(stream, None)
+
+    def _finish_partial(self, stream: Stream, key: int, frame: OpenFrame) -> bool:
+        """Note who was in a partial frame. False if it must be dropped."""
+        present = [source for source, record in enumerate(frame.records) if record]
+        if len(present) > 1:
+            for source in present:
+                stream.voices[source].matched = key
+        else:
+            stream.voices[present[0]].alone += 1
+            if self._would_strand_others(stream, stream.voices[present[0]], key, frame):
+                self.outcomes[present[0], "unmatched"] += 1
+                return False
+        for source, habits in enumerate(self.habits):
+            absent = stream.voices[source].covers and frame.records[source] is None
+            if absent and habits.silence == "empty" and self._looked(stream, source, key, frame):
+                frame.records[source] = Record(b"", b"", b"", self._names[source])
+        return True
+
+    def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
+        stride, latest = self.habits[source].stride, stream.voices[source].latest
+        due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
+        return due and not self.closing.down(source, frame)
+
+    def _would_strand_others(
+        self, stream: Stream, voice: Voice, key: int, frame: OpenFrame
+    ) -> bool:
+        """A source that counts far ahead of the rest would make all their records late."""
+        if stream.has_matched(voice) or not FAR < key - stream.closed <= key % SPAN:
+            return False
+        lately = frame.opened - self.timing.timeout
+        return any(o.heard >= lately and o.shown and key - o.latest > FAR for o in stream.voices)
+
+    def forget(self, stream: Stream) -> None:
+        del self.streams[stream.name]
+        self._waiting.pop(stream, None)
+        self._touched.pop(stream, None)
+        floor = self.epoch_floors[stream.shard]
+        self.epoch_floors[stream.shard] = max(floor, stream.base // SPAN + 1)
+        self.outcomes.update((source, "stray") for source, _ in stream.suspects)
+        self.open_frames -= len(stream.keys)
+        for frame in stream.frames.values():
+            self._open_score_bytes -= sum(len(r.scores) for r in frame.records if r)
+
+    def forgettable(self, now: float) -> list[Stream]:
+        """The streams long quiet, or those briefly quiet when there are nearly too many."""
+        crowded = len(self.streams) > 0.9 * self.limits.streams
+        idle = [stream for stream in self.streams.values() if not stream.keys]
+        quiet = [stream for stream in idle if now - stream.heard > self.timing.silent_after]
+        return [s for s in quiet if crowded or now - s.heard > self.timing.forget_after]

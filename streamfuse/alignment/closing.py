@@ -1,0 +1,76 @@
+"""Whether a stream's first open frame has waited enough."""
+
+from collections.abc import Sequence
+from math import inf
+
+from streamfuse.alignment.reading import Partition
+from streamfuse.alignment.rules import Habits, Timing
+from streamfuse.alignment.stream import NOTHING, OpenFrame, Stream, Voice, base_of
+from streamfuse.records import Reason
+
+_GRAVITY: tuple[Reason, ...] = ("complete", "passed", "silent", "timeout")
+COMPLETE, PASSED, SILENT, TIMEOUT = range(4)
+
+
+class Closing:
+    """Waiting is measured in marks, so time that the service spent behind is never a timeout."""
+
+    def __init__(
+        self, habits: Sequence[Habits], timing: Timing, partitions: Sequence[Partition], now: float
+    ) -> None:
+        self._habits, self._timing, self._partitions = habits, timing, partitions
+        self.partitions_of = [
+            [number for number, p in enumerate(partitions) if p.source == source]
+            for source in range(len(habits))
+        ]
+        # When each source last spoke, on any stream.
+        self.spoke = [now] * len(habits)
+
+    def down(self, source: int, frame: OpenFrame) -> bool:
+        return frame.opened - self.spoke[source] > self._timing.silent_after
+
+    def reason(self, stream: Stream, key: int, frame: OpenFrame, now: float) -> Reason | None:
+        """Why the frame closes now. If it does not, sets the stream's `wake`."""
+        deadline, worst, timed_out = frame.opened + self._timing.timeout, COMPLETE, []
+        for source, voice in enumerate(stream.voices):
+            habits, reported = self._habits[source], frame.records[source] is not None
+            # One that has reported may still have an earlier frame, in another partition.
+            if not voice.covers or (reported and key - stream.closed <= habits.stride):
+                continue
+            skips = not reported and habits.stride > 1 and _skips(stream, voice, key, habits.stride)
+            silent = self.down(source, frame) if habits.silence == "empty" else voice.silent
+            passed, beyond = True, key + habits.reorder - reported
+            for number in (
+                voice.shown if voice.keyed and voice.shown else self.partitions_of[source]
+            ):
+                if voice.shown.get(number, NOTHING) <= beyond:
+                    passed, partition = False, self._partitions[number]
+                    if not (skips or silent):
+                        if partition.mark < deadline:
+                            stream.wake = deadline
+                            return None
+                    elif not self._caught_up(partition, frame):
+                        # Not waited for, but what it has already sent must be read.
+                        stream.wake = -inf
+                        return None
+            if not (reported or skips):
+                worst = max(worst, PASSED if passed else SILENT if silent else TIMEOUT)
+                if not (passed or silent):
+                    timed_out.append(voice)
+        for voice in timed_out:
+            if voice.owing_since <= voice.heard:
+                voice.owing_since = now
+            elif deadline - voice.owing_since >= self._timing.silent_after:
+                voice.silenced = now
+        return _GRAVITY[worst]
+
+    def _caught_up(self, partition: Partition, frame: OpenFrame) -> bool:
+        drained = not partition.queue and partition.fetched >= partition.end
+        return partition.mark >= frame.opened - (self._timing.timeout if drained else 0)
+
+
+def _skips(stream: Stream, voice: Voice, key: int, stride: int) -> bool:
+    """No frame of its stride lies between the last closed and this one."""
+    latest = voice.latest
+    same_epoch = base_of(latest) == base_of(key)
+    return same_epoch and (key - latest) // stride == (stream.closed - latest) // stride

@@ -1,0 +1,121 @@
+"""A queue for each input partition, its mark, and the order in which the queues are read."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heapify, heappop, heapreplace
+from itertools import islice
+from math import inf
+from typing import Protocol
+
+from streamfuse.records import Record
+
+# Shares of the limits on open frames. Past the first, no partition is read ahead of one that
+# may hold older records; past the second, timestamps are no longer trusted to order the reading.
+CAREFUL, CROWDED = 1 / 8, 1 / 2
+RUN_MS = 500
+
+
+class Partition:
+    """One input partition.
+
+    Attributes:
+        number: within its topic.
+        fetched: the offset up to which it has been queued.
+        end: its end, as last seen.
+        mark: every record that it held at this time has been given to the aligner.
+    """
+
+    __slots__ = ("_sightings", "end", "fetched", "mark", "number", "queue", "queued_at", "source")
+
+    def __init__(self, source: int, number: int, position: int) -> None:
+        self.source, self.number = source, number
+        self.queue: deque[Record] = deque()
+        self.fetched = self.end = position
+        self.mark = self.queued_at = -inf
+        # Dropping an old sighting only holds the mark back.
+        self._sightings: deque[tuple[int, float]] = deque(maxlen=64)
+
+    @property
+    def position(self) -> int:
+        return self.queue[0].offset if self.queue else self.fetched
+
+    def extend(
+        self, records: list[Record], fetched: int, end: int, as_of: float, now: float
+    ) -> None:
+        """Queue a fetch, which showed that the partition ended at `end` at `as_of` or later."""
+        if records:
+            if not self.queue:
+                self.queued_at = now
+            self.queue += records
+        self.fetched, self.end = fetched, end
+        self._sightings.append((end, as_of))
+        self._advance()
+
+    def take(self, count: int) -> list[Record]:
+        queue = self.queue
+        chunk = [queue.popleft() for _ in range(min(count, len(queue)))]
+        self._advance()
+        return chunk
+
+    def _advance(self) -> None:
+        position, sightings = self.position, self._sightings
+        while sightings and sightings[0][0] <= position:
+            self.mark = max(self.mark, sightings.popleft()[1])
+
+
+class Demand(Protocol):
+    @property
+    def load(self) -> float: ...
+
+    def urgency(self, record: Record) -> float: ...
+
+
+def chunks(partitions: Sequence[Partition], demand: Demand, size: int) -> Iterator[list[Record]]:
+    """Yield small runs of records, oldest first, until reading on would outrun a partition."""
+    heads = [(p.queue[0].stamp, number) for number, p in enumerate(partitions) if p.queue]
+    heapify(heads)
+    # All that an emptied partition has not yet delivered is newer than this.
+    known = min((p.mark for p in partitions if not p.queue), default=inf)
+    while heads:
+        load, number, count = demand.load, heads[0][1], size
+        wanted = _most_wanted(partitions, heads, demand.urgency, size) if load > CROWDED else None
+        if wanted:
+            number, count = wanted
+        partition = partitions[number]
+        if not wanted and (count := min(size, len(partition.queue))) > 1:
+            # A run ends at a pause, so that what others sent meanwhile is read first.
+            until = heads[0][0] + RUN_MS
+            if partition.queue[count - 1].stamp > until:
+                count = next(at for at, r in enumerate(partition.queue) if r.stamp > until)
+        if load > CAREFUL and known < partition.queued_at and not (wanted and load < 1 - CAREFUL):
+            return
+        chunk = partition.take(count)
+        if number != heads[0][1]:
+            heads = [(partitions[n].queue[0].stamp, n) for _, n in heads if partitions[n].queue]
+            heapify(heads)
+        elif partition.queue:
+            heapreplace(heads, (partition.queue[0].stamp, number))
+        else:
+            heappop(heads)
+        if not partition.queue:
+            known = min(known, partition.mark)
+        yield chunk
+
+
+def _most_wanted(
+    partitions: Sequence[Partition],
+    heads: list[tuple[int, int]],
+    urgency: Callable[[Record], float],
+    size: int,
+) -> tuple[int, int] | None:
+    """The partition that would help the oldest open frame, and how many records that takes."""
+    best, wanted = inf, None
+    for _, number in heads:
+        first, count = inf, 0
+        for at, record in enumerate(islice(partitions[number].queue, size), 1):
+            turn = urgency(record)
+            if turn < inf:
+                first, count = min(first, turn), at
+        if first < best:
+            best, wanted = first, (number, count)
+    return wanted

@@ -1,0 +1,73 @@
+"""The settings of alignment. Durations are in seconds; the settings file gives them a unit."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from annotated_types import Gt, Interval
+from pydantic import BeforeValidator
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_DURATION = rf"^(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"
+
+
+def _seconds(text: object) -> float:
+    # A bare 200 might be meant in either unit, and the wrong one would not show at once.
+    if not (match := re.match(_DURATION, str(text).strip().lower())):
+        raise ValueError(f"{text!r} is not a duration; give it a unit, as in 200ms, 5s or 10m")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+Duration = Annotated[float, Gt(0), BeforeValidator(_seconds, json_schema_input_type=str)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Habits:
+    """How one source sends.
+
+    Attributes:
+        stride: it sends every nth frame, and is not waited for in between.
+        silence: whether no record means that it is `missing`, or that it saw nothing (`empty`).
+        reorder: by how many frames it may send out of order.
+        frame_offset: added to its frame ids.
+        streams: the streams that it covers, as names or shell patterns.
+        stream_aliases: from a stream as it spells it to the stream that is meant.
+    """
+
+    stride: Annotated[int, Interval(ge=1)] = 1
+    silence: Literal["missing", "empty"] = "missing"
+    reorder: Annotated[int, Interval(ge=0)] = 0
+    frame_offset: int = 0
+    streams: tuple[str, ...] = ("*",)
+    stream_aliases: Mapping[str, str] = field(default_factory=dict)
+
+    def covers(self, stream: str) -> bool:
+        return stream in self.streams or any(fnmatchcase(stream, each) for each in self.streams)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timing:
+    """When frames close.
+
+    Attributes:
+        timeout: how long a frame waits for a source.
+        silent_after: a source that has let frames time out for this long is no longer waited for.
+        max_age: frames whose newest record is older are skipped.
+        forget_after: a stream that is quiet for this long loses its state.
+        restart_gap: frame ids that fall back by more than this are a restart, not a repeat.
+    """
+
+    timeout: Duration = 0.2
+    silent_after: Duration = 5.0
+    max_age: Duration | None = None
+    forget_after: Duration = 600.0
+    restart_gap: Annotated[int, Interval(ge=2)] = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenLimits:
+    streams: Annotated[int, Interval(ge=1)] = 20_000
+    open_frames: Annotated[int, Interval(ge=16)] = 40_000
+    open_boxes: Annotated[int, Interval(ge=1)] = 3_000_000

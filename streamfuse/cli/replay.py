@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamfuse.cli.config import Config, settings_from
+from streamfuse.cli.options import Sources, parse_sources
+from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.errors import InputError
+
+
+def replay(
+    config: Config,
+    source: Sources,
+    fps: Annotated[
+        float, typer.Option(min=0, help="Frames a second for each stream; 0 is at full speed.")
+    ] = 0,
+    copies: Annotated[
+        int, typer.Option(min=1, help="Send each stream this many times, as NAME-0, NAME-1...")
+    ] = 1,
+    frames: Annotated[
+        Path | None, typer.Option(help="A COCO file that lists the images and categories.")
+    ] = None,
+) -> None:
+    """Send detections from files to the sources' topics, as the detectors would."""
+    settings, paths = settings_from(config), parse_sources(source)
+    if unknown := sorted(paths.keys() - settings.sources.keys()):
+        known = ", ".join(settings.sources)
+        raise InputError(f"--source {unknown[0]!r} is not in {config}, whose sources are {known}")
+
+    import asyncio
+
+    from streamfuse import files
+    from streamfuse.service import replaying
+
+    with progress_bars() as progress:
+        dataset = files.load(paths, frames=frames, progress=progress)
+        warn(dataset.warnings)
+        ticks = replaying.ticks(dataset.frames, dataset.sources, copies)
+        count = asyncio.run(replaying.replay(settings, list(paths), ticks, fps, progress))
+    streams = copies * len(dataset.frames.streams)
+    print(f"Sent {count} frames of {streams} streams from each of {len(paths)} sources.")

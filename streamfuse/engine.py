@@ -1,0 +1,187 @@
+"""The aligner plus the fuser, with snapshot and restore. No I/O, and no clock of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from streamfuse.alignment.aligner import Aligner
+from streamfuse.alignment.reading import CAREFUL, chunks
+from streamfuse.alignment.saving import Key, SavedNames, SavedStream, Saver
+from streamfuse.alignment.stream import SPAN, Stream
+from streamfuse.batches import Batch, FusedBatch
+from streamfuse.fuser import Fuser
+from streamfuse.records import Closed, Record
+
+# One step reads and fuses about this much at most, so that heartbeats and probes get their turn.
+STEP_RECORDS, STEP_FRAMES = 4096, 2048
+
+
+class Snapshot(msgspec.Struct):
+    """One shard's state. Part of the checkpoint format: old ones must keep opening.
+
+    Attributes:
+        fuser: what `memories` depend on; they are dropped if it has changed.
+        published: streams that are on the output beyond their saved state, and how far.
+    """
+
+    epoch_floor: int = 0
+    fuser: str = ""
+    streams: dict[str, SavedStream] = {}
+    names: list[SavedNames] = []
+    memories: dict[str, dict[str, bytes]] = {}
+    published: dict[str, Key] = {}
+
+    def next_epoch(self) -> int:
+        """An epoch above any that it has used."""
+        used = [stream.epoch for stream in self.streams.values()]
+        used += [epoch for epoch, _ in self.published.values()]
+        return max(self.epoch_floor, 1 + max(used, default=-1))
+
+
+@dataclass(slots=True)
+class Step:
+    """Frames to publish, and their boxes."""
+
+    frames: list[Closed]
+    fused: FusedBatch
+
+
+class Engine:
+    def __init__(self, aligner: Aligner, fuser: Fuser) -> None:
+        self.aligner, self.fuser = aligner, fuser
+        self.skipped = 0
+        self._restored_at = 0.0
+        self._chunk = min(64, aligner.limits.open_frames // 16)
+        self._published: dict[str, Key] = {}
+        model, fusion = fuser.model and fuser.model.id, fuser.plan.fusion
+        depends = model, fuser.sources, fuser.plan.method_name, fusion.weights, fusion.window
+        self._fingerprint = msgspec.json.encode(depends).decode()
+
+    def read(self, now: float) -> bool:
+        """Align what the partitions have queued. True if there is more to do at once."""
+        aligner, budget = self.aligner, STEP_RECORDS
+        for chunk in chunks(aligner.partitions, aligner, self._chunk):
+            aligner.add(chunk, now)
+            if aligner.load > CAREFUL:
+                aligner.close_touched(now)
+            if aligner.load > 1:
+                aligner.close_due(now)
+                aligner.overflow(now)
+            budget -= len(chunk)
+            if budget <= 0:
+                break
+        aligner.close_due(now)
+        return budget <= 0 or (budget < STEP_RECORDS and any(p.queue for p in aligner.partitions))
+
+    def fuse(self, wall_ms: int) -> Iterable[Step]:
+        """Fuse the frames that have closed, and yield those that are not yet on the output."""
+        closed, self.aligner.closed = self.aligner.closed, []
+        if max_age := self.aligner.timing.max_age:
+            oldest, count = wall_ms - 1000 * max_age, len(closed)
+            closed = [f for f in closed if any(r and r.stamp >= oldest for r in f.records)]
+            self.skipped += count - len(closed)
+        if self._published:
+            # Fused again for the sake of the weights. They come first in their streams.
+            marked = [(self._is_published(frame), frame) for frame in closed]
+            for _ in self._steps([frame for published, frame in marked if published]):
+                pass
+            closed = [frame for published, frame in marked if not published]
+        return self._steps(closed)
+
+    def _steps(self, closed: list[Closed]) -> Iterable[Step]:
+        for start in range(0, len(closed), STEP_FRAMES):
+            frames = closed[start : start + STEP_FRAMES]
+            for frame in frames:
+                _describe(frame)
+            batch = Batch.of_reports([frame.records for frame in frames])
+            yield Step(frames, self.fuser.fuse_batch(batch, [frame.stream for frame in frames]))
+
+    def _is_published(self, frame: Closed) -> bool:
+        last = self._published.get(frame.stream)
+        if last and (frame.epoch, frame.frame) >= last:
+            del self._published[frame.stream]
+        return last is not None and (frame.epoch, frame.frame) <= last
+
+    def note_published(self, stream: str, key: Key) -> None:
+        """A former owner got as far as `key`, so nothing up to there is published again."""
+        self._published[stream] = max(key, self._published.get(stream, key))
+
+    def forget_quiet(self, now: float) -> None:
+        """Call only just before a snapshot: a restore must give new streams the same epochs."""
+        aligner = self.aligner
+        streams = {stream.name: stream for stream in aligner.forgettable(now)}
+        reread = all(partition.mark >= self._restored_at for partition in aligner.partitions)
+        for name, (epoch, _) in list(self._published.items()):
+            stream = aligner.streams.get(name)
+            if stream is None:
+                if reread:
+                    del self._published[name]
+            # A restart that a former owner saw may not show again, if its records have expired.
+            # Left in its older epoch, the stream would never be published.
+            elif name in streams or (reread and stream.base // SPAN < epoch):
+                del self._published[name]
+                stream.base = max(stream.base, epoch * SPAN)
+                streams[name] = stream
+        for name, stream in streams.items():
+            aligner.forget(stream)
+            self.fuser.streams.forget(name)
+
+    def snapshot(self, shards: Sequence[int], now: float) -> dict[int, Snapshot]:
+        """The state of each shard. Every closed frame must have been fused."""
+        by_shard: dict[int, list[Stream]] = {shard: [] for shard in shards}
+        for stream in self.aligner.streams.values():
+            by_shard[stream.shard].append(stream)
+        snapshots, known = {}, self.aligner.streams
+        for shard, streams in by_shard.items():
+            saver = Saver(self.aligner, self.fuser.sources, now)
+            snapshots[shard] = Snapshot(
+                self.aligner.epoch_floors[shard],
+                self._fingerprint,
+                {stream.name: saver.save(stream) for stream in streams},
+                saver.names,
+                {stream.name: self.fuser.streams.snapshot(stream.name) for stream in streams},
+                {
+                    name: key
+                    for name, key in self._published.items()
+                    if name not in known or known[name].shard == shard
+                },
+            )
+        return snapshots
+
+    def restore(self, shard: int, snapshot: Snapshot, now: float) -> None:
+        self._restored_at = now
+        self.aligner.epoch_floors[shard] = snapshot.epoch_floor
+        saver = Saver(self.aligner, self.fuser.sources, now)
+        for name, saved in snapshot.streams.items():
+            saver.restore(name, shard, saved, snapshot.names)
+            if snapshot.fuser == self._fingerprint:
+                self.fuser.streams.restore(name, snapshot.memories[name])
+        for name, key in snapshot.published.items():
+            self.note_published(name, key)
+
+
+def _describe(frame: Closed) -> None:
+    """Take the frame's time and size from its records, and bring all to the largest size."""
+    mixed = False
+    for record in frame.records:
+        if record:
+            if frame.time_ns is None:
+                frame.time_ns = record.time_ns
+            width, height = record.width, record.height
+            if width and height and (width != frame.width or height != frame.height):
+                mixed = frame.width is not None
+                if width * height > (frame.width or 0) * (frame.height or 0):
+                    frame.width, frame.height = width, height
+    if mixed:
+        frame.records = [record and _resized(record, frame) for record in frame.records]
+
+
+def _resized(record: Record, frame: Closed) -> Record:
+    if not (record.width and record.height and frame.width and frame.height):
+        return record
+    scale = np.array([frame.width / record.width, frame.height / record.height], np.float32)
+    with np.errstate(all="ignore"):
+        boxes = (np.frombuffer(record.boxes, np.float32).reshape(-1, 2) * scale).tobytes()
+    return msgspec.structs.replace(record, boxes=boxes, width=frame.width, height=frame.height)

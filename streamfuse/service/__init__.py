@@ -1,0 +1,1 @@
+"""The Kafka service: settings, the bus, checkpoints, metrics and probes around the engine."""

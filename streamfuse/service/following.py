@@ -1,0 +1,119 @@
+"""Fetches the input partitions, and notes how far each was known to reach, and when."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Collection, Mapping
+from math import inf
+from typing import Any
+
+from aiokafka import TopicPartition, errors
+
+from streamfuse.errors import BusError, RefusedError
+from streamfuse.kafka import clients, reading
+from streamfuse.kafka.reading import Place
+from streamfuse.service.bus import Fetched
+
+log = logging.getLogger(__name__)
+
+# A frame times out up to twice this late, as marks move only when a fetch returns.
+FETCH_WAIT_MS = 20
+
+
+class Follower:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self.corrupt: set[Place] = set()
+        self.follow({})
+
+    def follow(self, positions: Mapping[Place, int]) -> None:
+        self._consumer.unsubscribe()
+        if positions:
+            reading.seek(self._consumer, positions)
+        self._positions = {TopicPartition(*place): at for place, at in positions.items()}
+        self._polled_at = time.monotonic()
+        # By partition: aiokafka's stamp on its last answer, and when the next was asked at soonest.
+        self._answers = dict.fromkeys(self._positions, (None, self._polled_at))
+        self._paused: set[Place] = set()
+        self._careful_until = -inf
+        self.corrupt.clear()
+
+    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
+        if not self._positions:
+            await asyncio.sleep(wait)
+            return []
+        consumer = self._consumer
+        if (paused := self.corrupt.union(full)) != self._paused:
+            consumer.pause(*(TopicPartition(*place) for place in paused - self._paused))
+            consumer.resume(*(TopicPartition(*place) for place in self._paused - paused))
+            self._paused = paused
+        # `getmany` does not yield while it has data, and heartbeats need their turn.
+        await asyncio.sleep(0)
+        entries = await self._drain(wait)
+        now, wall, fetched = time.monotonic(), time.time(), []
+        for place, (stamp, asked) in self._answers.items():
+            answered = consumer.last_poll_timestamp(place)
+            if answered == stamp and place not in entries:
+                continue
+            # An answer may have lain unread for long, so only its question dates it, and that
+            # was sent after the answer before it had come.
+            came = min(max(now - wall + answered / 1000, self._polled_at), now)
+            self._answers[place] = answered, came
+            position = self._positions[place] = await consumer.position(place)
+            end = consumer.last_stable_offset(place)
+            fetched.append(Fetched(place, entries.get(place, ()), position, end, asked))
+        self._polled_at = now
+        return fetched
+
+    async def _drain(self, wait: float) -> Mapping[Place, list[Any]]:
+        if time.monotonic() < self._careful_until:
+            await asyncio.sleep(FETCH_WAIT_MS / 1000)
+            return {place: await self._drain_one(place) for place in self._positions}
+        try:
+            return await self._getmany(timeout_ms=1000 * wait)
+        except _Unreadable:
+            # What that call had drained from other partitions went with the exception.
+            for place, position in self._positions.items():
+                self._consumer.seek(place, position)
+            self._careful_until = time.monotonic() + 5
+            return {}
+
+    async def _drain_one(self, place: Place) -> list[Any]:
+        """A record at a time, to learn which partition is corrupt and keep all before the fault."""
+        entries: list[Any] = []
+        with contextlib.suppress(KeyError):
+            try:
+                while True:
+                    entries += (await self._getmany(place, max_records=1))[place]
+            except _Unreadable as error:
+                self.corrupt.add(place)
+                self._careful_until = -inf
+                offset = await self._consumer.position(place)
+                log.error(
+                    "a corrupt Kafka batch has paused a partition; its source counts as missing",
+                    extra={
+                        "topic": place[0],
+                        "partition": place[1],
+                        "offset": offset,
+                        "cause": error,
+                    },
+                )
+        return entries
+
+    async def _getmany(self, *places: Place, **options: Any) -> Mapping[Place, list[Any]]:
+        try:
+            return dict(await self._consumer.getmany(*places, **options))
+        except clients.DENIED as error:
+            raise RefusedError(f"Kafka denied access while reading: {error}") from None
+        except errors.CorruptRecordException as error:
+            raise _Unreadable(error) from None
+        except errors.KafkaError as error:
+            raise BusError(f"Kafka failed while reading: {error}") from None
+        except Exception as error:
+            # Each decompressor has its own exception for a batch that is not what it claims.
+            raise _Unreadable(repr(error)) from None
+
+
+class _Unreadable(Exception):
+    pass

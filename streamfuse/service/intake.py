@@ -1,0 +1,110 @@
+"""Decodes what was fetched, and queues the records that belong to this replica's shards."""
+
+from collections.abc import Mapping
+from zlib import crc32
+
+from streamfuse.alignment.aligner import Aligner
+from streamfuse.kafka.reading import Place
+from streamfuse.service.bus import Entry, Fetched
+from streamfuse.service.copartitioning import Copartitioning
+from streamfuse.service.layout import Layout
+from streamfuse.service.rejects import Rejects
+from streamfuse.service.settings import Settings
+from streamfuse.wire.decoding import BadRecord, Decoder
+from streamfuse.wire.messages import MAX_FRAME
+
+# Over all partitions. One that holds more than its share is not fetched until it is read.
+QUEUED_BYTES = 8 << 20
+RECORD_OVERHEAD = 400
+FOREIGN = 1 << 63
+
+
+def shard_of(stream: bytes, shards: int) -> int:
+    """Checkpoints depend on this never changing."""
+    return crc32(stream) % shards
+
+
+class Intake:
+    """`starts` gives, by shard, the offset in each partition below which all is accounted for."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        layout: Layout,
+        starts: Mapping[int, Mapping[Place, int]],
+        aligner: Aligner,
+        rejects: Rejects,
+    ) -> None:
+        self._sources = sorted(settings.sources.items())
+        self._shards, self._starts = layout.shards, starts
+        self._aligner, self._rejects = aligner, rejects
+        self._decoder = Decoder(settings.limits)
+        self.places = layout.places(starts)
+        self._numbers = {place: number for number, place in enumerate(self.places)}
+        self._floors = [
+            [starts.get(shard, {}).get(place, FOREIGN) for shard in range(layout.shards)]
+            for place in self.places
+        ]
+        self._room = [1] * len(self.places)
+        self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
+
+    def full(self) -> list[Place]:
+        partitions = zip(self.places, self._aligner.partitions, self._room, strict=True)
+        return [place for place, partition, room in partitions if len(partition.queue) >= room]
+
+    def positions(self, shard: int) -> dict[Place, int]:
+        partitions = self._aligner.partitions
+        return {
+            place: max(start, partitions[self._numbers[place]].position)
+            for place, start in self._starts[shard].items()
+        }
+
+    def take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
+        number = self._numbers[fetched.place]
+        partition, floors, records = self._aligner.partitions[number], self._floors[number], []
+        name, source = self._sources[partition.source]
+        parse, pack, aliases = self._decoder.parse, self._decoder.pack, source.stream_aliases
+        # Where there is no stream to go by, the partition says whose record it is.
+        home, checker = fetched.place[1] % self._shards, self.copartitioning
+        for entry in fetched.entries:
+            shard, offset = home, entry.offset
+            try:
+                message = parse(entry.value)
+                stream = str(message.stream)
+                key = spelt = stream.encode()
+                if stream in aliases:
+                    stream = aliases[stream]
+                    spelt = stream.encode()
+                if not checker:
+                    shard = shard_of(spelt, self._shards)
+                if offset < floors[shard]:
+                    continue
+                record = pack(message)
+                record.stream, record.frame = stream, message.frame + source.frame_offset
+                record.shard, record.partition, record.offset = shard, number, offset
+                record.stamp = entry.timestamp if 0 <= entry.timestamp < wall_ms else wall_ms
+                record.keyed = entry.key == key
+                if not 0 <= record.frame <= MAX_FRAME:
+                    raise BadRecord("invalid", f"with its offset, the frame id is {record.frame}")
+                if checker:
+                    checker.check(name, entry.key, record)
+                records.append(record)
+            except BadRecord as error:
+                if offset >= floors[shard]:
+                    self._reject(partition.source, fetched.place, entry, error)
+        if fetched.entries:
+            self._aligner.closing.spoke[partition.source] = now
+        if records:
+            size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
+            self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
+        partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
+
+    def skip(self, place: Place, now: float) -> None:
+        """Let frames close without a partition that cannot be read."""
+        partition = self._aligner.partitions[self._numbers[place]]
+        partition.extend([], partition.fetched, partition.fetched, now, now)
+
+    def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:
+        self._aligner.outcomes[source, error.reason] += 1
+        name, origin = self._sources[source][0], (place, entry.offset)
+        self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)

@@ -1,0 +1,87 @@
+"""Publishes what the engine fused, and accounts for what it could not use."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamfuse.engine import Engine, Step
+from streamfuse.errors import BusError
+from streamfuse.kafka.reading import Place
+from streamfuse.records import Record
+from streamfuse.service.bus import Bus
+from streamfuse.service.rejects import Rejects
+from streamfuse.service.settings import Settings
+from streamfuse.service.status import Status
+from streamfuse.wire.encoding import Encoder
+from streamfuse.wire.messages import write_message
+
+
+class Output:
+    def __init__(
+        self,
+        settings: Settings,
+        bus: Bus,
+        engine: Engine,
+        places: Sequence[Place],
+        rejects: Rejects,
+        status: Status,
+    ) -> None:
+        self._topic, self._bus, self._engine = settings.output.topic, bus, engine
+        self._places, self._rejects, self._counts = places, rejects, status.counts
+        self._sources, model = engine.fuser.sources, engine.fuser.model
+        self._encoder = Encoder(self._sources, model.id if model else None, settings.output.format)
+        self._longest_stall = 0.9 * settings.kafka.session_timeout
+        self._awake = bus.now()
+
+    def check_awake(self) -> None:
+        """After a stall that long, the shards may be another's, who has published the same."""
+        before, self._awake = self._awake, self._bus.now()
+        if self._awake - before > self._longest_stall:
+            raise BusError(f"stalled for {self._awake - before:.1f} s, about the session timeout")
+
+    async def publish(self) -> None:
+        bus, engine = self._bus, self._engine
+        for step in engine.fuse(bus.wall_ms()):
+            values = self._encoder.encode(step.frames, step.fused, bus.largest_record(self._topic))
+            keys = [frame.stream.encode() for frame in step.frames]
+            self.check_awake()
+            await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
+            self._count(step)
+        for record in engine.aligner.refused:
+            source, limit = engine.aligner.partitions[record.partition].source, "limits.streams"
+            engine.aligner.outcomes[source, "too_many_streams"] += 1
+            detail = f"its stream is new, and {limit} is {engine.aligner.limits.streams}"
+            self._reject(source, record, "too_many_streams", detail)
+        engine.aligner.refused.clear()
+        for (source, outcome), count in engine.aligner.outcomes.items():
+            self._counts["records", self._sources[source], outcome] += count
+        engine.aligner.outcomes.clear()
+        if engine.skipped or self._encoder.truncated:
+            self._counts["skipped_frames",] += engine.skipped
+            self._counts["truncated_frames",] += self._encoder.truncated
+            engine.skipped = self._encoder.truncated = 0
+        await self._rejects.send()
+
+    def _count(self, step: Step) -> None:
+        for reason, count in Counter([frame.reason for frame in step.frames]).items():
+            self._counts["frames", reason] += count
+        for frame in step.frames:
+            if not all(frame.records):
+                for name, record in zip(self._sources, frame.records, strict=True):
+                    self._counts["missing", name] += record is None
+        dropped = step.fused.dropped
+        if np.count_nonzero(dropped):
+            for at, source in np.argwhere(dropped).tolist():
+                count, record = int(dropped[at, source]), step.frames[at].records[source]
+                self._counts["dropped_boxes", self._sources[source]] += count
+                detail = f"{count} of its boxes had no area, finite value or known label id"
+                if record:
+                    self._reject(source, record, "bad_boxes", f"{detail}; the rest were fused")
+
+    def _reject(self, source: int, record: Record, reason: str, detail: str) -> None:
+        # Keeping every record's bytes for this would double the memory, so it is written anew.
+        origin = self._places[record.partition], record.offset
+        value = write_message(record.stream, record.frame, record)
+        key = record.stream.encode()
+        self._rejects.add(self._sources[source], reason, detail, origin, key, value)

@@ -1,0 +1,99 @@
+"""The service's process: compile, serve HTTP, and reconnect after any Kafka failure."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from importlib import import_module
+from importlib.util import find_spec
+
+from streamfuse.batches import Batch, Report
+from streamfuse.detections import Detections
+from streamfuse.errors import BusError, RefusedError
+from streamfuse.model.format import Model
+from streamfuse.records import Closed
+from streamfuse.service import layout
+from streamfuse.service.access import access
+from streamfuse.service.http import serve_http
+from streamfuse.service.kafka_bus import connect
+from streamfuse.service.metrics import registry
+from streamfuse.service.settings import Settings
+from streamfuse.service.worker import Worker
+from streamfuse.wire.encoding import Encoder
+
+log = logging.getLogger(__name__)
+
+# How long a stop waits for the last checkpoint. Nothing is lost without it.
+GRACE = 8.0
+FIRST_RETRY, LAST_RETRY = 0.25, 2.0
+
+
+def run(settings: Settings) -> None:
+    """Return after SIGTERM or SIGINT. Raise only for what the settings get wrong."""
+    worker = Worker(settings, Model.load(settings.model) if settings.model else None)
+    status, fuser = worker.status, worker.new_fuser()
+    access(settings.kafka)
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: setattr(status, "stopping", True))
+    about = {"model": worker.model.id if worker.model else "", "method": fuser.plan.method_name}
+    with serve_http(settings.http, status, registry(status, settings, about)) as port:
+        log.info("starting", extra={**about, "sources": fuser.sources, "http_port": port})
+        _compile(worker)
+        # Records hold no cycles, so collecting at the default rate only scans them in vain.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        _keep_serving(worker)
+    log.info("stopped")
+
+
+def _compile(worker: Worker) -> None:
+    """Before joining the group: compiling would hold up heartbeats."""
+    fuser = worker.new_fuser()
+    report = Report.of(Detections([[0, 0, 1, 1]], [0.5]))
+    fused = fuser.fuse_batch(Batch.of_reports([[report] * len(fuser.sources)]), [""])
+    encoder = Encoder(fuser.sources, None, worker.settings.output.format)
+    encoder.encode([Closed("", 0, 0, [], "complete")], fused, 1 << 20)
+
+
+def _keep_serving(worker: Worker) -> None:
+    status, pause = worker.status, FIRST_RETRY
+    new_loop = import_module("uvloop").new_event_loop if find_spec("uvloop") else None
+    while not status.stopping:
+        checkpoints, status.beat = status.counts["checkpoints",], time.monotonic()
+        try:
+            with asyncio.Runner(loop_factory=new_loop) as runner:
+                runner.run(_serve_until_stopped(worker))
+        except BusError as error:
+            # Settings that have worked are not at fault, and the broker may be put right.
+            if isinstance(error, RefusedError) and not checkpoints:
+                if "denied access" in str(error):
+                    raise RefusedError(f"{error}. {layout.rights(worker.settings)}") from None
+                raise
+            status.counts["recoveries",] += 1
+            log.warning("%s; starting again from the last checkpoint", error)
+            progressed = status.counts["checkpoints",] > checkpoints
+            pause = FIRST_RETRY if progressed else min(2 * pause, LAST_RETRY)
+            time.sleep(0 if status.stopping else pause)
+        gc.collect()
+
+
+async def _serve_until_stopped(worker: Worker) -> None:
+    async def serve() -> None:
+        async with connect(worker.settings) as bus:
+            await worker.serve(bus)
+
+    serving = asyncio.ensure_future(serve())
+    while not (worker.status.stopping or serving.done()):
+        await asyncio.wait([serving], timeout=0.1)
+    deadline = time.monotonic() + GRACE
+    while worker.session and time.monotonic() < deadline:
+        await asyncio.wait([serving], timeout=0.02)
+    if worker.session:
+        log.warning("stopping without a last checkpoint; the next owner starts from the one before")
+    # Give it time to leave the group, unless it is only waiting to join.
+    await asyncio.wait([serving], timeout=0.5)
+    serving.cancel()
+    await asyncio.wait([serving])
+    if not serving.cancelled():
+        serving.result()

@@ -1,0 +1,159 @@
+"""One spell of owning some shards: from restoring them to their last checkpoint."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from math import inf
+from typing import Self
+
+from streamfuse.alignment.aligner import Aligner
+from streamfuse.alignment.mismatch import mismatches
+from streamfuse.alignment.reading import Partition
+from streamfuse.engine import Engine
+from streamfuse.errors import BusError
+from streamfuse.fuser import Fuser
+from streamfuse.kafka.reading import Place
+from streamfuse.service import restoring
+from streamfuse.service.bus import Bus
+from streamfuse.service.checkpoints import Checkpoint, Store
+from streamfuse.service.copartitioning import ADVICE
+from streamfuse.service.gauges import measure
+from streamfuse.service.intake import Intake, shard_of
+from streamfuse.service.layout import Layout
+from streamfuse.service.output import Output
+from streamfuse.service.rejects import Rejects
+from streamfuse.service.settings import Settings
+from streamfuse.service.status import Status
+
+log = logging.getLogger(__name__)
+
+# How long to wait for records, with frames open and with none.
+BUSY_WAIT, IDLE_WAIT = 0.01, 0.1
+# A partition that answers no fetch for this long has a stuck client or broker behind it.
+WATCHDOG = 20.0
+# Checkpoints and gauges are spaced out so that each takes at most this share of the time.
+UPKEEP = 0.05
+
+
+class Session:
+    def __init__(
+        self,
+        settings: Settings,
+        fuser: Fuser,
+        bus: Bus,
+        status: Status,
+        layout: Layout,
+        store: Store,
+        starts: Mapping[int, Mapping[Place, int]],
+    ) -> None:
+        self._settings, self._bus, self._status = settings, bus, status
+        self._layout, self._store, self._shards = layout, store, list(starts)
+        topics, now = list(layout.inputs), bus.now()
+        positions = {
+            place: min(start[place] for start in starts.values() if place in start)
+            for place in layout.places(starts)
+        }
+        partitions = [
+            Partition(topics.index(topic), number, offset)
+            for (topic, number), offset in positions.items()
+        ]
+        habits = [settings.sources[name] for name in fuser.sources]
+        aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
+        self.engine = Engine(aligner, fuser)
+        self._rejects = Rejects(bus, settings.kafka.dead_letter_topic, status)
+        self._intake = Intake(settings, layout, starts, aligner, self._rejects)
+        self._output = Output(settings, bus, self.engine, list(positions), self._rejects, status)
+        self._answered = dict.fromkeys(positions, now)
+        self._more = False
+        self._checkpoint_due, self._gauges_due = now + settings.kafka.checkpoint_every, -inf
+        bus.follow(positions)
+
+    @classmethod
+    async def restore(
+        cls,
+        settings: Settings,
+        new_fuser: Callable[[], Fuser],
+        bus: Bus,
+        status: Status,
+        shards: list[int],
+    ) -> Self:
+        layout = Layout.of(settings, await bus.partition_counts())
+        store = Store(bus, settings.kafka.state_topic)
+        checkpoints = await store.load(shards)
+        restoring.check_sharding(layout, checkpoints)
+        published = await restoring.published_since(bus, layout, checkpoints)
+        if new := [shard for shard in shards if shard not in checkpoints]:
+            # Saved before anything is published, so that even the first crash loses nothing.
+            fresh = await restoring.fresh_checkpoints(bus, layout, new, settings.kafka.start)
+            await store.save(fresh)
+            checkpoints |= fresh
+        starts = await restoring.starting_points(bus, layout, checkpoints, status)
+        session = cls(settings, new_fuser(), bus, status, layout, store, starts)
+        for shard, checkpoint in checkpoints.items():
+            session.engine.restore(shard, checkpoint.state, bus.now())
+        for stream, key in published.items():
+            # A copartitioned stream's shard shows only with its records, so all are kept.
+            if layout.copartitioned or shard_of(stream.encode(), layout.shards) in checkpoints:
+                session.engine.note_published(stream, key)
+        return session
+
+    async def step(self) -> None:
+        bus, engine, full = self._bus, self.engine, self._intake.full()
+        wait = 0 if self._more else BUSY_WAIT if engine.aligner.open_frames else IDLE_WAIT
+        fetched = await bus.fetch(wait, full)
+        now, wall_ms = bus.now(), bus.wall_ms()
+        self._output.check_awake()
+        for each in fetched:
+            self._intake.take(each, now, wall_ms)
+            self._answered[each.place] = now
+        for place in bus.corrupt:
+            self._intake.skip(place, now)
+        self._answered.update(dict.fromkeys([*full, *bus.corrupt], now))
+        self._more = engine.read(now)
+        await self._output.publish()
+        if now >= self._gauges_due:
+            self._watch(now)
+        if now >= self._checkpoint_due:
+            await self.checkpoint()
+            if Layout.of(self._settings, await bus.partition_counts()) != self._layout:
+                raise BusError("a topic's partitions have changed")
+
+    async def checkpoint(self) -> None:
+        bus, layout = self._bus, self._layout
+        await bus.flush()
+        outputs, began = await bus.offsets(layout.outputs, "latest"), bus.now()
+        self.engine.forget_quiet(began)
+        sharding = bus.wall_ms(), layout.shards, layout.copartitioned
+        await self._store.save(
+            {
+                shard: Checkpoint(1, *sharding, self._intake.positions(shard), outputs, state)
+                for shard, state in self.engine.snapshot(self._shards, began).items()
+            }
+        )
+        self._status.counts["checkpoints",] += 1
+        every = self._settings.kafka.checkpoint_every
+        self._checkpoint_due = bus.now() + min(max(every, (bus.now() - began) / UPKEEP), 4 * every)
+
+    def _watch(self, now: float) -> None:
+        for (topic, partition), answered in self._answered.items():
+            if now - answered > WATCHDOG:
+                raise BusError(
+                    f"{topic}, partition {partition} has not answered for {WATCHDOG:g} s"
+                )
+        found = mismatches(self.engine.aligner, now)
+        for source, mismatch in found.items():
+            name = self.engine.fuser.sources[source]
+            if self._rejects.is_time_to_log(name, "mismatch"):
+                about = {"source": name, "streams": mismatch.streams}
+                log.warning("source %r never matches: %s", name, mismatch.cause, extra=about)
+        doubts = self._intake.copartitioning.doubts() if self._intake.copartitioning else {}
+        for name, doubt in doubts.items():
+            if self._rejects.is_time_to_log(name, "doubt"):
+                log.error("source %r %s, %s", name, doubt, ADVICE, extra={"source": name})
+        self._status.gauges = replace(
+            measure(self.engine, now, found),
+            shards=len(self._shards),
+            corrupt_partitions=len(self._bus.corrupt),
+            misplaced_sources=len(doubts),
+        )
+        self._gauges_due = now + max(1.0, (self._bus.now() - now) / UPKEEP)

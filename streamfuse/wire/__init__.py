@@ -1,0 +1,1 @@
+"""Bus messages in and out."""

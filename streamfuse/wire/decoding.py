@@ -1,0 +1,153 @@
+"""Bytes to records. Nothing that passes here can make a kernel read out of bounds."""
+
+import json
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from math import nan
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
+from annotated_types import Interval
+
+from streamfuse.errors import InputError
+from streamfuse.labels import DEFAULT_LABEL, MAX_NAMES, NO_NAMES, Names, intern, pack_labels
+from streamfuse.records import Record
+from streamfuse.wire.messages import Label, Message
+
+Parsed = TypeVar("Parsed")
+
+_JSON_STARTS = frozenset(b"{[ \t\r\n")
+_UNLABELLED = intern((DEFAULT_LABEL,), False)
+
+
+class BadRecord(InputError):
+    """A record that cannot be used. `reason` is one of a few words, for metrics."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageLimits:
+    message_bytes: Annotated[int, Interval(ge=1)] = 4 << 20
+    boxes: Annotated[int, Interval(ge=1)] = 10_000
+    labels: Annotated[int, Interval(ge=1, le=MAX_NAMES)] = 25_000
+
+
+class Parser(Generic[Parsed]):
+    """Reads one type from msgpack or JSON; no msgpack map or list starts as JSON does."""
+
+    def __init__(self, kind: type[Parsed]) -> None:
+        # Not strict: 1.0 and "1" are what some languages write for an integer.
+        self._msgpack = msgspec.msgpack.Decoder(kind, strict=False).decode
+        self._json = msgspec.json.Decoder(kind, strict=False).decode
+
+    def parse(self, value: bytes | None) -> Parsed:
+        if not value:
+            raise BadRecord("malformed", "the value is empty")
+        try:
+            if value[0] not in _JSON_STARTS:
+                return self._msgpack(value)
+            try:
+                return self._json(value)
+            except msgspec.DecodeError:
+                if b"NaN" not in value and b"Infinity" not in value:
+                    raise
+            # Python writes these, though JSON has no such words. They cost a box, not the frame.
+            return self._json(json.dumps(json.loads(value, parse_constant=lambda _: None)))
+        except msgspec.ValidationError as error:
+            raise BadRecord("invalid", str(error)[:300]) from None
+        except (ValueError, RecursionError) as error:
+            raise BadRecord("malformed", f"neither msgpack nor JSON: {error}"[:300]) from None
+
+
+class Decoder:
+    """Decodes in two steps, so that another replica's record is dropped after the cheap one."""
+
+    def __init__(self, limits: MessageLimits) -> None:
+        self._limits = limits
+        self._parse = Parser(Message).parse
+        self._parse_names = Parser(list[Label]).parse
+        self._declared = lru_cache(maxsize=64)(self._read_names)
+
+    def parse(self, value: bytes | None) -> Message:
+        if value and len(value) > self._limits.message_bytes:
+            raise _over(len(value), "bytes", "message_bytes", self._limits.message_bytes)
+        return self._parse(value)
+
+    def pack(self, message: Message) -> Record:
+        boxes, scores, labels = message.boxes, message.scores, message.labels
+        if not isinstance(boxes, bytes):
+            boxes = _float32(list(chain.from_iterable(boxes)))
+        if not isinstance(scores, bytes):
+            scores = _float32(scores)
+        count = len(boxes) >> 4
+        if len(boxes) != 4 * len(scores) or len(boxes) & 15:
+            raise BadRecord("invalid", f"{len(boxes) / 16:g} boxes but {len(scores) / 4:g} scores")
+        if count > self._limits.boxes:
+            raise _over(count, "boxes", "boxes", self._limits.boxes)
+        names = self._declared(bytes(message.names)) if message.names else NO_NAMES
+        if labels is None:
+            labels, names = bytes(2 * count), names if len(names.labels) == 1 else _UNLABELLED
+        elif (given := len(labels) / 2 if isinstance(labels, bytes) else len(labels)) != count:
+            raise BadRecord("invalid", f"{count} boxes but {given:g} labels")
+        elif not isinstance(labels, bytes):
+            labels, names = _pack_list(labels, names)
+        elif names is NO_NAMES and count:
+            labels, names = _pack_ids(labels)
+        time_ns = message.time_ns
+        time_ns = None if time_ns is None else int(time_ns)
+        return Record(boxes, scores, labels, names, time_ns, message.width, message.height)
+
+    def _read_names(self, raw: bytes) -> Names:
+        if raw in (b"null", b"\xc0"):
+            return NO_NAMES
+        try:
+            names = self._parse_names(raw)
+        except BadRecord as error:
+            raise BadRecord("invalid", f"`names` is not a list of names: {error}") from None
+        if len(names) > self._limits.labels:
+            raise _over(len(names), "names", "labels", self._limits.labels)
+        return intern(tuple(map(str, names)), True) if names else NO_NAMES
+
+
+def _over(count: int, what: str, setting: str, limit: int) -> BadRecord:
+    return BadRecord("too_large", f"{count} {what}, but limits.{setting} is {limit}")
+
+
+def _float32(values: Sequence[float | None]) -> bytes:
+    numbers: Iterable[float] = values  # type: ignore[assignment]
+    try:
+        return array("f", numbers).tobytes()
+    except TypeError:
+        return array("f", [nan if value is None else value for value in values]).tobytes()
+
+
+def _pack_list(labels: list[Label], names: Names) -> tuple[bytes, Names]:
+    if names.declared:
+        # A box whose id is past the list is dropped later, as it is in the packed form.
+        ids = [label for label in labels if isinstance(label, int)]
+        if len(ids) == len(labels):
+            known = range(len(names.labels))
+            return array("H", [at if at in known else 0xFFFF for at in ids]).tobytes(), names
+        if ids:
+            raise BadRecord("invalid", "`labels` mixes names with ids into `names`")
+    try:
+        return pack_labels(labels, names)
+    except InputError as error:
+        raise BadRecord("too_large", str(error)) from None
+
+
+def _pack_ids(labels: bytes) -> tuple[bytes, Names]:
+    ids = memoryview(labels).cast("H")
+    bits = max(ids).bit_length()
+    return (labels, _all_ids(bits)) if bits <= 10 else pack_labels(ids.tolist())
+
+
+@lru_cache
+def _all_ids(bits: int) -> Names:
+    return intern(tuple(map(str, range(1 << bits))), False)

@@ -1,0 +1,141 @@
+"""A fused batch to one message a frame, without a numpy call for each."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from streamfuse.arrays import I32, I64, U16
+from streamfuse.batches import FusedBatch
+from streamfuse.kernel import kernel
+from streamfuse.labels import as_id
+from streamfuse.records import Closed
+from streamfuse.wire.fused import FusedMessage
+
+Format = Literal["msgpack", "json"]
+
+
+@kernel
+def _number_labels(labels: I32, offsets: I64, ids: I64) -> tuple[U16, I32, I64]:
+    """Give each row an id: its label's own if the frame has only such, else a place in a list.
+
+    Returns the ids, each frame's list of labels, and the lists' offsets.
+    """
+    numbered, listed = np.empty(len(labels), np.uint16), np.empty(len(labels), np.int32)
+    starts, place = np.empty(len(offsets), np.int64), np.empty(len(ids), np.int64)
+    for label in range(len(ids)):
+        place[label] = -1
+    starts[0] = count = 0
+    for frame in range(len(offsets) - 1):
+        named = False
+        for row in range(offsets[frame], offsets[frame + 1]):
+            named |= not 0 <= ids[labels[row]] <= 0xFFFF
+        for row in range(offsets[frame], offsets[frame + 1]):
+            label = labels[row]
+            if named and place[label] < starts[frame]:
+                place[label], listed[count] = count, label
+                count += 1
+            numbered[row] = place[label] - starts[frame] if named else ids[label]
+        starts[frame + 1] = count
+    return numbered, listed, starts
+
+
+@lru_cache(maxsize=32)
+def _labels_and_ids(names: tuple[str, ...]) -> tuple[list[str | int], I64]:
+    labels = [name if (number := as_id(name)) is None else number for name in names]
+    return labels, np.array([-1 if isinstance(x, str) else x for x in labels], np.int64)
+
+
+class Encoder:
+    """Writes fused frames. One that would pass `max_bytes` loses its worst boxes, and says so."""
+
+    def __init__(self, sources: Sequence[str], model: str | None, form: Format) -> None:
+        self._sources, self._model, self._packed = list(sources), model, form == "msgpack"
+        self._encode = (msgspec.msgpack if self._packed else msgspec.json).Encoder().encode
+        self.truncated = 0
+
+    def encode(self, frames: Sequence[Closed], fused: FusedBatch, max_bytes: int) -> list[bytes]:
+        values = self._messages(frames, fused)
+        for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
+            self.truncated += 1
+            kept = total = int(fused.offsets[at + 1] - fused.offsets[at])
+            while kept and len(values[at]) > max_bytes:
+                kept = int(0.95 * kept * max_bytes / len(values[at]))
+                [values[at]] = self._messages([frames[at]], _best(fused, at, kept), total - kept)
+        return values
+
+    def _messages(self, frames: Sequence[Closed], fused: FusedBatch, cut: int = 0) -> list[bytes]:
+        sources, packed, names = self._sources, self._packed, fused.names
+        spelt, ids = _labels_and_ids(names)
+        boxes: Any
+        scores: Any
+        labels: Any
+        members: Any
+        if packed:
+            numbered, lists, list_starts = _number_labels(fused.labels, fused.offsets, ids)
+            listed = [names[label] for label in lists[: list_starts[-1]].tolist()]
+            starts = list_starts.tolist()
+            columns = fused.boxes, fused.scores, numbered, fused.members
+            # msgspec writes a memoryview as `bin`, and slicing one by rows copies nothing.
+            boxes, scores, labels, members = (c.data if c.size else b"" for c in columns)
+        else:
+            # Nine digits give back the same float32; a float64's seventeen would only be noise.
+            boxes, scores = _nine_digits(fused.boxes), _nine_digits(fused.scores)
+            labels = [spelt[label] for label in fused.labels.tolist()]
+            members = fused.members.tolist()
+        offsets, values = fused.offsets.tolist(), []
+        for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
+            rows = slice(offsets[at], offsets[at + 1])
+            message = FusedMessage(
+                1,
+                frame.stream,
+                frame.epoch,
+                frame.frame,
+                frame.reason,
+                sources,
+                [],
+                dict(zip(sources, weights, strict=True)),
+                self._model,
+                boxes[rows],
+                scores[rows],
+                labels[rows],
+                members[rows],
+                None,
+                frame.time_ns,
+                frame.width,
+                frame.height,
+                cut,
+            )
+            if packed and (starts[at] < starts[at + 1] or not message.scores):
+                message.names = listed[starts[at] : starts[at + 1]]
+            if not all(frame.records):
+                heard = [source for source, record in enumerate(frame.records) if record]
+                message.sources = [sources[source] for source in heard]
+                message.missing = [name for name in sources if name not in message.sources]
+                message.weights = {sources[source]: weights[source] for source in heard}
+                theirs = fused.members[rows].take(heard, axis=1)
+                message.members = theirs.tobytes() if packed else theirs.tolist()
+            values.append(self._encode(message))
+        return values
+
+
+def _nine_digits(values: Any) -> Any:
+    wide = values.astype(np.float64)
+    scale = 10.0 ** (8 - np.floor(np.log10(np.abs(wide), where=wide != 0, out=np.zeros_like(wide))))
+    return (np.rint(wide * scale) / scale).tolist()
+
+
+def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
+    rows, one = slice(fused.offsets[frame], fused.offsets[frame] + count), slice(frame, frame + 1)
+    return FusedBatch(
+        boxes=fused.boxes[rows],
+        scores=fused.scores[rows],
+        labels=fused.labels[rows],
+        members=fused.members[rows],
+        offsets=np.array([0, count]),
+        weights=fused.weights[one],
+        dropped=fused.dropped[one],
+        names=fused.names,
+    )

@@ -1,0 +1,85 @@
+"""The fused message, and how a consumer reads it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from streamfuse.detections import FusedDetections
+from streamfuse.labels import label_array
+from streamfuse.records import Reason
+from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
+from streamfuse.wire.messages import Label, Message, Text, Whole
+
+
+class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
+    """One fused frame, best box first. It is also a valid input message."""
+
+    v: Literal[1]
+    stream: Text
+    epoch: Whole
+    frame: Whole
+    closed: Reason
+    sources: list[str]
+    missing: list[str]
+    weights: dict[str, float]
+    model: str | None
+    boxes: bytes | list[tuple[float, float, float, float]]
+    scores: bytes | list[Annotated[float, msgspec.Meta(ge=0, le=1)]]
+    labels: bytes | list[Label]
+    members: bytes | list[list[int]]
+    names: list[str] | None = None
+    time_ns: Whole | None = None
+    width: int | None = None
+    height: int | None = None
+    truncated: int = 0
+
+
+class FrameName(msgspec.Struct, gc=False):
+    stream: str
+    epoch: Whole
+    frame: Whole
+
+
+@dataclass(frozen=True, slots=True)
+class FusedFrame:
+    """A message of the output topic. `(stream, epoch, frame)` names it."""
+
+    stream: str
+    epoch: int
+    frame: int
+    detections: FusedDetections
+    missing: tuple[str, ...]
+    closed: Reason
+    model: str | None
+    time_ns: int | None
+    width: int | None
+    height: int | None
+
+
+parse_fused = Parser(FusedMessage).parse
+parse_name = Parser(FrameName).parse
+_pack = Decoder(MessageLimits(boxes=1 << 30)).pack
+
+
+def read_fused(value: bytes) -> FusedFrame:
+    """Decode the value of a record of the output topic, msgpack or JSON."""
+    m = parse_fused(value)
+    columns: dict[str, Any] = {"boxes": m.boxes, "scores": m.scores, "labels": m.labels}
+    names = msgspec.Raw(msgspec.msgpack.encode(m.names))
+    record = _pack(Message(stream=m.stream, frame=m.frame, names=names, **columns))
+    scores = np.frombuffer(record.scores, "<f4").copy()
+    try:
+        listed = np.frombuffer(m.members, "<i4") if isinstance(m.members, bytes) else m.members
+        detections = FusedDetections(
+            np.frombuffer(record.boxes, "<f4").reshape(-1, 4).copy(),
+            scores,
+            label_array(record.names.labels)[np.frombuffer(record.labels, "<u2")],
+            members=np.array(listed, np.int32).reshape(len(scores), len(m.sources)),
+            weights={source: m.weights[source] for source in m.sources},
+        )
+    except (ValueError, LookupError, OverflowError) as error:
+        raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
+    about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
+    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about)

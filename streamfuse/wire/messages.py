@@ -1,0 +1,67 @@
+"""The message that a detector sends, as msgpack or JSON."""
+
+from typing import Annotated, Literal, cast
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from streamfuse.batches import Report
+from streamfuse.labels import as_id
+
+MAX_TEXT = 256
+MAX_FRAME = (1 << 63) - 1
+
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+Label = (
+    Annotated[str, Meta(max_length=MAX_TEXT)] | Annotated[int, Meta(ge=-MAX_FRAME, le=MAX_FRAME)]
+)
+Whole = Annotated[int, Meta(ge=0, le=MAX_FRAME)]
+Side = Annotated[int, Meta(ge=0, le=1 << 24)]
+# JavaScript writes NaN as null, and large integers as floats.
+Number = float | None
+Time = Whole | Annotated[float, Meta(ge=0, le=9e18)]
+
+
+class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One source's detections for one frame. Unknown fields are ignored."""
+
+    v: Literal[1] | UnsetType = UNSET
+    stream: Text | Whole
+    frame: Whole
+    time_ns: Time | None = None
+    version: str | float | None = None
+    width: Side | None = None
+    height: Side | None = None
+    boxes: bytes | list[tuple[Number, Number, Number, Number]]
+    scores: bytes | list[Number]
+    labels: bytes | list[Label] | None = None
+    # Left unparsed: it can be long, and seldom differs from the last message's.
+    names: msgspec.Raw = cast(msgspec.Raw, UNSET)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def write_message(stream: str, frame: int, report: Report, version: str | None = None) -> bytes:
+    """A report in the packed form."""
+    message = Message(
+        v=1,
+        stream=stream,
+        frame=frame,
+        time_ns=report.time_ns,
+        version=version,
+        width=report.width,
+        height=report.height,
+        boxes=report.boxes,
+        scores=report.scores,
+        labels=report.labels,
+    )
+    names = report.names.labels
+    if report.names.declared:
+        message.names = msgspec.Raw(_encode(names))
+    else:
+        # Sending `names` would claim that the source knows no other label.
+        labels = [label if (number := as_id(label)) is None else number for label in names]
+        ids = memoryview(report.labels).cast("H")
+        message.labels = [labels[at] if at < len(labels) else "" for at in ids]
+    return _encode(message)

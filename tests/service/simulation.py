@@ -1,0 +1,227 @@
+"""Throws seeded faults at replicas on the in-memory log, and checks the promises.
+
+`python -m tests.service.simulation FIRST LAST` runs a range of seeds.
+"""
+
+import logging
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from streamfuse import Detections, read_fused
+from tests.service.deployment import ALL, after_discard_rule, by_stream
+from tests.service.in_memory import InMemory, Replica
+
+TIMEOUT, SESSION, TICK, PERIOD = 0.2, 0.6, 0.02, 0.04
+
+
+class Sent(NamedTuple):
+    time: float
+    source: str
+    stream: str
+    epoch: int
+    frame: int
+    score: float
+    late: bool
+
+    @property
+    def box(self):
+        """Records of different frames or epochs do not overlap, so a mix-up shows."""
+        left = 100 * (self.frame + 5000 * self.epoch)
+        return [left, 0, left + 50, 50]
+
+
+class Simulation:
+    def __init__(self, seed, folder):
+        self.random = pick = random.Random(seed)
+        copartitioned, self.calm = pick.random() < 0.2, pick.random() < 0.15
+        self.sources = ALL[: pick.choice([2, 3, 3])]
+        self.keying = {s: pick.choice(["murmur2", "crc32", None]) for s in self.sources}
+        partitions = {source: pick.randint(1, 4) for source in self.sources}
+        if copartitioned:
+            self.keying, partitions = dict.fromkeys(ALL, "crc32"), dict.fromkeys(self.sources, 3)
+        self.reorder = {source: pick.choice([0, 0, 0, 2]) for source in self.sources}
+        self.skew = {source: pick.choice([0, 0, 0, 300_000, -300_000]) for source in self.sources}
+        self.site = InMemory(
+            folder,
+            partitions=partitions,
+            kafka={
+                "shards": pick.randint(1, 3),
+                "copartitioned": copartitioned,
+                "session_timeout": f"{SESSION}s",
+                "checkpoint_every": pick.choice(["100ms", "400ms", "5s"]),
+            },
+            sources={source: {"reorder": allowed} for source, allowed in self.reorder.items()},
+            # These weights follow every frame, so any lost state shows in them.
+            fusion={"weights": "focus", "window": 20},
+            alignment={"silent_after": "1h"},
+        )
+        self.site.largest[self.site.topic("state")] = pick.choice([500, 1 << 20])
+        self.site.fetch_size = lambda place: pick.choice([None, 1, 3, 2000, 2000])
+        self.hiccups = pick.random() < 0.3
+        self.sent = sorted(s for n in range(pick.randint(1, 3)) for s in self.camera(f"cam{n}"))
+        self.stalled_buses, self.published_at = set(), {}
+
+    def camera(self, stream):
+        pick = self.random
+        first, length = pick.choice([0, 1000]), pick.randint(10, 50)
+        names = [(0, first + n) for n in range(length)]
+        if first and pick.random() < 0.5:
+            names += [(1, n) for n in range(20)]
+        for source in self.sources:
+            skipping, free = pick.choice([0, 0, 0.1, 0.4]), 0.0
+            order = list(enumerate(names))
+            for at in range(0, length - 1, 2) if self.reorder[source] else ():
+                if pick.random() < 0.3:
+                    order[at], order[at + 1] = order[at + 1], order[at]
+            for number, (epoch, frame) in order:
+                # A restart shows only to a source that sends on both sides of it.
+                if pick.random() < skipping and not (names[-1][0] and abs(number - length) < 6):
+                    continue
+                hiccup = self.hiccups and source == "b" and pick.random() < 0.05
+                free = max(free + 1e-6, number * PERIOD + pick.uniform(0, 0.12) + 0.4 * hiccup)
+                late = free > number * PERIOD + TIMEOUT - 2 * TICK
+                yield Sent(free, source, stream, epoch, frame, pick.randint(1, 8) / 8, late)
+
+    def start_replica(self):
+        self.site.replicas.append(Replica(self.site, self.site.parsed, None))
+
+    def run(self):
+        site, pick, due = self.site, self.random, list(reversed(self.sent))
+        if self.calm:
+            site.fetch_size = lambda place: 2000
+        if self.calm or pick.random() < 0.8:
+            self.start_replica()
+        while due:
+            site.tick(TICK)
+            while due and due[-1].time <= site.log.time:
+                self.deliver(due.pop())
+            if self.calm:
+                site.replicas[0].advance()
+                self.note_times()
+                continue
+            self.disturb()
+            for replica in pick.sample(site.replicas, len(site.replicas)):
+                replica.advance(turns=pick.choice([1, 2, 5, 30]), land=False)
+                if replica.bus and replica.alive and not replica.stalled:
+                    replica.bus.land(pick.randint(0, len(replica.bus.in_flight)))
+        self.settle()
+
+    def deliver(self, sent):
+        fields = {"boxes": [sent.box], "scores": [sent.score]}
+        stamp = self.site.now_ms() + self.skew[sent.source]
+        self.site.send(
+            sent.source, sent.stream, sent.frame, self.keying[sent.source], stamp, **fields
+        )
+
+    def disturb(self):
+        pick, site = self.random, self.site
+        site.replicas[:] = [replica for replica in site.replicas if replica.alive]
+        if pick.random() < (0.03 if site.replicas else 0.1) and len(site.replicas) < 4:
+            self.start_replica()
+        for replica in site.replicas:
+            chance = pick.random()
+            if replica.stalled:
+                replica.stalled = chance > 0.025
+            elif chance < 0.015 and replica.bus:
+                # Each partition keeps some first part of what was on its way there.
+                lost = {(t, p) for t, _, p in replica.bus.in_flight if pick.random() < 0.5}
+                for topic, record, partition in replica.bus.in_flight:
+                    if (topic, partition) not in lost:
+                        site.log.append(topic, record, partition)
+                replica.bus.in_flight.clear()
+                replica.kill() if chance < 0.01 else replica.disconnect(leave=chance < 0.013)
+            elif chance < 0.02:
+                replica.worker.status.stopping = True
+            elif chance < 0.03 and replica.bus:
+                replica.stall()
+                self.stalled_buses.add(replica.bus)
+
+    def settle(self):
+        site = self.site
+        site.fetch_size = lambda place: 2000
+        if not self.calm:
+            self.start_replica()
+        for _ in range(int((3 * SESSION + 2 * TIMEOUT) / TICK)):
+            site.tick(TICK)
+            for replica in site.replicas:
+                replica.resume()
+                replica.advance()
+            self.note_times()
+
+    def note_times(self):
+        for entry in self.site.read("fused") if self.calm else ():
+            self.published_at.setdefault(entry.value, self.site.log.time)
+
+    def check(self):
+        entries = self.site.read("fused")
+        frames = [read_fused(entry.value) for entry in entries]
+        kept = after_discard_rule(frames)
+        writers = {}
+        for entry, frame in zip(entries, frames, strict=True):
+            name = frame.stream, frame.epoch, frame.frame
+            writers.setdefault(name, []).append(self.site.writers[id(entry.value)])
+        for name, buses in writers.items():
+            assert len([bus for bus in buses if bus not in self.stalled_buses]) < 2, f"{name} twice"
+        assert self.stalled_buses or kept == frames, "out of order"
+
+        sent = {}
+        for each in self.sent:
+            sent.setdefault((each.stream, each.epoch, each.frame), {})[each.source] = each
+        found = {(frame.stream, frame.epoch, frame.frame): frame for frame in kept}
+        assert not found.keys() - sent.keys(), f"invented {found.keys() - sent.keys()}"
+        for name, records in sent.items():
+            timely = {source for source, each in records.items() if not each.late}
+            assert name in found or not timely, f"{name} lost"
+            if frame := found.get(name):
+                heard = frame.detections.sources
+                assert timely <= set(heard) <= records.keys(), f"{name} has {heard}"
+                assert frame.detections.boxes.tolist() == [records[heard[0]].box], f"{name} mixed"
+        if not any(each.late for each in self.sent):
+            self.check_weights(kept, sent)
+        for value, time in self.published_at.items():
+            frame = read_fused(value)
+            first = min(each.time for each in sent[frame.stream, frame.epoch, frame.frame].values())
+            # The first frames after a restart also wait for it to be confirmed.
+            assert frame.epoch or time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
+
+    def check_weights(self, kept, sent):
+        fuser = self.site.replicas[-1].worker.new_fuser()
+        for stream, frames in by_stream(kept).items():
+            for frame in frames:
+                records = sent[stream, frame.epoch, frame.frame].items()
+                given = {source: Detections([r.box], [r.score], ["x"]) for source, r in records}
+                expected = fuser.fuse(given, stream=stream).weights
+                assert frame.detections.weights == expected, f"weights of {stream} {frame.frame}"
+
+
+def first_failure(seeds, folder):
+    for seed in seeds:
+        simulation = Simulation(seed, folder)
+        try:
+            simulation.run()
+            simulation.check()
+        except AssertionError as error:
+            return f"seed {seed}: {error}"
+        finally:
+            simulation.site.close()
+    return None
+
+
+def main(first, last):
+    logging.disable()
+    failures = Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(first, last):
+            if failure := first_failure([seed], Path(folder)):
+                print(failure, flush=True)
+            failures[bool(failure)] += 1
+    print(f"{failures[False]} passed, {failures[True]} failed")
+    return bool(failures[True])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,167 @@
+"""Logins and rights, against a real broker that has TLS, SASL and an authorizer."""
+
+import subprocess
+
+import pytest
+from aiokafka.protocol.admin import CreateAclsRequest
+
+from streamfuse.kafka import topics
+from tests.kafka.broker import Broker
+from tests.service.on_kafka import OnKafka
+
+PASSWORD = "correct-horse-battery"
+LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL"}
+
+
+def certify(folder, name, authority=None):
+    options = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", f"/CN={name}"]
+    options += ["-keyout", f"{name}.key", "-out", f"{name}.crt", "-passout", f"pass:{PASSWORD}"]
+    if authority:
+        options += ["-CA", f"{authority}.crt", "-CAkey", f"{authority}.key"]
+        options += [
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=CA:false",
+        ]
+    else:
+        options += ["-addext", "keyUsage=keyCertSign"]
+    options += [] if name == "client" else ["-noenc"]
+    subprocess.run(
+        ["openssl", "req", "-x509", *options], cwd=folder, check=True, capture_output=True
+    )
+
+
+@pytest.fixture(scope="module")
+def broker(java, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secure-kafka")
+    for name, by in ("ca", None), ("other", None), ("broker", "ca"), ("client", "ca"):
+        certify(folder, name, by)
+    certify(folder, "stranger", "other")
+    pems = [(folder / name).read_text() for name in ("broker.key", "broker.crt")]
+    (folder / "broker.pem").write_text("".join(pems))
+    (folder / "password").write_text(f"{PASSWORD}\n")
+    security = "org.apache.kafka.common.security"
+    users = f'user_admin="{PASSWORD}" user_limited="{PASSWORD}"'
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": folder / "ca.crt",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:admin;User:CN=client",
+    }
+    for listener in "sasl", "sasltls":
+        prefix = f"listener.name.{listener}"
+        properties[f"{prefix}.plain.sasl.jaas.config"] = (
+            f"{security}.plain.PlainLoginModule required {users};"
+        )
+        for bits in 256, 512:
+            properties[f"{prefix}.scram-sha-{bits}.sasl.jaas.config"] = (
+                f"{security}.scram.ScramLoginModule required;"
+            )
+    broker = Broker(folder, listeners=LISTENERS, properties=properties)
+    for bits in 256, 512:
+        broker.format_options += ["-S", f"SCRAM-SHA-{bits}=[name=admin,password={PASSWORD}]"]
+    with broker:
+        yield broker
+
+
+@pytest.fixture
+def secured(broker, closing):
+    def secured(listener, **kafka):
+        servers = f"127.0.0.1:{broker.ports[listener]}"
+        settings = {"kafka": {"bootstrap_servers": servers, **kafka}, "log": {"level": "debug"}}
+        return closing(OnKafka(broker.folder, broker, **settings))
+
+    return secured
+
+
+def login(mechanism, username="admin", **password):
+    return {"mechanism": mechanism, "username": username, **(password or {"password": PASSWORD})}
+
+
+TRUST = {"ca_file": "ca.crt"}
+CLIENT = {**TRUST, "cert_file": "client.crt", "key_file": "client.key"}
+
+
+@pytest.mark.parametrize(
+    ("listener", "kafka"),
+    [
+        ("TLS", {"tls": TRUST}),
+        ("MUTUAL", {"tls": {**CLIENT, "key_password_file": "password"}}),
+        ("SASL", {"sasl": login("SCRAM-SHA-256")}),
+        ("SASLTLS", {"tls": TRUST, "sasl": login("PLAIN")}),
+        ("SASLTLS", {"tls": TRUST, "sasl": login("SCRAM-SHA-512", password_file="password")}),
+    ],
+)
+def test_frames_flow_over_each_kind_of_login(secured, listener, kafka):
+    site = secured(listener, **kafka)
+    site.play(range(3))
+    site.started()
+    assert len(site.wait_for(3)) == 3
+    assert PASSWORD not in site.logs()
+
+
+def last_words(site):
+    result = site.command("run", log={"level": "info"})
+    lines = [line for line in result.stderr.splitlines() if '"level": "info"' not in line]
+    assert result.returncode == 1
+    assert len(lines) == 1, lines
+    assert "horse" not in result.stderr
+    return lines[0]
+
+
+@pytest.mark.parametrize(
+    ("listener", "kafka", "said"),
+    [
+        ("SASL", {"sasl": login("PLAIN", password="horse")}, "refused the PLAIN login of 'admin'"),
+        (
+            "SASLTLS",
+            {"tls": TRUST, "sasl": login("SCRAM-SHA-512", password="horse")},
+            "refused the SCRAM-SHA-512 login of 'admin'",
+        ),
+        ("TLS", {"tls": {"ca_file": "other.crt"}}, "has a certificate that is not trusted"),
+        ("MUTUAL", {"tls": TRUST}, "refused the client certificate"),
+        (
+            "MUTUAL",
+            {"tls": {**TRUST, "cert_file": "stranger.crt", "key_file": "stranger.key"}},
+            "refused the client certificate",
+        ),
+        ("MUTUAL", {"tls": {**CLIENT, "key_password": "horse"}}, "cannot use kafka.tls.cert_file"),
+    ],
+)
+def test_a_wrong_password_or_certificate_ends_in_one_line(secured, listener, kafka, said):
+    assert said in last_words(secured(listener, **kafka))
+
+
+def test_the_topics_and_rights_that_the_error_lists_are_enough(secured):
+    site = secured("SASL", sasl=login("PLAIN", "limited"))
+    topic, group, literal, read, write, allow = 2, 3, 3, 3, 4, 3
+
+    def grant(kind, name, operation):
+        acl = kind, name, literal, "User:limited", "*", operation, allow
+        site.call(site.admin._send_to_controller(CreateAclsRequest(*acl)))
+
+    for source in site.partitions:
+        grant(topic, site.topic(source), read)
+    said = last_words(site)
+    own = [site.topic(name) for name in ("fused", "state", "dead-letters")]
+    assert f"{own[0]} (partitions=1); {own[1]} (partitions=6, cleanup.policy=compact" in said
+    assert f"Read and Write on the topics {own[0]}, {own[1]}; Write on the topic {own[2]}" in said
+
+    site.call(topics.create(site.admin, dict.fromkeys(own, topics.Wanted(1))))
+    for name in own:
+        grant(topic, name, write)
+    for name in own[:2]:
+        grant(topic, name, read)
+    assert f"Read on the group {site.prefix}" in last_words(site)
+
+    grant(group, site.prefix, read)
+    site.play(range(3))
+    site.send_value("a", "cam", b"junk")
+    site.started()
+    assert len(site.wait_for(3)) == 3
+    assert len(site.read("dead-letters")) == 1

@@ -1,0 +1,53 @@
+"""The simulation on a few seeds, and proof that it can fail. `make simulate` runs 10,000."""
+
+import pytest
+
+from streamfuse.alignment.closing import Closing
+from streamfuse.alignment.reading import Partition
+from streamfuse.alignment.saving import Saver
+from streamfuse.engine import Engine
+from streamfuse.streams import Streams
+from tests.service.in_memory import FaultyBus
+from tests.service.simulation import first_failure
+
+
+def test_the_promises_hold_under_random_faults(tmp_path):
+    assert first_failure(range(150), tmp_path) is None
+
+
+async def nothing(*_):
+    pass
+
+
+def by_the_clock(self, records, fetched, end, as_of, now, extend=Partition.extend):
+    extend(self, records, fetched, end, as_of, now)
+    self.mark = now
+
+
+def as_if_keyed(self, stream, key, frame, now, reason=Closing.reason):
+    return reason(self, stream, key, frame, now) if frame.awaited else "complete"
+
+
+def without_open_frames(self, stream, save=Saver.save):
+    saved = save(self, stream)
+    for voice in saved.voices.values():
+        voice.records.clear()
+    return saved
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "fault", "symptom"),
+    [
+        (Engine, "note_published", lambda *_: None, "twice"),
+        (FaultyBus, "flush", nothing, "lost|twice"),
+        (Saver, "save", without_open_frames, "lost|has|weights"),
+        (Partition, "extend", by_the_clock, "lost|has"),
+        (Closing, "reason", as_if_keyed, "lost"),
+        (Streams, "restore", lambda *_: None, "weights"),
+    ],
+)
+def test_a_planted_fault_is_found(monkeypatch, tmp_path, owner, name, fault, symptom):
+    monkeypatch.setattr(owner, name, fault)
+    failure = first_failure(range(400), tmp_path)
+    assert failure
+    assert any(word in failure for word in symptom.split("|"))

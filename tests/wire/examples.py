@@ -1,0 +1,34 @@
+"""What the code makes of the frame in schemas/examples."""
+
+from pathlib import Path
+
+from streamfuse import Detections, Fuser
+from streamfuse.batches import Batch, Report
+from streamfuse.records import Closed
+from streamfuse.wire.decoding import Decoder, MessageLimits
+from streamfuse.wire.encoding import Encoder
+from streamfuse.wire.messages import write_message
+
+SCHEMAS = Path(__file__).parents[2] / "schemas"
+DECODER = Decoder(MessageLimits())
+
+
+def decode(value):
+    return DECODER.pack(DECODER.parse(value))
+
+
+def fuse(values, form="msgpack", max_bytes=1 << 20):
+    """One frame's message, from a value (or None) for each source."""
+    records = [value and decode(value) for value in values.values()]
+    fused = Fuser(sources=list(values)).fuse_batch(Batch.of_reports([records]), ["dock-east"])
+    frame = Closed("dock-east", 0, 4812, records, "complete" if all(records) else "timeout")
+    return Encoder(list(values), None, form).encode([frame], fused, max_bytes)[0]
+
+
+def examples():
+    report = Report.of(Detections([[104, 50, 184, 250]], [0.25], [1], ["car", "person"]))
+    report.time_ns, report.width, report.height = 1_800_000_000_000_000_000, 1280, 720
+    packed = write_message("dock-east", 4812, report, "2.1")
+    values = {"a": (SCHEMAS / "examples/detections.json").read_bytes(), "b": packed, "c": None}
+    fused = {f"fused.{form}": fuse(values, form) for form in ("msgpack", "json")}
+    return {"detections.msgpack": packed, **fused}
