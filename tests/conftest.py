@@ -39,3 +39,15 @@ def kafka(request, tmp_path_factory):
     request.getfixturevalue("java")
     with Broker(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker.address
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a broker share a worker process, so that each broker starts once."""
+    for item in items:
+        chosen = getattr(item, "callspec", None) and item.callspec.params.values()
+        uses = {*item.fixturenames, *(value for value in chosen or () if isinstance(value, str))}
+        if uses & {"on_own_kafka", "broker"}:
+            item.add_marker(pytest.mark.xdist_group("own broker"))
+        elif uses & {"on_kafka", "kafka"}:
+            item.add_marker(pytest.mark.xdist_group("shared broker"))

@@ -108,7 +108,7 @@ async def connect(settings: Settings) -> AsyncIterator[Bus]:
         if refused := await topics.create(admin, absent):
             raise RefusedError(
                 f"Kafka refused to create topics ({', '.join(sorted(set(refused.values())))}). "
-                f"Create them: {layout.describe({topic: absent[topic] for topic in refused})}. "
+                f"Create them: {layout.describe({t: w for t, w in absent.items() if t in refused})}. "
                 + layout.rights(settings)
             )
         if absent:
