@@ -15,7 +15,7 @@ from streamfuse.fuser import Fuser
 from streamfuse.records import Closed, Record
 
 # One step reads and fuses about this much at most, so that heartbeats and probes get their turn.
-STEP_RECORDS, STEP_FRAMES = 4096, 2048
+STEP_RECORDS, STEP_FRAMES, STEP_BOXES = 4096, 1024, 100_000
 
 
 class Snapshot(msgspec.Struct):
@@ -91,10 +91,12 @@ class Engine:
         return self._steps(closed)
 
     def _steps(self, closed: list[Closed]) -> Iterable[Step]:
-        for start in range(0, len(closed), STEP_FRAMES):
-            frames = closed[start : start + STEP_FRAMES]
-            for frame in frames:
-                _describe(frame)
+        start = boxes = 0
+        for stop, frame in enumerate(closed, 1):
+            boxes += _describe(frame)
+            if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
+                continue
+            frames, start, boxes = closed[start:stop], stop, 0
             batch = Batch.of_reports([frame.records for frame in frames])
             yield Step(frames, self.fuser.fuse_batch(batch, [frame.stream for frame in frames]))
 
@@ -162,11 +164,12 @@ class Engine:
             self.note_published(name, key)
 
 
-def _describe(frame: Closed) -> None:
-    """Take the frame's time and size from its records, and bring all to the largest size."""
-    mixed = False
+def _describe(frame: Closed) -> int:
+    """Take the frame's time and size from its records, all at the largest. Counts its boxes."""
+    mixed, boxes = False, 0
     for record in frame.records:
         if record:
+            boxes += len(record.labels) >> 1
             if frame.time_ns is None:
                 frame.time_ns = record.time_ns
             width, height = record.width, record.height
@@ -176,6 +179,7 @@ def _describe(frame: Closed) -> None:
                     frame.width, frame.height = width, height
     if mixed:
         frame.records = [record and _resized(record, frame) for record in frame.records]
+    return boxes
 
 
 def _resized(record: Record, frame: Closed) -> Record:

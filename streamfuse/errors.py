@@ -15,3 +15,7 @@ class BusError(StreamfuseError):
 
 class RefusedError(BusError):
     """Kafka answered, and will not do what the settings ask: a login, a right or a topic."""
+
+
+class DeniedError(RefusedError):
+    """The user that we log in as lacks an ACL."""

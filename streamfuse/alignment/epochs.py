@@ -30,26 +30,33 @@ class Epochs:
         if key is not None and key <= before and held and held[-1].frame < record.frame:
             key = None  # Still climbing from a jump back, though now within the gap.
         if key is None or key > before:
-            for suspect in held:
-                back = suspect.frame < before % SPAN
-                rising = suspect.frame < record.frame and back == (record.frame <= before % SPAN)
-                if key is not None and not back and rising:
-                    yield self._release(stream, source, suspect, base_of(key) + suspect.frame)
-                elif key is not None or not rising:
-                    yield self._release(stream, source, suspect, "late" if back else "stray")
+            yield from self._settle(stream, source, held, record, key)
         if key is None:
             stream.suspects.append((source, record))
             yield from self._confirm(stream, source, record)
         else:
             yield source, record, key
         # A restart, or a front that has moved on, may have explained other suspects.
-        for other, suspect in list(stream.suspects):
-            if self._goes_back(stream, other, suspect) and self._base(stream, other, suspect) == (
-                stream.base
-            ):
+        for other, suspect in sorted(stream.suspects, key=lambda held: held[1].frame):
+            newest = self._base(stream, other, suspect) == stream.base
+            if newest and self._goes_back(stream, other, suspect):
                 continue
             if (key := self._key(stream, other, suspect)) is not None:
                 yield self._release(stream, other, suspect, key)
+
+    def _settle(
+        self, stream: Stream, source: int, held: list[Record], record: Record, key: int | None
+    ) -> Iterator[Placed]:
+        """Judge a partition's suspects by its next record, which has `key` or is one too."""
+        for suspect in held:
+            back = self._goes_back(stream, source, suspect)
+            same_way = back == self._goes_back(stream, source, record)
+            rise = record.frame - suspect.frame
+            rising = rise != 0 and rise >= -self._habits[source].reorder
+            if not (same_way and rising) or (back and key is not None):
+                yield self._release(stream, source, suspect, "late" if back else "stray")
+            elif key is not None:
+                yield self._release(stream, source, suspect, base_of(key) + suspect.frame)
 
     def _base(self, stream: Stream, source: int, record: Record) -> int:
         """The epoch that the record's partition was last in."""

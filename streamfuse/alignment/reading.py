@@ -12,6 +12,7 @@ from streamfuse.records import Record
 # Shares of the limits on open frames. Past the first, no partition is read ahead of one that
 # may hold older records; past the second, timestamps are no longer trusted to order the reading.
 CAREFUL, CROWDED = 1 / 8, 1 / 2
+# A run of records spans no more than this, so that what others sent meanwhile is read first.
 RUN_MS = 500
 
 
@@ -25,13 +26,14 @@ class Partition:
         mark: every record that it held at this time has been given to the aligner.
     """
 
-    __slots__ = ("_sightings", "end", "fetched", "mark", "number", "queue", "queued_at", "source")
+    __slots__ = ("_fetches", "_sightings", "end", "fetched", "mark", "number", "queue", "source")
 
     def __init__(self, source: int, number: int, position: int) -> None:
         self.source, self.number = source, number
         self.queue: deque[Record] = deque()
         self.fetched = self.end = position
-        self.mark = self.queued_at = -inf
+        self.mark = -inf
+        self._fetches: deque[tuple[int, float]] = deque()
         # Dropping an old sighting only holds the mark back.
         self._sightings: deque[tuple[int, float]] = deque(maxlen=64)
 
@@ -39,17 +41,28 @@ class Partition:
     def position(self) -> int:
         return self.queue[0].offset if self.queue else self.fetched
 
+    @property
+    def queued_at(self) -> float:
+        """When the first record in the queue was fetched."""
+        return self._fetches[0][1]
+
     def extend(
         self, records: list[Record], fetched: int, end: int, as_of: float, now: float
     ) -> None:
         """Queue a fetch, which showed that the partition ended at `end` at `as_of` or later."""
         if records:
-            if not self.queue:
-                self.queued_at = now
+            self._fetches.append((fetched, now))
             self.queue += records
         self.fetched, self.end = fetched, end
         self._sightings.append((end, as_of))
         self._advance()
+
+    def run(self, size: int) -> int:
+        """How many records to take together."""
+        count, until = min(size, len(self.queue)), self.queue[0].stamp + RUN_MS
+        if self.queue[count - 1].stamp <= until:
+            return count
+        return next(at for at, record in enumerate(self.queue) if record.stamp > until)
 
     def take(self, count: int) -> list[Record]:
         queue = self.queue
@@ -61,6 +74,8 @@ class Partition:
         position, sightings = self.position, self._sightings
         while sightings and sightings[0][0] <= position:
             self.mark = max(self.mark, sightings.popleft()[1])
+        while self._fetches and self._fetches[0][0] <= position:
+            self._fetches.popleft()
 
 
 class Demand(Protocol):
@@ -77,20 +92,14 @@ def chunks(partitions: Sequence[Partition], demand: Demand, size: int) -> Iterat
     # All that an emptied partition has not yet delivered is newer than this.
     known = min((p.mark for p in partitions if not p.queue), default=inf)
     while heads:
-        load, number, count = demand.load, heads[0][1], size
+        load, oldest = demand.load, heads[0][1]
         wanted = _most_wanted(partitions, heads, demand.urgency, size) if load > CROWDED else None
-        if wanted:
-            number, count = wanted
+        number, count = wanted or (oldest, partitions[oldest].run(size))
         partition = partitions[number]
-        if not wanted and (count := min(size, len(partition.queue))) > 1:
-            # A run ends at a pause, so that what others sent meanwhile is read first.
-            until = heads[0][0] + RUN_MS
-            if partition.queue[count - 1].stamp > until:
-                count = next(at for at, r in enumerate(partition.queue) if r.stamp > until)
         if load > CAREFUL and known < partition.queued_at and not (wanted and load < 1 - CAREFUL):
             return
         chunk = partition.take(count)
-        if number != heads[0][1]:
+        if number != oldest:
             heads = [(partitions[n].queue[0].stamp, n) for _, n in heads if partitions[n].queue]
             heapify(heads)
         elif partition.queue:

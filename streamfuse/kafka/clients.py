@@ -9,7 +9,7 @@ from typing import Any
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
 
-from streamfuse.errors import BusError, RefusedError
+from streamfuse.errors import BusError, DeniedError, RefusedError
 
 # Keyword arguments that every aiokafka client takes: the servers, TLS and SASL.
 Access = Mapping[str, Any]
@@ -39,7 +39,7 @@ async def bounded(doing: str, seconds: float | None = DEADLINE) -> AsyncIterator
     except TimeoutError:
         raise BusError(f"Kafka did not answer in time while {doing}") from None
     except DENIED as error:
-        raise RefusedError(f"Kafka denied access while {doing}: {error}") from None
+        raise DeniedError(f"Kafka denied access while {doing}: {error}") from None
     except (errors.KafkaError, OSError) as error:
         raise BusError(f"Kafka failed while {doing}: {error}") from None
 

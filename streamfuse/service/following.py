@@ -10,7 +10,7 @@ from typing import Any
 
 from aiokafka import TopicPartition, errors
 
-from streamfuse.errors import BusError, RefusedError
+from streamfuse.errors import BusError, DeniedError
 from streamfuse.kafka import clients, reading
 from streamfuse.kafka.reading import Place
 from streamfuse.service.bus import Fetched
@@ -105,7 +105,7 @@ class Follower:
         try:
             return dict(await self._consumer.getmany(*places, **options))
         except clients.DENIED as error:
-            raise RefusedError(f"Kafka denied access while reading: {error}") from None
+            raise DeniedError(f"Kafka denied access while reading: {error}") from None
         except errors.CorruptRecordException as error:
             raise _Unreadable(error) from None
         except errors.KafkaError as error:

@@ -1,5 +1,6 @@
 """The bus on Apache Kafka."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
@@ -81,6 +82,8 @@ class KafkaBus:
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
         await self._sender.send(topic, records, partition)
+        # Lets the batch leave, and a heartbeat with it, before more is fused.
+        await asyncio.sleep(0)
 
     async def flush(self) -> None:
         await self._sender.flush()
@@ -106,10 +109,10 @@ async def connect(settings: Settings) -> AsyncIterator[Bus]:
         own = layout.own_topics(settings, counts)
         absent = {topic: wanted for topic, wanted in own.items() if topic not in counts}
         if refused := await topics.create(admin, absent):
+            needed = {topic: wanted for topic, wanted in absent.items() if topic in refused}
             raise RefusedError(
                 f"Kafka refused to create topics ({', '.join(sorted(set(refused.values())))}). "
-                f"Create them: {layout.describe({t: w for t, w in absent.items() if t in refused})}. "
-                + layout.rights(settings)
+                f"Create them: {layout.describe(needed)}. {layout.rights(settings)}"
             )
         if absent:
             log.info("created topics", extra={"topics": layout.describe(absent)})
@@ -121,6 +124,8 @@ async def connect(settings: Settings) -> AsyncIterator[Bus]:
         consumer = await client(AIOKafkaConsumer, **options, max_partition_fetch_bytes=share)
         lookup = await client(AIOKafkaConsumer, **options)
         sender = await Sender.start(login, min(BATCH_BYTES, *largest.values()) - FRAMING)
+        # Bad input must not stop the good, whatever is wrong with this topic.
+        sender.optional.add(settings.kafka.dead_letter_topic)
         group = Group(settings.kafka, login)
         try:
             await group.start()

@@ -36,6 +36,21 @@ async def fresh_checkpoints(
     }
 
 
+async def completed(
+    bus: Bus,
+    layout: Layout,
+    shards: Collection[int],
+    found: Mapping[int, Checkpoint],
+    start: Moment,
+) -> dict[int, Checkpoint]:
+    """A checkpoint for every shard. One that knows none of today's inputs only gives an epoch."""
+    kept = {s: was for s, was in found.items() if any(t in layout.inputs for t, _ in was.inputs)}
+    if new := [shard for shard in shards if shard not in kept]:
+        epoch = max((was.state.next_epoch() for was in found.values()), default=0)
+        kept |= await fresh_checkpoints(bus, layout, new, start, epoch)
+    return kept
+
+
 def check_sharding(layout: Layout, checkpoints: Mapping[int, Checkpoint]) -> None:
     for was in checkpoints.values():
         if (was.shards, was.copartitioned) != (layout.shards, layout.copartitioned):
@@ -92,13 +107,15 @@ async def published_since(
 async def _output_since(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint]
 ) -> AsyncIterator[bytes | None]:
-    if not checkpoints:
+    # What another output topic already holds is no answer of ours.
+    written = [was.outputs for was in checkpoints.values() if layout.outputs[0] in was.outputs]
+    if not written:
         return
     firsts = await bus.offsets(layout.outputs, "earliest")
     ends = await bus.offsets(layout.outputs, "latest")
     ranges = {}
     for place in layout.outputs:
-        saved = min(checkpoint.outputs.get(place, 0) for checkpoint in checkpoints.values())
+        saved = min(outputs.get(place, 0) for outputs in written)
         ranges[place] = range(max(saved, firsts[place]), ends[place])
     async for entries in bus.scan(ranges):
         for entry in entries:

@@ -3,14 +3,16 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import time
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 
 from streamfuse.batches import Batch, Report
 from streamfuse.detections import Detections
-from streamfuse.errors import BusError, RefusedError
+from streamfuse.errors import BusError, DeniedError, RefusedError
 from streamfuse.model.format import Model
 from streamfuse.records import Closed
 from streamfuse.service import layout
@@ -34,8 +36,8 @@ def run(settings: Settings) -> None:
     worker = Worker(settings, Model.load(settings.model) if settings.model else None)
     status, fuser = worker.status, worker.new_fuser()
     access(settings.kafka)
-    for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: setattr(status, "stopping", True))
+    # Nothing needs saving yet, and compiling can outlast a grace period.
+    _on_stop(lambda: os._exit(0))
     about = {"model": worker.model.id if worker.model else "", "method": fuser.plan.method_name}
     with serve_http(settings.http, status, registry(status, settings, about)) as port:
         log.info("starting", extra={**about, "sources": fuser.sources, "http_port": port})
@@ -43,8 +45,14 @@ def run(settings: Settings) -> None:
         # Records hold no cycles, so collecting at the default rate only scans them in vain.
         gc.freeze()
         gc.set_threshold(50_000)
+        _on_stop(lambda: setattr(status, "stopping", True))
         _keep_serving(worker)
     log.info("stopped")
+
+
+def _on_stop(action: Callable[[], None]) -> None:
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: action())
 
 
 def _compile(worker: Worker) -> None:
@@ -65,14 +73,14 @@ def _keep_serving(worker: Worker) -> None:
             with asyncio.Runner(loop_factory=new_loop) as runner:
                 runner.run(_serve_until_stopped(worker))
         except BusError as error:
+            denied = isinstance(error, DeniedError)
+            said = f"{error}. {layout.rights(worker.settings)}" if denied else str(error)
             # Settings that have worked are not at fault, and the broker may be put right.
-            if isinstance(error, RefusedError) and not checkpoints:
-                if "denied access" in str(error):
-                    raise RefusedError(f"{error}. {layout.rights(worker.settings)}") from None
-                raise
+            if isinstance(error, RefusedError) and not status.counts["assignments",]:
+                raise RefusedError(said) from None
             status.counts["recoveries",] += 1
-            log.warning("%s; starting again from the last checkpoint", error)
-            progressed = status.counts["checkpoints",] > checkpoints
+            log.warning("%s; starting again from the last checkpoint", said)
+            progressed = status.counts["checkpoints",] > checkpoints + 1
             pause = FIRST_RETRY if progressed else min(2 * pause, LAST_RETRY)
             time.sleep(0 if status.stopping else pause)
         gc.collect()

@@ -65,7 +65,7 @@ class Session:
         self._output = Output(settings, bus, self.engine, list(positions), self._rejects, status)
         self._answered = dict.fromkeys(positions, now)
         self._more = False
-        self._checkpoint_due, self._gauges_due = now + settings.kafka.checkpoint_every, -inf
+        self._checkpoint_due, self._gauges_due = inf, -inf
         bus.follow(positions)
 
     @classmethod
@@ -82,11 +82,9 @@ class Session:
         checkpoints = await store.load(shards)
         restoring.check_sharding(layout, checkpoints)
         published = await restoring.published_since(bus, layout, checkpoints)
-        if new := [shard for shard in shards if shard not in checkpoints]:
-            # Saved before anything is published, so that even the first crash loses nothing.
-            fresh = await restoring.fresh_checkpoints(bus, layout, new, settings.kafka.start)
-            await store.save(fresh)
-            checkpoints |= fresh
+        checkpoints = await restoring.completed(
+            bus, layout, shards, checkpoints, settings.kafka.start
+        )
         starts = await restoring.starting_points(bus, layout, checkpoints, status)
         session = cls(settings, new_fuser(), bus, status, layout, store, starts)
         for shard, checkpoint in checkpoints.items():
@@ -95,6 +93,8 @@ class Session:
             # A copartitioned stream's shard shows only with its records, so all are kept.
             if layout.copartitioned or shard_of(stream.encode(), layout.shards) in checkpoints:
                 session.engine.note_published(stream, key)
+        # Before anything is published, so that even a first run's crash loses nothing.
+        await session.checkpoint()
         return session
 
     async def step(self) -> None:

@@ -1,5 +1,6 @@
 """The message that a detector sends, as msgpack or JSON."""
 
+import struct
 from typing import Annotated, Literal, cast
 
 import msgspec
@@ -63,5 +64,9 @@ def write_message(stream: str, frame: int, report: Report, version: str | None =
         # Sending `names` would claim that the source knows no other label.
         labels = [label if (number := as_id(label)) is None else number for label in names]
         ids = memoryview(report.labels).cast("H")
-        message.labels = [labels[at] if at < len(labels) else "" for at in ids]
+        listed = [labels[at] if at < len(labels) else "" for at in ids]
+        try:
+            message.labels = struct.pack(f"<{len(listed)}H", *listed)
+        except struct.error:
+            message.labels = listed
     return _encode(message)

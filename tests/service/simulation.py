@@ -74,7 +74,8 @@ class Simulation:
         for source in self.sources:
             skipping, free = pick.choice([0, 0, 0.1, 0.4]), 0.0
             order = list(enumerate(names))
-            for at in range(0, length - 1, 2) if self.reorder[source] else ():
+            pairs = [*range(0, length - 1, 2), *range(length, len(names) - 1, 2)]
+            for at in pairs if self.reorder[source] else ():
                 if pick.random() < 0.3:
                     order[at], order[at + 1] = order[at + 1], order[at]
             for number, (epoch, frame) in order:

@@ -6,6 +6,7 @@ import tracemalloc
 import msgpack
 import pytest
 
+from streamfuse.kafka import topics
 from tests.service.deployment import ALL, by_stream, message
 from tests.service.scraping import metric, samples
 
@@ -48,6 +49,18 @@ def test_a_flood_of_bad_records_is_logged_once_and_lettered_by_one_replica(in_me
         site.run(0.01)
     assert site.logs().count("sent a bad record") == 1
     assert len(site.read("dead-letters")) == 200
+
+
+def test_a_dead_letter_topic_that_refuses_records_stops_nothing(on_kafka):
+    site = on_kafka()
+    keys_only = topics.Wanted(1, {"cleanup.policy": "compact"})
+    site.call(topics.create(site.admin, {site.topic("dead-letters"): keys_only}))
+    site.send_value("a", "cam", b"junk", keying=None)
+    site.play([0])
+    replica = site.started()
+    site.until(lambda: metric(replica, "checkpoints_total") > 2)
+    assert (len(site.frames()), metric(replica, "recoveries_total")) == (1, 0)
+    assert "dead-letters are being lost" in site.logs()
 
 
 def test_13_streams_used_once_take_bounded_memory_and_no_series(in_memory):

@@ -1,10 +1,15 @@
 """Crashes, rebalances and outages. Numbers are those of docs/guarantees.md."""
 
+import asyncio
+
 import pytest
 
 from streamfuse.demo.scene import broken, simulate
+from streamfuse.errors import BusError
 from streamfuse.fitting import fit
+from streamfuse.service.kafka_bus import connect
 from streamfuse.service.replaying import ticks
+from streamfuse.service.settings_file import read_settings
 from tests.service.deployment import ALL, after_discard_rule, answers, by_stream
 from tests.service.scraping import metric
 
@@ -158,6 +163,19 @@ def test_18_a_stalled_owner_changes_nothing(deploy):
     assert_whole(after_discard_rule(player.output()), player.count)
 
 
+def test_18_the_broker_refuses_a_stalled_owner_s_checkpoint(on_kafka):
+    site = on_kafka()
+    with asyncio.Runner() as stalled:  # Its heartbeats run only while it is called.
+        connection = connect(read_settings(site.write_settings()))
+        bus = stalled.run(connection.__aenter__())
+        shards = stalled.run(bus.join())
+        stalled.run(bus.commit({shards[0]: (0, "in time")}))
+        site.started()
+        with pytest.raises(BusError, match="committing a checkpoint"):
+            stalled.run(bus.commit({shards[0]: (0, "too late")}))
+        stalled.run(connection.__aexit__(None, None, None))
+
+
 def test_19_a_rolling_restart_adds_a_source_and_changes_the_model(deploy, tmp_path):
     frames, tables, truth = simulate(2, 40, seed=0)
     model = fit(frames, dict(zip(ALL, tables.values(), strict=True)), truth)
@@ -262,6 +280,16 @@ def test_a_first_run_starts_from_the_newest_records(deploy):
     site.play(range(5, 8))
     site.start()
     assert [frame.frame for frame in site.wait_for(3)] == [5, 6, 7]
+
+
+def test_a_group_pointed_at_other_topics_starts_as_a_first_run_in_a_new_epoch(in_memory):
+    site = in_memory()
+    site.play(range(5))
+    first = site.started(sources={"b": None, "c": None})
+    site.wait_for(5)
+    first.stop()
+    site.start(sources={"a": None})
+    assert [(f.epoch, f.frame) for f in site.wait_for(10)[5:]] == [(1, n) for n in range(5)]
 
 
 def test_new_input_partitions_are_read(deploy):
