@@ -86,6 +86,7 @@ def deployment(on: Broker, partitions: tuple[int, ...] = (6, 6, 6)) -> Iterator[
     kafka = {"bootstrap_servers": on.address, "group": site.prefix, "start": "earliest"}
     site.settings |= {"kafka": kafka, "model": str(on.folder / "model.json")}
     model().save(on.folder / "model.json")
+    messages()  # Read now, or the first frames of a live run would come late.
     with contextlib.closing(site):
         yield site
 

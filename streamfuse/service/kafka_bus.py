@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 # Kafka's default limit on a batch, and what a batch adds to its one record's value.
 LARGEST_BATCH, FRAMING = 1 << 20, 4096
 # Shared out among the input partitions, it bounds what one round of fetches brings.
-FETCH_BYTES = 16 << 20
+FETCH_BYTES = 8 << 20
 
 
 class KafkaBus:
