@@ -1,5 +1,6 @@
 """COCO average precision, and the matching of detections to the truth behind it."""
 
+from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.evaluation.matching import (
     FALSE,
     IGNORED,
@@ -20,6 +21,7 @@ __all__ = [
     "ClassScores",
     "Matches",
     "Scores",
+    "calibration_error",
     "evaluate",
     "match",
 ]
