@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I32, I64, U16
+from streamfuse.arrays import F32, F64, I32, I64, U16, Bools
 from streamfuse.detections import Detections, Table
 from streamfuse.labels import Names, intern, pack_labels
 
@@ -110,6 +110,8 @@ class FusedBatch:
         offsets: shape (frames + 1,): where each frame's rows start.
         weights: shape (frames, sources): the weights used.
         dropped: shape (frames, sources): input boxes left out as invalid.
+        quality: what ranks best, if the method tells that from the score.
+        carried: which boxes come from memory alone, if such are published.
     """
 
     boxes: F32
@@ -120,3 +122,5 @@ class FusedBatch:
     weights: F64
     dropped: I32
     names: tuple[str, ...]
+    quality: F32 | None = None
+    carried: Bools | None = None

@@ -69,9 +69,11 @@ class FusedDetections(Detections):
         members: shape (n, len(sources)): the index of each source's supporting box, or -1.
         weights: the weight that each of `sources` had.
         dropped: how many input boxes were left out for having no area or no finite value.
+        quality: in 0..1: like the score, but also lower for a box that may fit its object badly.
+            It ranks best for AP. Only `evidence` tells it from the score.
     """
 
-    __slots__ = ("dropped", "members", "sources", "weights")
+    __slots__ = ("dropped", "members", "quality", "sources", "weights")
 
     def __init__(
         self,
@@ -82,10 +84,17 @@ class FusedDetections(Detections):
         members: I32,
         weights: dict[str, float],
         dropped: int = 0,
+        quality: F32 | None = None,
     ) -> None:
         self.boxes, self.scores, self.labels, self.names = boxes, scores, labels, ()
         self.sources = tuple(weights)
         self.members, self.weights, self.dropped = members, weights, dropped
+        self.quality = scores if quality is None else quality
+
+    @property
+    def carried(self) -> Bools:
+        """Which boxes no source saw in this frame: memory predicted them."""
+        return np.equal(self.support, 0)
 
     @property
     def support(self) -> I64:

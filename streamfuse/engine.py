@@ -96,7 +96,9 @@ class Engine:
             for frame in frames:
                 _describe(frame)
             batch = Batch.of_reports([frame.records for frame in frames])
-            yield Step(frames, self.fuser.fuse_batch(batch, [frame.stream for frame in frames]))
+            streams = [frame.stream for frame in frames]
+            ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
+            yield Step(frames, self.fuser.fuse_batch(batch, streams, ids, epochs))
 
     def _is_published(self, frame: Closed) -> bool:
         last = self._published.get(frame.stream)

@@ -1,4 +1,4 @@
-"""Closed frames to fused frames. Owns each stream's weights."""
+"""Closed frames to fused frames. Owns each stream's weights and memory."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,18 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfuse.arrays import I32, I64
+from streamfuse.arrays import F64, I32, I64
 from streamfuse.batches import Batch, FusedBatch, Report
 from streamfuse.consensus.window import Weigher
 from streamfuse.detections import Detections, FusedDetections
 from streamfuse.errors import InputError
+from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups, group
+from streamfuse.fusion.memory import SEEN_FEATURES, STILL, Timeline, remember
 from streamfuse.fusion.plan import LabelSpace, Plan
-from streamfuse.fusion.ranking import rank
+from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
+from streamfuse.fusion.tracks import COLUMNS
 from streamfuse.model.format import Model
 from streamfuse.notices import Notices
 from streamfuse.options import Fusion, Source
 from streamfuse.streams import Streams
+
+Numbers = Sequence[int] | I64
+TRACK_BYTES = 4 * COLUMNS
 
 
 class Fuser:
@@ -58,27 +64,39 @@ class Fuser:
         self.plan = Plan(sources, self.model, self._fusion)
         self.sources = tuple(self.plan.sources)
         self.weigher = Weigher(self.plan)
-        self.streams = Streams({**self.weigher.fresh, "squashed": np.zeros(len(sources), np.int32)})
+        squashed, last = np.zeros(len(sources), np.int32), np.array([STILL, 0], np.int64)
+        self.streams = Streams({**self.weigher.fresh, "squashed": squashed, "last": last})
         self._notices = Notices(self.plan)
 
     def fuse(
-        self, detections: Mapping[str, Detections | None], *, stream: str = ""
+        self,
+        detections: Mapping[str, Detections | None],
+        *,
+        stream: str = "",
+        frame: int | None = None,
     ) -> FusedDetections:
         """Fuse the next frame of a stream.
 
         A source that is left out, or None, is missing, which is no evidence. One with empty
         `Detections` saw nothing, which is evidence against the others' boxes. A source that is
-        new to the fuser starts every stream's weights afresh.
+        new to the fuser starts every stream's weights and memory afresh.
+
+        `frame` is the frame's number in its video. Without it the frame is a still, fused without
+        temporal memory. A number that does not rise clears the stream's memory.
         """
+        if frame is None and self._fusion.carry:
+            raise InputError("`carry` needs video: give each frame's number as `frame`")
+        if frame is not None and not (isinstance(frame, int | np.integer) and abs(frame) < 1 << 63):
+            raise InputError(f"frame is {frame!r}; it must be a whole number of at most 63 bits")
         for name, given in detections.items():
             if not isinstance(given, Detections | None):
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
         if not detections.keys() <= self.plan.sources.keys():
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
-        frame = [detections.get(name) for name in self.sources]
-        batch = Batch.of_reports([[None if d is None else Report.of(d) for d in frame]])
-        fused = self.fuse_batch(batch, [stream])
-        heard = [source for source, given in enumerate(frame) if given is not None]
+        reports = [detections.get(name) for name in self.sources]
+        batch = Batch.of_reports([[None if d is None else Report.of(d) for d in reports]])
+        fused = self.fuse_batch(batch, [stream], None if frame is None else [frame])
+        heard = [source for source, given in enumerate(reports) if given is not None]
         weights = fused.weights[0].tolist()
         return FusedDetections(
             fused.boxes,
@@ -87,18 +105,82 @@ class Fuser:
             members=fused.members.take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.dropped[0].tolist()),
+            quality=fused.quality,
         )
 
-    def fuse_batch(self, batch: Batch, streams: Sequence[str]) -> FusedBatch:
-        """Fuse frames of any streams, each stream's in order. Sources go as in `self.sources`."""
-        plan, space = self.plan, self.plan.space(batch.names)
-        slots = self.streams.slots_of(streams)
+    def fuse_batch(
+        self,
+        batch: Batch,
+        streams: Sequence[str],
+        ids: Numbers | None = None,
+        epochs: Numbers | None = None,
+    ) -> FusedBatch:
+        """Fuse frames of any streams, each stream's in order. Sources go as in `self.sources`.
+
+        Memory advances by the gaps in `ids`, and is cleared when a stream's epoch changes. Frames
+        without ids, or of the epoch STILL, have none.
+        """
+        space, slots = self.plan.space(batch.names), self.streams.slots_of(streams)
         groups, dropped = self.group(batch, space, slots)
         weights = self.weigher.weigh(groups, slots, self.streams)
-        clusters = plan.method.cluster(groups, weights, plan, space)
-        ranked = rank(groups, clusters, plan.curves, space.calibration)
         self._notices.look_at(batch, dropped, self.streams["squashed"], slots)
-        return FusedBatch(*ranked, weights, dropped, space.names)
+        return self.fuse_groups(groups, weights, dropped, space, slots, ids, epochs)
+
+    def fuse_groups(
+        self,
+        groups: Groups,
+        weights: F64,
+        dropped: I32,
+        space: LabelSpace,
+        slots: I64,
+        ids: Numbers | None,
+        epochs: Numbers | None,
+    ) -> FusedBatch:
+        plan, carried = self.plan, NOTHING_CARRIED
+        clusters, quality = plan.method.cluster(groups, weights, plan, space)
+        if space.recall and quality is not None:
+            scratch = np.empty((1, len(SEEN_FEATURES)))
+            carried = self.recall(groups, clusters, quality, space, slots, ids, epochs, scratch)
+        ranking = clusters.value if quality is None else quality
+        boxes, scores, labels, members, offsets, graded = rank(
+            groups, clusters, ranking, carried, plan.curves, space.calibration
+        )
+        fused = FusedBatch(boxes, scores, labels, members, offsets, weights, dropped, space.names)
+        if quality is not None:
+            fused.quality = graded
+        if plan.fusion.carry:
+            fused.carried = members.max(axis=1, initial=-1) < 0
+        return fused
+
+    def recall(
+        self,
+        groups: Groups,
+        clusters: Clusters,
+        quality: F64,
+        space: LabelSpace,
+        slots: I64,
+        ids: Numbers | None,
+        epochs: Numbers | None,
+        features: F64,
+    ) -> Carried:
+        """Pass the frames through their streams' memory, as `remember` says."""
+        assert space.recall
+        if ids is None:
+            ids = epochs = [STILL] * len(slots)
+        times = np.array([[0] * len(slots) if epochs is None else epochs, ids], np.int64)
+        timeline = Timeline(slots.argsort(kind="stable"), slots, times[0], times[1])
+        kept, present = self.streams.tracks, sorted(set(slots.tolist()))
+        packed = [kept.get(slot, b"") for slot in present]
+        counts = np.array([len(each) // TRACK_BYTES for each in packed], np.int64)
+        before = np.frombuffer(bytearray().join(packed), np.float32).reshape(-1, COLUMNS)
+        state = self.streams["last"], before, counts
+        tracks, carried = remember(
+            groups, clusters, quality, space.recall, timeline, *state, features
+        )
+        after, start = tracks.tobytes(), 0
+        for slot, count in zip(present, counts.tolist(), strict=True):
+            kept[slot] = after[start : (start := start + count * TRACK_BYTES)]
+        return carried
 
     def group(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, I32]:
         """The batch's valid boxes in groups, and how many were dropped, by frame and source."""

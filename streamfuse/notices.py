@@ -21,6 +21,8 @@ class Notices:
         self._excess = np.zeros(len(self._names), np.int64)
         self._suspicious = False
         self._unmodelled = [source for source, fit in enumerate(plan.modelled) if fit is None]
+        if plan.fusion.carry and not plan.fit.memory:
+            log.warning("`carry` adds nothing: it needs the method `evidence`, fitted on video")
         if any(plan.modelled):
             for source in self._unmodelled:
                 self._say(source, "is not in the model, so its scores are not calibrated")

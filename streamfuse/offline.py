@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import I64
-from streamfuse.batches import Batch
+from streamfuse.arrays import F64, I64, Bools
+from streamfuse.batches import Batch, FusedBatch
 from streamfuse.detections import Frames, Table
 from streamfuse.errors import InputError
 from streamfuse.fuser import Fuser
+from streamfuse.fusion.memory import STILL
 
 # A batch ends at whichever comes first, which bounds the kernels' memory.
 BATCH_BOXES = 50_000
@@ -18,10 +19,18 @@ BATCH_FRAMES = 5_000
 
 @dataclass(frozen=True)
 class FusedTable:
-    """The fused boxes of a data set, and how many of each source's were dropped as invalid."""
+    """The fused boxes of a data set, and how many of each source's were dropped as invalid.
+
+    Attributes:
+        table: its scores are the ones that rank best: the quality, if the method has one.
+        probability: by row: the score that the service publishes.
+        carried: by row: whether it comes from memory alone.
+    """
 
     table: Table
     dropped: dict[str, int]
+    probability: F64
+    carried: Bools
 
 
 def fuse_tables(
@@ -36,16 +45,32 @@ def fuse_tables(
     with the frames done and their total.
     """
     parts, dropped = [], np.zeros(len(fuser.sources), np.int64)
+    probability, carried, epochs = [np.zeros(0)], [np.zeros(0, np.bool_)], epochs_of(frames)
     for span, batch in batches(fuser.sources, len(frames), tables):
-        fused = fuser.fuse_batch(batch, [frames.streams[s] for s in frames.stream[span].tolist()])
-        rows = np.repeat(span, np.diff(fused.offsets))
-        boxes, scores = fused.boxes.astype(np.float64), fused.scores.astype(np.float64)
-        parts.append(Table(rows, boxes, scores, fused.labels, fused.names))
+        streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
+        fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span])
+        parts.append(tabulate(span, fused))
+        probability.append(fused.scores.astype(np.float64))
+        carried.append(
+            np.zeros(len(fused.scores), np.bool_) if fused.carried is None else fused.carried
+        )
         dropped += fused.dropped.sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))
     counts = dict(zip(fuser.sources, dropped.tolist(), strict=True))
-    return FusedTable(Table.join(parts), {name: counts[name] for name in tables})
+    columns = np.concatenate(probability), np.concatenate(carried)
+    return FusedTable(Table.join(parts), {name: counts[name] for name in tables}, *columns)
+
+
+def epochs_of(frames: Frames) -> I64:
+    return np.where(np.array(frames.video, np.bool_)[frames.stream], 0, STILL)
+
+
+def tabulate(span: I64, fused: FusedBatch) -> Table:
+    """The boxes of the frames at the positions `span`, with the scores that rank best."""
+    scores = fused.scores if fused.quality is None else fused.quality
+    columns = fused.boxes.astype(np.float64), scores.astype(np.float64), fused.labels
+    return Table(np.repeat(span, np.diff(fused.offsets)), *columns, fused.names)
 
 
 def batches(

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from streamfuse.errors import InputError
 
-MethodName = Literal["dbf", "wbf"]
+MethodName = Literal["evidence", "dbf", "wbf"]
 Weighting = Literal["consensus", "focus", "shapley", "fixed"]
 # With one box a source in a cluster, ensemble-boxes' three averages are the same number.
 Confidence = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
@@ -48,6 +48,8 @@ class Fusion:
         iou: the overlap above which two boxes are one object.
         nms_iou: for `dbf`, the overlap above which the lesser of two fused boxes is suppressed.
         confidence: for `wbf`, how a cluster's score is found.
+        carry: on video, also publish objects that no source sees now, where memory expects them.
+        smooth: on video, let past frames steady the boxes, if `fit` found that this helps.
     """
 
     method: MethodName | None = None
@@ -56,6 +58,8 @@ class Fusion:
     iou: float | None = None
     nms_iou: float | None = None
     confidence: Confidence = "avg"
+    carry: bool = False
+    smooth: bool = True
 
     def __post_init__(self) -> None:
         if self.method is not None:

@@ -10,13 +10,17 @@ from streamfuse.arrays import I64
 
 
 class Streams:
-    """Named arrays with a row, its slot, for each stream. `fresh` gives a new stream's rows."""
+    """Named arrays with a row, its slot, for each stream. `fresh` gives a new stream's rows.
+
+    `tracks` has each slot's temporal memory, packed, since its length varies.
+    """
 
     def __init__(self, fresh: Mapping[str, NDArray[Any]]) -> None:
         self._fresh = fresh
         self._arrays = {name: np.stack([row]) for name, row in fresh.items()}
         self._free = [0]
         self.slots: dict[str, int] = {}
+        self.tracks: dict[int, bytes] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
@@ -27,15 +31,19 @@ class Streams:
 
     def forget(self, stream: str) -> None:
         if stream in self.slots:
+            self.tracks.pop(self.slots[stream], None)
             self._free.append(self.slots.pop(stream))
 
     def snapshot(self, stream: str) -> dict[str, bytes]:
         if stream not in self.slots:
             return {}
-        return {name: array[self.slots[stream]].tobytes() for name, array in self._arrays.items()}
+        slot = self.slots[stream]
+        rows = {name: array[slot].tobytes() for name, array in self._arrays.items()}
+        return {**rows, "tracks": self.tracks.get(slot, b"")}
 
     def restore(self, stream: str, rows: Mapping[str, bytes]) -> None:
         slot = self.slots_of([stream])[0]
+        self.tracks[int(slot)] = rows.get("tracks", b"")
         for name, array in self._arrays.items():
             if name in rows:
                 array[slot] = np.frombuffer(rows[name], array.dtype).reshape(array.shape[1:])

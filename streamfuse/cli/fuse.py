@@ -1,5 +1,6 @@
 """`streamfuse fuse`: several sources' files to one file of fused boxes."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +47,13 @@ def fuse(
     confidence: Annotated[
         str, typer.Option(help=f"For wbf, a cluster's score: {choices(Confidence)}.")
     ] = Fusion.confidence,
+    carry: Annotated[
+        bool,
+        typer.Option("--carry", help="On video, also write objects that only memory still holds."),
+    ] = Fusion.carry,
+    smooth: Annotated[
+        bool, typer.Option(help="On video, steady boxes by past frames, if the model does.")
+    ] = Fusion.smooth,
     alias: Aliases = None,
     source_weight: SourceWeights = None,
     scores: Annotated[
@@ -76,18 +84,29 @@ def fuse(
             iou=iou,
             nms_iou=nms_iou,
             confidence=confidence,
+            carry=carry,
+            smooth=smooth,
         )
         absent = [name for name in fuser.sources if name not in paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
         dataset = files.load(paths, frames=frames, aliases=fuser.plan.aliases, progress=progress)
         warn(dataset.warnings)
-        files.check_output(out, dataset)
+        if carry and not any(dataset.frames.video):
+            warn(["these frames are stills, so --carry adds nothing"])
+        form = files.check_output(out, dataset)
         progress("Fusing", 0, 1)
         fused = fuse_tables(
             fuser, dataset.frames, dataset.sources, lambda *done: progress("Fusing", *done)
         )
         progress("Writing", 0, 1)
-        files.write(out, dataset, fused.table)
+        if form == "coco":
+            # Its `score` is what AP is computed from, so it holds the value that ranks best.
+            marks = {"carried": fused.carried} if carry else {}
+            files.write(
+                out, dataset, fused.table, extra={"probability": fused.probability, **marks}
+            )
+        else:
+            files.write(out, dataset, replace(fused.table, scores=fused.probability))
     print(
         f"Fused {len(dataset.frames):,} frames with {fuser.plan.method_name}, "
         f"and wrote {len(fused.table):,} boxes to {out}."

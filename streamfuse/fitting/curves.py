@@ -23,26 +23,33 @@ class Outcomes(NamedTuple):
 
 def fit_calibration(outcomes: Outcomes, pooled: Calibration | None = None) -> Calibration:
     """The local probability of a hit. It rises strictly, so it never changes a ranking."""
-    scores, hits = outcomes
     knots = _knots(outcomes, pooled)
+    prior = np.interp(knots, pooled.scores, pooled.probability) if pooled else None
+    return Calibration(scores=knots.tolist(), probability=_local_mean(*outcomes, knots, prior))
+
+
+def _local_mean(scores: F64, hits: Bools | F64, knots: F64, prior: F64 | None) -> list[float]:
     # Each box is shared between the knots on either side, just as a lookup will mix them.
     place = np.interp(scores, knots, np.arange(len(knots)))
     low = place.astype(np.int64)
     sides, shares = np.r_[low, low + 1], np.r_[1 - (place - low), place - low]
     boxes = np.bincount(sides, shares, len(knots) + 1)[:-1]
     right = np.bincount(sides, shares * np.tile(hits, 2), len(knots) + 1)[:-1]
-    if pooled:
-        prior, strength = np.interp(knots, pooled.scores, pooled.probability), PRIOR_BOXES
-    else:
+    strength = PRIOR_BOXES
+    if prior is None:
         prior, strength = np.full(len(knots), 0.5), 1 / len(knots)
     counts = (boxes + strength).astype(np.float64)
     rising = _isotonic((right + strength * prior) / counts, counts)
-    tilted = (1 - TILT) * rising + TILT * np.linspace(0, 1, len(knots))
-    return Calibration(scores=knots.tolist(), probability=_shares(tilted))
+    return _shares((1 - TILT) * rising + TILT * np.linspace(0, 1, len(knots)))
 
 
-def fit_curve(outcomes: Outcomes, objects: int, pooled: Curve | None = None) -> Curve:
-    """Also the precision and recall, among `objects`, of a threshold at each knot."""
+def fit_curve(
+    outcomes: Outcomes, objects: int, pooled: Curve | None = None, grades: F64 | None = None
+) -> Curve:
+    """Also the precision and recall, among `objects`, of a threshold at each knot.
+
+    Its quality is the local mean of the `grades`, or else of the hits.
+    """
     local = fit_calibration(outcomes, pooled)
     knots = np.array(local.scores)
     kept, right = (
@@ -55,11 +62,15 @@ def fit_curve(outcomes: Outcomes, objects: int, pooled: Curve | None = None) -> 
         precision, recall = precision / (kept + PRIOR_BOXES), recall / (objects + PRIOR_BOXES)
     else:
         precision, recall = right / kept, right / max(objects, 1)
+    prior = np.interp(knots, pooled.scores, pooled.quality) if pooled else None
     return Curve(
         scores=local.scores,
         probability=local.probability,
         precision=_shares(precision),
         recall=_shares(recall),
+        quality=_local_mean(
+            outcomes.scores, outcomes.hits if grades is None else grades, knots, prior
+        ),
     )
 
 

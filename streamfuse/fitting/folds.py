@@ -1,16 +1,20 @@
 """Cross-validation: each run of frames is fused with curves that were fitted on the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from streamfuse.arrays import I64
+from streamfuse.batches import Batch
 from streamfuse.detections import Frames, Table
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
+from streamfuse.fusion.memory import LONGEST_UNSEEN, STILL
 from streamfuse.model.format import MethodFit, Model, SourceModel
-from streamfuse.offline import fuse_tables
+from streamfuse.offline import epochs_of, tabulate
 from streamfuse.options import Source
 
 FOLDS = 3
@@ -29,7 +33,49 @@ def spans(frames: Frames) -> list[tuple[int, int]]:
     return list(pairwise(sorted({0, *cuts.tolist(), len(frames)})))
 
 
-class Folds:
+class Fold:
+    """A run of frames, grouped once under the confidence models of the other runs."""
+
+    def __init__(
+        self,
+        frames: Frames,
+        span: I64,
+        tables: Mapping[str, Table],
+        models: dict[str, SourceModel],
+        options: Mapping[str, Source],
+    ) -> None:
+        self.span, self._models, self._options = span, models, options
+        self.streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
+        self.ids, self.epochs = frames.ids[span], epochs_of(frames)[span]
+        # Labelled frames that lie far apart say nothing about memory.
+        near = (np.diff(frames.stream[span]) == 0) & (np.diff(self.ids) <= LONGEST_UNSEEN)
+        self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
+        fuser = self.fuser("wbf", MethodFit(iou=0.5))
+        batch = Batch.of_tables([tables[name] for name in fuser.sources], span[0], span[-1] + 1)
+        slots, self.lists = fuser.streams.slots_of(self.streams), batch.names
+        space = fuser.plan.space(batch.names)
+        self.groups, self._dropped = fuser.group(batch, space, slots)
+        self.sources, self.names = fuser.sources, space.names
+        self.weights = fuser.weigher.weigh(self.groups, slots, fuser.streams)
+        # The frame and the label of each row of the groups.
+        starts = self.groups.starts[: self.groups.frames[-1] + 1]
+        self.frames = np.repeat(span, np.diff(starts[self.groups.frames]))
+        self.labels = np.repeat(self.groups.label[: len(starts) - 1], np.diff(starts))
+
+    def fuser(self, method: str, fit: MethodFit, carry: bool = False) -> Fuser:
+        model = Model(format=1, method=method, sources=self._models, methods={method: fit})
+        return Fuser(model, sources=self._options, weights="fixed", carry=carry)
+
+    def fuse(self, method: str, fit: MethodFit, carry: bool, ranked: bool) -> Table:
+        fuser = self.fuser(method, fit, carry)
+        times = fuser.streams.slots_of(self.streams), self.ids, self.epochs
+        space = fuser.plan.space(self.lists)
+        fused = fuser.fuse_groups(self.groups, self.weights, self._dropped, space, *times)
+        table = tabulate(self.span, fused)
+        return table if ranked else replace(table, scores=fused.scores.astype(np.float64))
+
+
+class Folds(list[Fold]):
     """`whole` stands in for a source that has no box outside a fold."""
 
     def __init__(
@@ -40,21 +86,18 @@ class Folds:
         whole: Mapping[str, SourceModel],
         options: Mapping[str, Source],
     ) -> None:
-        self._frames, self._options = frames, options
-        self._folds: list[tuple[dict[str, SourceModel], dict[str, Table]]] = []
+        tables = {name: source.table for name, source in marked.items()}
         for start, stop in spans(frames):
-            models, tables = {}, {}
+            models = {}
             others = truth.select((truth.frames < start) | (truth.frames >= stop))
             for name, source in marked.items():
-                inside = (source.table.frames >= start) & (source.table.frames < stop)
-                models[name] = fit_source(source.select(~inside), others) or whole[name]
-                tables[name] = source.table.select(inside)
-            self._folds.append((models, tables))
+                outside = (source.table.frames < start) | (source.table.frames >= stop)
+                models[name] = fit_source(source.select(outside), others) or whole[name]
+            self.append(Fold(frames, np.arange(start, stop), tables, models, options))
 
-    def fuse(self, method: str, fit: MethodFit) -> Table:
-        parts = []
-        for models, tables in self._folds:
-            model = Model(format=1, method=method, sources=models, methods={method: fit})
-            fuser = Fuser(model, sources=self._options, weights="fixed")
-            parts.append(fuse_tables(fuser, self._frames, tables).table)
-        return Table.join(parts)
+    def fuse(
+        self, method: str, fits: Sequence[MethodFit], *, carry: bool = False, ranked: bool = True
+    ) -> Table:
+        """With a fit for each fold. The scores are those that rank best, or else the published."""
+        pairs = zip(self, fits, strict=True)
+        return Table.join([fold.fuse(method, fit, carry, ranked) for fold, fit in pairs])

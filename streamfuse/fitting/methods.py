@@ -1,16 +1,16 @@
 """Fits a method: its parameters by cross-validated AP, then the calibration of its score."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamfuse.detections import Table
-from streamfuse.evaluation import Scores, evaluate
 from streamfuse.fitting.curves import Outcomes, fit_calibration
+from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.outcomes import count_objects, mark
+from streamfuse.fitting.search import Search
 from streamfuse.fusion.methods import METHODS
 from streamfuse.model.format import Calibration, MethodFit
 
@@ -20,7 +20,11 @@ IOUS = (0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
 EXPONENTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _DBF: list[Sweep] = [("iou", IOUS), ("nms_iou", IOUS), ("exponent", EXPONENTS)]
 # One parameter is swept at a time; those of `dbf` depend on each other, so they get two rounds.
-SWEEPS: dict[str, list[Sweep]] = {"dbf": _DBF * 2, "wbf": [("iou", IOUS)]}
+SWEEPS: dict[str, list[Sweep]] = {
+    "evidence": [("iou", ())],
+    "dbf": _DBF * 2,
+    "wbf": [("iou", IOUS)],
+}
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
 
@@ -34,9 +38,9 @@ def uncalibrated(fit: MethodFit) -> MethodFit:
     return replace(fit, calibration=_SPREAD, calibrations={})
 
 
-def trials(method: str) -> int:
-    """How often `fit_method` will advance."""
-    return sum(len(values) for _, values in SWEEPS[method])
+def candidates(method: str) -> int:
+    """How often `fit_method` will advance, at most."""
+    return CANDIDATES if method == "evidence" else sum(len(values) for _, values in SWEEPS[method])
 
 
 def fit_method(
@@ -47,31 +51,30 @@ def fit_method(
     advance: Callable[[], object],
 ) -> MethodFit:
     """The parameters in `fixed` are taken as given."""
-    start = uncalibrated(METHODS[method].unfitted)
-    tried: dict[frozenset[tuple[str, Any]], Scores] = {}
-
-    def score(choice: Mapping[str, Any]) -> Scores:
-        key = frozenset(choice.items())
-        if key not in tried:
-            tried[key] = evaluate(truth, folds.fuse(method, replace(start, **choice)))
-        return tried[key]
-
-    best = {name: fixed.get(name, getattr(start, name)) for name, _ in SWEEPS[method]}
+    given = {name: fixed[name] for name, _ in SWEEPS[method] if name in fixed}
+    start = replace(uncalibrated(METHODS[method].unfitted), **given)
+    search = Search(method, folds, truth, start, advance)
+    if method == "evidence":
+        choose_ingredients(search, given)
     for name, values in SWEEPS[method]:
-        for value in values:
-            if name not in fixed and score({**best, name: value}).ap > score(best).ap:
-                best[name] = value
-            advance()
+        if name not in given:
+            search.offer(search.changed(**{name: value}) for value in values)
     # The AP is that of the shared parameters: a choice for each label would flatter the method.
-    fit = replace(start, ap=round(score(best).ap, 4), **best)
-    if "exponent" in best:
-        sweep = {n: score({**best, "exponent": n}).classes for n in (best["exponent"], *EXPONENTS)}
-        fit.exponents = {
-            label: max(sweep, key=lambda n: sweep[n][label].ap)
-            for label, objects in count_objects(truth).items()
-            if objects >= LEAST_OBJECTS
-        }
-    return _calibrated(fit, folds.fuse(method, fit), truth)
+    ap = round(search.score(search.best).ap, 4)
+    if method == "dbf":
+        search.best = search.changed(exponents=_exponents(search))
+    fit = replace(search.best[-1], ap=ap, trials=search.trials)
+    return _calibrated(fit, folds.fuse(method, search.best[:-1], ranked=False), truth)
+
+
+def _exponents(search: Search) -> dict[str, float]:
+    tried = search.best[-1].exponent, *EXPONENTS
+    sweep = {n: search.score(search.changed(exponent=n)).classes for n in tried}
+    return {
+        label: max(sweep, key=lambda n: sweep[n][label].ap)
+        for label, objects in count_objects(search.truth).items()
+        if objects >= LEAST_OBJECTS
+    }
 
 
 def _calibrated(fit: MethodFit, fused: Table, truth: Table) -> MethodFit:
@@ -81,6 +84,9 @@ def _calibrated(fit: MethodFit, fused: Table, truth: Table) -> MethodFit:
         return Outcomes(np.r_[unspread, 0, 1], np.r_[outcomes.hits, False, True])
 
     marked = mark(truth, fused)
-    pooled, by_label = fit_calibration(values(marked.outcomes())), marked.outcomes_by_label()
-    own = {label: fit_calibration(values(each), pooled) for label, each in by_label.items()}
+    pooled = fit_calibration(values(marked.outcomes()))
+    own = {
+        label: fit_calibration(values(each.outcomes()), pooled)
+        for label, each in marked.by_label().items()
+    }
     return replace(fit, calibration=pooled, calibrations=own)

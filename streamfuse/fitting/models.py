@@ -1,25 +1,26 @@
 """Fits a whole model."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
 from streamfuse.detections import Frames, Table
 from streamfuse.errors import InputError
 from streamfuse.fitting.folds import Folds
-from streamfuse.fitting.methods import fit_method, trials
-from streamfuse.fitting.outcomes import count_objects, mark
+from streamfuse.fitting.methods import candidates, fit_method
+from streamfuse.fitting.outcomes import Marked, count_objects, mark
 from streamfuse.fitting.sources import fit_source, usual_agreement
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.groups import valid
-from streamfuse.fusion.methods import METHODS, WITHOUT_MODEL
+from streamfuse.fusion.methods import WITHOUT_MODEL
 from streamfuse.model.format import Model, SourceModel
 from streamfuse.options import Fusion, MethodName, Source
 
 log = logging.getLogger("streamfuse")
+
+USUAL_METHODS: tuple[MethodName, ...] = ("evidence", "dbf", "wbf")
 
 
 def fit(
@@ -28,25 +29,62 @@ def fit(
     truth: Table,
     *,
     method: MethodName | None = None,
+    methods: Iterable[MethodName] = USUAL_METHODS,
     sources: Mapping[str, Source] | None = None,
     iou: float | None = None,
     nms_iou: float | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Model:
-    """Fit each source's confidence model, and every method, on labelled frames.
+    """Fit each source's confidence model, and some methods, on labelled frames.
 
     Args:
         tables: each source's boxes. One with no valid box is left out, with a warning.
         method: the model's default. Without it, the one with the best cross-validated AP.
+        methods: the ones to try, besides `method`. Only their kernels are compiled.
         sources: options by source. Aliases are kept in the model; weights are not.
         iou: given instead of fitted: for `method` if that is named, otherwise for all.
         nms_iou: likewise.
         progress: called with the steps done and their total.
     """
-    Fusion(method=method, iou=iou, nms_iou=nms_iou)  # refuses bad values
+    tried = list(dict.fromkeys([*methods, *([method] if method else [])]))
+    if not tried:
+        raise InputError("there is no method to try")
+    for each in tried:
+        Fusion(method=each, iou=iou, nms_iou=nms_iou)  # refuses bad values
+    options = {name: (sources or {}).get(name, Source()) for name in sorted(tables)}
+    marked, fitted = _fit_sources(tables, truth, options)
+
+    # The tables are renamed already, so the aliases enter the model last.
+    weighted = {name: replace(options[name], aliases={}) for name in fitted}
+    folds = Folds(frames, marked, truth, fitted, weighted)
+    given = {name: v for name, v in (("iou", iou), ("nms_iou", nms_iou)) if v is not None}
+    done, total = 0, sum(map(candidates, tried))
+
+    def advance() -> None:
+        nonlocal done
+        done += 1
+        if progress:
+            progress(done, total)
+
+    model = Model(format=1, method=WITHOUT_MODEL, sources=fitted, methods={})
+    for each in tried:
+        fixed, goal = given if method in (None, each) else {}, done + candidates(each)
+        model.methods[each] = fit_method(each, folds, truth, fixed, advance)
+        while done < goal:
+            advance()
+    model.method = method or max(tried, key=lambda name: model.methods[name].ap or 0)
+    renamed = {name: source.table for name, source in marked.items()}
+    agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
+    for name, source in fitted.items():
+        source.agreement, source.aliases = agreement.get(name), dict(options[name].aliases)
+    return model
+
+
+def _fit_sources(
+    tables: Mapping[str, Table], truth: Table, options: Mapping[str, Source]
+) -> tuple[dict[str, Marked], dict[str, SourceModel]]:
     if not count_objects(truth):
         raise InputError("the truth holds no objects, so there is nothing to fit to")
-    options = {name: (sources or {}).get(name, Source()) for name in sorted(tables)}
     marked, fitted = {}, {}
     for name, source in options.items():
         table = _as_fused(tables[name]).renamed(source.aliases)
@@ -57,27 +95,7 @@ def fit(
             log.warning("source %r has no valid boxes, so it is left out of the model", name)
     if not fitted:
         raise InputError("no source has a valid box, so there is nothing to fit")
-
-    # The tables are renamed already, so the aliases enter the model last.
-    weighted = {name: replace(options[name], aliases={}) for name in fitted}
-    folds = Folds(frames, marked, truth, fitted, weighted)
-    given = {name: v for name, v in (("iou", iou), ("nms_iou", nms_iou)) if v is not None}
-    done, total = count(1), sum(map(trials, METHODS))
-
-    def advance() -> None:
-        if progress:
-            progress(next(done), total)
-
-    model = Model(format=1, method=WITHOUT_MODEL, sources=fitted, methods={})
-    for name in METHODS:
-        fixed = given if method in (None, name) else {}
-        model.methods[name] = fit_method(name, folds, truth, fixed, advance)
-    model.method = method or max(METHODS, key=lambda name: model.methods[name].ap or 0)
-    renamed = {name: source.table for name, source in marked.items()}
-    agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
-    for name, each in fitted.items():
-        each.agreement, each.aliases = agreement.get(name), dict(options[name].aliases)
-    return model
+    return marked, fitted
 
 
 def _as_fused(table: Table) -> Table:

@@ -4,44 +4,56 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import Bools
+from streamfuse.arrays import F64, I64, Bools
 from streamfuse.detections import Table
 from streamfuse.evaluation import match
 from streamfuse.evaluation.matching import ignored_rows
 from streamfuse.fitting.curves import Outcomes
 
-MATCHING_IOU = 0.5
-
 
 @dataclass(frozen=True)
 class Marked:
-    """A table with its hits. A box is not `counted` if the truth says nothing about it."""
+    """A table with its hits. A box is not `counted` if the truth says nothing about it.
+
+    Attributes:
+        hits: whether each box is right at IoU 0.5.
+        grades: the share of COCO's IoU thresholds at which it is right.
+        errors: shape (n, 4): a hit's edges minus its object's, as shares of its own sides.
+    """
 
     table: Table
     hits: Bools
     counted: Bools
+    grades: F64
+    errors: F64
 
-    def select(self, rows: Bools) -> "Marked":
-        return Marked(self.table.select(rows), self.hits[rows], self.counted[rows])
+    def select(self, rows: Bools | I64) -> "Marked":
+        columns = self.hits[rows], self.counted[rows], self.grades[rows], self.errors[rows]
+        return Marked(self.table.select(rows), *columns)
 
     def outcomes(self) -> Outcomes:
         return Outcomes(self.table.scores[self.counted], self.hits[self.counted])
 
-    def outcomes_by_label(self) -> dict[str, Outcomes]:
-        (scores, hits), labels = self.outcomes(), self.table.labels[self.counted]
-        order = np.argsort(labels, kind="stable")
-        present, starts = np.unique(labels[order], return_index=True)
+    def by_label(self) -> dict[str, "Marked"]:
+        """The counted boxes of each label that has any."""
+        counted = np.flatnonzero(self.counted)
+        order = counted[np.argsort(self.table.labels[counted], kind="stable")]
+        present, starts = np.unique(self.table.labels[order], return_index=True)
         return {
-            self.table.names[label]: Outcomes(scores[rows], hits[rows])
+            self.table.names[label]: self.select(rows)
             for label, rows in zip(present.tolist(), np.split(order, starts)[1:], strict=True)
         }
 
 
 def mark(truth: Table, table: Table) -> Marked:
-    matches, objects = match(truth, table, MATCHING_IOU, max_detections=None), count_objects(truth)
+    matches, objects = match(truth, table, max_detections=None), count_objects(truth)
     # A label with no object at all was more likely left unlabelled than never in view.
     labelled = np.array([name in objects for name in table.names], np.bool_)[table.labels]
-    return Marked(table, matches.true[0], labelled & ~matches.ignored[0])
+    true, errors = matches.true, np.zeros((len(table), 4))
+    hit = table.boxes[true[0]]
+    sides = np.tile(hit[:, 2:] - hit[:, :2], 2)
+    errors[true[0]] = (hit - truth.boxes[matches.truth[0, true[0]]]) / sides
+    return Marked(table, true[0], labelled & ~matches.ignored[0], true.mean(axis=0), errors)
 
 
 def count_objects(truth: Table) -> dict[str, int]:

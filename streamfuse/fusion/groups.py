@@ -19,7 +19,7 @@ from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 
-CONFIDENCE, PRECISION, RECALL = range(3)
+CONFIDENCE, PRECISION, RECALL, QUALITY = range(4)
 UNKNOWN, UNSAID, KNOWN = range(3)
 
 
@@ -40,7 +40,7 @@ class Groups(NamedTuple):
     """Rows are surest first within a group; groups are in label order within a frame."""
 
     boxes: F64
-    values: F64  # by row: CONFIDENCE, PRECISION, RECALL
+    values: F64  # by row: CONFIDENCE, PRECISION, RECALL, QUALITY
     source: I32
     position: I32  # by row: its index in its source's report
     starts: I64  # by group: its first row
@@ -90,7 +90,7 @@ def group(
         most_groups += min(rows, lookup.curve.shape[1])
     out = Groups(
         np.empty((len(scores), 4)),
-        np.empty((len(scores), 3)),
+        np.empty((len(scores), 4)),
         np.empty(len(scores), np.int32),
         np.empty(len(scores), np.int32),
         np.empty(most_groups + 1, np.int64),
@@ -99,7 +99,7 @@ def group(
         np.empty(frames + 1, np.int64),
         largest,
     )
-    keys, rest = np.empty((largest, 8)), np.empty((largest, 3))
+    keys, rest = np.empty((largest, 8)), np.empty((largest, 4))
     order, spare = np.empty(largest, np.int64), np.empty(largest, np.int64)
     written = groups = 0
     for frame in range(frames):
@@ -129,12 +129,13 @@ def group(
             for row in range(first, count):
                 curve, score = lookup.curve[source, int(keys[row, 0])], -keys[row, 2]
                 if curve == NO_CURVE:
-                    confidence = precision = to_unit(score, scale)
+                    confidence = precision = quality = to_unit(score, scale)
                     recall = 1 - confidence
                 else:
                     low, high = curves.starts[curve], curves.starts[curve + 1]
-                    confidence, precision, recall = look_up(curves.knots, low, high, score)
+                    confidence, precision, recall, quality = look_up(curves.knots, low, high, score)
                 keys[row, 1], rest[row, 0], rest[row, 1] = -confidence, precision, recall
+                rest[row, 3] = quality
         sort_rows(keys, count, order, spare)
         out.frames[frame] = groups
         for at in range(count):
@@ -148,7 +149,10 @@ def group(
                 groups += 1
             for edge in range(4):
                 out.boxes[written, edge] = keys[row, 3 + edge]
-            out.values[written, CONFIDENCE] = -keys[row, 1]
+            out.values[written, CONFIDENCE], out.values[written, QUALITY] = (
+                -keys[row, 1],
+                rest[row, 3],
+            )
             out.values[written, PRECISION], out.values[written, RECALL] = rest[row, 0], rest[row, 1]
             out.source[written], out.position[written] = int(keys[row, 7]), int(rest[row, 2])
             out.heard[groups - 1, out.source[written]] = True

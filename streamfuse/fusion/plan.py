@@ -11,13 +11,18 @@ from numpy.typing import NDArray
 
 from streamfuse.arrays import F64, I32
 from streamfuse.errors import InputError
+from streamfuse.fusion.evidence import Edges, feature_names
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
+from streamfuse.fusion.logistic import coefficients
+from streamfuse.fusion.memory import SEEN_FEATURES, UNSEEN_FEATURES, Recall
 from streamfuse.fusion.methods import METHODS, WITHOUT_MODEL
 from streamfuse.fusion.scales import SCALES, UNIT
 from streamfuse.labels import Names, label_array
 from streamfuse.model.curves import NO_CURVE, lay_out
 from streamfuse.model.format import Calibration, Model
 from streamfuse.options import Fusion, Source
+
+KNOBS = np.float32([0.4, 2, 0.3, 0.01, 2, 0, 1, 0.02])
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class LabelSpace:
     lookup: Lookup
     exponents: F64
     calibration: I32
+    edges: Edges
+    recall: Recall | None
 
     @cached_property
     def array(self) -> NDArray[Any]:
@@ -56,6 +63,7 @@ class Plan:
         }
         fitted = model.sources.values() if model else ()
         self._model_labels = {label for source in fitted for label in source.labels}
+        self.terms = coefficients(self.fit.scorer, feature_names(self.sources))
         self._number_curves()
         # Label lists seldom change, so nearly every batch finds its space here.
         self.space = lru_cache(maxsize=32)(self._space)
@@ -86,12 +94,42 @@ class Plan:
             for label in names
         ]
 
+    def _edges(self, names: tuple[str, ...]) -> Edges:
+        bias, spread = np.zeros((2, len(self.sources), len(names), 4))
+        for source, fitted in enumerate(self.modelled):
+            if fitted and fitted.pooled_edges and names:
+                errors = [fitted.edges.get(label, fitted.pooled_edges) for label in names]
+                bias[source], spread[source] = [e.bias for e in errors], [e.spread for e in errors]
+        # A source that the model does not know is taken to be as loose as the loosest.
+        loosest = spread.max(axis=0, initial=1e-4)
+        precision = (loosest / np.where(spread > 0, spread, loosest)) ** self.fit.sharpness
+        return Edges(bias * self.fit.unbias, precision)
+
+    def _recall(self, names: tuple[str, ...]) -> Recall | None:
+        memory = self.fit.memory
+        if memory is None:
+            return None
+        in_model = {label: at for at, label in enumerate(sorted(self._model_labels))}
+        in_batch = {label: at for at, label in enumerate(names)}
+        return Recall(
+            np.array([in_model.get(label, -1) for label in names], np.int32),
+            np.array([in_batch.get(label, -1) for label in in_model], np.int32),
+            coefficients(memory.seen, SEEN_FEATURES),
+            coefficients(memory.unseen, UNSEEN_FEATURES),
+            float(memory.agility),
+            memory.smooth and self.fusion.smooth,
+            self.fusion.carry,
+            KNOBS,
+        )
+
     def _space(self, lists: tuple[tuple[int, Names], ...]) -> LabelSpace:
         options, aliases = list(self.sources.values()), list(self.aliases.values())
         meant = [
             [aliases[source].get(label, label) for label in names.labels] for source, names in lists
         ]
-        names = tuple(sorted({label for labels in meant for label in labels}))
+        # A carried box may have a label that no report of the batch lists.
+        carried = self._model_labels if self.fusion.carry and self.fit.memory else set()
+        names = tuple(sorted(carried.union(*meant)))
         number = {label: index for index, label in enumerate(names)}
         numbered = [[number[label] for label in labels] for labels in meant]
         sources, shape = range(len(options)), (len(options), len(names))
@@ -108,4 +146,5 @@ class Plan:
         )
         exponents = [self.fit.exponents.get(label, self.fit.exponent) for label in names]
         calibration = np.array(self._curves_of(None, names), np.int32)
-        return LabelSpace(names, lookup, np.array(exponents, np.float64), calibration)
+        fitted = np.array(exponents, np.float64), calibration, self._edges(names)
+        return LabelSpace(names, lookup, *fitted, self._recall(names))

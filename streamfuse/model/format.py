@@ -13,6 +13,13 @@ FORMAT = 1
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
+# Two opposite edges cannot cross.
+MOST_BIAS = 0.4
+Bias = Annotated[float, msgspec.Meta(ge=-MOST_BIAS, le=MOST_BIAS)]
+Spread = Annotated[float, msgspec.Meta(ge=1e-4, le=1)]
+Term = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+# By feature: its coefficient in the log-odds of the probability, and of the quality.
+Scorer = dict[str, tuple[Term, Term]]
 
 
 class Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -35,10 +42,21 @@ class Calibration(Part):
 
 
 class Curve(Calibration):
-    """A source's confidence model: also the precision and recall of a threshold at each score."""
+    """A source's confidence model: also the precision and recall of a threshold at each score.
+
+    `quality` is the share of COCO's ten IoU thresholds at which such a box is expected to be right.
+    """
 
     precision: list[Share]
     recall: list[Share]
+    quality: list[Share]
+
+
+class EdgeErrors(Part):
+    """How far a source's x1, y1, x2 and y2 lie from the truth, as shares of the box's sides."""
+
+    bias: tuple[Bias, Bias, Bias, Bias]
+    spread: tuple[Spread, Spread, Spread, Spread]
 
 
 class SourceModel(Part):
@@ -50,17 +68,46 @@ class SourceModel(Part):
 
     pooled: Curve
     labels: dict[str, Curve]
+    pooled_edges: EdgeErrors | None = None
+    edges: dict[str, EdgeErrors] = {}
     agreement: Share | None = None
     aliases: dict[str, str] = {}
 
 
+class Memory(Part):
+    """Temporal memory. The greater its `agility`, the less it trusts a prediction over a box."""
+
+    agility: Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+    smooth: bool
+    seen: Scorer = {}
+    unseen: Scorer = {}
+
+
+class Trial(Part):
+    """The cross-validated AP without and with one ingredient, all else being as chosen so far."""
+
+    ingredient: str
+    without: Share
+    ap: Share
+    kept: bool
+
+
 class MethodFit(Part):
-    """What was fitted for one method, and its cross-validated COCO `ap`."""
+    """What was fitted for one method, and its cross-validated COCO `ap`.
+
+    For `evidence`, `unbias` removes each source's edge bias, and an edge counts by its spread to
+    the power of minus `sharpness`.
+    """
 
     iou: Share
     nms_iou: Share = 0.5
     exponent: Positive = 2.0
     exponents: dict[str, Positive] = {}
+    unbias: bool = False
+    sharpness: Annotated[float, msgspec.Meta(ge=0, le=8)] = 0.0
+    scorer: Scorer = {}
+    memory: Memory | None = None
+    trials: list[Trial] = []
     calibration: Calibration | None = None
     calibrations: dict[str, Calibration] = {}
     ap: Share | None = None

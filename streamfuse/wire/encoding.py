@@ -73,6 +73,8 @@ class Encoder:
         scores: Any
         labels: Any
         members: Any
+        quality: Any = fused.quality
+        carried: Any = fused.carried
         if packed:
             numbered, lists, list_starts = _number_labels(fused.labels, fused.offsets, ids)
             listed = [names[label] for label in lists[: list_starts[-1]].tolist()]
@@ -80,11 +82,14 @@ class Encoder:
             columns = fused.boxes, fused.scores, numbered, fused.members
             # msgspec writes a memoryview as `bin`, and slicing one by rows copies nothing.
             boxes, scores, labels, members = (c.data if c.size else b"" for c in columns)
+            quality, carried = (c if c is None else c.data for c in (quality, carried))
         else:
             # Nine digits give back the same float32; a float64's seventeen would only be noise.
             boxes, scores = _nine_digits(fused.boxes), _nine_digits(fused.scores)
             labels = [spelt[label] for label in fused.labels.tolist()]
             members = fused.members.tolist()
+            quality = None if quality is None else _nine_digits(quality)
+            carried = None if carried is None else carried.tolist()
         offsets, values = fused.offsets.tolist(), []
         for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
             rows = slice(offsets[at], offsets[at + 1])
@@ -107,6 +112,8 @@ class Encoder:
                 frame.width,
                 frame.height,
                 cut,
+                None if quality is None else quality[rows],
+                None if carried is None else carried[rows],
             )
             if packed and (starts[at] < starts[at + 1] or not message.scores):
                 message.names = listed[starts[at] : starts[at + 1]]
@@ -138,4 +145,6 @@ def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
         weights=fused.weights[one],
         dropped=fused.dropped[one],
         names=fused.names,
+        quality=None if fused.quality is None else fused.quality[rows],
+        carried=None if fused.carried is None else fused.carried[rows],
     )

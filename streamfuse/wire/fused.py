@@ -34,6 +34,8 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     width: int | None = None
     height: int | None = None
     truncated: int = 0
+    quality: bytes | list[Annotated[float, msgspec.Meta(ge=0, le=1)]] | None = None
+    carried: bytes | list[bool] | None = None
 
 
 class FrameName(msgspec.Struct, gc=False):
@@ -72,12 +74,14 @@ def read_fused(value: bytes) -> FusedFrame:
     scores = np.frombuffer(record.scores, "<f4").copy()
     try:
         listed = np.frombuffer(m.members, "<i4") if isinstance(m.members, bytes) else m.members
+        graded = np.frombuffer(m.quality, "<f4") if isinstance(m.quality, bytes) else m.quality
         detections = FusedDetections(
             np.frombuffer(record.boxes, "<f4").reshape(-1, 4).copy(),
             scores,
             label_array(record.names.labels)[np.frombuffer(record.labels, "<u2")],
             members=np.array(listed, np.int32).reshape(len(scores), len(m.sources)),
             weights={source: m.weights[source] for source in m.sources},
+            quality=None if graded is None else np.array(graded, np.float32).reshape(len(scores)),
         )
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None

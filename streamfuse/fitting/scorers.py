@@ -1,0 +1,121 @@
+"""Learns the scorers of `evidence`: that of a single frame, and the two of its memory."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamfuse.arrays import F64, I64, Bools
+from streamfuse.detections import Table
+from streamfuse.fitting.folds import Fold, Folds
+from streamfuse.fitting.outcomes import mark
+from streamfuse.fitting.regression import Examples, fit_scorer
+from streamfuse.fitting.search import Fits
+from streamfuse.fusion.clusters import DISCARDED, Clusters
+from streamfuse.fusion.evidence import SHARED, evidence, feature_names
+from streamfuse.fusion.memory import SEEN_FEATURES, UNSEEN_COUNT, UNSEEN_FEATURES
+from streamfuse.fusion.methods import METHODS
+from streamfuse.model.format import MethodFit, Scorer
+
+SHRINK = 3.0
+# A source's own terms are held closer, so the shared ones also serve a source that is added later.
+SHRINK_OWN = 30.0
+NEVER = 1e12
+UNCHANGED: Scorer = {"probability": (1, 0), "quality": (0, 1)}
+FADING: Scorer = {"constant": (-1, -2), "strength": (0.5, 0.5), "gap": (-0.5, -0.5)}
+# The weight of the examples in which sources were left out.
+WITH_MISSING = 0.3
+
+
+def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fits:
+    """Which of two boxes on one object is the hit goes by the ranking that `fits` give."""
+    names, rng = feature_names(folds[0].sources), np.random.default_rng(0)
+    shrink = np.full(len(names), SHRINK_OWN if own_terms else NEVER)
+    shrink[: len(SHARED)] = SHRINK
+    parts = []
+    for fold, fit in zip(folds, fits, strict=False):
+        # Seeing each frame again with some sources missing makes the scorer hold for any subset.
+        draw = rng.random(fold.weights.shape)
+        kept = (draw > 0.4) | (draw == draw.max(axis=1, keepdims=True))
+        whole, partial = (_frames(fold, truth, fit, w) for w in (fold.weights, fold.weights * kept))
+        parts.append(
+            Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
+        )
+    prior = METHODS["evidence"].unfitted.scorer
+    scorers = _each_left_out(parts, lambda examples: fit_scorer(examples, names, prior, shrink))
+    return [replace(fit, scorer=scorer) for fit, scorer in zip(fits, scorers, strict=True)]
+
+
+def learn_memory(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
+    """The `fits` with a score for carried boxes, and those that also rescore the seen ones."""
+    memory = fits[-1].memory
+    assert memory
+    # Every unseen track scores a half, so all of them are examples.
+    blank = replace(memory, seen=UNCHANGED, unseen={})
+    pairs = zip(folds, fits, strict=False)
+    parts = [_videos(fold, truth, replace(fit, memory=blank)) for fold, fit in pairs]
+
+    def learn(which: int, names: Sequence[str], prior: Scorer) -> list[Scorer]:
+        shrink = np.full(len(names), SHRINK)
+        examples = [part[which] for part in parts]
+        return _each_left_out(examples, lambda each: fit_scorer(each, names, prior, shrink))
+
+    scorers = learn(0, SEEN_FEATURES, UNCHANGED), learn(1, UNSEEN_FEATURES, FADING)
+    carrying, rescoring = [], []
+    for fit, seen, unseen in zip(fits, *scorers, strict=True):
+        carrying.append(replace(fit, memory=replace(memory, unseen=unseen)))
+        rescoring.append(replace(fit, memory=replace(memory, seen=seen, unseen=unseen)))
+    return carrying, rescoring
+
+
+def _each_left_out(parts: list[Examples], learn: Callable[[Examples], Scorer]) -> list[Scorer]:
+    chosen = [parts[:at] + parts[at + 1 :] or parts for at in range(len(parts) + 1)]
+    return [learn(Examples.join(each)) for each in chosen]
+
+
+def _frames(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
+    plan = fold.fuser("evidence", fit).plan
+    features, edges = (
+        np.empty((len(fold.frames) + 1, len(plan.terms))),
+        plan.space(fold.lists).edges,
+    )
+    clusters, quality = evidence(fold.groups, weights, fit.iou, edges, plan.terms, features)
+    rows, table = _found(fold, clusters, quality)
+    return _examples(truth, table, features[rows], np.ones(len(rows), np.bool_))
+
+
+def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Examples]:
+    """The examples among the boxes that were seen, and among those that were carried."""
+    fuser = fold.fuser("evidence", fit, carry=True)
+    space, slots = fuser.plan.space(fold.lists), fuser.streams.slots_of(fold.streams)
+    clusters, quality = fuser.plan.method.cluster(fold.groups, fold.weights, fuser.plan, space)
+    assert quality is not None
+    features = np.zeros((len(fold.frames) + 1, len(SEEN_FEATURES)))
+    times = slots, fold.ids, fold.epochs
+    carried, spans = fuser.recall(fold.groups, clusters, quality, space, *times, features)
+    rows, seen = _found(fold, clusters, quality)
+    # A carried box is a hit only on an object that no likely box has found.
+    likely = seen.select(seen.scores > 0.1)
+    frames, edges = np.repeat(fold.span, spans[:, 1] - spans[:, 0]), carried[:, UNSEEN_COUNT:-3]
+    order = 0.1 / (1 + np.exp(carried[:, 4] - carried[:, 1] - carried[:, 2]))
+    unseen = Table(frames, edges, order, carried[:, -1].astype(np.int32), fold.names)
+    both = Table.join([likely, unseen])
+    padded = np.vstack([np.zeros((len(likely), UNSEEN_COUNT)), carried[:, :UNSEEN_COUNT]])
+    return (
+        _examples(truth, seen, features[rows], features[rows, 0] > 0),
+        _examples(truth, both, padded, padded[:, 0] > 0),
+    )
+
+
+def _found(fold: Fold, clusters: Clusters, quality: F64) -> tuple[I64, Table]:
+    rows = np.flatnonzero(clusters.value[: len(fold.frames)] != DISCARDED)
+    columns = fold.frames[rows], clusters.boxes[rows], quality[rows], fold.labels[rows]
+    return rows, Table(*columns, fold.names)
+
+
+def _examples(truth: Table, table: Table, features: F64, wanted: Bools) -> Examples:
+    marked = mark(truth, table)
+    rows = wanted & marked.counted
+    targets = np.column_stack([marked.hits[rows], marked.grades[rows]])
+    examples = Examples(features[rows], targets, np.ones(len(targets)))
+    return examples.thinned(np.maximum(targets[:, 0], np.sqrt(table.scores[rows]).clip(0.05)))
