@@ -25,6 +25,7 @@ class Report(msgspec.Struct, array_like=True, gc=False):
     time_ns: int | None = None
     width: int | None = None
     height: int | None = None
+    version: str | None = None
 
     @classmethod
     def of(cls, detections: Detections) -> "Report":
@@ -82,7 +83,10 @@ class Batch:
         given = [(source, table) for source, table in enumerate(tables) if table is not None]
         parts = [t.select(np.arange(*np.searchsorted(t.frames, (start, stop)))) for _, t in given]
         lists = np.full((stop - start, len(tables)), -1, np.int32)
-        lists[:, [source for source, _ in given]] = np.arange(len(given))
+        for number, (source, table) in enumerate(given):
+            lists[:, source] = number
+            absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
+            lists[absent - start, source] = -1
         report = np.concatenate(
             [(p.frames - start) * len(tables) + s for (s, _), p in zip(given, parts, strict=True)]
         )

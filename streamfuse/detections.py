@@ -148,6 +148,7 @@ class Table:
         labels: shape (n,): positions in `names`.
         names: every label that the source knows.
         ignored: shape (n,), truth only: regions in which a detection is neither right nor wrong.
+        absent: the positions, in order, of the frames in which the source is missing.
     """
 
     frames: I64
@@ -156,6 +157,7 @@ class Table:
     labels: I32
     names: tuple[str, ...]
     ignored: Bools = field(default_factory=lambda: np.zeros(0, dtype=np.bool_))
+    absent: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -163,7 +165,7 @@ class Table:
     def select(self, rows: Bools | I64) -> "Table":
         ignored = self.ignored[rows] if len(self.ignored) else self.ignored
         columns = self.frames[rows], self.boxes[rows], self.scores[rows], self.labels[rows]
-        return Table(*columns, self.names, ignored)
+        return Table(*columns, self.names, ignored, self.absent)
 
     def renamed(self, aliases: Mapping[str, str]) -> "Table":
         """The same rows, with each label that has an alias replaced by it."""

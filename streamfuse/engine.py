@@ -7,15 +7,14 @@ import msgspec
 import numpy as np
 
 from streamfuse.alignment.aligner import Aligner
-from streamfuse.alignment.reading import CAREFUL, chunks
 from streamfuse.alignment.saving import Key, SavedNames, SavedStream, Saver
 from streamfuse.alignment.stream import SPAN, Stream
 from streamfuse.batches import Batch, FusedBatch
 from streamfuse.fuser import Fuser
 from streamfuse.records import Closed, Record
 
-# One step reads and fuses about this much at most, so that heartbeats and probes get their turn.
-STEP_RECORDS, STEP_FRAMES, STEP_BOXES = 4096, 1024, 100_000
+# One step fuses about this much at most, so that heartbeats and probes get their turn.
+STEP_FRAMES, STEP_BOXES = 1024, 100_000
 
 
 class Snapshot(msgspec.Struct):
@@ -53,27 +52,10 @@ class Engine:
         self.aligner, self.fuser = aligner, fuser
         self.skipped = 0
         self._restored_at = 0.0
-        self._chunk = min(64, aligner.limits.open_frames // 16)
         self._published: dict[str, Key] = {}
         model, fusion = fuser.model and fuser.model.id, fuser.plan.fusion
         depends = model, fuser.sources, fuser.plan.method_name, fusion.weights, fusion.window
         self._fingerprint = msgspec.json.encode(depends).decode()
-
-    def read(self, now: float) -> bool:
-        """Align what the partitions have queued. True if there is more to do at once."""
-        aligner, budget = self.aligner, STEP_RECORDS
-        for chunk in chunks(aligner.partitions, aligner, self._chunk):
-            aligner.add(chunk, now)
-            if aligner.load > CAREFUL:
-                aligner.close_touched(now)
-            if aligner.load > 1:
-                aligner.close_due(now)
-                aligner.overflow(now)
-            budget -= len(chunk)
-            if budget <= 0:
-                break
-        aligner.close_due(now)
-        return budget <= 0 or (budget < STEP_RECORDS and any(p.queue for p in aligner.partitions))
 
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
@@ -119,12 +101,13 @@ class Engine:
         reread = all(partition.mark >= self._restored_at for partition in aligner.partitions)
         for name, (epoch, _) in list(self._published.items()):
             stream = aligner.streams.get(name)
-            if stream is None:
-                if reread:
-                    del self._published[name]
+            if not reread:
+                streams.pop(name, None)
+            elif stream is None:
+                del self._published[name]
             # A restart that a former owner saw may not show again, if its records have expired.
             # Left in its older epoch, the stream would never be published.
-            elif name in streams or (reread and stream.base // SPAN < epoch):
+            elif name in streams or stream.base // SPAN < epoch:
                 del self._published[name]
                 stream.base = max(stream.base, epoch * SPAN)
                 streams[name] = stream

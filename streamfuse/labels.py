@@ -45,6 +45,10 @@ def as_id(label: str) -> int | None:
     return None
 
 
+def as_given(label: str) -> str | int:
+    return label if (number := as_id(label)) is None else number
+
+
 def label_array(labels: Sequence[str]) -> NDArray[Any]:
     """Labels as users get them back: integers if all are ids, otherwise names."""
     ids = [as_id(label) for label in labels]

@@ -63,10 +63,11 @@ class Publisher:
         if not isinstance(detections, Detections):
             raise InputError(f"expected Detections, not {type(detections).__name__}")
         report = Report.of(detections)
+        report.version = self._version
         report.time_ns = None if time_ns is None else _whole("time_ns", time_ns)
         report.width = None if width is None else _whole("width", width)
         report.height = None if height is None else _whole("height", height)
-        value = write_message(stream, _whole("frame", frame), report, self._version)
+        value = write_message(stream, _whole("frame", frame), report)
         self._hand_over((stream.encode(), value, ()))
 
     def flush(self) -> None:

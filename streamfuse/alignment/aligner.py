@@ -8,11 +8,14 @@ from math import inf
 
 from streamfuse.alignment.closing import Closing
 from streamfuse.alignment.epochs import FAR, Epochs
-from streamfuse.alignment.reading import Partition
+from streamfuse.alignment.reading import CAREFUL, Partition, chunks
 from streamfuse.alignment.rules import Habits, OpenLimits, Timing
 from streamfuse.alignment.stream import NOTHING, SPAN, OpenFrame, Stream, Voice, base_of
 from streamfuse.labels import NO_NAMES
 from streamfuse.records import Closed, Reason, Record
+
+# One call reads about this much at most, so that heartbeats get their turn.
+STEP_RECORDS = 4096
 
 
 class Aligner:
@@ -63,7 +66,24 @@ class Aligner:
         at = bisect_left(stream.keys, key)
         return stream.frames[stream.keys[at]].turn if at < len(stream.keys) else inf
 
-    def add(self, records: list[Record], now: float) -> None:
+    def read(self, now: float) -> bool:
+        """Align what the partitions have queued. True if there is more to do at once."""
+        budget = STEP_RECORDS
+        for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
+            self._add(chunk, now)
+            if self.load > CAREFUL:
+                self._close_touched(now)
+            if self.load > 1:
+                self._close_due(now)
+                # With room to spare, or every chunk would have to sort the streams again.
+                self.overflow(now, down_to=0.97)
+            budget -= len(chunk)
+            if budget <= 0:
+                break
+        self._close_due(now)
+        return budget <= 0 or (budget < STEP_RECORDS and any(p.queue for p in self.partitions))
+
+    def _add(self, records: list[Record], now: float) -> None:
         """Take a run of records from one partition."""
         partition = records[0].partition
         source = self.partitions[partition].source
@@ -144,24 +164,23 @@ class Aligner:
         self._open_score_bytes += len(record.scores)
         return True
 
-    def close_touched(self, now: float) -> None:
+    def _close_touched(self, now: float) -> None:
         """Close what the records since the last call have settled."""
         touched, self._touched = self._touched, {}
         for stream in touched:
             self._close(stream, now)
 
-    def close_due(self, now: float) -> None:
+    def _close_due(self, now: float) -> None:
         """Also close what the marks have settled."""
         newest = max([partition.mark for partition in self.partitions], default=-inf)
         self._touched.update({stream: None for stream in self._waiting if stream.wake <= newest})
-        self.close_touched(now)
+        self._close_touched(now)
 
-    def overflow(self, now: float) -> None:
-        """Close the oldest frames until the limits hold."""
-        # With some room to spare, or every chunk would have to sort the streams again.
+    def overflow(self, now: float, down_to: float) -> None:
+        """Close the oldest frames until the load is that low."""
         oldest = [(s.frames[s.keys[0]].turn, s.name) for s in self._waiting]
         heapify(oldest)
-        while oldest and self.load > 0.97:
+        while oldest and self.load > down_to:
             stream = self.streams[heappop(oldest)[1]]
             self._close(stream, now, force=True)
             if stream.keys:

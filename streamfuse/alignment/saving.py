@@ -137,7 +137,7 @@ class Saver:
                     r.stamp,
                     r.keyed,
                 )
-                record = Record(*report, r.width, r.height, name, r.frame, shard, *where)
+                record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
                 if r.epoch is None:
                     stream.suspects.append((source, record))
                 else:

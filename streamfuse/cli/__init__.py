@@ -8,6 +8,7 @@ from streamfuse.cli.demo import demo
 from streamfuse.cli.evaluate import evaluate
 from streamfuse.cli.fit import fit
 from streamfuse.cli.fuse import fuse
+from streamfuse.cli.record import record
 from streamfuse.cli.replay import replay
 from streamfuse.cli.rewind import rewind
 from streamfuse.cli.run import run
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in demo, fit, fuse, evaluate, run, replay, tail, rewind:
+for command in demo, fit, fuse, evaluate, run, replay, tail, record, rewind:
     app.command()(command)
 
 

@@ -1,10 +1,8 @@
-from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from streamfuse.cli.config import Config, settings_from
-from streamfuse.errors import InputError
+from streamfuse.cli.config import Config, moment_of, settings_from
 
 
 def rewind(
@@ -14,7 +12,7 @@ def rewind(
     ],
 ) -> None:
     """Make a stopped deployment start again from a given time."""
-    moment, settings = _moment(to), settings_from(config)
+    moment, settings = moment_of("--to", to), settings_from(config)
 
     import asyncio
 
@@ -25,17 +23,3 @@ def rewind(
             return await rewinding.rewind(settings, bus, moment)
 
     print(f"The next run starts from {to}, with every stream in epoch {asyncio.run(work())}.")
-
-
-def _moment(text: str) -> Literal["earliest", "latest"] | int:
-    if text == "earliest":
-        return "earliest"
-    if text == "latest":
-        return "latest"
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"--to {text!r} is not earliest, latest or an ISO 8601 time") from None
-    if time.tzinfo is None:
-        raise InputError(f"--to {text!r} has no time zone; end it with Z or an offset like +01:00")
-    return max(int(1000 * time.timestamp()), 0)

@@ -75,6 +75,7 @@ class Contents:
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
         normalised: whether coordinates are fractions of the image.
+        version: the detector's, if it says; the commonest if it says several.
     """
 
     format: str
@@ -89,6 +90,7 @@ class Contents:
     listed: bool = False
     normalised: bool = False
     warnings: Sequence[str] = ()
+    version: str | None = None
 
 
 class Input(NamedTuple):

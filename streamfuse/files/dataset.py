@@ -24,6 +24,7 @@ class Dataset:
         formats: the formats that the sources were in.
         inputs: the paths that were read.
         warnings: what was left out or assumed, one line each, for the caller to show.
+        versions: the detector's version, for each source whose recording names one.
     """
 
     frames: Frames
@@ -36,6 +37,7 @@ class Dataset:
     formats: frozenset[str]
     inputs: tuple[Path, ...]
     warnings: tuple[str, ...]
+    versions: Mapping[str, str]
 
     def in_coco_order(self, table: Table) -> Table:
         """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""

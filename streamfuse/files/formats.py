@@ -6,7 +6,7 @@ from math import isnan, nan
 from pathlib import Path
 
 from streamfuse.errors import InputError
-from streamfuse.files import coco, mot, voc, yolo
+from streamfuse.files import coco, messages, mot, voc, yolo
 from streamfuse.files.contents import Contents, Request, Role
 from streamfuse.files.disk import entries, read_bytes, read_text
 from streamfuse.files.rows import first_row, is_number, read_rows
@@ -28,7 +28,9 @@ def read(path: Path, role: Role, report: Callable[[int, int], None]) -> Contents
     for recognise, reader in READERS:
         if recognise(request):
             return reader(request)
-    raise InputError(f"{path}: not a COCO, MOTChallenge, VOC or YOLO file; see docs/files.md")
+    raise InputError(
+        f"{path}: not a COCO, MOTChallenge, VOC, YOLO or .jsonl file; see docs/files.md"
+    )
 
 
 def _in_folder(request: Request) -> Request:
@@ -47,8 +49,12 @@ def _in_folder(request: Request) -> Request:
         if folder.name.lower() in _SUBFOLDERS:
             return _in_folder(replace(request, path=folder))
     if folders or any(file.name.lower() not in yolo.NAME_FILES for file in files):
-        json = [file for file in files if file.suffix.lower() == ".json"]
-        hint = f"for COCO, give the file itself: {json[0]}" if json else "see docs/files.md"
+        json = [file for file in files if file.suffix.lower() in (".json", *messages.SUFFIXES)]
+        hint = (
+            f"for COCO or a recording, give the file itself: {json[0]}"
+            if json
+            else "see docs/files.md"
+        )
         raise InputError(f"{path}: no MOTChallenge, VOC or YOLO files in this folder; {hint}")
     return replace(request, files=[])
 
@@ -66,7 +72,7 @@ def _is_xml(request: Request) -> bool:
 
 
 def _is_text(request: Request) -> bool:
-    return request.path.suffix.lower() not in (".jsonl", ".ndjson", ".yaml", ".yml", ".zip", ".gz")
+    return request.path.suffix.lower() not in (".yaml", ".yml", ".zip", ".gz")
 
 
 def _read_text(request: Request) -> Contents:
@@ -103,6 +109,7 @@ def _text_reader(request: Request, file: Path, fields: list[str], named: bool) -
 
 
 READERS: list[tuple[Callable[[Request], bool], Reader]] = [
+    (messages.recognise, messages.read),
     (coco.recognise, coco.read),
     (_is_xml, voc.read_annotations),
     (_is_text, _read_text),

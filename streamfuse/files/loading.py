@@ -9,7 +9,7 @@ import numpy as np
 from streamfuse.arrays import F64, I64
 from streamfuse.detections import Table
 from streamfuse.errors import InputError
-from streamfuse.files import categories, formats
+from streamfuse.files import categories, formats, messages
 from streamfuse.files.contents import Image, Input, Progress, Role, no_progress
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.images import as_frames, line_up
@@ -52,7 +52,7 @@ def load(
     images, positions = line_up(inputs, warnings)
     sizes = _sizes(inputs, images, positions)
     tables = {
-        each.title: _table(each, position, categories.label_names(each, inputs), sizes)
+        each.title: _table(each, position, categories.label_names(each, inputs), sizes, images)
         for each, position in zip(inputs, positions, strict=True)
     }
     standard = true or inputs[0]
@@ -74,6 +74,7 @@ def load(
         formats=frozenset(each.contents.format for each in peers) - {""},
         inputs=tuple(each.path.resolve() for each in inputs),
         warnings=tuple(warnings),
+        versions={n: each.contents.version for n, each in given.items() if each.contents.version},
     )
 
 
@@ -120,7 +121,9 @@ def _sizes(
     return sizes
 
 
-def _table(given: Input, position: I64, labels: Sequence[str], sizes: F64 | None) -> Table:
+def _table(
+    given: Input, position: I64, labels: Sequence[str], sizes: F64 | None, images: Sequence[Image]
+) -> Table:
     contents = given.contents
     names = sorted(set(labels), key=natural)
     index = {name: at for at, name in enumerate(names)}
@@ -128,12 +131,22 @@ def _table(given: Input, position: I64, labels: Sequence[str], sizes: F64 | None
     frames, boxes = position[contents.image], contents.boxes
     if contents.normalised and sizes is not None:
         boxes = boxes * np.tile(sizes, 2)[frames]
+    absent = position[:0]
+    if contents.format == messages.FORMAT:
+        # A recording has a line for an empty frame too, and says what size it measures in.
+        absent = np.setdiff1d(np.arange(len(images)), position)
+        pairs = zip(contents.images, position.tolist(), strict=True)
+        both = [
+            (*(images[at].size or (1, 1)), *own.size) if own.size else (1,) * 4 for own, at in pairs
+        ]
+        ratios = np.divide(*np.hsplit(np.array(both, np.float64).reshape(-1, 4), 2))
+        boxes = boxes * np.tile(ratios, 2)[contents.image]
     scores, ignored = contents.scores, np.zeros(0, dtype=np.bool_)
     if given.role == "truth":
         scores = np.ones(len(frames))
         ignored = np.zeros(len(frames), np.bool_) if contents.ignored is None else contents.ignored
     boxes, scores = np.ascontiguousarray(boxes), np.ascontiguousarray(scores)
-    table = Table(frames, boxes, scores, label, tuple(names), ignored)
+    table = Table(frames, boxes, scores, label, tuple(names), ignored, absent)
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

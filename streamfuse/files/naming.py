@@ -13,8 +13,8 @@ _IMAGE_SUFFIX = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif|p[pg]m|heic|avif)$"
 _DIGITS = re.compile(r"([0-9]{1,30})")
 
 
-def file_name(name: str) -> str:
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name) + ".txt"
+def file_name(name: str, suffix: str = ".txt") -> str:
+    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name) + suffix
 
 
 def name_of(path: Path) -> str:

@@ -102,7 +102,7 @@ def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
         return format
     if path.suffix[1:].isalpha() and not path.is_dir():
         raise InputError(f"{path}: cannot write {path.suffix} files; give .json, .txt or a folder")
-    if len(dataset.formats) != 1 or "coco" in dataset.formats:
+    if len(dataset.formats) != 1 or not dataset.formats <= _WRITERS.keys():
         had = " and ".join(sorted(dataset.formats)) or "empty"
         raise InputError(
             f"{path}: a folder takes the sources' format, and they are {had}; {_USE_JSON}"

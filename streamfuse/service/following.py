@@ -19,6 +19,15 @@ log = logging.getLogger(__name__)
 
 # A frame times out up to twice this late, as marks move only when a fetch returns.
 FETCH_WAIT_MS = 20
+# Shared out among the partitions, it bounds what one round of fetches brings.
+FETCH_BYTES = 8 << 20
+
+
+def options(partitions: int) -> dict[str, Any]:
+    """For a consumer that follows this many partitions."""
+    share = min(max(FETCH_BYTES // partitions, 32 << 10), 1 << 20)
+    fetching = {"fetch_max_wait_ms": FETCH_WAIT_MS, "max_partition_fetch_bytes": share}
+    return reading.OPTIONS | fetching
 
 
 class Follower:
@@ -101,9 +110,9 @@ class Follower:
                 )
         return entries
 
-    async def _getmany(self, *places: Place, **options: Any) -> Mapping[Place, list[Any]]:
+    async def _getmany(self, *places: Place, **limits: Any) -> Mapping[Place, list[Any]]:
         try:
-            return dict(await self._consumer.getmany(*places, **options))
+            return dict(await self._consumer.getmany(*places, **limits))
         except clients.DENIED as error:
             raise DeniedError(f"Kafka denied access while reading: {error}") from None
         except errors.CorruptRecordException as error:

@@ -1,9 +1,10 @@
 """Decodes what was fetched, and queues the records that belong to this replica's shards."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from zlib import crc32
 
 from streamfuse.alignment.aligner import Aligner
+from streamfuse.alignment.reading import Partition
 from streamfuse.kafka.reading import Place
 from streamfuse.service.bus import Entry, Fetched
 from streamfuse.service.copartitioning import Copartitioning
@@ -25,19 +26,21 @@ def shard_of(stream: bytes, shards: int) -> int:
 
 
 class Intake:
-    """`starts` gives, by shard, the offset in each partition below which all is accounted for."""
+    """Makes and feeds an aligner.
+
+    `starts` gives, by shard, the offset in each partition below which all is accounted for.
+    """
 
     def __init__(
         self,
         settings: Settings,
         layout: Layout,
         starts: Mapping[int, Mapping[Place, int]],
-        aligner: Aligner,
         rejects: Rejects,
+        now: float,
     ) -> None:
         self._sources = sorted(settings.sources.items())
-        self._shards, self._starts = layout.shards, starts
-        self._aligner, self._rejects = aligner, rejects
+        self._shards, self._starts, self._rejects = layout.shards, starts, rejects
         self._decoder = Decoder(settings.limits)
         self.places = layout.places(starts)
         self._numbers = {place: number for number, place in enumerate(self.places)}
@@ -45,23 +48,39 @@ class Intake:
             [starts.get(shard, {}).get(place, FOREIGN) for shard in range(layout.shards)]
             for place in self.places
         ]
+        self.beginning = dict(zip(self.places, map(min, self._floors), strict=True))
+        topics, habits = list(layout.inputs), [source for _, source in self._sources]
+        partitions = [Partition(topics.index(t), n, at) for (t, n), at in self.beginning.items()]
+        self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
+        # By source: when each detector version was last seen. The reader prunes it.
+        self.versions: dict[str, dict[str | None, float]] = {name: {} for name in settings.sources}
         self._room = [1] * len(self.places)
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
     def full(self) -> list[Place]:
-        partitions = zip(self.places, self._aligner.partitions, self._room, strict=True)
+        partitions = zip(self.places, self.aligner.partitions, self._room, strict=True)
         return [place for place, partition, room in partitions if len(partition.queue) >= room]
 
     def positions(self, shard: int) -> dict[Place, int]:
-        partitions = self._aligner.partitions
+        partitions = self.aligner.partitions
         return {
             place: max(start, partitions[self._numbers[place]].position)
             for place, start in self._starts[shard].items()
         }
 
-    def take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
+    def take(
+        self, fetched: Iterable[Fetched], corrupt: Iterable[Place], now: float, wall_ms: int
+    ) -> None:
+        for each in fetched:
+            self._take(each, now, wall_ms)
+        for place in corrupt:
+            # Frames must close without a partition that cannot be read.
+            partition = self.aligner.partitions[self._numbers[place]]
+            partition.extend([], partition.fetched, partition.fetched, now, now)
+
+    def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
         number = self._numbers[fetched.place]
-        partition, floors, records = self._aligner.partitions[number], self._floors[number], []
+        partition, floors, records = self.aligner.partitions[number], self._floors[number], []
         name, source = self._sources[partition.source]
         parse, pack, aliases = self._decoder.parse, self._decoder.pack, source.stream_aliases
         # Where there is no stream to go by, the partition says whose record it is.
@@ -93,18 +112,14 @@ class Intake:
                 if offset >= floors[shard]:
                     self._reject(partition.source, fetched.place, entry, error)
         if fetched.entries:
-            self._aligner.closing.spoke[partition.source] = now
+            self.aligner.closing.spoke[partition.source] = now
         if records:
+            self.versions[name].update(dict.fromkeys({r.version for r in records}, now))
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
 
-    def skip(self, place: Place, now: float) -> None:
-        """Let frames close without a partition that cannot be read."""
-        partition = self._aligner.partitions[self._numbers[place]]
-        partition.extend([], partition.fetched, partition.fetched, now, now)
-
     def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:
-        self._aligner.outcomes[source, error.reason] += 1
+        self.aligner.outcomes[source, error.reason] += 1
         name, origin = self._sources[source][0], (place, entry.offset)
         self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)

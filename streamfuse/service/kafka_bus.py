@@ -14,10 +14,10 @@ from streamfuse.errors import RefusedError
 from streamfuse.kafka import clients, reading, topics
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import BATCH_BYTES, Outgoing, Sender
-from streamfuse.service import layout
+from streamfuse.service import following, layout
 from streamfuse.service.access import access
 from streamfuse.service.bus import Bus, Entry, Fetched
-from streamfuse.service.following import FETCH_WAIT_MS, Follower
+from streamfuse.service.following import Follower
 from streamfuse.service.group import Group
 from streamfuse.service.settings import Settings
 
@@ -25,8 +25,6 @@ log = logging.getLogger(__name__)
 
 # Kafka's default limit on a batch, and what a batch adds to its one record's value.
 LARGEST_BATCH, FRAMING = 1 << 20, 4096
-# Shared out among the input partitions, it bounds what one round of fetches brings.
-FETCH_BYTES = 8 << 20
 
 
 class KafkaBus:
@@ -118,11 +116,9 @@ async def connect(settings: Settings) -> AsyncIterator[Bus]:
             log.info("created topics", extra={"topics": layout.describe(absent)})
         largest = dict.fromkeys(own, LARGEST_BATCH) | await topics.largest_records(admin, own)
 
-        inputs = sum(counts[source.topic] for source in settings.sources.values())
-        options = {**reading.OPTIONS, "fetch_max_wait_ms": FETCH_WAIT_MS}
-        share = min(max(FETCH_BYTES // inputs, 32 << 10), 1 << 20)
-        consumer = await client(AIOKafkaConsumer, **options, max_partition_fetch_bytes=share)
-        lookup = await client(AIOKafkaConsumer, **options)
+        inputs = sum(layout.input_counts(settings, counts).values())
+        consumer = await client(AIOKafkaConsumer, **following.options(inputs))
+        lookup = await client(AIOKafkaConsumer, **following.options(1))
         sender = await Sender.start(login, min(BATCH_BYTES, *largest.values()) - FRAMING)
         # Bad input must not stop the good, whatever is wrong with this topic.
         sender.optional.add(settings.kafka.dead_letter_topic)

@@ -17,8 +17,8 @@ STATE_CONFIGS = {
 }
 
 
-def own_topics(settings: Settings, counts: Mapping[str, int]) -> dict[str, Wanted]:
-    """The topics that we write, as we would create them. Checks that the inputs exist."""
+def input_counts(settings: Settings, counts: Mapping[str, int]) -> dict[str, int]:
+    """The partitions of each input topic, in order of source."""
     for name, source in settings.sources.items():
         if source.topic not in counts:
             nearest = get_close_matches(source.topic, counts, n=1)
@@ -26,7 +26,12 @@ def own_topics(settings: Settings, counts: Mapping[str, int]) -> dict[str, Wante
                 f"sources.{name}.topic: {source.topic!r} does not exist, or this user may not "
                 f"describe it" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
             )
-    kafka, widest = settings.kafka, max(counts[s.topic] for s in settings.sources.values())
+    return {s.topic: counts[s.topic] for _, s in sorted(settings.sources.items())}
+
+
+def own_topics(settings: Settings, counts: Mapping[str, int]) -> dict[str, Wanted]:
+    """The topics that we write, as we would create them."""
+    kafka, widest = settings.kafka, max(input_counts(settings, counts).values())
     return {
         settings.output.topic: Wanted(widest),
         kafka.state_topic: Wanted(widest if kafka.copartitioned else kafka.shards, STATE_CONFIGS),
@@ -66,7 +71,7 @@ class Layout:
         kafka, output = settings.kafka, settings.output.topic
         if gone := {t: w for t, w in own_topics(settings, counts).items() if t not in counts}:
             raise RefusedError(f"these topics are gone: {describe(gone)}")
-        inputs = {s.topic: counts[s.topic] for _, s in sorted(settings.sources.items())}
+        inputs = input_counts(settings, counts)
         sizes = {**inputs, kafka.state_topic: counts[kafka.state_topic]}
         if kafka.copartitioned and len(set(sizes.values())) > 1:
             found = ", ".join(f"{topic} has {count}" for topic, count in sizes.items())

@@ -1,6 +1,7 @@
 """Bad input: counted, logged at a limited rate, and copied to the dead-letter topic."""
 
 import logging
+from collections.abc import Callable
 from math import inf
 
 from streamfuse.kafka.reading import Place
@@ -15,8 +16,10 @@ KEY_BYTES = 1024
 
 
 class Rejects:
-    def __init__(self, bus: Bus, topic: str, status: Status) -> None:
-        self._bus, self._topic, self._status = bus, topic, status
+    """Without a `topic`, no copies are kept."""
+
+    def __init__(self, clock: Callable[[], float], status: Status, topic: str | None) -> None:
+        self._clock, self._status, self._topic = clock, status, topic
         self._letters: list[Outgoing] = []
         self._logged: dict[tuple[str, str], float] = {}
 
@@ -35,25 +38,27 @@ class Rejects:
         about |= {"partition": str(partition), "offset": str(offset)}
         headers = [(name, text.encode(errors="replace")) for name, text in about.items()]
         headers.append(("error", detail.encode(errors="replace")[:KEY_BYTES]))
-        # Cut to fit, since a copy that the broker refuses would stop the good frames too.
-        value = value and value[: self._bus.largest_record(self._topic)]
-        self._letters.append((key and key[:KEY_BYTES], value, headers))
+        if self._topic:
+            self._letters.append((key and key[:KEY_BYTES], value, headers))
         if self.is_time_to_log(source, reason):
+            copy = f"A copy is in {self._topic}; see" if self._topic else "See"
             log.warning(
-                "source %r sent a bad record: %s. A copy is in %s; see docs/messages.md",
+                "source %r sent a bad record: %s. %s docs/messages.md",
                 source,
                 detail,
-                self._topic,
+                copy,
                 extra={**about, "partition": partition, "offset": offset},
             )
 
     def is_time_to_log(self, source: str, reason: str) -> bool:
-        now = self._bus.now()
+        now = self._clock()
         if due := now - self._logged.get((source, reason), -inf) >= LOG_EVERY:
             self._logged[source, reason] = now
         return due
 
-    async def send(self) -> None:
-        if self._letters:
-            letters, self._letters = self._letters, []
-            await self._bus.send(self._topic, letters)
+    async def send(self, bus: Bus) -> None:
+        if self._topic and self._letters:
+            room = bus.largest_record(self._topic)
+            letters = [(key, value and value[:room], about) for key, value, about in self._letters]
+            self._letters = []
+            await bus.send(self._topic, letters)

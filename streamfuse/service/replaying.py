@@ -32,7 +32,10 @@ class Tick:
     records: dict[str, list[Outgoing]]
 
 
-def ticks(frames: Frames, sources: Mapping[str, Table], copies: int = 1) -> Iterator[Tick]:
+def ticks(
+    frames: Frames, sources: Mapping[str, Table], copies: int = 1, offsets: Mapping[str, int] = {}
+) -> Iterator[Tick]:
+    """`offsets` are those that the service will add to frame ids, so they are taken off here."""
     bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
     reports = {name: _reports(table, len(frames)) for name, table in sources.items()}
     total = int(np.diff(bounds).max(initial=0))
@@ -42,22 +45,22 @@ def ticks(frames: Frames, sources: Mapping[str, Table], copies: int = 1) -> Iter
             if (at := start + number) < stop:
                 names = [f"{stream}-{copy}" for copy in range(copies)] if copies > 1 else [stream]
                 for source, report_at in reports.items():
-                    frame, report = int(frames.ids[at]), report_at(at)
-                    records[source] += [
-                        (name.encode(), write_message(name, frame, report), ()) for name in names
-                    ]
+                    frame = int(frames.ids[at]) - offsets.get(source, 0)
+                    if report := report_at(at):
+                        values = [(name, write_message(name, frame, report)) for name in names]
+                        records[source] += [(name.encode(), value, ()) for name, value in values]
         yield Tick(number, total, records)
 
 
-def _reports(table: Table, frames: int) -> Callable[[int], Report]:
+def _reports(table: Table, frames: int) -> Callable[[int], Report | None]:
     starts = np.searchsorted(table.frames, np.arange(frames + 1)).tolist()
     with np.errstate(over="ignore"):
         columns = table.boxes.astype("<f4"), table.scores.astype("<f4"), table.labels.astype("<u2")
-    names = intern(table.names, True)
+    names, absent = intern(table.names, True), set(table.absent.tolist())
 
-    def report_at(frame: int) -> Report:
+    def report_at(frame: int) -> Report | None:
         boxes, scores, labels = (c[starts[frame] : starts[frame + 1]].tobytes() for c in columns)
-        return Report(boxes, scores, labels, names)
+        return None if frame in absent else Report(boxes, scores, labels, names)
 
     return report_at
 
@@ -68,8 +71,8 @@ async def replay(
     played: Iterator[Tick],
     fps: float,
     progress: Callable[[str, int, int], None],
-) -> int:
-    """Creates the topics that are absent, as a detector would. Returns the number of frames."""
+) -> None:
+    """Creates the topics that are absent, as a detector would."""
     login = access(settings.kafka)
     names = {source: settings.sources[source].topic for source in sources}
     async with clients.connected(AIOKafkaAdminClient, login) as admin:
@@ -79,17 +82,14 @@ async def replay(
     sender, began = await Sender.start(login), time.monotonic()
     try:
         waiting: defaultdict[str, list[Outgoing]] = defaultdict(list)
-        sent = 0
         for tick in played:
             for source, records in tick.records.items():
                 waiting[source] += records
-            if fps or len(waiting[sources[0]]) >= BURST or tick.number + 1 == tick.total:
+            if fps or max(map(len, waiting.values())) >= BURST or tick.number + 1 == tick.total:
                 await asyncio.sleep(began + tick.number / fps - time.monotonic() if fps else 0)
-                sent += len(waiting[sources[0]])
                 for source in sources:
                     await sender.send(names[source], waiting.pop(source))
                 progress("Sending", tick.number + 1, tick.total)
         await sender.flush()
     finally:
         await sender.close()
-    return sent

@@ -6,9 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import Self
 
-from streamfuse.alignment.aligner import Aligner
 from streamfuse.alignment.mismatch import mismatches
-from streamfuse.alignment.reading import Partition
 from streamfuse.engine import Engine
 from streamfuse.errors import BusError
 from streamfuse.fuser import Fuser
@@ -48,25 +46,15 @@ class Session:
     ) -> None:
         self._settings, self._bus, self._status = settings, bus, status
         self._layout, self._store, self._shards = layout, store, list(starts)
-        topics, now = list(layout.inputs), bus.now()
-        positions = {
-            place: min(start[place] for start in starts.values() if place in start)
-            for place in layout.places(starts)
-        }
-        partitions = [
-            Partition(topics.index(topic), number, offset)
-            for (topic, number), offset in positions.items()
-        ]
-        habits = [settings.sources[name] for name in fuser.sources]
-        aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
-        self.engine = Engine(aligner, fuser)
-        self._rejects = Rejects(bus, settings.kafka.dead_letter_topic, status)
-        self._intake = Intake(settings, layout, starts, aligner, self._rejects)
-        self._output = Output(settings, bus, self.engine, list(positions), self._rejects, status)
-        self._answered = dict.fromkeys(positions, now)
+        now = bus.now()
+        self._rejects = Rejects(bus.now, status, settings.kafka.dead_letter_topic)
+        self._intake = intake = Intake(settings, layout, starts, self._rejects, now)
+        self.engine = Engine(intake.aligner, fuser)
+        self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
+        self._answered = dict.fromkeys(intake.places, now)
         self._more = False
         self._checkpoint_due, self._gauges_due = inf, -inf
-        bus.follow(positions)
+        bus.follow(intake.beginning)
 
     @classmethod
     async def restore(
@@ -103,13 +91,10 @@ class Session:
         fetched = await bus.fetch(wait, full)
         now, wall_ms = bus.now(), bus.wall_ms()
         self._output.check_awake()
-        for each in fetched:
-            self._intake.take(each, now, wall_ms)
-            self._answered[each.place] = now
-        for place in bus.corrupt:
-            self._intake.skip(place, now)
-        self._answered.update(dict.fromkeys([*full, *bus.corrupt], now))
-        self._more = engine.read(now)
+        self._intake.take(fetched, bus.corrupt, now, wall_ms)
+        answered = [*(each.place for each in fetched), *full, *bus.corrupt]
+        self._answered.update(dict.fromkeys(answered, now))
+        self._more = engine.aligner.read(now)
         await self._output.publish()
         if now >= self._gauges_due:
             self._watch(now)

@@ -15,7 +15,7 @@ from annotated_types import Interval
 from streamfuse.errors import InputError
 from streamfuse.labels import DEFAULT_LABEL, MAX_NAMES, NO_NAMES, Names, intern, pack_labels
 from streamfuse.records import Record
-from streamfuse.wire.messages import Label, Message
+from streamfuse.wire.messages import MAX_TEXT, Label, Message
 
 Parsed = TypeVar("Parsed")
 
@@ -99,9 +99,9 @@ class Decoder:
             labels, names = _pack_list(labels, names)
         elif names is NO_NAMES and count:
             labels, names = _pack_ids(labels)
-        time_ns = message.time_ns
-        time_ns = None if time_ns is None else int(time_ns)
-        return Record(boxes, scores, labels, names, time_ns, message.width, message.height)
+        time_ns = None if message.time_ns is None else int(message.time_ns)
+        version = None if message.version is None else str(message.version)[:MAX_TEXT]
+        return Record(boxes, scores, labels, names, time_ns, message.width, message.height, version)
 
     def _read_names(self, raw: bytes) -> Names:
         if raw in (b"null", b"\xc0"):

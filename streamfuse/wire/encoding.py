@@ -10,9 +10,10 @@ import numpy as np
 from streamfuse.arrays import I32, I64, U16
 from streamfuse.batches import FusedBatch
 from streamfuse.kernel import kernel
-from streamfuse.labels import as_id
+from streamfuse.labels import as_given
 from streamfuse.records import Closed
 from streamfuse.wire.fused import FusedMessage
+from streamfuse.wire.recordings import nine_digits
 
 Format = Literal["msgpack", "json"]
 
@@ -44,7 +45,7 @@ def _number_labels(labels: I32, offsets: I64, ids: I64) -> tuple[U16, I32, I64]:
 
 @lru_cache(maxsize=32)
 def _labels_and_ids(names: tuple[str, ...]) -> tuple[list[str | int], I64]:
-    labels = [name if (number := as_id(name)) is None else number for name in names]
+    labels = [as_given(name) for name in names]
     return labels, np.array([-1 if isinstance(x, str) else x for x in labels], np.int64)
 
 
@@ -84,11 +85,10 @@ class Encoder:
             boxes, scores, labels, members = (c.data if c.size else b"" for c in columns)
             quality, carried = (c if c is None else c.data for c in (quality, carried))
         else:
-            # Nine digits give back the same float32; a float64's seventeen would only be noise.
-            boxes, scores = _nine_digits(fused.boxes), _nine_digits(fused.scores)
+            boxes, scores = nine_digits(fused.boxes), nine_digits(fused.scores)
             labels = [spelt[label] for label in fused.labels.tolist()]
             members = fused.members.tolist()
-            quality = None if quality is None else _nine_digits(quality)
+            quality = None if quality is None else nine_digits(quality)
             carried = None if carried is None else carried.tolist()
         offsets, values = fused.offsets.tolist(), []
         for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
@@ -126,12 +126,6 @@ class Encoder:
                 message.members = theirs.tobytes() if packed else theirs.tolist()
             values.append(self._encode(message))
         return values
-
-
-def _nine_digits(values: Any) -> Any:
-    wide = values.astype(np.float64)
-    scale = 10.0 ** (8 - np.floor(np.log10(np.abs(wide), where=wide != 0, out=np.zeros_like(wide))))
-    return (np.rint(wide * scale) / scale).tolist()
 
 
 def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:

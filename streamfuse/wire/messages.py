@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from streamfuse.batches import Report
-from streamfuse.labels import as_id
+from streamfuse.labels import as_given
 
 MAX_TEXT = 256
 MAX_FRAME = (1 << 63) - 1
@@ -30,7 +30,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     stream: Text | Whole
     frame: Whole
     time_ns: Time | None = None
-    version: str | float | None = None
+    version: str | int | float | None = None
     width: Side | None = None
     height: Side | None = None
     boxes: bytes | list[tuple[Number, Number, Number, Number]]
@@ -43,14 +43,14 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def write_message(stream: str, frame: int, report: Report, version: str | None = None) -> bytes:
+def write_message(stream: str, frame: int, report: Report) -> bytes:
     """A report in the packed form."""
     message = Message(
         v=1,
         stream=stream,
         frame=frame,
         time_ns=report.time_ns,
-        version=version,
+        version=report.version,
         width=report.width,
         height=report.height,
         boxes=report.boxes,
@@ -62,7 +62,7 @@ def write_message(stream: str, frame: int, report: Report, version: str | None =
         message.names = msgspec.Raw(_encode(names))
     else:
         # Sending `names` would claim that the source knows no other label.
-        labels = [label if (number := as_id(label)) is None else number for label in names]
+        labels = [as_given(label) for label in names]
         ids = memoryview(report.labels).cast("H")
         listed = [labels[at] if at < len(labels) else "" for at in ids]
         try:

@@ -253,7 +253,7 @@ def refusal(read):
         ({"r.json": [result(), result(bbox=[1] * 5)]}, "length 4 - at `$[1].bbox`"),
         ({"r.json": {"images": [], "annotations": [result()]}}, 'image_id 1 is not in "images"'),
         ({"r.json": {"images": [{"id": 1}] * 2, "annotations": []}}, "id 1 is listed twice"),
-        ({"d/r.json": []}, "for COCO, give the file itself"),
+        ({"d/r.json": []}, "give the file itself"),
     ],
 )
 def test_a_bad_source_gets_one_line_with_the_place_and_the_cause(tmp_path, files, message):

@@ -248,7 +248,7 @@ def test_weights_carry_over_every_kind_of_handover(in_memory):
 
 def test_a_checkpoint_larger_than_a_record_is_written_in_chunks_and_tombstoned(in_memory):
     site = in_memory(alignment={"timeout": "1h"}, kafka={"shards": 1})
-    site.largest[site.topic("state")] = 2000
+    site.largest[site.topic("state")] = 1000
     replica = site.started()
     site.play(range(100), sources="a", fps=30)
     replica.stop()

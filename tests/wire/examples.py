@@ -28,7 +28,8 @@ def fuse(values, form="msgpack", max_bytes=1 << 20):
 def examples():
     report = Report.of(Detections([[104, 50, 184, 250]], [0.25], [1], ["car", "person"]))
     report.time_ns, report.width, report.height = 1_800_000_000_000_000_000, 1280, 720
-    packed = write_message("dock-east", 4812, report, "2.1")
+    report.version = "2.1"
+    packed = write_message("dock-east", 4812, report)
     values = {"a": (SCHEMAS / "examples/detections.json").read_bytes(), "b": packed, "c": None}
     fused = {f"fused.{form}": fuse(values, form) for form in ("msgpack", "json")}
     return {"detections.msgpack": packed, **fused}

@@ -1,0 +1,85 @@
+"""Our own messages as JSON Lines, one file a source: what `streamfuse record` writes."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+
+from streamfuse.errors import InputError
+from streamfuse.files.contents import Contents, Image, Numbering, Request
+from streamfuse.files.disk import read_text
+from streamfuse.labels import Names, as_given
+from streamfuse.records import Record
+from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
+from streamfuse.wire.messages import Whole
+
+FORMAT = "messages"
+SUFFIXES = (".jsonl", ".ndjson")
+
+
+class _Epoch(msgspec.Struct):
+    epoch: Whole = 0
+
+
+def recognise(request: Request) -> bool:
+    return request.path.suffix.lower() in SUFFIXES
+
+
+def read(request: Request) -> Contents:
+    images, records = _read_lines(request)
+    numbers: Numbering[str] = Numbering()
+    starts: dict[Names, int] = {}
+    lookup: list[int] = []
+    for names in dict.fromkeys(record.names for record in records):
+        starts[names] = len(lookup)
+        lookup += [numbers[label] for label in names.labels]
+    counts = [len(record.scores) // 4 for record in records]
+    ids = np.frombuffer(b"".join([record.labels for record in records]), "<u2")
+    named = ids < np.repeat([len(record.names.labels) for record in records], counts)
+    first = np.repeat(np.array([starts[record.names] for record in records], np.int64), counts)
+    label = np.array(lookup, np.int64)[(first + ids)[named]]
+    # A list that was not declared may hold labels that the source never reports.
+    declared = [numbers[each] for names in starts if names.declared for each in names.labels]
+    known, spelt = np.union1d(label, np.array(declared, np.int64)), list(numbers)
+    boxes = np.frombuffer(b"".join([record.boxes for record in records]), "<f4").reshape(-1, 4)
+    scores = np.frombuffer(b"".join([record.scores for record in records]), "<f4")
+    versions = Counter(record.version for record in records if record.version is not None)
+    lost = np.count_nonzero(~named)
+    return Contents(
+        FORMAT,
+        images,
+        np.repeat(np.arange(len(images)), counts)[named],
+        boxes[named].astype(np.float64),
+        scores[named].astype(np.float64),
+        np.searchsorted(known, label),
+        [as_given(spelt[at]) for at in known.tolist()],
+        warnings=[f"has {lost} boxes whose label id is past `names`"] * bool(lost),
+        version=max(versions, key=versions.__getitem__, default=None),
+    )
+
+
+def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
+    decoder, parse_epoch = Decoder(MessageLimits()), Parser(_Epoch).parse
+    lines: dict[Image, int] = {}
+    images, records = [], []
+    # Not `splitlines`, which also splits at characters that a JSON string may hold.
+    for number, line in enumerate(request.each(read_text(request.path).split("\n")), 1):
+        if not (value := line.strip().encode()):
+            continue
+        try:
+            message, epoch = decoder.parse(value), parse_epoch(value).epoch
+            record = decoder.pack(message)
+        except BadRecord as error:
+            raise InputError(f"{request.path}, line {number}: {error}") from None
+        # Ids start again with each epoch, so each is a video of its own.
+        stream = f"{message.stream}#{epoch}" if epoch else str(message.stream)
+        image = Image.of_video(stream, message.frame)
+        if (earlier := lines.setdefault(image, number)) != number:
+            raise InputError(
+                f"{request.path}, line {number}: frame {message.frame} of {stream!r} is also on "
+                f"line {earlier}; if its ids restarted, give the later lines a higher `epoch`"
+            )
+        size = (record.width, record.height) if record.width and record.height else None
+        images.append(image._replace(size=size))
+        records.append(record)
+    return images, records

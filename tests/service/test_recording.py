@@ -1,0 +1,43 @@
+import json
+import signal
+import subprocess
+
+from tests.service.deployment import answers
+from tests.service.on_kafka import COMMAND
+
+PARTITIONS = {"a": 3, "b": 1}
+SOURCES = {"b": {"stride": 2, "frame_offset": -100, "stream_aliases": {"Cam": "cam"}}}
+
+
+def test_a_replayed_recording_gives_the_same_frames_as_the_original(on_kafka, tmp_path):
+    site = on_kafka(partitions=PARTITIONS, sources=SOURCES)
+    for frame in range(40):
+        site.send("a", "cam", frame, keying=None, scores=[1 / (frame + 3)])
+        if frame % 2 == 0:
+            site.send("b", "Cam", frame + 100, boxes=[[100 * frame, 0, 100 * frame + 50, 70]])
+    out = tmp_path / "recording"
+    assert site.command("record", "--out", out).stdout.startswith("Recorded 40 frames in")
+    assert "already holds a recording" in site.command("record", "--out", out).stderr
+    again = on_kafka(partitions=PARTITIONS, sources=SOURCES)
+    sources = "--source", f"a={out / 'a.jsonl'}", "--source", f"b={out / 'b.jsonl'}"
+    assert again.command("replay", *sources).returncode == 0
+    site.start(), again.start()
+    frames = site.wait_for(40)
+    assert [len(frame.missing) for frame in frames] == [0, 1] * 20
+    assert answers(again.wait_for(40)) == answers(frames)
+
+
+def test_a_live_recording_ends_whole_on_ctrl_c(on_kafka, tmp_path):
+    site = on_kafka()
+    site.play(range(3))
+    site.flush()
+    options = "--config", site.write_settings(), "--out", tmp_path, "--since", "latest"
+    with subprocess.Popen([*COMMAND, "record", *options], stderr=subprocess.PIPE) as process:
+        assert b"recording" in process.stderr.readline()
+        site.play([3], sources="a")
+        site.play([0], ["other"])
+        site.until(lambda: (tmp_path / "c.jsonl").stat().st_size)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+    lines = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
+    assert [(line["stream"], line["frame"]) for line in lines] == [("other", 0), ("cam", 3)]
