@@ -3,6 +3,15 @@
 from streamfuse.files.contents import Image, Progress
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.loading import load
-from streamfuse.files.writing import check_output, write
+from streamfuse.files.writing import check_labels, check_output, write, write_labels
 
-__all__ = ["Dataset", "Image", "Progress", "check_output", "load", "write"]
+__all__ = [
+    "Dataset",
+    "Image",
+    "Progress",
+    "check_labels",
+    "check_output",
+    "load",
+    "write",
+    "write_labels",
+]

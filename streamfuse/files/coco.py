@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from streamfuse.arrays import F64, I64
 from streamfuse.detections import Table
+from streamfuse.digits import left_top_size
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import decode, read_bytes
 from streamfuse.files.naming import folder_and_stem, label_name
-from streamfuse.files.numerals import blocks, left_top_size, ranked
+from streamfuse.files.numerals import blocks, ranked
 from streamfuse.labels import as_id
 
 Parsed = TypeVar("Parsed")
@@ -274,7 +275,7 @@ def _images(path: Path, listed: Sequence[_Image]) -> list[Image]:
         folder, name = folder_and_stem(entry.file_name or "")
         width, height = entry.width or 0, entry.height or 0
         size = (width, height) if width > 0 and height > 0 else None
-        image = Image(_id(entry.id), name, size=size, folder=folder)
+        image = Image(_id(entry.id), name, size=size, folder=folder, file=entry.file_name or "")
         cause = None
         if entry.video_id is not None and entry.frame_id is not None:
             image = image._replace(stream=str(_id(entry.video_id)), frame=entry.frame_id)

@@ -32,6 +32,7 @@ class Image(NamedTuple):
         frame: its number in that video.
         size: its width and height, if known.
         folder: the folder of its file, by which a video may also be known.
+        file: its file as an input spells it, if one does.
     """
 
     id: Id
@@ -40,6 +41,7 @@ class Image(NamedTuple):
     frame: int = 0
     size: tuple[float, float] | None = None
     folder: str = ""
+    file: str = ""
 
     @classmethod
     def of_video(cls, stream: str, frame: int, size: tuple[float, float] | None = None) -> "Image":

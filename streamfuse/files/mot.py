@@ -9,12 +9,13 @@ import numpy as np
 
 from streamfuse.arrays import F64, I64, Bools
 from streamfuse.detections import Table
+from streamfuse.digits import left_top_size
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, entries, read_text
 from streamfuse.files.naming import composed, file_name, name_of, natural
-from streamfuse.files.numerals import blocks, groups, left_top_size, lines, ranked
+from streamfuse.files.numerals import blocks, groups, lines, ranked
 from streamfuse.files.rows import Layout, read_rows
 
 LABEL = "person"

@@ -11,12 +11,13 @@ import numpy as np
 
 from streamfuse.arrays import I64
 from streamfuse.detections import Table
+from streamfuse.digits import shortened
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Image, Numbering, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
 from streamfuse.files.naming import composed, file_name, folder_and_stem, label_name, name_of
-from streamfuse.files.numerals import blocks, groups, lines, ranked, shortened
+from streamfuse.files.numerals import blocks, groups, lines, ranked
 from streamfuse.files.rows import Layout, read_rows
 
 _RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, named=True)

@@ -1,7 +1,8 @@
 """Results to disk: in which format, and without harm to what is there."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamfuse.detections import Table
 from streamfuse.errors import InputError
-from streamfuse.files import coco, mot, voc, yolo
+from streamfuse.files import coco, mot, training, voc, yolo
 from streamfuse.files.contents import examples
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import entries
@@ -40,13 +41,38 @@ def write(
     """
     path = Path(path)
     chosen = check_output(path, dataset, format=format)
-    try:
+    with _reporting(path):
         if chosen == "coco":
             _write_file(path.resolve(), coco.write(dataset, table, extra or {}))
         elif _is_file(path):
             _write_file(path.resolve(), (text for _, text in mot.write(dataset, table)))
         else:
             _write_folder(path.resolve(), _WRITERS[chosen](dataset, table))
+
+
+def write_labels(path: Path, dataset: Dataset, table: Table) -> None:
+    """Write boxes as a data set to train on: COCO annotations to `x.json`, or else YOLO labels."""
+    path = Path(path)
+    chosen = check_labels(path, dataset)
+    with _reporting(path):
+        if chosen == "coco":
+            _write_file(path.resolve(), [training.as_coco(dataset, table)])
+        else:
+            _write_folder(path.resolve(), training.as_yolo(dataset, table))
+
+
+def check_labels(path: Path, dataset: Dataset) -> str:
+    """As `check_output`, for `write_labels`."""
+    chosen = check_output(path, dataset, format=None if path.suffix.lower() == ".json" else "yolo")
+    if chosen == "coco" and dataset.normalised:
+        raise InputError(f"{path}: COCO annotations are in pixels; give --frames with image sizes")
+    return chosen
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
     except UnicodeEncodeError as error:

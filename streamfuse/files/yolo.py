@@ -8,12 +8,13 @@ import yaml
 
 from streamfuse.arrays import F64, Bools
 from streamfuse.detections import Table
+from streamfuse.digits import rounded, shortened
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Id, Image, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, read_text
 from streamfuse.files.naming import file_name, label_name, name_of
-from streamfuse.files.numerals import groups, lines, ranked, rounded, shortened
+from streamfuse.files.numerals import groups, lines, ranked
 from streamfuse.files.rows import Layout, is_whole, read_rows
 from streamfuse.labels import as_id
 
@@ -139,8 +140,8 @@ def check(dataset: Dataset) -> str | None:
     return None
 
 
-def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
-    ids, listing = _classes(dataset, table.names)
+def write(dataset: Dataset, table: Table, scored: bool = True) -> Iterator[tuple[str, bytes]]:
+    ids, listing = classes_of(dataset, table.names)
     yield from listing.items()
     edges = shortened(table.boxes)
     if not dataset.normalised:
@@ -150,11 +151,15 @@ def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
         boxes = rounded(np.hstack([(edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2]]))
     classes, scores = np.array(ids, dtype=np.int64)[table.labels], ranked(table.scores)
     for name, rows in zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True):
-        columns = [classes[rows].tolist(), *boxes[rows].T.tolist(), scores[rows].tolist()]
+        columns = [
+            classes[rows].tolist(),
+            *boxes[rows].T.tolist(),
+            *[scores[rows].tolist()] * scored,
+        ]
         yield file_name(name), lines(columns, b" ")
 
 
-def _classes(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict[str, bytes]]:
+def classes_of(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict[str, bytes]]:
     """Each label's class number, and the file that names them. The inputs' numbers are kept."""
     bare = [id for id in map(as_id, labels) if id is not None and id >= 0]
     if len(bare) == len(labels) and not dataset.categories:

@@ -13,7 +13,7 @@ from streamfuse.kernel import kernel
 from streamfuse.labels import as_given
 from streamfuse.records import Closed
 from streamfuse.wire.fused import FusedMessage
-from streamfuse.wire.recordings import nine_digits
+from streamfuse.wire.recordings import as_lists
 
 Format = Literal["msgpack", "json"]
 
@@ -85,10 +85,10 @@ class Encoder:
             boxes, scores, labels, members = (c.data if c.size else b"" for c in columns)
             quality, carried = (c if c is None else c.data for c in (quality, carried))
         else:
-            boxes, scores = nine_digits(fused.boxes), nine_digits(fused.scores)
+            boxes, scores = as_lists(fused.boxes), as_lists(fused.scores)
             labels = [spelt[label] for label in fused.labels.tolist()]
             members = fused.members.tolist()
-            quality = None if quality is None else nine_digits(quality)
+            quality = None if quality is None else as_lists(quality)
             carried = None if carried is None else carried.tolist()
         offsets, values = fused.offsets.tolist(), []
         for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
