@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamfuse import adapters
 from streamfuse.arrays import F32, F64, I32, I64, Bools
 from streamfuse.errors import InputError
 from streamfuse.labels import DEFAULT_LABEL
+
+_FUSED_COLUMNS = ("support", "quality", "carried")
 
 
 class Detections:
@@ -52,6 +55,26 @@ class Detections:
                 raise InputError(f"{len(self.boxes)} boxes, but {what} of shape {column.shape}")
         listed = names.values() if isinstance(names, Mapping) else names
         self.names = () if listed is None else tuple(map(str, listed))
+
+    @staticmethod
+    def from_supervision(detections: Any, names: adapters.LabelNames | None = None) -> "Detections":
+        """Labels are `data["class_name"]`, or else `class_id`. Without confidence, scores are 1."""
+        return Detections(*adapters.from_supervision(detections, names))
+
+    @staticmethod
+    def from_ultralytics(result: Any) -> "Detections":
+        """One image's `Results`. An oriented box becomes the upright box around it."""
+        return Detections(*adapters.from_ultralytics(result))
+
+    def to_supervision(self, names: adapters.LabelNames | None = None) -> Any:
+        """A copy as supervision's `Detections`, with the labels in `data["class_name"]`.
+
+        A label's `class_id` is the same in every frame: its id in `names`, or without them the
+        label itself if it is an id, and otherwise a checksum of it.
+        """
+        data = {name: getattr(self, name) for name in _FUSED_COLUMNS if hasattr(self, name)}
+        columns = adapters.Columns(self.boxes, self.scores, self.labels, names)
+        return adapters.to_supervision(columns, data)
 
     def __len__(self) -> int:
         return len(self.boxes)
