@@ -24,6 +24,10 @@ class Reliability:
         """The expected calibration error: the mean gap between the two. 0 without boxes."""
         return float(np.abs(self.score - self.true) @ self.boxes / max(self.boxes.sum(), 1))
 
+    def above(self, score: float) -> "Reliability":
+        kept = self.score >= score
+        return Reliability(self.score[kept], self.true[kept], self.boxes[kept])
+
 
 def reliability(scores: F64, hits: Bools, bins: int = BINS) -> Reliability:
     """Bins are of equal width over 0..1. A score outside that range joins the nearest."""

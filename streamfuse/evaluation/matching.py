@@ -91,14 +91,8 @@ def ignored_rows(truth: Table) -> Bools:
 def rank(
     truth: Table, detections: Table, thresholds: ArrayLike, cap: int | None, *, details: bool
 ) -> Ranking:
-    position = {name: at for at, name in enumerate(truth.names)}
-    renamed = [
-        position.get(name, len(truth.names) + at) for at, name in enumerate(detections.names)
-    ]
-    labels = np.array(renamed, dtype=np.int64)[detections.labels]
-    rows, starts = _by_label(
-        _best_first(detections.scores), labels, len(truth.names) + len(renamed)
-    )
+    labels, count = _labels_as_in(truth, detections), len(truth.names) + len(detections.names)
+    rows, starts = _by_label(_best_first(detections.scores), labels, count)
     frames = 1 + max(truth.frames.max(initial=0), detections.frames.max(initial=0))
     ignored = ignored_rows(truth)
     # Within a frame and label, objects come before ignored regions, and so are preferred.
@@ -118,6 +112,28 @@ def rank(
         details,
     )
     return Ranking(rows, starts, *columns)
+
+
+def closest(truth: Table, detections: Table) -> tuple[F64, F64]:
+    """Each detection's largest IoU with an object of its label, and with one of another label."""
+    objects = truth.select(~ignored_rows(truth))
+    return _closest(
+        np.ascontiguousarray(detections.boxes, dtype=np.float64),
+        _labels_as_in(truth, detections),
+        np.searchsorted(objects.frames, detections.frames, "left"),
+        np.searchsorted(objects.frames, detections.frames, "right"),
+        np.ascontiguousarray(objects.boxes, dtype=np.float64),
+        objects.labels.astype(np.int64),
+    )
+
+
+def _labels_as_in(truth: Table, detections: Table) -> I64:
+    """Positions in the truth's names. Labels that it lacks are numbered after them."""
+    position = {name: at for at, name in enumerate(truth.names)}
+    renamed = [
+        position.get(name, len(truth.names) + at) for at, name in enumerate(detections.names)
+    ]
+    return np.array(renamed, dtype=np.int64)[detections.labels]
 
 
 def _best_first(scores: F64) -> I64:
@@ -158,6 +174,18 @@ def _overlap(boxes: F64, row: int, true_boxes: F64, true_row: int, region: bool)
     shared, area = width * height, (x2 - x1) * (y2 - y1)
     overlap: float = shared / (area if region else area + (right - left) * (bottom - top) - shared)
     return overlap
+
+
+@kernel
+def _closest(
+    boxes: F64, labels: I64, first: I64, end: I64, true_boxes: F64, true_labels: I64
+) -> tuple[F64, F64]:
+    own, other = np.zeros(len(boxes)), np.zeros(len(boxes))
+    for row in range(len(boxes)):
+        for true in range(first[row], end[row]):
+            most = own if true_labels[true] == labels[row] else other
+            most[row] = max(most[row], _overlap(boxes, row, true_boxes, true, False))
+    return own, other
 
 
 @kernel
