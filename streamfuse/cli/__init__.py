@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamfuse.cli.compare import compare
 from streamfuse.cli.demo import demo
 from streamfuse.cli.evaluate import evaluate
 from streamfuse.cli.fit import fit
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in demo, fit, fuse, evaluate, run, replay, tail, rewind:
+for command in demo, fit, fuse, evaluate, compare, run, replay, tail, rewind:
     app.command()(command)
 
 

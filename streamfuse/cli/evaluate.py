@@ -9,6 +9,7 @@ import typer
 
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.cli.tables import print_table
 from streamfuse.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,16 +48,8 @@ def evaluate(
 
 
 def _print_table(scores: "dict[str, Scores]", boxes: dict[str, int]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    numbers = (Column(heading, justify="right") for heading in ("AP", "AP50", "AP75", "boxes"))
-    table = Table(Column("source", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False)
-    console = Console()
+    rows = []
     for name, each in scores.items():
         points = (f"{100 * value:.1f}" for value in (each.ap, each.ap50, each.ap75))
-        shown = name.encode(console.encoding, "backslashreplace").decode(console.encoding)
-        table.add_row(Text(shown), *points, f"{boxes[name]:,}")
-    console.print(table)
+        rows.append([name, *points, f"{boxes[name]:,}"])
+    print_table(["source", "AP", "AP50", "AP75", "boxes"], rows)
