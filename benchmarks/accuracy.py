@@ -1,58 +1,92 @@
-"""Prints the AP of each detector and of each method: fitted on `fit`, scored on `test`.
+"""Prints AP, with AP50 in brackets: fitted on `fit`, scored on `test`.
 
-Run as `python benchmarks/accuracy.py`. TEST_DATA names the folder of the public data sets.
+Run as `python -m benchmarks.accuracy [PART...] [DATA_SET]`. TEST_DATA names the folder of the
+public data sets.
 """
 
-import os
 import sys
 import time
-from pathlib import Path
+from dataclasses import replace
 
-from streamfuse import Fuser, files
+from benchmarks import ablations, against_wbf, labelling
+from benchmarks.driving import drive
+from benchmarks.splits import DATA, NAMES, fitted, fused, read_split, row, scored, without
 from streamfuse.evaluation import evaluate
+from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.fitting import fit
 from streamfuse.fusion.methods import METHODS
-from streamfuse.offline import fuse_tables
-
-DATA = Path(os.environ.get("TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 
-def source_paths(split):
-    return {path.name: path for path in sorted(split.iterdir()) if path.name != "truth"}
-
-
-def read_split(split):
-    dataset = files.load(source_paths(split), truth=split / "truth")
-    return dataset.frames, dataset.sources, dataset.truth
-
-
-def report(folder):
-    labelled = read_split(folder / "fit")
+def headline(folder):
+    unseen = read_split(folder / "test")
+    read_split(folder / "fit")
     started = time.process_time()
-    model = fit(*labelled)
-    print(f"{folder.name}: fitted in {time.process_time() - started:.0f} CPU-seconds")
-    frames, tables, truth = read_split(folder / "test")
+    model = fitted(folder / "fit")
+    print(f"  fit chose {model.method} in {time.process_time() - started:.0f} CPU-seconds")
+    for name, table in unseen[1].items():
+        row(name, evaluate(unseen[2], table))
+    row("no model", scored(None, unseen))
+    row("default", scored(model, unseen))
+    if any(unseen[0].video):
+        row("default, --no-smooth", scored(model, unseen, smooth=False))
+        row("default, --carry", scored(model, unseen, carry=True))
 
-    def row(name, table):
-        scores = evaluate(truth, table)
-        print(f"  {name:32}{100 * scores.ap:6.1f}{100 * scores.ap50:6.1f}")
 
-    def fused(model, **fusion):
-        return fuse_tables(Fuser(model, sources=list(tables), **fusion), frames, tables).table
-
-    print(f"  {'':32}{'AP':>6}{'AP50':>6}")
-    for name, table in tables.items():
-        row(name, table)
+def methods(folder):
+    model = fit(*read_split(folder / "fit"), methods=METHODS)
     for method in METHODS:
-        row(f"{method}, no model", fused(None, method=method))
-        chosen = ", chosen" if method == model.method else ""
-        row(f"{method}, fitted{chosen}", fused(model, method=method))
-    published = fit(*labelled, method="dbf", iou=0.3, nms_iou=0.3)
-    row("dbf, fitted, both IoUs at 0.3", fused(published))
+        row(method, scored(model, read_split(folder / "test"), method=method))
+
+
+def calibration_errors(model, given):
+    """Over all boxes, and over those scored 0.1 or more."""
+    result = fused(model, given)
+    table = replace(result.table, scores=result.probability)
+    return [calibration_error(given[2], table, least_score=least) for least in (0, 0.1)]
+
+
+def calibration(folder):
+    print("  expected calibration error: of all boxes, of those scored 0.1 or more")
+    unseen = read_split(folder / "test")
+    for source in None, *unseen[1]:
+        errors = calibration_errors(fitted(folder / "fit"), without(unseen, source))
+        name = f"without {source}" if source else "all sources"
+        print(f"  {name:34}", *(f"{error:7.3f}" for error in errors))
+
+
+def simulated():
+    print("  labelled frames: default, with --carry, tuned WBF from ensemble-boxes and ours")
+    unseen = drive(100, 1500)
+    for count in 100, 1000:
+        model = fit(*drive(0, count))
+        ours = (scored(model, unseen, carry=carry) for carry in (False, True))
+        row(f"{count}", *ours, *against_wbf.peer_scores(drive(0, count), unseen))
+
+
+PARTS = {
+    "headline": headline,
+    "methods": methods,
+    "peer": against_wbf.report,
+    "calibration": calibration,
+    "ablations": ablations.report,
+    "labelling": labelling.report,
+}
+
+
+def main(chosen):
+    if unknown := set(chosen) - {*PARTS, "simulated", *NAMES}:
+        sys.exit(f"{min(unknown)!r} is none of {', '.join([*PARTS, 'simulated', *NAMES])}")
+    parts = [part for part in chosen if part not in NAMES] or [*PARTS, "simulated"]
+    for name in [name for name in chosen if name in NAMES] or NAMES:
+        for part in filter(PARTS.__contains__, parts):
+            if not (DATA / name).is_dir():
+                sys.exit(f"{DATA / name} is absent: set TEST_DATA (docs/development.md)")
+            print(f"{name}: {part}")
+            PARTS[part](DATA / name)
+    if "simulated" in parts:
+        print("a simulated drive")
+        simulated()
 
 
 if __name__ == "__main__":
-    for name in "mot17", "voc2007":
-        if not (DATA / name).is_dir():
-            sys.exit(f"{DATA / name} is absent: set TEST_DATA (docs/development.md)")
-        report(DATA / name)
+    main(sys.argv[1:])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.types.misc import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,4 +36,8 @@ def step(function: Function) -> Function:
     wrappers for Python would double the time to compile.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+    compiled = numba.njit(error_model="numpy", forceinline=True, **options)(function)
+    # numba would compile it once more for each constant that an argument starts out as.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: template(list(map(unliteral, args)), named)
+    return cast(Function, compiled)

@@ -21,6 +21,11 @@ class Notices:
         self._excess = np.zeros(len(self._names), np.int64)
         self._suspicious = False
         self._unmodelled = [source for source, fit in enumerate(plan.modelled) if fit is None]
+        if plan.unfitted:
+            log.warning(
+                "the model has no fit for %s, so its scores are not calibrated: use `fit --try %s`",
+                *[plan.method_name] * 2,
+            )
         if plan.fusion.carry and not plan.fit.memory:
             log.warning("`carry` adds nothing: it needs the method `evidence`, fitted on video")
         if any(plan.modelled):

@@ -7,7 +7,21 @@ from typing import Literal, get_args
 
 from streamfuse.errors import InputError
 
-MethodName = Literal["evidence", "dbf", "wbf"]
+MethodName = Literal[
+    "evidence",
+    "dbf",
+    "wbf",
+    "nms",
+    "soft-nms",
+    "nmw",
+    "mocae",
+    "platt",
+    "weighted-sum",
+    "bayes",
+    "static-dst",
+    "lef",
+    "d2r",
+]
 Weighting = Literal["consensus", "focus", "shapley", "fixed"]
 # With one box a source in a cluster, ensemble-boxes' three averages are the same number.
 Confidence = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
@@ -46,7 +60,7 @@ class Fusion:
         weights: how the sources are re-weighted over each stream's window.
         window: the length of that window, in frames.
         iou: the overlap above which two boxes are one object.
-        nms_iou: for `dbf`, the overlap above which the lesser of two fused boxes is suppressed.
+        nms_iou: for `dbf` and its baselines, the overlap above which a lesser box is suppressed.
         confidence: for `wbf`, how a cluster's score is found.
         carry: on video, also publish objects that no source sees now, where memory expects them.
         smooth: on video, let past frames steady the boxes, if `fit` found that this helps.

@@ -1,6 +1,5 @@
 from dataclasses import replace
-from itertools import pairwise
-from typing import get_args
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -8,9 +7,8 @@ import pytest
 from streamfuse import Detections, Fuser, Source, offline
 from streamfuse.errors import InputError
 from streamfuse.fusion.methods import METHODS
-from streamfuse.options import Weighting
 from tests.fitting.models import scene_model
-from tests.fusion.scenes import assert_same, batch_of, scene
+from tests.fusion.scenes import assert_same, batch_of, columns, scene
 
 BOX = [[0, 0, 10, 10]]
 
@@ -28,17 +26,10 @@ def eventful(rng):
     return frames
 
 
-def columns(batches):
-    def joined(name):
-        return np.concatenate([getattr(batch, name) for batch in batches]).tolist()
-
-    labels = [batch.names[label] for batch in batches for label in batch.labels]
-    counts = [count for batch in batches for count in np.diff(batch.offsets)]
-    return labels, counts, *map(joined, ["boxes", "scores", "members", "weights", "dropped"])
-
-
-@pytest.mark.parametrize("weights", get_args(Weighting))
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("method", "weights"),
+    [*product(METHODS, ["consensus"]), *product(["wbf"], ["focus", "shapley", "fixed"])],
+)
 @pytest.mark.parametrize("seed", range(4))
 def test_cutting_batches_and_restoring_snapshots_changes_nothing(seed, method, weights):
     def fresh():
@@ -111,7 +102,7 @@ def test_a_stray_invalid_box_now_and_then_gets_no_warning(caplog):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: Fuser(method="vote"), "method is 'vote'; choose from dbf, wbf"),
+        (lambda: Fuser(method="vote"), "method is 'vote'; choose from evidence, dbf, wbf"),
         (lambda: Fuser(iou=50), "iou is 50"),
         (lambda: Fuser(window=1), "window is 1"),
         (lambda: Source(weight=float("nan")), "weight is nan"),

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -37,15 +37,30 @@ def fit(
         str | None,
         typer.Option(help=f"The model's default: {choices(MethodName)}. Otherwise the best."),
     ] = None,
+    try_: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--try",
+            metavar="METHOD,...",
+            help="The methods to fit and compare, or all. Otherwise evidence, dbf and wbf.",
+        ),
+    ] = None,
+    update: Annotated[
+        Path | None,
+        typer.Option(help="A model in which to refit or add the given sources, keeping the rest."),
+    ] = None,
     iou: Iou = None,
     nms_iou: NmsIou = None,
     alias: Aliases = None,
     source_weight: SourceWeights = None,
 ) -> None:
-    """Fit each source's confidence model, and every method, on labelled frames."""
+    """Fit each source's confidence model, and choose a method, on labelled frames."""
     paths = parse_sources(source)
     options = source_options(paths, alias, source_weight)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
+    tried = _methods(try_ or [])
+    if update and (method or tried or iou is not None or nms_iou is not None):
+        raise InputError("--update keeps the model's methods, so it takes no option for them")
     if truth is None:
         raise InputError("`fit` needs labelled frames: give --truth, or `fuse` without a model")
     refuse_to_overwrite(out, truth, frames, *paths.values())
@@ -53,33 +68,64 @@ def fit(
         raise InputError(f"{out}: is a folder; give a file, such as model.json")
 
     from streamfuse import files, fitting
+    from streamfuse.fitting.models import USUAL_METHODS
+    from streamfuse.model.format import Model
 
-    aliases = {name: each.aliases for name, each in options.items()}
+    before = Model.load(update) if update else None
+    known = {name: each.aliases for name, each in before.sources.items()} if before else {}
+    aliases = {name: {**known.get(name, {}), **each.aliases} for name, each in options.items()}
     with progress_bars() as progress, library_warnings():
         dataset = files.load(paths, truth=truth, frames=frames, aliases=aliases, progress=progress)
         warn(dataset.warnings)
         if dataset.truth is None or dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is nothing to fit to")
         progress("Fitting", 0, 1)
-        model = fitting.fit(
-            dataset.frames,
-            dataset.sources,
-            dataset.truth,
-            method=fusion.method,
-            sources=options,
-            iou=iou,
-            nms_iou=nms_iou,
-            progress=partial(progress, "Fitting"),
-        )
+        if before:
+            model = fitting.refit(before, dataset.sources, dataset.truth, sources=options)
+        else:
+            model = fitting.fit(
+                dataset.frames,
+                dataset.sources,
+                dataset.truth,
+                method=fusion.method,
+                methods=tried or USUAL_METHODS,
+                sources=options,
+                iou=iou,
+                nms_iou=nms_iou,
+                progress=partial(progress, "Fitting"),
+            )
     model.save(out)
-    _print_methods(model)
+    if not before:
+        _print_methods(model)
+        _print_ingredients(model)
     print(f"Wrote model {model.id} to {out}. Its method is {model.method}.")
+
+
+def _methods(given: list[str]) -> list[Any]:
+    names = [name.strip() for each in given for name in each.split(",")]
+    if "all" in names:
+        return list(get_args(MethodName))
+    return [Fusion(method=name).method for name in names]  # type: ignore[arg-type]
 
 
 def _print_methods(model: "Model") -> None:
     from streamfuse.fitting.methods import SWEEPS
 
-    print("method  cross-validated AP  parameters")
-    for name, each in model.methods.items():
+    print("method        cross-validated AP  parameters")
+    for name, each in sorted(model.methods.items(), key=lambda item: -(item[1].ap or 0)):
         fitted = ", ".join(f"{key} {getattr(each, key):g}" for key in dict(SWEEPS[name]))
-        print(f"{name:8}{100 * (each.ap or 0):18.1f}  {fitted}")
+        print(f"{name:14}{100 * (each.ap or 0):18.1f}  {fitted}")
+    print()
+
+
+def _print_ingredients(model: "Model") -> None:
+    from streamfuse.fitting.evidence import CARRYING
+
+    for name, each in model.methods.items():
+        if each.trials:
+            print(f"{f'ingredient of {name}':24}AP without    with")
+            for trial in each.trials:
+                unused = "only with --carry" if trial.ingredient == CARRYING else "left out"
+                figures = f"{100 * trial.without:10.2f}{100 * trial.ap:8.2f}"
+                print(f"{trial.ingredient:24}{figures}  {'kept' if trial.kept else unused}")
+            print()

@@ -30,7 +30,7 @@ SourceWeights = Annotated[
 ]
 Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes are one object.")]
 NmsIou = Annotated[
-    float | None, typer.Option(help="For dbf, the IoU above which a lesser box is suppressed.")
+    float | None, typer.Option(help="For dbf and its baselines, the IoU that suppresses a box.")
 ]
 
 

@@ -1,5 +1,5 @@
 """From labelled frames to a model."""
 
-from streamfuse.fitting.models import fit
+from streamfuse.fitting.models import fit, refit
 
-__all__ = ["fit"]
+__all__ = ["fit", "refit"]

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from streamfuse.fitting.scorers import UNCHANGED, learn_frames, learn_memory
+from streamfuse.fitting.scorers import learn_frames, learn_memory
 from streamfuse.fitting.search import Search
 from streamfuse.model.format import Memory
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
 SHARPNESSES = (1.0, 2.0, 4.0)
 AGILITIES = (0.3, 1.0, 3.0, 10.0)
+CARRYING = "carried boxes"
 CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3
 
 
@@ -29,11 +30,11 @@ def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
 
 def _choose_memory(search: Search) -> None:
     # Memory that neither smooths nor rescores changes no box, but is there for `carry`.
-    idle = Memory(agility=1.0, smooth=False, seen=UNCHANGED)
+    idle = Memory(agility=1.0, smooth=False)
     search.best = search.changed(memory=idle)
     smoothing = (replace(idle, agility=agility, smooth=True) for agility in AGILITIES)
     search.offer((search.changed(memory=memory) for memory in smoothing), "smoothing")
     search.best, rescoring = learn_memory(search.folds, search.truth, search.best)
     search.offer([rescoring], "score from past frames")
     without, carried = (search.score(search.best, carry).ap for carry in (False, True))
-    search.record("carried boxes", without, carried, kept=False)
+    search.record(CARRYING, without, carried, kept=False)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,12 +14,15 @@ from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.memory import LONGEST_UNSEEN, STILL
+from streamfuse.fusion.seeds import places
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
 from streamfuse.options import Source
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3
+
+Part = TypeVar("Part")
 
 
 def spans(frames: Frames) -> list[tuple[int, int]]:
@@ -31,6 +35,11 @@ def spans(frames: Frames) -> list[tuple[int, int]]:
         if np.diff([0, *whole, len(frames)]).max() <= LARGEST_FOLD * len(frames):
             cuts = whole
     return list(pairwise(sorted({0, *cuts.tolist(), len(frames)})))
+
+
+def each_left_out(parts: list[Part]) -> list[list[Part]]:
+    """What to learn from for each fold, and last for the model. A lone fold has only itself."""
+    return [parts[:at] + parts[at + 1 :] or parts for at in range(len(parts) + 1)]
 
 
 class Fold:
@@ -58,9 +67,8 @@ class Fold:
         self.sources, self.names = fuser.sources, space.names
         self.weights = fuser.weigher.weigh(self.groups, slots, fuser.streams)
         # The frame and the label of each row of the groups.
-        starts = self.groups.starts[: self.groups.frames[-1] + 1]
-        self.frames = np.repeat(span, np.diff(starts[self.groups.frames]))
-        self.labels = np.repeat(self.groups.label[: len(starts) - 1], np.diff(starts))
+        group, frame = places(self.groups)
+        self.frames, self.labels = span[frame], self.groups.label[group]
 
     def fuser(self, method: str, fit: MethodFit, carry: bool = False) -> Fuser:
         model = Model(format=1, method=method, sources=self._models, methods={method: fit})

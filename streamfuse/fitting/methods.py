@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamfuse.detections import Table
+from streamfuse.fitting.baselines import LEARNERS, learn_baseline
 from streamfuse.fitting.curves import Outcomes, fit_calibration
 from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
 from streamfuse.fitting.folds import Folds
@@ -18,12 +19,15 @@ Sweep = tuple[str, tuple[float, ...]]  # a parameter, and the values to try
 
 IOUS = (0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
 EXPONENTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-_DBF: list[Sweep] = [("iou", IOUS), ("nms_iou", IOUS), ("exponent", EXPONENTS)]
+RECALLS = (0.4, 0.5, 0.6, 0.7, 0.8)
+_BOTH: list[Sweep] = [("iou", IOUS), ("nms_iou", IOUS)]
 # One parameter is swept at a time; those of `dbf` depend on each other, so they get two rounds.
 SWEEPS: dict[str, list[Sweep]] = {
-    "evidence": [("iou", ())],
-    "dbf": _DBF * 2,
-    "wbf": [("iou", IOUS)],
+    "evidence": [("iou", ())],  # swept with its ingredients
+    "dbf": [*_BOTH, ("exponent", EXPONENTS)] * 2,
+    **{name: [("iou", IOUS)] for name in ("wbf", "nms", "soft-nms", "nmw", "mocae")},
+    **dict.fromkeys(LEARNERS, _BOTH),
+    "static-dst": [("recall", RECALLS), *_BOTH, ("exponent", EXPONENTS)],
 }
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
@@ -40,7 +44,8 @@ def uncalibrated(fit: MethodFit) -> MethodFit:
 
 def candidates(method: str) -> int:
     """How often `fit_method` will advance, at most."""
-    return CANDIDATES if method == "evidence" else sum(len(values) for _, values in SWEEPS[method])
+    swept = sum(len(values) for _, values in SWEEPS[method])
+    return swept + CANDIDATES * (method == "evidence") + (method in LEARNERS)
 
 
 def fit_method(
@@ -56,9 +61,13 @@ def fit_method(
     search = Search(method, folds, truth, start, advance)
     if method == "evidence":
         choose_ingredients(search, given)
+    if method in LEARNERS:
+        search.best = learn_baseline(search)
     for name, values in SWEEPS[method]:
         if name not in given:
             search.offer(search.changed(**{name: value}) for value in values)
+    if method in LEARNERS:
+        search.offer([learn_baseline(search)])
     # The AP is that of the shared parameters: a choice for each label would flatter the method.
     ap = round(search.score(search.best).ap, 4)
     if method == "dbf":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from streamfuse.detections import Frames, Table
 from streamfuse.errors import InputError
@@ -13,9 +14,10 @@ from streamfuse.fitting.methods import candidates, fit_method
 from streamfuse.fitting.outcomes import Marked, count_objects, mark
 from streamfuse.fitting.sources import fit_source, usual_agreement
 from streamfuse.fuser import Fuser
+from streamfuse.fusion.evidence import SHARED, feature_names
 from streamfuse.fusion.groups import valid
 from streamfuse.fusion.methods import WITHOUT_MODEL
-from streamfuse.model.format import Model, SourceModel
+from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.options import Fusion, MethodName, Source
 
 log = logging.getLogger("streamfuse")
@@ -78,6 +80,40 @@ def fit(
     for name, source in fitted.items():
         source.agreement, source.aliases = agreement.get(name), dict(options[name].aliases)
     return model
+
+
+def refit(
+    model: Model,
+    tables: Mapping[str, Table],
+    truth: Table,
+    *,
+    sources: Mapping[str, Source] | None = None,
+) -> Model:
+    """A copy of `model` in which the sources of `tables` are fitted anew, or added.
+
+    The other sources need no boxes. They and the methods stay as they are, but `evidence` loses
+    its terms for a refitted source, and the DBF paper's baselines, which are learned from all
+    sources' raw scores together, leave the model.
+    """
+    options = {}
+    for name in sorted(tables):
+        before = model.sources[name].aliases if name in model.sources else {}
+        options[name] = Source(aliases={**before, **(sources or {}).get(name, Source()).aliases})
+    _, fitted = _fit_sources(tables, truth, options)
+    for name, source in fitted.items():
+        source.aliases = dict(options[name].aliases)
+    methods = {
+        name: _forgetting(fit, set(fitted))
+        for name, fit in model.methods.items()
+        if not fit.baseline
+    }
+    return structs.replace(model, sources={**model.sources, **fitted}, methods=methods)
+
+
+def _forgetting(fit: MethodFit, sources: set[str]) -> MethodFit:
+    stale = set(feature_names(sources)) - set(SHARED)
+    scorer = {name: terms for name, terms in fit.scorer.items() if name not in stale}
+    return structs.replace(fit, scorer=scorer)
 
 
 def _fit_sources(

@@ -1,13 +1,13 @@
 """Learns the scorers of `evidence`: that of a single frame, and the two of its memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamfuse.arrays import F64, I64, Bools
 from streamfuse.detections import Table
-from streamfuse.fitting.folds import Fold, Folds
+from streamfuse.fitting.folds import Fold, Folds, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.search import Fits
@@ -42,7 +42,7 @@ def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fit
             Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
         )
     prior = METHODS["evidence"].unfitted.scorer
-    scorers = _each_left_out(parts, lambda examples: fit_scorer(examples, names, prior, shrink))
+    scorers = _learn(parts, names, prior, shrink)
     return [replace(fit, scorer=scorer) for fit, scorer in zip(fits, scorers, strict=True)]
 
 
@@ -56,9 +56,7 @@ def learn_memory(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
     parts = [_videos(fold, truth, replace(fit, memory=blank)) for fold, fit in pairs]
 
     def learn(which: int, names: Sequence[str], prior: Scorer) -> list[Scorer]:
-        shrink = np.full(len(names), SHRINK)
-        examples = [part[which] for part in parts]
-        return _each_left_out(examples, lambda each: fit_scorer(each, names, prior, shrink))
+        return _learn([part[which] for part in parts], names, prior, np.full(len(names), SHRINK))
 
     scorers = learn(0, SEEN_FEATURES, UNCHANGED), learn(1, UNSEEN_FEATURES, FADING)
     carrying, rescoring = [], []
@@ -68,9 +66,8 @@ def learn_memory(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
     return carrying, rescoring
 
 
-def _each_left_out(parts: list[Examples], learn: Callable[[Examples], Scorer]) -> list[Scorer]:
-    chosen = [parts[:at] + parts[at + 1 :] or parts for at in range(len(parts) + 1)]
-    return [learn(Examples.join(each)) for each in chosen]
+def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F64) -> list[Scorer]:
+    return [fit_scorer(Examples.join(each), names, prior, shrink) for each in each_left_out(parts)]
 
 
 def _frames(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:

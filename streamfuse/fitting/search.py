@@ -41,18 +41,17 @@ class Search:
     def changed(self, **fields: Any) -> Fits:
         return [replace(fit, **fields) for fit in self.best]
 
-    def offer(self, candidates: Iterable[Fits], ingredient: str | None = None) -> bool:
+    def offer(self, candidates: Iterable[Fits], ingredient: str | None = None) -> None:
         """Take the best candidate if it beats the best so far. An `ingredient` is recorded."""
         before, top, chosen = self.score(self.best).ap, -1.0, self.best
         for fits in candidates:
             if (ap := self.score(fits).ap) > top:
                 top, chosen = ap, fits
             self.advance()
-        if top > before:
+        if kept := top > before:
             self.best = chosen
         if ingredient:
-            self.record(ingredient, before, top, top > before)
-        return top > before
+            self.record(ingredient, before, top, kept)
 
     def record(self, ingredient: str, without: float, ap: float, kept: bool) -> None:
         trial = Trial(ingredient=ingredient, without=round(without, 4), ap=round(ap, 4), kept=kept)

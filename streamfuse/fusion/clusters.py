@@ -10,7 +10,6 @@ from streamfuse.fusion.overlap import (
     Box,
     Index,
     box_at,
-    cell_of,
     empty_grid,
     file_box,
     overlapping,
@@ -84,11 +83,11 @@ def cluster_greedily(
     their value.
     """
     merged, members, held = out
-    grid = empty_grid(index.first, boxes)
+    grid = empty_grid(index, boxes)
     count = 0
     for row in order:
         box, best, best_iou = box_at(boxes, row), count, 0.0
-        for at in range(overlapping(index, grid, merged, box, above)):
+        for at in range(overlapping(index, grid, merged, box, above, count)):
             cluster, overlap = index.found[at], index.ious[at]
             closer = overlap > best_iou or (overlap == best_iou and cluster < best)
             if closer and not (one_a_source and members[cluster, source[row]] >= 0):
@@ -99,21 +98,21 @@ def cluster_greedily(
             held[best] = 0.0
             count += 1
         else:
-            unfile_box(index.first, index.following, cell_of(grid, box_at(merged, best)), best)
+            unfile_box(index, grid, box_at(merged, best), best)
         if members[best, source[row]] < 0:
             members[best, source[row]] = row
         held[best] = absorb(merged, best, held[best], box, pull[row])
-        file_box(index, cell_of(grid, box_at(merged, best)), best)
+        file_box(index, grid, box_at(merged, best), best)
     return count
 
 
 @step
 def suppress(boxes: F64, value: F64, order: I64, above: float, index: Index) -> None:
     """Non-maximum suppression: discard each box that overlaps one kept earlier in `order`."""
-    grid = empty_grid(index.first, boxes)
+    grid = empty_grid(index, boxes)
     for row in order:
         box = box_at(boxes, row)
-        if overlapping(index, grid, boxes, box, above):
+        if overlapping(index, grid, boxes, box, above, len(boxes)):
             value[row] = DISCARDED
         else:
-            file_box(index, cell_of(grid, box), row)
+            file_box(index, grid, box, row)

@@ -60,6 +60,7 @@ def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64)
     index, trust = new_index(size), np.empty(sources)
     masses, pull, seeds = np.empty((size, 3)), np.empty(size), np.empty(size, np.int64)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
+    hints = np.empty(size)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -94,8 +95,8 @@ def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64)
                         mass = combine(mass, Masses(masses[row, 0], masses[row, 1], masses[row, 2]))
                         pulled = absorb(merged, seed, pulled, box_at(boxes, row), pull[row])
                 value[seed] = mass.target + mass.undecided / 2
-                keys[at, 0] = -value[seed]
-            sort_rows(keys, used, order, spare)
+                keys[at, 0] = hints[at] = -value[seed]
+            sort_rows(keys, hints, used, order, spare)
             for at in range(used):
                 order[at] = seeds[order[at]]
             suppress(merged, value, order[:used], nms_iou, index)

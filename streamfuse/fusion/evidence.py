@@ -21,16 +21,7 @@ from streamfuse.fusion.clusters import (
 )
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
 from streamfuse.fusion.logistic import log_odds, predict
-from streamfuse.fusion.overlap import (
-    Index,
-    box_at,
-    cell_of,
-    empty_grid,
-    file_box,
-    iou,
-    new_index,
-    overlapping,
-)
+from streamfuse.fusion.overlap import Index, box_at, file_all, iou, new_index, overlapping_pairs
 from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 
@@ -49,6 +40,10 @@ SHARED = (
     "rival x quality",
     "follower",
     "context",
+    "quality squared",
+    "scatter root",
+    "scatter x quality",
+    "scatter x support",
 )
 OWN = ("box", "quality", "silence")
 FIRST_OWN = len(SHARED)
@@ -81,6 +76,7 @@ def evidence(
     index, trust, pull = new_index(size), np.empty(sources), np.empty(size)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
     corrected, around = np.empty((size, 4)), np.empty((size, 3))
+    hints = np.empty(size)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -93,17 +89,18 @@ def evidence(
             for row in range(stop - start):
                 _correct(groups.boxes, start + row, edges.bias, source[row], label, boxes, row)
                 pull[row] = trust[source[row]] * values[row, QUALITY]
-                keys[row, 0] = -pull[row] if trust[source[row]] else np.inf
+                keys[row, 0] = hints[row] = -pull[row] if trust[source[row]] else np.inf
                 found.value[row] = DISCARDED
                 used += trust[source[row]] > 0
-            sort_rows(keys, stop - start, order, spare)
+            sort_rows(keys, hints, stop - start, order, spare)
             count = cluster_greedily(boxes, source, pull, order[:used], above, True, index, found)
             context = 0.0
             for cluster in range(count):
+                around[cluster, RIVAL] = around[cluster, FOLLOWER] = 0.0
                 around[cluster, STRENGTH] = found.value[cluster] / heard
                 context = max(context, around[cluster, STRENGTH])
-                _merge(boxes, values, pull, edges.precision, label, found, cluster)
-            _find_rivals(found.boxes[:count], around, index)
+                _merge(boxes, pull, edges.precision, label, found, cluster)
+            _find_rivals(found.boxes[:count], found.members, pull, heard, around, index)
             for cluster in range(count):
                 at = start + cluster if len(features) > 1 else 0
                 backing = _describe(boxes, values, trust, heard, found, cluster, features, at)
@@ -127,27 +124,33 @@ def _correct(given: F64, at: int, bias: F64, source: int, label: int, out: F64, 
 
 
 @step
+def _member(members: I32, cluster: int, source: int) -> tuple[int, float]:
+    """Its row and 1, or any row and 0: multiplying by that is quicker than a branch."""
+    row = members[cluster, source]
+    return max(row, 0), np.float64(row >= 0)
+
+
+@step
 def _merge(
-    boxes: F64, values: F64, pull: F64, precision: F64, label: int, found: Clusters, cluster: int
+    boxes: F64, pull: F64, precision: F64, label: int, found: Clusters, cluster: int
 ) -> None:
     """Each edge becomes the mean of the members' by how well their sources place that edge."""
-    members: I32 = found.members
+    members = found.members
     left = top = right = bottom = on_left = on_top = on_right = on_bottom = 0.0
     x1, y1, x2, y2 = box_at(found.boxes, cluster)
     for source in range(members.shape[1]):
-        row = members[cluster, source]
-        if row >= 0:
-            share = pull[row] * values[row, QUALITY] + TINY
-            a, b = share * precision[source, label, 0], share * precision[source, label, 1]
-            c, d = share * precision[source, label, 2], share * precision[source, label, 3]
-            left, top = left + a * (boxes[row, 0] - x1), top + b * (boxes[row, 1] - y1)
-            right, bottom = right + c * (boxes[row, 2] - x2), bottom + d * (boxes[row, 3] - y2)
-            on_left, on_top, on_right, on_bottom = (
-                on_left + a,
-                on_top + b,
-                on_right + c,
-                on_bottom + d,
-            )
+        row, present = _member(members, cluster, source)
+        share = present * (pull[row] + TINY)
+        a, b = share * precision[source, label, 0], share * precision[source, label, 1]
+        c, d = share * precision[source, label, 2], share * precision[source, label, 3]
+        left, top = left + a * (boxes[row, 0] - x1), top + b * (boxes[row, 1] - y1)
+        right, bottom = right + c * (boxes[row, 2] - x2), bottom + d * (boxes[row, 3] - y2)
+        on_left, on_top, on_right, on_bottom = (
+            on_left + a,
+            on_top + b,
+            on_right + c,
+            on_bottom + d,
+        )
     x1, y1 = x1 + left / on_left, y1 + top / on_top
     x2, y2 = x2 + right / on_right, y2 + bottom / on_bottom
     # Members that barely overlap could give edges that cross.
@@ -157,21 +160,26 @@ def _merge(
 
 
 @step
-def _find_rivals(boxes: F64, around: F64, index: Index) -> None:
-    """Of two clusters that overlap, the stronger is the other's RIVAL and has it as FOLLOWER."""
-    grid = empty_grid(index.first, boxes)
-    for cluster in range(len(boxes)):
-        around[cluster, RIVAL] = around[cluster, FOLLOWER] = 0.0
-        box = box_at(boxes, cluster)
-        for at in range(overlapping(index, grid, boxes, box, RIVAL_IOU)):
-            strong, weak = index.found[at], cluster
-            if around[weak, STRENGTH] > around[strong, STRENGTH]:
-                strong, weak = weak, strong
-            overlap = (index.ious[at] - RIVAL_IOU) / (1 - RIVAL_IOU)
+def _find_rivals(
+    boxes: F64, members: I32, pull: F64, heard: float, around: F64, index: Index
+) -> None:
+    """Of two clusters that overlap, the stronger is the other's RIVAL and has it as FOLLOWER.
+
+    Only the sources that the stronger lacks count in a follower: a duplicate is not agreement.
+    """
+    grid, done = file_all(index, boxes), 0
+    while done < len(boxes):
+        done, pairs = overlapping_pairs(index, grid, boxes, boxes, done, RIVAL_IOU, True)
+        for at in range(pairs):
+            a, b = index.found[at], index.asked[at]
+            strong = b if around[b, STRENGTH] > around[a, STRENGTH] else a
+            weak, overlap = a + b - strong, (index.ious[at] - RIVAL_IOU) / (1 - RIVAL_IOU)
             around[weak, RIVAL] = max(around[weak, RIVAL], overlap)
-            following = overlap * around[weak, STRENGTH]
-            around[strong, FOLLOWER] = max(around[strong, FOLLOWER], following)
-        file_box(index, cell_of(grid, box), cluster)
+            following = 0.0
+            for source in range(members.shape[1]):
+                row, present = _member(members, weak, source)
+                following += present * pull[row] * (members[strong, source] < 0)
+            around[strong, FOLLOWER] = max(around[strong, FOLLOWER], overlap * following / heard)
 
 
 @step
@@ -189,19 +197,20 @@ def _describe(
     confidence = quality = best = support = backing = scatter = 0.0
     fused, each = box_at(found.boxes, cluster), 1 / heard
     for source in range(len(trust)):
-        row, weight, own = found.members[cluster, source], trust[source], FIRST_OWN + 3 * source
-        features[at, own] = features[at, own + 1] = 0.0
-        features[at, own + 2] = weight * (row < 0)
-        if row >= 0:
-            graded = weight * values[row, QUALITY]
-            features[at, own], features[at, own + 1] = weight, graded
-            confidence += weight * values[row, CONFIDENCE]
-            quality, best = quality + graded, max(best, graded)
-            support, backing = support + weight, max(backing, weight)
-            scatter += graded * (1 - iou(fused, box_at(boxes, row)))
+        row, present = _member(found.members, cluster, source)
+        weight, own = present * trust[source], FIRST_OWN + len(OWN) * source
+        graded = weight * values[row, QUALITY]
+        features[at, own], features[at, own + 1] = weight, graded
+        features[at, own + 2] = trust[source] - weight
+        confidence += weight * values[row, CONFIDENCE]
+        quality, best = quality + graded, max(best, graded)
+        support, backing = support + weight, max(backing, weight)
+        scatter += graded * (1 - iou(fused, box_at(boxes, row)))
     mean = log_odds(quality * each)
     features[at, 0], features[at, 1], features[at, 2] = 1.0, log_odds(confidence * each), mean
     features[at, 3], features[at, 4] = best, support * each
     features[at, 5], features[at, 6] = min(support - backing, 1.0), 10 * scatter / (quality + TINY)
     features[at, 7], features[at, 8] = each, each * mean
+    features[at, 14], features[at, 15] = mean * mean / 10, np.sqrt(max(features[at, 6], 0.0))
+    features[at, 16], features[at, 17] = features[at, 6] * mean, features[at, 6] * support * each
     return backing

@@ -19,7 +19,7 @@ from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 
-CONFIDENCE, PRECISION, RECALL, QUALITY = range(4)
+CONFIDENCE, PRECISION, RECALL, QUALITY, SCORE = range(5)
 UNKNOWN, UNSAID, KNOWN = range(3)
 
 
@@ -40,7 +40,7 @@ class Groups(NamedTuple):
     """Rows are surest first within a group; groups are in label order within a frame."""
 
     boxes: F64
-    values: F64  # by row: CONFIDENCE, PRECISION, RECALL, QUALITY
+    values: F64  # by row: CONFIDENCE, PRECISION, RECALL, QUALITY, and the SCORE as it was sent
     source: I32
     position: I32  # by row: its index in its source's report
     starts: I64  # by group: its first row
@@ -90,7 +90,7 @@ def group(
         most_groups += min(rows, lookup.curve.shape[1])
     out = Groups(
         np.empty((len(scores), 4)),
-        np.empty((len(scores), 4)),
+        np.empty((len(scores), 5)),
         np.empty(len(scores), np.int32),
         np.empty(len(scores), np.int32),
         np.empty(most_groups + 1, np.int64),
@@ -99,7 +99,7 @@ def group(
         np.empty(frames + 1, np.int64),
         largest,
     )
-    keys, rest = np.empty((largest, 8)), np.empty((largest, 4))
+    keys, rest, hints = np.empty((largest, 8)), np.empty((largest, 4)), np.empty(largest)
     order, spare = np.empty(largest, np.int64), np.empty(largest, np.int64)
     written = groups = 0
     for frame in range(frames):
@@ -136,7 +136,8 @@ def group(
                     confidence, precision, recall, quality = look_up(curves.knots, low, high, score)
                 keys[row, 1], rest[row, 0], rest[row, 1] = -confidence, precision, recall
                 rest[row, 3] = quality
-        sort_rows(keys, count, order, spare)
+                hints[row] = 2 * keys[row, 0] - confidence + 1e-12 * keys[row, 3]
+        sort_rows(keys, hints, count, order, spare)
         out.frames[frame] = groups
         for at in range(count):
             row = order[at]
@@ -154,6 +155,7 @@ def group(
                 rest[row, 3],
             )
             out.values[written, PRECISION], out.values[written, RECALL] = rest[row, 0], rest[row, 1]
+            out.values[written, SCORE] = -keys[row, 2]
             out.source[written], out.position[written] = int(keys[row, 7]), int(rest[row, 2])
             out.heard[groups - 1, out.source[written]] = True
             written += 1

@@ -8,15 +8,7 @@ from streamfuse.arrays import F32, F64, I32, I64
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import log_odds, predict
-from streamfuse.fusion.overlap import (
-    Index,
-    box_at,
-    cell_of,
-    empty_grid,
-    file_box,
-    new_index,
-    overlapping,
-)
+from streamfuse.fusion.overlap import Index, box_at, file_all, new_index, overlapping_pairs
 from streamfuse.fusion.ranking import CARRIED_COLUMNS, Carried
 from streamfuse.fusion.tracks import (
     COLUMNS,
@@ -41,8 +33,11 @@ from streamfuse.kernel import kernel, step
 STILL = -1  # the epoch of a frame that is not part of a video
 LONGEST_UNSEEN = 40
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
-LEAST_QUALITY = 0.02
-NEAR_IOU = 0.3
+LEAST_QUALITY = 0.05
+LEAST_CARRIED = 0.03  # a probability
+MATCHING_IOU = 0.45
+# The camera is taken to stand still, on the word of this many sure tracks.
+STILL_CAMERA = 2.0
 
 SEEN_FEATURES = (
     "constant",
@@ -78,9 +73,9 @@ class Recall(NamedTuple):
     seen: F64  # the coefficients for a box that a source reported
     unseen: F64  # and for a carried one
     agility: float
+    rescore: bool
     smooth: bool
     carry: bool
-    knobs: F32
 
 
 class Timeline(NamedTuple):
@@ -95,6 +90,7 @@ class Timeline(NamedTuple):
 class Scratch(NamedTuple):
     predicted: F64  # by track
     cover: F64  # by track: its most overlap with a box of this frame, or -1 once it has matched
+    seen: F64  # by box: its edges
     pairs: I64  # by box: its row of the clusters, its label in the model, and its track or -1
     overlaps: F64  # by box: with its track
 
@@ -120,7 +116,9 @@ def remember(
     room, frames = len(before) + len(quality), len(timeline.order)
     pool, index = np.empty((room, COLUMNS), np.float32), new_index(room)
     pairs, overlaps = np.empty((groups.largest, 3), np.int64), np.empty(groups.largest)
-    scratch = Scratch(np.empty((room, 4)), np.empty(room), pairs, overlaps)
+    scratch = Scratch(
+        np.empty((room, 4)), np.empty(room), np.empty((groups.largest, 4)), pairs, overlaps
+    )
     carried, spans = np.empty((0, UNSEEN_COUNT + CARRIED_COLUMNS)), np.empty((frames, 2), np.int64)
     read = base = count = written = 0
     stream = slot = -1
@@ -139,9 +137,7 @@ def remember(
         spans[frame, 0] = written
         if epoch != STILL:
             boxes = _match(groups, frame, clusters, quality, recall, tracks, count, scratch, index)
-            unrest = _follow_camera(
-                clusters.boxes, quality, boxes, tracks, count, scratch, recall.knobs
-            )
+            unrest = _follow_camera(clusters.boxes, quality, boxes, tracks, count, scratch)
             if recall.carry:
                 if written + count > len(carried):
                     larger = np.empty((2 * (written + count), carried.shape[1]))
@@ -165,21 +161,21 @@ def _copy(source: F32 | F64, row: int, target: F32 | F64, to: int) -> None:
 @step
 def _advance_all(tracks: F32, count: int, gap: int, scratch: Scratch) -> int:
     """Move the tracks on to this frame, and drop those that have been unseen for too long."""
-    kept = 0
-    for row in range(count):
+    for row in range(count - 1, -1, -1):
         # An object that was barely seen is soon forgotten.
-        patience = min(2 + 4 * tracks[row, SEEN] * tracks[row, STRENGTH], LONGEST_UNSEEN)
-        if tracks[row, UNSEEN] + 1 <= patience and tracks[row, UNSEEN] + gap <= LONGEST_UNSEEN:
-            if kept < row:
-                _copy(tracks, row, tracks, kept)
-            advance(tracks, kept, float(gap))
-            box = box_of(tracks, kept)
-            for edge in range(4):
-                scratch.predicted[kept, edge] = box[edge]
-            scratch.cover[kept] = 0.0
-            # False for a box at the limits of float32, which has overflowed or lost its area.
-            kept += 0 < (box[2] - box[0]) * (box[3] - box[1]) < np.inf
-    return kept
+        patient = tracks[row, UNSEEN] <= 1 + 4 * tracks[row, SEEN] * tracks[row, STRENGTH]
+        advance(tracks, row, float(gap))
+        box = box_of(tracks, row)
+        for edge in range(4):
+            scratch.predicted[row, edge] = box[edge]
+        scratch.cover[row] = 0.0
+        # A box at the limits of float32 may have overflowed, or lost its area.
+        sound = 0 < (box[2] - box[0]) * (box[3] - box[1]) < np.inf
+        if not (patient & sound & (tracks[row, UNSEEN] <= LONGEST_UNSEEN)):
+            count -= 1
+            _copy(tracks, count, tracks, row)
+            _copy(scratch.predicted, count, scratch.predicted, row)
+    return count
 
 
 @step
@@ -195,37 +191,40 @@ def _match(
     index: Index,
 ) -> int:
     """Give each box, surest first, the free track that suits it best. Returns how many boxes."""
-    predicted, cover, pairs, overlaps = scratch
-    grid = empty_grid(index.first, predicted[:count])
-    for track in range(count):
-        file_box(index, cell_of(grid, box_at(predicted, track)), track)
-    boxes = 0
+    predicted, cover, seen, pairs, overlaps = scratch
+    boxes = done = 0
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         label = recall.to_model[groups.label[group]]
         for row in range(groups.starts[group], groups.starts[group + 1]):
             if label < 0 or clusters.value[row] == DISCARDED:
                 break
-            if quality[row] < recall.knobs[7]:
-                continue
-            best, most, overlaps[boxes] = -1, 0.0, 0.0
-            box = box_at(clusters.boxes, row)
-            for at in range(overlapping(index, grid, predicted, box, NEAR_IOU)):
-                track, overlap = index.found[at], index.ious[at]
-                if tracks[track, LABEL] == label and cover[track] >= 0:
-                    cover[track] = max(cover[track], overlap)
-                    suits = overlap * (recall.knobs[6] + tracks[track, STRENGTH])
-                    if overlap > recall.knobs[0] and suits > most:
-                        best, most, overlaps[boxes] = track, suits, overlap
-            if best >= 0:
-                cover[best] = -1.0
-            pairs[boxes, 0], pairs[boxes, 1], pairs[boxes, 2] = row, label, best
-            boxes += 1
+            pairs[boxes, 0], pairs[boxes, 1], pairs[boxes, 2] = row, label, -1
+            _copy(clusters.boxes, row, seen, boxes)
+            overlaps[boxes] = 0.0
+            boxes += quality[row] >= LEAST_QUALITY
+    grid = file_all(index, predicted[:count])
+    while done < boxes:
+        done, found = overlapping_pairs(
+            index, grid, predicted[:count], seen[:boxes], done, MATCHING_IOU, False
+        )
+        best, most, closest = -1, 0.0, 0.0
+        for at in range(found):
+            box, track, overlap = index.asked[at], index.found[at], index.ious[at]
+            free = (tracks[track, LABEL] == pairs[box, 1]) & (cover[track] >= 0)
+            cover[track] = max(cover[track], overlap if free else -1.0)
+            suits = free * overlap * (1 + tracks[track, STRENGTH])
+            if suits > most:
+                best, most, closest = track, suits, overlap
+            if at + 1 == found or index.asked[at + 1] != box:
+                if best >= 0:
+                    pairs[box, 2], overlaps[box], cover[best] = best, closest, -1.0
+                best, most = -1, 0.0
     return boxes
 
 
 @step
 def _follow_camera(
-    fused: F64, quality: F64, boxes: int, tracks: F32, count: int, scratch: Scratch, knobs: F32
+    fused: F64, quality: F64, boxes: int, tracks: F32, count: int, scratch: Scratch
 ) -> float:
     """Shift all tracks by what the matched ones missed in common. Returns their mean misfit."""
     across = down = total = misfit = 0.0
@@ -238,8 +237,8 @@ def _follow_camera(
             misfit += weight * (1 - scratch.overlaps[at])
             total += weight
     for track in range(count):
-        tracks[track, X] += across / (total + knobs[1])
-        tracks[track, Y] += down / (total + knobs[1])
+        tracks[track, X] += across / (total + STILL_CAMERA)
+        tracks[track, Y] += down / (total + STILL_CAMERA)
     return (misfit + 0.02) / (total + 0.1)
 
 
@@ -265,7 +264,7 @@ def _carry(
             out[at, UNSEEN_COUNT + edge] = box[edge]
         out[at, -3], out[at, -2] = probability, quality
         out[at, -1] = recall.to_batch[int(tracks[track, LABEL])]
-        at += probability >= LEAST_QUALITY
+        at += probability >= LEAST_CARRIED
     return at
 
 
@@ -297,23 +296,14 @@ def _update(
             features[at, 6] = tracks[track, SEEN] / (tracks[track, SEEN] + 10)
             features[at, 7], features[at, 8] = tracks[track, MISFIT], 1 - 1 / tracks[track, UNSEEN]
             # Where predictions miss, as from a moving car, they count for little.
-            mixed = unrest + recall.knobs[5] * (tracks[track, MISFIT] - unrest)
-            drift = recall.agility * (10 * mixed) ** recall.knobs[4]
-            observe(
-                tracks,
-                track,
-                box_at(clusters.boxes, row),
-                quality[row],
-                overlap,
-                drift,
-                recall.knobs,
-            )
+            drift = recall.agility * (10 * unrest) ** 2
+            observe(tracks, track, box_at(clusters.boxes, row), quality[row], overlap, drift)
             if recall.smooth:
                 smoothed = box_of(tracks, track)
                 for edge in range(4):
                     clusters.boxes[row, edge] = smoothed[edge]
         # A stream's first frame has no past, which is no evidence against its boxes.
-        if follows:
+        if follows and recall.rescore:
             features[at, 0], features[at, 1] = 1.0, log_odds(clusters.value[row])
             features[at, 2] = log_odds(quality[row])
             clusters.value[row], quality[row] = predict(features, at, recall.seen)

@@ -22,8 +22,6 @@ from streamfuse.model.curves import NO_CURVE, lay_out
 from streamfuse.model.format import Calibration, Model
 from streamfuse.options import Fusion, Source
 
-KNOBS = np.float32([0.4, 2, 0.3, 0.01, 2, 0, 1, 0.02])
-
 
 @dataclass(frozen=True)
 class LabelSpace:
@@ -52,6 +50,7 @@ class Plan:
             raise InputError(f"no method {self.method_name!r}; choose from {', '.join(METHODS)}")
         self.method = METHODS[self.method_name]
         fit = (model.methods if model else {}).get(self.method_name, self.method.unfitted)
+        self.unfitted = model is not None and self.method_name not in model.methods
         chosen = {"iou": fusion.iou, "nms_iou": fusion.nms_iou}
         self.fit = msgspec.structs.replace(
             fit, **{name: float(value) for name, value in chosen.items() if value is not None}
@@ -117,9 +116,9 @@ class Plan:
             coefficients(memory.seen, SEEN_FEATURES),
             coefficients(memory.unseen, UNSEEN_FEATURES),
             float(memory.agility),
+            bool(memory.seen),
             memory.smooth and self.fusion.smooth,
             self.fusion.carry,
-            KNOBS,
         )
 
     def _space(self, lists: tuple[tuple[int, Names], ...]) -> LabelSpace:

@@ -52,7 +52,7 @@ def rank(
     labels, members = np.empty(total, np.int32), np.empty((total, sources), np.int32)
     offsets, origin = np.empty(frames + 1, np.int64), np.empty((size, 2), np.int64)
     keys, order, spare = np.empty((size, 2)), np.empty(size, np.int64), np.empty(size, np.int64)
-    graded, written = np.empty(total, np.float32), 0
+    graded, hints, written = np.empty(total, np.float32), np.empty(size), 0
     for frame in range(frames):
         offsets[frame] = written
         count = 0
@@ -70,7 +70,9 @@ def rank(
                 keys[count, 0], keys[count, 1] = -_calibrated(curves, curve, value), -value
                 origin[count, 0], origin[count, 1] = -1, row
                 count += 1
-        sort_rows(keys, count, order, spare)
+        for at in range(count):
+            hints[at] = keys[at, 0]
+        sort_rows(keys, hints, count, order, spare)
         for at in range(count):
             group, row = origin[order[at], 0], origin[order[at], 1]
             seen = group >= 0
@@ -81,10 +83,13 @@ def rank(
             scores[written] = -keys[order[at], 0]
             graded[written] = quality[row] if seen else extra[row, -2]
             labels[written] = groups.label[group] if seen else int(extra[row, -1])
+            first = groups.starts[group] if seen else 0
             for source in range(sources):
-                member = clusters.members[row, source] if seen else -1
-                position = groups.position[groups.starts[group] + member] if member >= 0 else -1
-                members[written, source] = position
+                members[written, source] = -1
+            for source in range(sources if seen else 0):
+                member = clusters.members[row, source]
+                # Without a branch: all bits are set where the member is -1.
+                members[written, source] = groups.position[first + max(member, 0)] | member >> 31
             written += 1
     offsets[frames] = written
     return boxes, scores, labels, members, offsets, graded

@@ -4,6 +4,7 @@ from streamfuse.arrays import F64, I64
 from streamfuse.kernel import step
 
 RUN = 8
+FEW = 256
 
 
 @step
@@ -15,8 +16,34 @@ def _before(keys: F64, a: int, b: int) -> bool:
 
 
 @step
-def sort_rows(keys: F64, count: int, order: I64, spare: I64) -> None:
-    """Fill `order` with the first `count` rows of `keys`, lowest first. Ties keep their order."""
+def sort_rows(keys: F64, hints: F64, count: int, order: I64, spare: I64) -> None:
+    """Fill `order` with the first `count` rows of `keys`, lowest first. Ties keep their order.
+
+    `hints` has a number, not NaN, for each row, and is the same for tied rows. The closer its
+    order is to theirs, the quicker the sort.
+    """
+    if count > FEW:
+        _merge_sort(keys, count, order, spare)
+        return
+    # Counting takes no branches, which a processor would guess wrong half of the time.
+    for row in range(count):
+        spare[row] = row
+    for row in range(count):
+        lower, hint = 0, hints[row]
+        for other in range(count):
+            lower += hints[other] < hint
+        order[spare[lower]] = row
+        spare[lower] += 1
+    for placed in range(1, count):
+        row, at = order[placed], placed
+        while at and _before(keys, row, order[at - 1]):
+            order[at] = order[at - 1]
+            at -= 1
+        order[at] = row
+
+
+@step
+def _merge_sort(keys: F64, count: int, order: I64, spare: I64) -> None:
     for row in range(count):
         at = row
         while at % RUN and _before(keys, row, order[at - 1]):

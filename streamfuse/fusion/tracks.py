@@ -16,6 +16,8 @@ COLUMNS = 15
 # How much of its strength and misfit a track takes from each new box.
 UPTAKE = 0.2
 FIRST_MISFIT = 0.2
+# How fast size and speed wander, against place.
+SIZE_DRIFT, SPEED_DRIFT = 0.4, 0.004
 
 
 @step
@@ -52,12 +54,13 @@ def advance(tracks: F32, row: int, frames: float) -> None:
 
 
 @step
-def observe(
-    tracks: F32, row: int, box: Box, quality: float, overlap: float, unrest: float, knobs: F32
-) -> None:
+def observe(tracks: F32, row: int, box: Box, quality: float, overlap: float, unrest: float) -> None:
     """Move a track towards a box: the further, the better the box and the greater the `unrest`."""
     noise, drift = _noise(quality), unrest * tracks[row, UNSEEN]
-    place, size = tracks[row, PLACE_VARIANCE] + drift, tracks[row, SIZE_VARIANCE] + drift * knobs[2]
+    place, size = (
+        tracks[row, PLACE_VARIANCE] + drift,
+        tracks[row, SIZE_VARIANCE] + drift * SIZE_DRIFT,
+    )
     covariance, share = float(tracks[row, COVARIANCE]), 1 / (place + noise)
     growth = size / (size + noise)
     for axis in range(2):
@@ -68,7 +71,7 @@ def observe(
         tracks[row, WIDTH + axis] = side + growth * (box[axis + 2] - box[axis] - side)
     tracks[row, PLACE_VARIANCE], tracks[row, SIZE_VARIANCE] = place * share * noise, growth * noise
     tracks[row, COVARIANCE] = covariance * share * noise
-    tracks[row, SPEED_VARIANCE] += knobs[3] * drift - covariance * covariance * share
+    tracks[row, SPEED_VARIANCE] += SPEED_DRIFT * drift - covariance * covariance * share
     tracks[row, STRENGTH] += UPTAKE * (quality - tracks[row, STRENGTH])
     tracks[row, MISFIT] += UPTAKE * (1 - overlap - tracks[row, MISFIT])
     tracks[row, SEEN], tracks[row, UNSEEN] = min(tracks[row, SEEN] + 1, 1000.0), 0.0

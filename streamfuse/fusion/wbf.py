@@ -24,6 +24,7 @@ def wbf(groups: Groups, weights: F64, iou: float, best_member: bool) -> Clusters
     out = new_clusters(len(groups.source), sources)
     index, relative, pull = new_index(size), np.empty(sources), np.empty(size)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
+    hints = np.empty(size)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -33,10 +34,10 @@ def wbf(groups: Groups, weights: F64, iou: float, best_member: bool) -> Clusters
             for row in range(stop - start):
                 weight = relative[source[row]]
                 pull[row] = weight * groups.values[start + row, CONFIDENCE]
-                keys[row, 0] = -pull[row] if weight else np.inf
+                keys[row, 0] = hints[row] = -pull[row] if weight else np.inf
                 out.value[start + row] = DISCARDED
                 used += weight > 0
-            sort_rows(keys, stop - start, order, spare)
+            sort_rows(keys, hints, stop - start, order, spare)
             boxes, found = groups.boxes[start:stop], rows_of(out, start, stop)
             count = cluster_greedily(boxes, source, pull, order[:used], iou, True, index, found)
             for cluster in range(count):

@@ -75,12 +75,34 @@ class SourceModel(Part):
 
 
 class Memory(Part):
-    """Temporal memory. The greater its `agility`, the less it trusts a prediction over a box."""
+    """Temporal memory. The greater its `agility`, the less it trusts a prediction over a box.
+
+    `seen` rescores reported boxes, unless it is empty; `unseen` scores carried ones.
+    """
 
     agility: Annotated[float, msgspec.Meta(gt=0, le=1e6)]
     smooth: bool
     seen: Scorer = {}
     unseen: Scorer = {}
+
+
+class Baseline(Part):
+    """What one of the DBF paper's baselines learned.
+
+    Attributes:
+        platt: by source: the slope and the offset that make log-odds of its score.
+        terms: by source, as the method reads them; `shared` are the method's other terms.
+        together: by label: the share of its frames that also hold each other label.
+    """
+
+    platt: dict[str, tuple[float, float]] = {}
+    terms: dict[str, list[float]] = {}
+    shared: list[float] = []
+    together: dict[str, dict[str, Share]] = {}
+
+    def __post_init__(self) -> None:
+        if len({len(terms) for terms in self.terms.values()}) > 1:
+            raise ValueError("a baseline's terms differ in length")
 
 
 class Trial(Part):
@@ -96,7 +118,7 @@ class MethodFit(Part):
     """What was fitted for one method, and its cross-validated COCO `ap`.
 
     For `evidence`, `unbias` removes each source's edge bias, and an edge counts by its spread to
-    the power of minus `sharpness`.
+    the power of minus `sharpness`. `recall` is the operating point of `static-dst`.
     """
 
     iou: Share
@@ -107,6 +129,8 @@ class MethodFit(Part):
     sharpness: Annotated[float, msgspec.Meta(ge=0, le=8)] = 0.0
     scorer: Scorer = {}
     memory: Memory | None = None
+    baseline: Baseline | None = None
+    recall: Share = 0.5
     trials: list[Trial] = []
     calibration: Calibration | None = None
     calibrations: dict[str, Calibration] = {}

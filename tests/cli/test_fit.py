@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.accuracy import source_paths
+from benchmarks.splits import source_paths
 from streamfuse.model.format import Model
 from tests.cli.running import SOURCES, run, save_scene
 from tests.fusion.scenes import scene
@@ -20,9 +20,31 @@ def beside_a_scene(tmp_path, monkeypatch):
 def test_it_prints_each_methods_ap_and_writes_the_model():
     ran, model = run(FIT), Model.load(Path("model.json"))
     assert (ran.status, ran.err) == (0, "")
-    rows = dict(line.split()[:2] for line in ran.out.splitlines()[1:-1])
+    methods, ingredients, _ = ran.out.split("\n\n")
+    rows = dict(line.split()[:2] for line in methods.splitlines()[1:])
+    for trial, line in zip(
+        model.methods["evidence"].trials, ingredients.splitlines()[1:], strict=True
+    ):
+        assert line.startswith(trial.ingredient)
+        assert line.endswith("kept") == trial.kept
     assert rows == {name: f"{100 * fit.ap:.1f}" for name, fit in model.methods.items()}
     assert f"{model.id} to model.json. Its method is {model.method}" in ran.out
+
+
+def test_only_the_methods_to_try_are_fitted_and_another_gets_a_warning():
+    run(f"{FIT} --try nms,wbf")
+    assert Model.load(Path("model.json")).methods.keys() == {"nms", "wbf"}
+    ran = run(f"fuse --model model.json {SOURCES} --method dbf --out out.json")
+    assert "no fit for dbf" in ran.err
+
+
+def test_a_source_is_added_to_a_model_without_the_others_files():
+    run(FIT.replace("--source b=b.json", ""))
+    before = Model.load(Path("model.json"))
+    run("fit --truth truth.json --source b=b.json --update model.json --out model.json")
+    after = Model.load(Path("model.json"))
+    assert after.sources.pop("b")
+    assert after == before
 
 
 def test_the_papers_thresholds_can_be_set():
@@ -53,7 +75,9 @@ def test_aliases_given_to_fit_serve_fuse_too():
         (FIT.replace("model.json", "truth.json"), "would change the input truth.json"),
         (FIT.replace("model.json", "."), "is a folder"),
         (FIT.replace("model.json", "a.json/model.json"), "cannot write the model"),
-        (f"{FIT} --method vote", "method is 'vote'; choose from dbf, wbf"),
+        (f"{FIT} --method vote", "method is 'vote'; choose from evidence, dbf, wbf"),
+        (f"{FIT} --try wbf,vote", "method is 'vote'"),
+        (f"{FIT} --update old.json --try wbf", "--update keeps"),
         (f"{FIT} --iou 55", "iou is 55"),
     ],
 )
@@ -71,7 +95,7 @@ def test_dbf_reaches_its_accuracy_floor_on_real_detections(data, name, floor):
     def sources(split):
         return [f"--source={s}={path}" for s, path in source_paths(data / name / split).items()]
 
-    run("fit --method dbf --out model.json --truth", data / name / "fit/truth", *sources("fit"))
+    run("fit --try dbf --out model.json --truth", data / name / "fit/truth", *sources("fit"))
     run("fuse --model model.json --out fused.json", *sources("test"))
     ran = run("evaluate --json --source dbf=fused.json --truth", data / name / "test/truth")
     assert json.loads(ran.out)["dbf"]["ap"] >= floor

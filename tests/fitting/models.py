@@ -2,23 +2,27 @@
 
 from functools import cache
 
+from benchmarks.splits import fitted, read_split
 from streamfuse.fitting import fit
-from tests.fusion.scenes import Scene, scene
+from streamfuse.fusion.methods import METHODS
+from tests.fusion.scenes import Scene, scene, walk
 
 
 @cache
 def scene_model():
-    """For the sources a, b and c of any `scene`."""
-    return fit(*scene(seed=1000, frames=100))
+    """Of every method, for the sources a, b and c of any `scene`."""
+    return fit(*scene(seed=1000, frames=100), methods=METHODS, method="evidence")
 
 
 @cache
-def real_scene(data, name, split):
-    from benchmarks.accuracy import read_split
+def walk_model():
+    """With temporal memory, for the sources of any `walk`."""
+    return fit(*walk(seed=1000, frames=150), methods=["evidence"])
 
+
+def real_scene(data, name, split):
     return Scene(*read_split(data / name / split))
 
 
-@cache
 def real_model(data, name):
-    return fit(*real_scene(data, name, "fit"))
+    return fitted(data / name / "fit")

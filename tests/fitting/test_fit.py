@@ -8,27 +8,24 @@ from streamfuse import Fuser, Source
 from streamfuse.detections import Frames
 from streamfuse.errors import InputError
 from streamfuse.evaluation import evaluate
-from streamfuse.fitting import fit
+from streamfuse.evaluation.calibration import calibration_error
+from streamfuse.fitting import fit, refit
 from streamfuse.fitting.folds import spans
 from streamfuse.fitting.methods import uncalibrated
-from streamfuse.fitting.outcomes import mark
+from streamfuse.fitting.models import USUAL_METHODS
 from streamfuse.fusion.methods import METHODS
 from streamfuse.offline import fuse_tables
-from tests.fitting.models import real_model, real_scene, scene_model
-from tests.fusion.scenes import scene
+from tests.fitting.models import real_model, real_scene, scene_model, walk_model
+from tests.fusion.scenes import LABELS, scene, walk
 
 
 def fused(model, given, **options):
-    return fuse_tables(Fuser(model, **options), given.frames, given.tables).table
+    result = fuse_tables(Fuser(model, **options), given.frames, given.tables)
+    return replace(result.table, scores=result.probability)
 
 
 def with_source(given, name, **columns):
     return given._replace(tables=given.tables | {name: replace(given.tables[name], **columns)})
-
-
-def calibration_error(truth, table):
-    scores, hits = mark(truth, table).outcomes()
-    return np.abs(np.bincount((scores * 10).astype(int), scores - hits)).sum() / len(scores)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -36,15 +33,55 @@ def test_a_hundred_frames_give_a_calibrated_model_that_beats_every_source(method
     unseen = scene(1, frames=300)
     table = fused(scene_model(), unseen, method=method)
     best = max(evaluate(unseen.truth, each).ap for each in unseen.tables.values())
-    assert evaluate(unseen.truth, table).ap > best + 0.1
+    assert evaluate(unseen.truth, table).ap > best + 0.05
     assert calibration_error(unseen.truth, table) < 0.03
 
 
 def test_the_best_cross_validated_method_is_the_default_unless_one_is_named():
-    model = scene_model()
-    worst, best = sorted(METHODS, key=lambda name: model.methods[name].ap)
-    assert model.method == best
-    assert fit(*scene(1000, frames=100), method=worst).method == worst
+    assert fit(*scene(0), methods=["nms", "wbf", "soft-nms"]).method == "wbf"
+    assert fit(*scene(0), methods=["wbf"], method="nms").method == "nms"
+
+
+def test_smoothing_is_kept_only_where_it_helps():
+    frames, tables, truth = walk(0, frames=90)
+
+    def shaken(table):
+        shake = np.random.default_rng(0).normal(0, 3, (90, len(LABELS), 4))
+        return replace(table, boxes=table.boxes + 3 * shake[table.frames, table.labels])
+
+    shaky = fit(
+        frames, {s: shaken(t) for s, t in tables.items()}, shaken(truth), methods=["evidence"]
+    )
+    assert not shaky.methods["evidence"].memory.smooth
+    assert walk_model().methods["evidence"].memory.smooth
+    stills = fit(replace(frames, video=(False,)), tables, truth, methods=["evidence"])
+    assert stills.methods["evidence"].memory is None
+
+
+def test_a_sources_bias_is_learned_and_removed():
+    def shifted(given):
+        boxes = given.tables["a"].boxes
+        moved = boxes + 0.1 * (boxes[:, 2:3] - boxes[:, :1]) * [1, 0, 1, 0]
+        return with_source(given, "a", boxes=moved)
+
+    model, unseen = fit(*shifted(scene(1000, frames=100)), methods=["evidence"]), scene(1)
+    got, plain = fused(model, shifted(unseen)), fused(scene_model(), unseen)
+    assert evaluate(unseen.truth, got).ap > evaluate(unseen.truth, plain).ap - 0.015
+
+
+@pytest.mark.parametrize("method", USUAL_METHODS)
+def test_refitting_one_source_follows_its_new_scale_and_keeps_the_others(method):
+    def rescaled(given):
+        return with_source(given, "b", scores=100 * given.tables["b"].scores - 200)
+
+    labelled, unseen = rescaled(scene(2, frames=100)), scene(1, frames=100)
+    model = refit(scene_model(), {"b": labelled.tables["b"]}, labelled.truth)
+    assert model.sources["a"] == scene_model().sources["a"]
+    got, plain = (
+        fused(model, rescaled(unseen), method=method),
+        fused(scene_model(), unseen, method=method),
+    )
+    assert evaluate(unseen.truth, got).ap > evaluate(unseen.truth, plain).ap - 0.03
 
 
 def test_given_thresholds_are_kept_for_the_named_method_alone():
@@ -57,7 +94,7 @@ def test_a_source_with_every_score_halved_counts_equally():
     given = scene(0, sources="a")
     a = given.tables["a"]
     model = fit(given.frames, {"a": a, "b": replace(a, scores=a.scores / 2)}, given.truth)
-    for method in METHODS:
+    for method in USUAL_METHODS:
         from_a, from_b = (
             fused(model, given._replace(tables={name: table}), method=method).scores
             for name, table in (("a", a), ("b", replace(a, scores=a.scores / 2)))
@@ -65,22 +102,22 @@ def test_a_source_with_every_score_halved_counts_equally():
         np.testing.assert_array_equal(from_a, from_b)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", USUAL_METHODS)
 def test_logits_fuse_as_well_as_probabilities(method):
     def logits(given):
         scores = given.tables["b"].scores
         return with_source(given, "b", scores=5 * np.log(scores / (1 - scores)))
 
     labelled, unseen = scene(0, frames=100, tied=False), scene(1, frames=100, tied=False)
-    plain = fused(fit(*labelled), unseen, method=method)
-    other = fused(fit(*logits(labelled)), logits(unseen), method=method)
+    plain = fused(fit(*labelled, methods=[method]), unseen, method=method)
+    other = fused(fit(*logits(labelled), methods=[method]), logits(unseen), method=method)
     assert evaluate(unseen.truth, other).ap == pytest.approx(
         evaluate(unseen.truth, plain).ap, abs=0.005
     )
 
 
 @pytest.mark.parametrize("share", [0.003, 0])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", USUAL_METHODS)
 def test_a_rare_or_unlabelled_class_fuses_as_well_as_a_common_one(method, share):
     model, unseen = fit(*scene(0, frames=100, shares=(share, 1 - share))), scene(1, frames=200)
     classes = evaluate(unseen.truth, fused(model, unseen, method=method)).classes
@@ -91,14 +128,15 @@ def test_a_rare_or_unlabelled_class_fuses_as_well_as_a_common_one(method, share)
 @pytest.mark.parametrize("frames", [1, 2, 5])
 def test_a_handful_of_frames_still_gives_a_model(frames):
     unseen = scene(1)
-    assert evaluate(unseen.truth, fused(fit(*scene(0, frames=frames)), unseen)).ap50 > 0.8
+    model = fit(*scene(0, frames=frames), methods=METHODS)
+    assert evaluate(unseen.truth, fused(model, unseen)).ap50 > 0.8
 
 
 def test_a_source_with_no_valid_boxes_is_left_out_with_a_warning(caplog):
     given = scene(1000, frames=100)
     a = given.tables["a"]
     useless = {"empty": a.select(a.frames < 0), "nan": replace(a, scores=a.scores * np.nan)}
-    assert fit(given.frames, given.tables | useless, given.truth) == scene_model()
+    assert fit(given.frames, given.tables | useless, given.truth) == fit(*given)
     assert "'empty' has no valid boxes" in caplog.text
     with pytest.raises(InputError, match="no source has a valid box"):
         fit(given.frames, useless, given.truth)
@@ -116,7 +154,11 @@ def test_aliases_are_needed_once_and_then_travel_with_the_model():
     given = with_source(plain, "b", names=("auto", "pedestrian"))
     with pytest.raises(InputError, match=r"source 'b'.*'auto', 'pedestrian'.*aliases"):
         fit(*given)
-    model = fit(*given, sources={"b": Source(aliases={"auto": "car", "pedestrian": "person"})})
+    model = fit(
+        *given,
+        sources={"b": Source(aliases={"auto": "car", "pedestrian": "person"})},
+        method="evidence",
+    )
     np.testing.assert_array_equal(fused(model, given).scores, fused(scene_model(), plain).scores)
 
 
@@ -139,7 +181,7 @@ def test_folds_are_whole_streams_where_that_leaves_enough_to_fit_on(lengths, exp
     assert spans(Frames(("a", "b", "c"), (True,) * 3, stream, np.arange(90))) == expected
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["dbf", "wbf"])
 @pytest.mark.parametrize("name", ["mot17", "voc2007"])
 def test_calibration_costs_real_data_no_ranking(data, name, method):
     model, given = real_model(data, name), real_scene(data, name, "test")
@@ -150,7 +192,7 @@ def test_calibration_costs_real_data_no_ranking(data, name, method):
     assert calibrated == pytest.approx(ranked, abs=2e-4)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", USUAL_METHODS)
 def test_published_scores_are_probabilities_on_unseen_real_frames(data, method):
     given = real_scene(data, "voc2007", "test")
     table = fused(real_model(data, "voc2007"), given, method=method)

@@ -44,7 +44,21 @@ def scene(seed, frames=40, sources="abc", objects=12, shares=(0.5, 0.5), tied=Tr
     labels = rng.choice(len(LABELS), len(at), p=shares).astype(np.int32)
     ones = np.ones(len(at))
     truth = Table(at, random_boxes(rng, len(at)), ones, labels, LABELS, ones == 0)
-    tables = {}
+    return _detected(rng, frames, truth, sources, tied)
+
+
+def walk(seed, frames=40, objects=12):
+    """A video of objects that drift slowly, and now and then are hidden from every source."""
+    rng, at = np.random.default_rng(seed), np.repeat(np.arange(frames), objects)
+    start, speed = random_boxes(rng, objects), np.tile(rng.normal(0, 1, (objects, 2)), 2)
+    which, ones = np.tile(np.arange(objects, dtype=np.int32), frames), np.ones(len(at))
+    truth = Table(at, start[which] + at[:, None] * speed[which], ones, which % 2, LABELS, ones == 0)
+    visible = truth.select((at + 7 * which) % 30 > 3)
+    return _detected(rng, frames, visible, "abc", tied=False)._replace(truth=truth)
+
+
+def _detected(rng, frames, truth, sources, tied):
+    at, labels, tables = truth.frames, truth.labels, {}
     for name in sources:
         rows = np.repeat(np.arange(len(at)), rng.choice(3, len(at), p=(0.15, 0.55, 0.3)))
         true = rng.random(len(rows)) < 0.75
@@ -64,6 +78,21 @@ def batch_of(fuser, frames):
 def groups_of(fuser, batch):
     slots = fuser.streams.slots_of([""] * (len(batch.lists) // len(fuser.sources)))
     return fuser.group(batch, fuser.plan.space(batch.names), slots)[0]
+
+
+def columns(batches):
+    def joined(name):
+        return np.concatenate([getattr(batch, name) for batch in batches]).tolist()
+
+    labels = [batch.names[label] for batch in batches for label in batch.labels]
+    counts = [count for batch in batches for count in np.diff(batch.offsets)]
+    quality = [q for batch in batches if batch.quality is not None for q in batch.quality]
+    return (
+        labels,
+        counts,
+        quality,
+        *map(joined, ["boxes", "scores", "members", "weights", "dropped"]),
+    )
 
 
 def assert_same(got, expected, tolerance=0.0):

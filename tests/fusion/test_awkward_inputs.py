@@ -53,7 +53,9 @@ def test_all_weights_zero_give_an_empty_frame(fuser):
 def test_all_scores_zero_give_no_nan(fuser):
     fused = fuser().fuse({"a": Detections([P], [0]), "b": Detections([P, R], [0, 0])})
     np.testing.assert_allclose(sorted(fused.boxes.tolist()), [P, R], rtol=1e-6)
-    assert ((fused.scores >= 0) & (fused.scores < 0.01)).all()
+    # Below its operating point, `static-dst` has no opinion.
+    expected = 0.5 if fuser.keywords["method"] == "static-dst" else 0
+    assert fused.scores.tolist() == pytest.approx([expected] * 2, abs=0.01)
 
 
 def test_one_source_with_no_boxes_leaves_the_others_boxes(fuser):
@@ -147,7 +149,7 @@ def test_an_alias_makes_two_labels_one(fuser):
 
 def test_a_label_id_past_float32_is_kept_exactly(fuser):
     fused = fuser().fuse({"a": Detections([P, P], [0.9, 0.8], [16777217, 16777216])})
-    assert fused.labels.tolist() == [16777217, 16777216]
+    assert sorted(fused.labels.tolist()) == [16777216, 16777217]
 
 
 def test_thousands_of_disjoint_boxes_all_come_back(fuser):

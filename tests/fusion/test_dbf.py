@@ -20,7 +20,8 @@ def fuse_agreeing(**curves):
     """The belief score of one box that every source sees, at its (precision, recall)."""
     sources = {
         name: SourceModel(
-            pooled=Curve(scores=[0], probability=[p], precision=[p], recall=[r]), labels={}
+            pooled=Curve(scores=[0], probability=[p], precision=[p], recall=[r], quality=[p]),
+            labels={},
         )
         for name, (p, r) in curves.items()
     }

@@ -13,20 +13,16 @@ from tests.fusion.scenes import batch_of, groups_of
 def query_each(boxes, above):
     """Which pairs the grid finds, and how many boxes it had to try."""
     index, found = overlap.new_index(len(boxes)), np.zeros((len(boxes), len(boxes)), np.bool_)
-    grid = overlap.empty_grid(index.first, boxes)
+    grid = overlap.empty_grid(index, boxes)
     for row in range(len(boxes)):
-        overlap.file_box(index, overlap.cell_of(grid, overlap.box_at(boxes, row)), row)
+        overlap.file_box(index, grid, overlap.box_at(boxes, row), row)
     tried = 0
     for row in range(len(boxes)):
         box = overlap.box_at(boxes, row)
-        for at in range(overlap.overlapping(index, grid, boxes, box, above)):
+        for at in range(overlap.overlapping(index, grid, boxes, box, above, len(boxes))):
             found[row, index.found[at]] = True
-        left, top, right, bottom = overlap.cells_near(grid, box, above)
-        for line in range(top, bottom + 1):
-            for column in range(left, right + 1):
-                item = index.first[line * grid.columns + column]
-                while item >= 0:
-                    tried, item = tried + 1, index.following[item]
+        if grid.columns:
+            tried += overlap._in_cells(index, grid, box, above, len(boxes), 0)
     return found, tried
 
 
@@ -40,7 +36,7 @@ def all_ious(boxes):
 def crowd(seed):
     """From a few boxes to hundreds, of like or very unlike sizes, spread out or piled up."""
     rng = np.random.default_rng(seed)
-    count = rng.choice([3, 13, 60, 300])
+    count = rng.choice([3, 64, 65, 300, 600])
     centre = rng.uniform(-1, 1, (count, 2)) * rng.choice([0.01, 3, 20], 2)
     half = rng.lognormal(0, rng.choice([0.1, 0.5, 2]), (count, 2))
     return np.hstack([centre - half, centre + half])
@@ -71,11 +67,13 @@ def test_a_neighbour_is_each_other_sources_surest_overlapping_box(above):
 @pytest.mark.parametrize("columns", [1, 45, 2000])
 def test_disjoint_boxes_cost_a_few_tries_each_however_they_lie(columns):
     corner = 20.0 * np.stack(np.divmod(np.arange(2000), columns), axis=1)
-    assert query_each(np.hstack([corner, corner + 10]), 0.5)[1] < 10 * 2000
+    assert 0 < query_each(np.hstack([corner, corner + 10]), 0.5)[1] < 10 * 2000
 
 
 def test_rows_sort_by_every_key_and_ties_keep_their_order():
-    sort = numba.njit(lambda keys, order: sort_rows(keys, len(keys), order, order.copy()))
+    sort = numba.njit(
+        lambda keys, order: sort_rows(keys, keys[:, 1].copy(), len(keys), order, order.copy())
+    )
     for count in [*range(20), 63, 64, 65, 500]:
         keys = np.random.default_rng(count).integers(0, 4, (count, 3)).astype(float)
         sort(keys, order := np.empty(count, np.int64))

@@ -22,7 +22,7 @@ def test_a_saved_model_loads_as_the_same_model(tmp_path):
 
 def test_the_id_follows_the_content():
     model = scene_model()
-    assert len({msgspec.structs.replace(model, method=name).id for name in model.methods}) == 2
+    assert len({msgspec.structs.replace(model, method=name).id for name in ("dbf", "wbf")}) == 2
 
 
 def curve(document):
