@@ -9,7 +9,8 @@ import numpy as np
 
 from streamfuse.arrays import F64, I32, I64
 from streamfuse.batches import Batch, FusedBatch, Report
-from streamfuse.consensus.window import Weigher
+from streamfuse.consensus.health import Health
+from streamfuse.consensus.weigher import Weigher
 from streamfuse.detections import Detections, FusedDetections
 from streamfuse.errors import InputError
 from streamfuse.fusion.clusters import Clusters
@@ -122,7 +123,7 @@ class Fuser:
         """
         space, slots = self.plan.space(batch.names), self.streams.slots_of(streams)
         groups, dropped = self.group(batch, space, slots)
-        weights = self.weigher.weigh(groups, slots, self.streams)
+        weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
         self._notices.look_at(batch, dropped, self.streams["squashed"], slots)
         return self.fuse_groups(groups, weights, dropped, space, slots, ids, epochs)
 
@@ -194,5 +195,11 @@ class Fuser:
     def weights(self, stream: str = "") -> dict[str, float]:
         """The weights that a stream's next frame will get, none above 1."""
         slot = self.streams.slots.get(stream)
-        current = 1.0 if slot is None else self.streams["weights"][slot]
-        return dict(zip(self.sources, (self.weigher.prior * current).tolist(), strict=True))
+        current = self.weigher.fresh["weights"] if slot is None else self.streams["weights"][slot]
+        return dict(zip(self.sources, current.tolist(), strict=True))
+
+    def health(self, streams: Iterable[str] | None = None) -> Health:
+        """Agreement, alarms and drift: of every stream so far, or of such among `streams`."""
+        known = self.streams.slots
+        names = list(known) if streams is None else [name for name in streams if name in known]
+        return self.weigher.health(self.streams, names)

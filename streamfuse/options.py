@@ -23,11 +23,15 @@ class Source:
             `shapley` as published, this is the size of its training set.
         scores: the scale of its scores, used if the model does not know the source.
         aliases: from a label as the source spells it to the label that is meant.
+        shadow: it is judged against the others, but it is not fused and it judges nobody.
+        family: sources of one family share one weight, and do not vouch for each other.
     """
 
     weight: float = 1.0
     scores: Scale = "auto"
     aliases: Mapping[str, str] = field(default_factory=dict)
+    shadow: bool = False
+    family: str | None = None
 
     def __post_init__(self) -> None:
         _one_of("scores", self.scores, Scale)

@@ -56,7 +56,7 @@ class Fold:
         space = fuser.plan.space(batch.names)
         self.groups, self._dropped = fuser.group(batch, space, slots)
         self.sources, self.names = fuser.sources, space.names
-        self.weights = fuser.weigher.weigh(self.groups, slots, fuser.streams)
+        self.weights = fuser.weigher.weigh(batch, space.lookup, self.groups, slots, fuser.streams)
         # The frame and the label of each row of the groups.
         starts = self.groups.starts[: self.groups.frames[-1] + 1]
         self.frames = np.repeat(span, np.diff(starts[self.groups.frames]))

@@ -8,10 +8,11 @@ import numpy as np
 
 from streamfuse.detections import Frames, Table
 from streamfuse.errors import InputError
+from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.methods import candidates, fit_method
 from streamfuse.fitting.outcomes import Marked, count_objects, mark
-from streamfuse.fitting.sources import fit_source, usual_agreement
+from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.groups import valid
 from streamfuse.fusion.methods import WITHOUT_MODEL

@@ -1,17 +1,12 @@
-"""What a model holds for each source: its curves, and how well it agrees with the others."""
-
-from collections.abc import Mapping
+"""What a model holds for each source: its curves."""
 
 import numpy as np
 
-from streamfuse.consensus.agreement import CONFIRMED, LEAST_SPENT, SPENT, tally_agreement
 from streamfuse.detections import Table
 from streamfuse.fitting.curves import fit_curve
 from streamfuse.fitting.edges import UNKNOWN, fit_edges
 from streamfuse.fitting.outcomes import Marked, count_objects
-from streamfuse.fuser import Fuser
 from streamfuse.model.format import Curve, EdgeErrors, SourceModel
-from streamfuse.offline import batches
 
 
 def fit_source(marked: Marked, truth: Table) -> SourceModel | None:
@@ -39,17 +34,3 @@ def _fit_boxes(
     # The sure boxes are the ones that shape fused boxes.
     sureness = np.interp(marked.table.scores[marked.hits], curve.scores, curve.probability)
     return curve, fit_edges(marked.errors[marked.hits], sureness, edges)
-
-
-def usual_agreement(fuser: Fuser, frames: int, tables: Mapping[str, Table]) -> dict[str, float]:
-    """The share of its confidence that others confirm, for each source that can be judged."""
-    sums = np.zeros((len(fuser.sources), 2))
-    for span, batch in batches(fuser.sources, frames, tables):
-        slots = fuser.streams.slots_of([""] * len(span))
-        groups, _ = fuser.group(batch, fuser.plan.space(batch.names), slots)
-        sums += tally_agreement(groups).sum(axis=0)
-    return {
-        name: round(tally[CONFIRMED] / tally[SPENT], 4)
-        for name, tally in zip(fuser.sources, sums.tolist(), strict=True)
-        if tally[SPENT] >= LEAST_SPENT
-    }

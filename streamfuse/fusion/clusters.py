@@ -21,6 +21,8 @@ from streamfuse.kernel import kernel, step
 # Keeps a mean of boxes defined when every member's score is 0.
 TINY = 1e-12
 DISCARDED = -1.0
+# A source with less than this share of the largest weight is left out.
+NEGLIGIBLE = 1e-5
 
 
 class Clusters(NamedTuple):
@@ -50,7 +52,9 @@ def relative_weights(groups: Groups, group: int, weights: F64, relative: F64) ->
         relative[source] = weights[source] * groups.heard[group, source]
         largest = max(largest, relative[source])
     for source in range(len(weights)):
-        relative[source] = relative[source] / largest if largest else 0.0
+        relative[source] = (
+            relative[source] / largest if relative[source] > NEGLIGIBLE * largest else 0.0
+        )
         total += relative[source]
     return total
 

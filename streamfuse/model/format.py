@@ -59,10 +59,21 @@ class EdgeErrors(Part):
     spread: tuple[Spread, Spread, Spread, Spread]
 
 
+class Agreement(Part):
+    """A source as it was when fitted, which is taken to be healthy.
+
+    `backed` is the share of its confidence that each other source backed, `confidence` that of its
+    boxes on average, and `graded` whether its scores varied at all.
+    """
+
+    backed: dict[str, Share]
+    confidence: Share
+    graded: bool
+
+
 class SourceModel(Part):
     """A source knows the labels in `labels`. `pooled` serves for any other that it reports.
 
-    `agreement` is the share of its confidence that others confirmed when it was fitted, and
     `aliases` are the ones that it was fitted with.
     """
 
@@ -70,7 +81,7 @@ class SourceModel(Part):
     labels: dict[str, Curve]
     pooled_edges: EdgeErrors | None = None
     edges: dict[str, EdgeErrors] = {}
-    agreement: Share | None = None
+    agreement: Agreement | None = None
     aliases: dict[str, str] = {}
 
 
