@@ -21,6 +21,7 @@ kafka:
 
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.faults
 
 bench: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.speed

@@ -100,7 +100,9 @@ def report_healthy(trial, rules):
     row(f"with a jittered copy of {weakest}", *(f"{trial.ap(copied, rule):.2f}" for rule in rules))
     alarmed = alarmed_frames(trial.fuser(tables), trial.frames, tables)
     seconds = min(weigh(trial.fuser(tables), trial.frames, tables)[1] for _ in range(20))
-    print(f"  healthy: {alarmed} frames with an alarm, {1e6 * seconds / len(trial.frames):.1f} us each")
+    print(
+        f"  healthy: {alarmed} frames with an alarm, {1e6 * seconds / len(trial.frames):.1f} us each"
+    )
 
 
 def report_faults(trial, rules):

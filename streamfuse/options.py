@@ -49,6 +49,8 @@ class Source:
 
     def __post_init__(self) -> None:
         _one_of("scores", self.scores, Scale)
+        if self.family == "":
+            raise InputError("family is empty; give it a name, or leave it out")
         if not 0 <= self.weight < math.inf:
             raise InputError(f"weight is {self.weight}; it must be 0 or more")
         # An id may be given as a number on either side.

@@ -63,13 +63,25 @@ def fuse(
             help=f"The scale of a source that the model does not know: {choices(Scale)}.",
         ),
     ] = None,
+    family: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=FAMILY",
+            help="Related sources share one weight, and do not vouch for each other.",
+        ),
+    ] = None,
+    shadow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Judge this source, but do not fuse it."),
+    ] = None,
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, source_weight, scores)
+    options = source_options(paths, alias, source_weight, scores, family, shadow)
     refuse_to_overwrite(out, model)
 
     from streamfuse import files
+    from streamfuse.cli.standing import describe
     from streamfuse.fuser import Fuser
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
@@ -113,3 +125,5 @@ def fuse(
     )
     if counts := [f"{count:,} of {name}" for name, count in fused.dropped.items() if count]:
         print(f"Dropped boxes with no area or no finite value: {', '.join(counts)}.")
+    for line in describe(fuser.health(), [name for name in options if options[name].shadow]):
+        print(line)

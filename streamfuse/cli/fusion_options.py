@@ -39,6 +39,8 @@ def source_options(
     aliases: Sequence[str] | None,
     weights: Sequence[str] | None,
     scales: Sequence[str] | None = None,
+    families: Sequence[str] | None = None,
+    shadows: Sequence[str] | None = None,
 ) -> dict[str, Source]:
     fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in names}
     for name, alias in _by_source("--alias", aliases, names):
@@ -53,6 +55,12 @@ def source_options(
             raise InputError(f"--source-weight of {name!r} is {weight!r}, not a number") from None
     for name, scale in _by_source("--scores", scales, names):
         fields[name]["scores"] = scale
+    for name, family in _by_source("--family", families, names):
+        fields[name]["family"] = family
+    for name in shadows or ():
+        if name not in names:
+            raise InputError(f"--shadow {name!r} is not a source's name: {', '.join(names)}")
+        fields[name]["shadow"] = True
     options = {}
     for name, given in fields.items():
         try:
@@ -61,6 +69,8 @@ def source_options(
             raise InputError(f"source {name!r}: {error}") from None
     if not any(source.weight for source in options.values()):
         raise InputError("--source-weight is 0 for every source, which leaves nothing to fuse")
+    if not any(source.weight and not source.shadow for source in options.values()):
+        raise InputError("--shadow leaves no source to fuse")
     return options
 
 

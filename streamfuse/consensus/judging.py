@@ -110,7 +110,9 @@ def _hear(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
                 say *= (1 - kin[source, b]) * (_word(panel, sums, sources, source, b) > 0)
             if say:
                 for kind in range(AFTER + 1):
-                    heard[side, kind] += say * (sums[a, b, kind] + sums[b, a, kind] * (kind < BEFORE))
+                    heard[side, kind] += say * (
+                        sums[a, b, kind] + sums[b, a, kind] * (kind < BEFORE)
+                    )
                 heard[side, SHARED] += say * min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
                 heard[side, SAY] += say
     for side in range(2):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from streamfuse.arrays import F64, Bools
 from streamfuse.consensus.probes import BACKED, KINDS, LINGERING, MASS, SPENT, Reports
 from streamfuse.kernel import step
@@ -70,7 +72,8 @@ def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
 def enter(tally: F64, span: int, present: Bools, panel: Panel, sums: F64, sources: F64) -> None:
     """Fade the sums by `span` frames, and add a tally that stands for those."""
     count = len(sources)
-    objects, news = _objects(tally, present, panel.prior)
+    objects = _in_view(tally, present, panel.prior, 0.0)
+    news = _in_view(tally, present, panel.prior, 1 - REPEATED)
     worth = span * news / objects if objects else 0.0
     for a in range(count):
         unbacked = -1.0
@@ -96,19 +99,21 @@ def enter(tally: F64, span: int, present: Bools, panel: Panel, sums: F64, source
 
 
 @step
-def _objects(tally: F64, present: Bools, prior: F64) -> tuple[float, float]:
-    """The mass in view, and how much of it is news, as the median source has it."""
-    objects = news = 0.0
+def _in_view(tally: F64, present: Bools, prior: F64, discount: float) -> float:
+    """The median source's mass, less a `discount` on a few objects that were there before."""
+    median = np.inf
     for a in range(len(prior)):
-        mass, heard, greater = tally[a, a, MASS], 0, 0
+        mass, heard, greater = _discounted(tally, a, discount), 0, 0
         for b in range(len(prior)):
             if present[b] and prior[b]:
                 heard += 1
-                greater += tally[b, b, MASS] > mass
+                greater += _discounted(tally, b, discount) > mass
         if present[a] and prior[a] and 2 * greater < heard:
-            own = mass - (1 - REPEATED) * min(tally[a, a, LINGERING], mass, FEW)
-            if not objects or mass < objects or (mass == objects and own < news):
-                objects, news = mass, own
-            if not mass:
-                break
-    return objects, news
+            median = min(median, mass)
+    return median if median < np.inf else 0.0
+
+
+@step
+def _discounted(tally: F64, source: int, discount: float) -> float:
+    mass = tally[source, source, MASS]
+    return float(mass - discount * min(tally[source, source, LINGERING], mass, FEW))

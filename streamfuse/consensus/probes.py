@@ -27,7 +27,7 @@ KINDS = 7
 # Where both sources are the same, the kinds describe that source alone:
 MASS, SURENESS, LINGERING = range(3)
 
-BACKING_IOU, LINGERING_IOU = 0.5, 0.2
+BACKING_IOU, LINGERING_IOU = 0.5, 0.25
 ECHO = 0.25  # of the range of a report's scores
 PROBES = 24  # of each source, in one frame
 STRIDE = 4  # one frame in so many is sampled,
@@ -209,7 +209,9 @@ def _hold(groups: Groups, source: int, probes: F32, starts: I64, kept: F32) -> N
         for column in range(kept.shape[2]):
             value = 0.0
             if probe < starts[source + 1]:
-                known = column < FIRST_FIT or groups.heard[int(probes[-1, probe]), column - FIRST_FIT]
+                known = (
+                    column < FIRST_FIT or groups.heard[int(probes[-1, probe]), column - FIRST_FIT]
+                )
                 value = probes[column, probe] if known else -1.0
             kept[source, at, column] = value
 

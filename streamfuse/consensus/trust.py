@@ -78,9 +78,8 @@ def share_out(panel: Panel, sources: F64, kin: F64, present: Bools, weights: F64
                 elif panel.modelled[b]:
                     yielded = max(yielded, claim)
         weights[a] = (1 - yielded) / max(family, 1.0)
-        if panel.prior[a]:
+        if panel.prior[a] and present[a]:
             largest = max(largest, weights[a])
     for a in range(len(weights)):
-        weights[a] = panel.prior[a] * max(sources[a, TRUST] * weights[a] / largest, FLOOR)
-        if not panel.prior[a]:
-            weights[a] = 0.0
+        share = min(weights[a] / largest, 1.0) if largest else 1.0
+        weights[a] = panel.prior[a] * max(sources[a, TRUST] * share, FLOOR)

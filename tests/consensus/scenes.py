@@ -1,0 +1,41 @@
+"""Simulated video: objects that drift, and sources that see them more or less well."""
+
+import numpy as np
+
+from benchmarks.breaking import broken, in_order
+from benchmarks.faults import weigh
+from streamfuse.detections import Table
+from tests.fusion.scenes import Scene, one_video, random_boxes
+
+LABELS = ("bike", "bus", "car", "dog", "person")
+
+
+def video(frames=400, objects=12, moving=1.0, sees=(0.9, 0.8, 0.7), invents=1.0, seed=0):
+    """Sources a, b, c...: each `sees` a share of the objects, and `invents` boxes a frame."""
+    rng = np.random.default_rng(seed)
+    speed = np.tile(rng.normal(0, 2, (objects, 2)), 2)
+    speed[round(moving * objects) :] = 0
+    boxes = (random_boxes(rng, objects) + speed * np.arange(frames)[:, None, None]).reshape(-1, 4)
+    at, ones = np.repeat(np.arange(frames), objects), np.ones(len(boxes))
+    labels = np.tile(np.arange(objects, dtype=np.int32) % len(LABELS), frames)
+    truth, tables = Table(at, boxes, ones, labels, LABELS, ones == 0), {}
+    for name, share in zip("abcde", sees, strict=False):
+        rows, count = np.flatnonzero(rng.random(len(at)) < share), int(invents * frames)
+        near = boxes[rows] + rng.normal(0, 2, (len(rows), 4))
+        true = Table(at[rows], near, rng.beta(6, 1.5, len(rows)), labels[rows], LABELS)
+        where = rng.integers(frames, size=count), random_boxes(rng, count)
+        which = rng.integers(len(LABELS), size=count, dtype=np.int32)
+        tables[name] = in_order(true, Table(*where, rng.beta(2, 5, count), which, LABELS))
+    return Scene(one_video(frames), tables, truth)
+
+
+def changed(given, **tables):
+    return given._replace(tables=given.tables | tables)
+
+
+def breaking(given, name, fault, start=0, stop=np.inf):
+    return changed(given, **{name: broken(given.tables[name], given.frames, fault, start, stop)})
+
+
+def weights_over(fuser, given):
+    return weigh(fuser, given.frames, given.tables)[0]
