@@ -65,7 +65,7 @@ class Fold:
         space = fuser.plan.space(batch.names)
         self.groups, self._dropped = fuser.group(batch, space, slots)
         self.sources, self.names = fuser.sources, space.names
-        self.weights = fuser.weigher.weigh(self.groups, slots, fuser.streams)
+        self.weights = fuser.weigher.weigh(batch, space.lookup, self.groups, slots, fuser.streams)
         # The frame and the label of each row of the groups.
         group, frame = places(self.groups)
         self.frames, self.labels = span[frame], self.groups.label[group]

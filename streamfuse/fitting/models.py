@@ -9,10 +9,11 @@ from msgspec import structs
 
 from streamfuse.detections import Frames, Table
 from streamfuse.errors import InputError
+from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.methods import candidates, fit_method
 from streamfuse.fitting.outcomes import Marked, count_objects, mark
-from streamfuse.fitting.sources import fit_source, usual_agreement
+from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.evidence import SHARED, feature_names
 from streamfuse.fusion.groups import valid
