@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -16,6 +16,7 @@ from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table, printable
 from streamfuse.errors import InputError
+from streamfuse.options import MethodName
 
 if TYPE_CHECKING:
     from streamfuse.report import Comparison
@@ -62,6 +63,7 @@ def compare(
             fit.frames,
             fit.sources,
             fit.truth,
+            methods=get_args(MethodName),
             sources=options,
             progress=partial(progress, "Fitting"),
         )

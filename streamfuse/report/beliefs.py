@@ -54,13 +54,14 @@ def _drawing(curve: Curve, exponent: float) -> Html:
     trade = Chart("recall", "precision", size=_SIZE)
     # Crowded towards 1, where a large exponent bends the curve.
     recall = np.linspace(0, 1, _POINTS) ** (1 / max(exponent, 1) ** 0.5)
-    ideal = 1 - recall**exponent
-    precision = np.interp(recall, swept.recall, target, right=0)
-    trade.band("target", np.r_[0, swept.recall], 0, np.r_[target[0], target])
-    trade.band("undecided", swept.recall, target, 1 - other)
-    trade.band("non-target", recall, np.maximum(ideal, precision), 1)
-    trade.line("ideal", recall, ideal, f"n = {exponent:g}")
-    trade.line("target", swept.recall, swept.precision)
+    reached, precision = np.r_[0, swept.recall], np.r_[target[0], target]
+    beyond = np.r_[reached[-1], recall[recall > reached[-1]]]
+    against = 1 - np.r_[other[0], other, beyond**exponent]
+    trade.band("target", reached, 0, precision)
+    trade.band("undecided", reached, precision, against[: len(reached)])
+    trade.band("non-target", np.r_[reached, beyond], against, 1)
+    trade.line("ideal", recall, 1 - recall**exponent, f"n = {exponent:g}")
+    trade.line("target", reached, precision)
 
     by_score = Chart("score", "belief mass", (knots[0], knots[-1]), _SIZE)
     for mass, column in zip(_MASSES, (target, undecided, other), strict=True):

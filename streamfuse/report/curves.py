@@ -21,7 +21,9 @@ def threshold_charts(comparison: Comparison) -> Content:
     for entry in reversed(comparison.entries):
         curve, kind = entry.curve, colour(comparison, entry)
         span, note = _score_span(entry)
-        trade.line(kind, curve.recall, curve.precision, entry.title)
+        # From recall 0, which a source with many boxes tied at its top score never reaches.
+        recall = np.r_[0 * curve.recall[:1], curve.recall]
+        trade.line(kind, recall, np.r_[curve.precision[:1], curve.precision], entry.title)
         by_score.line(kind, np.interp(curve.thresholds, span, (0, 1)), curve.f1, entry.title)
         if entry.role == "method":
             continue

@@ -79,18 +79,19 @@ def _sections(comparison: Comparison) -> Iterator[Html]:
         "Background: the rest.",
         tables.false_boxes(comparison),
     )
-    yield _section(
-        "AP by class",
-        "Gain is the default's AP over that of the class's best source. The least gain comes "
-        "first, and each class's best AP is bold.",
-        tables.classes(comparison),
-    )
+    if len(comparison.default.scores.classes) > 1:
+        yield _section(
+            "AP by class",
+            "Gain is the default's AP over that of the class's best source. The least gain comes "
+            "first, and each class's best AP is bold. Scroll sideways for the other methods.",
+            tables.classes(comparison),
+        )
     yield _section(
         "Confidence models",
         "What a source's score is worth, from the fitting frames, as Dynamic Belief Fusion reads "
         "it. Left: precision is the belief in a target, what even a theoretical detector gets "
-        "wrong at that recall is the belief against, and the gap is undecided. Right: the same "
-        "three by score.",
+        "wrong at that recall is the belief against, and the gap is undecided. Where the source "
+        "beats that detector, there is no gap. Right: the same three by score.",
         confidence_models(comparison),
     )
 

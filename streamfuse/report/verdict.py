@@ -41,12 +41,14 @@ def _worth(comparison: Comparison) -> Answer:
 
 
 def _threshold(comparison: Comparison) -> Answer:
-    ours = comparison.default
+    ours, rival = comparison.default, max(comparison.sources, key=lambda entry: entry.f1)
+    # AP rewards tight boxes and F1 does not, so a large gain in AP can hide a loss here.
     return Answer(
         "Which threshold?",
         f"{ours.threshold} and above",
         f"It gave the best F1 on the fitting frames. On the test frames, {percent(ours.precision)} "
-        f"of the boxes it keeps are true, and they find {percent(ours.recall)} of the objects.",
+        f"of the boxes it keeps are true, and they find {percent(ours.recall)} of the objects. "
+        f"That is an F1 of {points(ours.f1)}, where {rival.name} alone has {points(rival.f1)}.",
     )
 
 

@@ -57,6 +57,12 @@ def test_fusion_is_not_worth_it_beside_a_perfect_source():
     assert answers(compared(with_table(test, "a", lambda _: test.truth)))[0].short[:5] == "No: -"
 
 
+def test_a_source_with_a_better_f1_is_not_hidden_behind_the_gain_in_ap():
+    *others, last = plain().sources
+    comparison = replace(plain(), sources=[*others, replace(last, f1=0.999)])
+    assert f"{last.name} alone has 99.9" in answers(comparison)[1].reason
+
+
 def test_a_lead_in_only_some_of_the_frames_is_unclear():
     assert answers(replace(plain(), leads=[0.3, -0.01] * 5))[0].short.startswith("Unclear")
 
