@@ -25,12 +25,18 @@ class FusedTable:
         table: its scores are the ones that rank best: the quality, if the method has one.
         probability: by row: the score that the service publishes.
         carried: by row: whether it comes from memory alone.
+        support: by row: how many sources back it.
     """
 
     table: Table
     dropped: dict[str, int]
     probability: F64
     carried: Bools
+    support: I64
+
+    def select(self, rows: Bools) -> "FusedTable":
+        columns = self.probability[rows], self.carried[rows], self.support[rows]
+        return FusedTable(self.table.select(rows), self.dropped, *columns)
 
 
 def fuse_tables(
@@ -45,6 +51,7 @@ def fuse_tables(
     with the frames done and their total.
     """
     parts, dropped = [], np.zeros(len(fuser.sources), np.int64)
+    support = [np.zeros(0, np.int64)]
     probability, carried, epochs = [np.zeros(0)], [np.zeros(0, np.bool_)], epochs_of(frames)
     for span, batch in batches(fuser.sources, len(frames), tables):
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
@@ -54,11 +61,12 @@ def fuse_tables(
         carried.append(
             np.zeros(len(fused.scores), np.bool_) if fused.carried is None else fused.carried
         )
+        support.append(np.count_nonzero(fused.members >= 0, axis=1))
         dropped += fused.dropped.sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))
     counts = dict(zip(fuser.sources, dropped.tolist(), strict=True))
-    columns = np.concatenate(probability), np.concatenate(carried)
+    columns = np.concatenate(probability), np.concatenate(carried), np.concatenate(support)
     return FusedTable(Table.join(parts), {name: counts[name] for name in tables}, *columns)
 
 

@@ -70,6 +70,9 @@ class Fusion:
         confidence: for `wbf`, how a cluster's score is found.
         carry: on video, also publish objects that no source sees now, where memory expects them.
         smooth: on video, let past frames steady the boxes, if `fit` found that this helps.
+        labels: the only labels to fuse and to judge the sources by.
+        gate: a box whose confidence, in 0..1, is below it is left out.
+        gates: by label, in place of `gate`.
     """
 
     method: MethodName | None = None
@@ -80,6 +83,9 @@ class Fusion:
     confidence: Confidence = "avg"
     carry: bool = False
     smooth: bool = True
+    labels: tuple[str, ...] | None = None
+    gate: float = 0.0
+    gates: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.method is not None:
@@ -88,9 +94,21 @@ class Fusion:
         _one_of("confidence", self.confidence, Confidence)
         if self.window < 10:
             raise InputError(f"window is {self.window}; it must be 10 frames or more")
-        for name, value in ("iou", self.iou), ("nms_iou", self.nms_iou):
+        if self.labels is not None:
+            if isinstance(self.labels, str) or not self.labels:
+                raise InputError(f"labels is {self.labels!r}; give a list of at least one label")
+            object.__setattr__(self, "labels", tuple(map(str, self.labels)))
+        object.__setattr__(self, "gates", {str(k): gate for k, gate in self.gates.items()})
+        shares = {"iou": self.iou, "nms_iou": self.nms_iou, "gate": self.gate}
+        shares |= {f"the gate of {label!r}": gate for label, gate in self.gates.items()}
+        for name, value in shares.items():
             if value is not None and not 0 <= value <= 1:
                 raise InputError(f"{name} is {value}; it must be between 0 and 1")
+
+    def gate_of(self, label: str) -> float:
+        """Infinite for a label that is not wanted."""
+        wanted = self.labels is None or label in self.labels
+        return self.gates.get(label, self.gate) if wanted else math.inf
 
 
 def choices(literal: object) -> str:

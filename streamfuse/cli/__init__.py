@@ -8,6 +8,7 @@ from streamfuse.cli.compare import compare
 from streamfuse.cli.demo import demo
 from streamfuse.cli.evaluate import evaluate
 from streamfuse.cli.fit import fit
+from streamfuse.cli.focus import focus
 from streamfuse.cli.fuse import fuse
 from streamfuse.cli.record import record
 from streamfuse.cli.replay import replay
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in demo, fit, fuse, evaluate, compare, run, replay, tail, record, rewind:
+for command in demo, fit, fuse, evaluate, compare, focus, run, replay, tail, record, rewind:
     app.command()(command)
 
 

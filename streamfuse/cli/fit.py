@@ -1,4 +1,4 @@
-"""`streamfuse fit`: labelled frames to a model file."""
+"""`streamfuse fit`: frames, labelled or not, to a model file."""
 
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from streamfuse.cli.fusion_options import (
     Aliases,
     Iou,
     NmsIou,
+    Scales,
     SourceWeights,
     library_warnings,
     refuse_to_overwrite,
@@ -28,7 +29,8 @@ def fit(
     source: Sources,
     out: Annotated[Path, typer.Option(help="The model file to write, such as model.json.")],
     truth: Annotated[
-        Path | None, typer.Option(help="The true boxes: COCO, MOTChallenge, VOC or YOLO.")
+        Path | None,
+        typer.Option(help="The true boxes. Without them, it learns from the sources' agreement."),
     ] = None,
     frames: Annotated[
         Path | None, typer.Option(help="A COCO file of the images to fit on, with their ids.")
@@ -53,16 +55,17 @@ def fit(
     nms_iou: NmsIou = None,
     alias: Aliases = None,
     source_weight: SourceWeights = None,
+    scores: Scales = None,
 ) -> None:
-    """Fit each source's confidence model, and choose a method, on labelled frames."""
+    """Fit each source's confidence model, and with labelled frames choose a method."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, source_weight)
+    options = source_options(paths, alias, source_weight, scores)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
     tried = _methods(try_ or [])
     if update and (method or tried or iou is not None or nms_iou is not None):
         raise InputError("--update keeps the model's methods, so it takes no option for them")
-    if truth is None:
-        raise InputError("`fit` needs labelled frames: give --truth, or `fuse` without a model")
+    if truth is None and (update or tried or nms_iou is not None):
+        raise InputError("--update, --try and --nms-iou need labelled frames: give --truth")
     refuse_to_overwrite(out, truth, frames, *paths.values())
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as model.json")
@@ -77,10 +80,19 @@ def fit(
     with progress_bars() as progress, library_warnings():
         dataset = files.load(paths, truth=truth, frames=frames, aliases=aliases, progress=progress)
         warn(dataset.warnings)
-        if dataset.truth is None or dataset.truth.ignored.all():
+        if dataset.truth is not None and dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is nothing to fit to")
         progress("Fitting", 0, 1)
-        if before:
+        if dataset.truth is None:
+            model = fitting.fit_unlabelled(
+                dataset.frames,
+                dataset.sources,
+                method=fusion.method,
+                sources=options,
+                iou=iou,
+                progress=partial(progress, "Fitting"),
+            )
+        elif before:
             model = fitting.refit(before, dataset.sources, dataset.truth, sources=options)
         else:
             model = fitting.fit(
@@ -94,8 +106,12 @@ def fit(
                 nms_iou=nms_iou,
                 progress=partial(progress, "Fitting"),
             )
+    for name in dataset.versions.keys() & model.sources.keys():
+        model.sources[name].version = dataset.versions[name]
     model.save(out)
-    if not before:
+    if truth is None:
+        _print_unlabelled(model)
+    elif not before:
         _print_methods(model)
         _print_ingredients(model)
     print(f"Wrote model {model.id} to {out}. Its method is {model.method}.")
@@ -106,6 +122,18 @@ def _methods(given: list[str]) -> list[Any]:
     if "all" in names:
         return list(get_args(MethodName))
     return [Fusion(method=name).method for name in names]  # type: ignore[arg-type]
+
+
+def _print_unlabelled(model: "Model") -> None:
+    print("With no truth, each source was judged by how the others confirm it.\n")
+    width = max(map(len, model.sources)) + 2
+    print(f"{'source':{width}}{'backed by another':>18}{'error of an edge':>18}")
+    for name, each in model.sources.items():
+        backed = max(each.agreement.backed.values(), default=None) if each.agreement else None
+        spread = sum(each.pooled_edges.spread) / 4 if each.pooled_edges else None
+        figures = ("unknown" if value is None else f"{value:.1%}" for value in (backed, spread))
+        print(f"{name:{width}}", *(f"{figure:>18}" for figure in figures), sep="")
+    print()
 
 
 def _print_methods(model: "Model") -> None:

@@ -8,16 +8,21 @@ import typer
 
 from streamfuse.cli.fusion_options import (
     Aliases,
+    Gates,
     Iou,
+    Labels,
     NmsIou,
+    Scales,
     SourceWeights,
+    check_targets,
     library_warnings,
     refuse_to_overwrite,
     source_options,
+    target_options,
 )
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
-from streamfuse.options import Confidence, Fusion, MethodName, Scale, Weighting, choices
+from streamfuse.options import Confidence, Fusion, MethodName, Weighting, choices
 
 
 def fuse(
@@ -56,13 +61,9 @@ def fuse(
     ] = Fusion.smooth,
     alias: Aliases = None,
     source_weight: SourceWeights = None,
-    scores: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=SCALE",
-            help=f"The scale of a source that the model does not know: {choices(Scale)}.",
-        ),
-    ] = None,
+    scores: Scales = None,
+    label: Labels = None,
+    gate: Gates = None,
     family: Annotated[
         list[str] | None,
         typer.Option(
@@ -74,6 +75,18 @@ def fuse(
         list[str] | None,
         typer.Option(metavar="NAME", help="Judge this source, but do not fuse it."),
     ] = None,
+    pseudo_labels: Annotated[
+        bool,
+        typer.Option(
+            "--pseudo-labels",
+            help="Write a data set to train on: COCO annotations to x.json, or a YOLO folder.",
+        ),
+    ] = False,
+    min_score: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Write no box with a lower score; 0.5 for pseudo-labels."),
+    ] = None,
+    min_support: Annotated[int, typer.Option(min=0, help="Write no box with fewer sources.")] = 0,
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
     paths = parse_sources(source)
@@ -98,6 +111,7 @@ def fuse(
             confidence=confidence,
             carry=carry,
             smooth=smooth,
+            **target_options(label, gate),
         )
         absent = [name for name in fuser.sources if name not in paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
@@ -105,13 +119,19 @@ def fuse(
         warn(dataset.warnings)
         if carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
-        form = files.check_output(out, dataset)
+        check_targets(fuser.plan.fusion, fuser.plan.labels_of(dataset.sources))
+        form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
         progress("Fusing", 0, 1)
         fused = fuse_tables(
             fuser, dataset.frames, dataset.sources, lambda *done: progress("Fusing", *done)
         )
         progress("Writing", 0, 1)
-        if form == "coco":
+        least = 0.5 * pseudo_labels if min_score is None else min_score
+        if least or min_support:
+            fused = fused.select((fused.probability >= least) & (fused.support >= min_support))
+        if pseudo_labels:
+            files.write_labels(out, dataset, replace(fused.table, scores=fused.probability))
+        elif form == "coco":
             # Its `score` is what AP is computed from, so it holds the value that ranks best.
             marks = {"carried": fused.carried} if carry else {}
             files.write(

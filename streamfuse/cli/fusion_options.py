@@ -10,7 +10,7 @@ import typer
 
 from streamfuse.cli.progress import warn
 from streamfuse.errors import InputError
-from streamfuse.options import Source
+from streamfuse.options import Fusion, Scale, Source, choices
 
 Aliases = Annotated[
     list[str] | None,
@@ -32,6 +32,45 @@ Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes a
 NmsIou = Annotated[
     float | None, typer.Option(help="For dbf and its baselines, the IoU that suppresses a box.")
 ]
+Scales = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scores",
+        metavar="NAME=SCALE",
+        help=f"The scale of a source that no model knows: {choices(Scale)}.",
+    ),
+]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", help="Keep only this label. Repeat for each.")
+]
+Gates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--gate",
+        metavar="[LABEL=]NUMBER",
+        help="Leave out boxes whose confidence is lower: for all labels, or for one. Repeat.",
+    ),
+]
+
+
+def target_options(labels: Sequence[str] | None, gates: Sequence[str] | None) -> dict[str, Any]:
+    """The fields of `Fusion` that say which boxes count."""
+    given = {}
+    for each in gates or ():
+        label, _, number = each.rpartition("=")
+        try:
+            given[label] = float(number)
+        except ValueError:
+            raise InputError(f"--gate {each!r} is not a number, or LABEL=NUMBER") from None
+    return {"labels": tuple(labels) if labels else None, "gate": given.pop("", 0.0), "gates": given}
+
+
+def check_targets(fusion: Fusion, known: Collection[str]) -> None:
+    """A misspelt label would silently leave out the one that was meant."""
+    for label in (*(fusion.labels or ()), *fusion.gates):
+        if label not in known:
+            some = ", ".join(map(repr, sorted(known)[:20]))
+            raise InputError(f"no source has the label {label!r}; they have {some}")
 
 
 def source_options(
@@ -41,6 +80,7 @@ def source_options(
     scales: Sequence[str] | None = None,
     families: Sequence[str] | None = None,
     shadows: Sequence[str] | None = None,
+    weight_option: str = "--source-weight",
 ) -> dict[str, Source]:
     fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in names}
     for name, alias in _by_source("--alias", aliases, names):
@@ -48,11 +88,11 @@ def source_options(
         if not label or not meant:
             raise InputError(f"--alias {f'{name}={alias}'!r} is not NAME=LABEL=MEANT")
         fields[name]["aliases"][label] = meant
-    for name, weight in _by_source("--source-weight", weights, names):
+    for name, weight in _by_source(weight_option, weights, names):
         try:
             fields[name]["weight"] = float(weight)
         except ValueError:
-            raise InputError(f"--source-weight of {name!r} is {weight!r}, not a number") from None
+            raise InputError(f"{weight_option} of {name!r} is {weight!r}, not a number") from None
     for name, scale in _by_source("--scores", scales, names):
         fields[name]["scores"] = scale
     for name, family in _by_source("--family", families, names):
@@ -68,7 +108,7 @@ def source_options(
         except InputError as error:
             raise InputError(f"source {name!r}: {error}") from None
     if not any(source.weight for source in options.values()):
-        raise InputError("--source-weight is 0 for every source, which leaves nothing to fuse")
+        raise InputError(f"{weight_option} is 0 for every source, which leaves nothing to fuse")
     if not any(source.weight and not source.shadow for source in options.values()):
         raise InputError("--shadow leaves no source to fuse")
     return options

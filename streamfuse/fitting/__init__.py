@@ -1,5 +1,6 @@
-"""From labelled frames to a model."""
+"""From frames, labelled or not, to a model."""
 
 from streamfuse.fitting.models import fit, refit
+from streamfuse.fitting.unlabelled import fit_unlabelled
 
-__all__ = ["fit", "refit"]
+__all__ = ["fit", "fit_unlabelled", "refit"]

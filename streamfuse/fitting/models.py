@@ -123,16 +123,23 @@ def _fit_sources(
     if not count_objects(truth):
         raise InputError("the truth holds no objects, so there is nothing to fit to")
     marked, fitted = {}, {}
+    for name, table in usable_tables(tables, options).items():
+        marked[name] = mark(truth, table)
+        fitted[name] = fit_source(marked[name], truth) or _unrelated(name, table, truth)
+    return marked, fitted
+
+
+def usable_tables(tables: Mapping[str, Table], options: Mapping[str, Source]) -> dict[str, Table]:
+    """The sources that have a valid box, with their aliases applied."""
+    usable = {}
     for name, source in options.items():
-        table = _as_fused(tables[name]).renamed(source.aliases)
-        if len(table):
-            marked[name] = mark(truth, table)
-            fitted[name] = fit_source(marked[name], truth) or _unrelated(name, table, truth)
+        if len(table := _as_fused(tables[name]).renamed(source.aliases)):
+            usable[name] = table
         else:
             log.warning("source %r has no valid boxes, so it is left out of the model", name)
-    if not fitted:
+    if not usable:
         raise InputError("no source has a valid box, so there is nothing to fit")
-    return marked, fitted
+    return usable
 
 
 def _as_fused(table: Table) -> Table:

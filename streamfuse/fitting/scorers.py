@@ -37,7 +37,9 @@ def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fit
         # Seeing each frame again with some sources missing makes the scorer hold for any subset.
         draw = rng.random(fold.weights.shape)
         kept = (draw > 0.4) | (draw == draw.max(axis=1, keepdims=True))
-        whole, partial = (_frames(fold, truth, fit, w) for w in (fold.weights, fold.weights * kept))
+        whole, partial = (
+            frame_examples(fold, truth, fit, w) for w in (fold.weights, fold.weights * kept)
+        )
         parts.append(
             Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
         )
@@ -70,7 +72,7 @@ def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F
     return [fit_scorer(Examples.join(each), names, prior, shrink) for each in each_left_out(parts)]
 
 
-def _frames(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
+def frame_examples(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
     plan = fold.fuser("evidence", fit).plan
     features, edges = (
         np.empty((len(fold.frames) + 1, len(plan.terms))),

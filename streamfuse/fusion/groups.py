@@ -34,6 +34,7 @@ class Lookup(NamedTuple):
     modelled: I32  # by source and label: UNKNOWN, UNSAID or KNOWN, as the model has it
     scale: I32  # by source
     left_out: Bools  # by source: its weight is 0, so it is treated as missing
+    gate: F32  # by label
 
 
 class Groups(NamedTuple):
@@ -126,7 +127,8 @@ def group(
                 left = SQUASHED_REPORTS if wild else max(squashed[slots[frame], source] - 1, 0)
                 squashed[slots[frame], source] = left
                 scale = UNBOUNDED if left else scale
-            for row in range(first, count):
+            unsifted, count = count, first
+            for row in range(first, unsifted):
                 curve, score = lookup.curve[source, int(keys[row, 0])], -keys[row, 2]
                 if curve == NO_CURVE:
                     confidence = precision = quality = to_unit(score, scale)
@@ -134,9 +136,14 @@ def group(
                 else:
                     low, high = curves.starts[curve], curves.starts[curve + 1]
                     confidence, precision, recall, quality = look_up(curves.knots, low, high, score)
-                keys[row, 1], rest[row, 0], rest[row, 1] = -confidence, precision, recall
-                rest[row, 3] = quality
-                hints[row] = 2 * keys[row, 0] - confidence + 1e-12 * keys[row, 3]
+                if np.float32(confidence) < lookup.gate[int(keys[row, 0])]:
+                    continue
+                for column in range(keys.shape[1] * (row != count)):
+                    keys[count, column] = keys[row, column]
+                keys[count, 1], rest[count, 0], rest[count, 1] = -confidence, precision, recall
+                rest[count, 2], rest[count, 3] = rest[row, 2], quality
+                hints[count] = 2 * keys[row, 0] - confidence + 1e-12 * keys[row, 3]
+                count += 1
         sort_rows(keys, hints, count, order, spare)
         out.frames[frame] = groups
         for at in range(count):

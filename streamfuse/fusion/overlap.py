@@ -18,6 +18,9 @@ Box = tuple[float, float, float, float]
 # Up to this many boxes, trying them all is quicker than a grid.
 FEW = 512
 SPARE_PAIRS = 1024
+# A search ends at this many matches. No detector piles up more, unless it is broken, and then
+# comparing them all would hold up every other stream for seconds.
+PILE = 1024
 BLOCK_BITS = LANES.bit_length() - 1
 ALL_LANES = np.uint64((1 << LANES) - 1)
 
@@ -137,19 +140,23 @@ def unfile_box(index: Index, grid: Grid, box: Box, item: int) -> None:
 
 
 @step
-def _in_cells(index: Index, grid: Grid, box: Box, above: float, below: int, count: int) -> int:
+def _in_cells(
+    index: Index, grid: Grid, boxes: F64, box: Box, above: float, below: int, count: int
+) -> int:
     # At that IoU, centres are at most this many of the box's own sides apart.
     reach = (1 - above) * max(1.0, 0.5 / max(above, 1e-100)) + 1e-6
     x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
     reach_x, reach_y = reach * (box[2] - box[0]), reach * (box[3] - box[1])
     left, top = _place(grid, x - reach_x, y - reach_y)
     right, bottom = _place(grid, x + reach_x, y + reach_y)
+    matches = 0
     for row in range(top, bottom + 1):
         for cell in range(row * grid.columns + left, row * grid.columns + right + 1):
             item = index.first[cell]
-            while item >= 0:
+            while item >= 0 and matches < PILE:
+                match = iou(box, box_at(boxes, item)) > above
                 index.found[count] = item
-                count += item < below
+                count, matches = count + (match & (item < below)), matches + match
                 item = index.following[item]
     return count
 
@@ -180,10 +187,12 @@ def _in_blocks(index: Index, box: Box, above: float, below: int, count: int) -> 
 
 
 @step
-def _near(index: Index, grid: Grid, box: Box, above: float, below: int, count: int) -> int:
+def _near(
+    index: Index, grid: Grid, boxes: F64, box: Box, above: float, below: int, count: int
+) -> int:
     """Add the filed rows `below` that may have an IoU `above` to the `count` found so far."""
     if grid.columns:
-        return _in_cells(index, grid, box, above, below, count)
+        return _in_cells(index, grid, boxes, box, above, below, count)
     return _in_blocks(index, box, above, below, count)
 
 
@@ -194,7 +203,7 @@ def overlapping(index: Index, grid: Grid, boxes: F64, box: Box, above: float, be
     The index then lists them, in no set order.
     """
     count = 0
-    for at in range(_near(index, grid, box, above, below, 0)):
+    for at in range(_near(index, grid, boxes, box, above, below, 0)):
         item = index.found[at]
         overlap = iou(box, box_at(boxes, item))
         index.found[count], index.ious[count] = item, overlap
@@ -222,7 +231,8 @@ def overlapping_pairs(
     near = count = 0
     while row < len(asking) and near < SPARE_PAIRS:
         before = near
-        near = _near(index, grid, box_at(asking, row), above, row if same else len(filed), near)
+        below = row if same else len(filed)
+        near = _near(index, grid, filed, box_at(asking, row), above, below, near)
         for at in range(4):
             index.asked[np.uint64(before + at)] = row
         for at in range(before + 4, near):

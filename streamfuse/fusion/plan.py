@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.arrays import F64, I32
+from streamfuse.detections import Table
 from streamfuse.errors import InputError
 from streamfuse.fusion.evidence import Edges, feature_names
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
@@ -66,6 +67,10 @@ class Plan:
         self._number_curves()
         # Label lists seldom change, so nearly every batch finds its space here.
         self.space = lru_cache(maxsize=32)(self._space)
+
+    def labels_of(self, tables: Mapping[str, Table]) -> set[str]:
+        """The labels that these sources know, as they are meant."""
+        return {self.aliases[name].get(x, x) for name, table in tables.items() for x in table.names}
 
     def _number_curves(self) -> None:
         """Curves are keyed by source (None for the fused score) and label (None for any other)."""
@@ -142,6 +147,7 @@ class Plan:
             np.array([self._known_by(s, names) for s in sources], np.int32).reshape(shape),
             np.array(scales, np.int32),
             np.array([source.weight == 0 for source in options], np.bool_),
+            np.array([self.fusion.gate_of(label) for label in names], np.float32),
         )
         exponents = [self.fit.exponents.get(label, self.fit.exponent) for label in names]
         calibration = np.array(self._curves_of(None, names), np.int32)

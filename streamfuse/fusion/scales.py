@@ -1,5 +1,7 @@
 """Brings the scores of a source that has no confidence model into 0..1."""
 
+from typing import Any
+
 from streamfuse.kernel import step
 
 AUTO, UNIT, PERCENT, UNBOUNDED = range(4)
@@ -11,9 +13,9 @@ SQUASHED_REPORTS = 3000
 
 
 @step
-def out_of_range(score: float) -> bool:
+def out_of_range(score: Any) -> Any:
     # The slack is for probabilities that were rounded past their ends.
-    return score < -1e-3 or score > 1 + 1e-3
+    return (score < -1e-3) | (score > 1 + 1e-3)
 
 
 @step

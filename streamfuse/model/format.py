@@ -74,7 +74,7 @@ class Agreement(Part):
 class SourceModel(Part):
     """A source knows the labels in `labels`. `pooled` serves for any other that it reports.
 
-    `aliases` are the ones that it was fitted with.
+    `aliases` are the ones that it was fitted with, and `version` is the detector's then.
     """
 
     pooled: Curve
@@ -83,6 +83,7 @@ class SourceModel(Part):
     edges: dict[str, EdgeErrors] = {}
     agreement: Agreement | None = None
     aliases: dict[str, str] = {}
+    version: str | None = None
 
 
 class Memory(Part):

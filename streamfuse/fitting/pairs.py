@@ -1,0 +1,43 @@
+"""How each source misplaces edges, from its differences with the others alone.
+
+Between two independent sources, biases subtract and variances add. Three or more give enough
+pairs to solve for each; two get equal shares.
+"""
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import numpy as np
+
+from streamfuse.detections import Table
+from streamfuse.fitting.edges import LEAST_SPREAD, PRIOR_BOXES, UNKNOWN, fit_edges
+from streamfuse.fitting.outcomes import mark
+from streamfuse.model.format import MOST_BIAS, EdgeErrors
+
+# Sources that err alike would seem flawless, so none gets less than this share of the largest.
+LEAST_VARIANCE = 0.1
+
+
+def edges_from_pairs(tables: Mapping[str, Table]) -> dict[str, EdgeErrors]:
+    names, signs, pairs = list(tables), [], []
+    for one, other in combinations(names, 2):
+        marked = mark(tables[other], tables[one])
+        if (count := np.count_nonzero(marked.hits)) >= PRIOR_BOXES:
+            signs.append([(name == one) - (name == other) for name in names])
+            pairs.append(fit_edges(marked.errors[marked.hits], np.ones(count)))
+    found = dict.fromkeys(names, UNKNOWN)
+    if not pairs:
+        return found
+    paired = np.any(signs, axis=0)
+    design = np.array(signs, np.float64)[:, paired]
+    variance = np.linalg.lstsq(np.abs(design), np.square([pair.spread for pair in pairs]))[0]
+    variance = np.maximum(variance, LEAST_VARIANCE * variance.max(axis=0))
+    bias = np.linalg.lstsq(design, np.array([pair.bias for pair in pairs]))[0]
+    # A bias that all share cannot be seen, so the steadiest sources are taken to have least.
+    bias = (bias - np.average(bias, 0, 1 / variance)).clip(-MOST_BIAS, MOST_BIAS).round(5)
+    spread = np.sqrt(variance).clip(LEAST_SPREAD, 1).round(5)
+    for at, its_bias, its_spread in zip(np.flatnonzero(paired), bias, spread, strict=True):
+        found[names[at]] = EdgeErrors(
+            bias=tuple(its_bias.tolist()), spread=tuple(its_spread.tolist())
+        )
+    return found
