@@ -154,9 +154,9 @@ def _in_cells(
         for cell in range(row * grid.columns + left, row * grid.columns + right + 1):
             item = index.first[cell]
             while item >= 0 and matches < PILE:
-                match = iou(box, box_at(boxes, item)) > above
                 index.found[count] = item
-                count, matches = count + (match & (item < below)), matches + match
+                count += item < below
+                matches += iou(box, box_at(boxes, item)) > above
                 item = index.following[item]
     return count
 

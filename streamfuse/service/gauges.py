@@ -1,33 +1,49 @@
 """Measures an engine for the metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from streamfuse.alignment.mismatch import Mismatch
+from streamfuse.arrays import F64
+from streamfuse.consensus.judging import Alarm
 from streamfuse.engine import Engine
 from streamfuse.service.status import Gauges
 
 
 def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> Gauges:
     aligner, names = engine.aligner, engine.fuser.sources
-    lag, silent, live = dict.fromkeys(names, 0), dict.fromkeys(names, 0), []
-    for partition in aligner.partitions:
-        lag[names[partition.source]] += max(partition.end - partition.position, 0)
-    for stream in aligner.streams.values():
-        if now - stream.heard <= aligner.timing.silent_after:
-            live.append(list(engine.fuser.weights(stream.name).values()))
-            for name, voice in zip(names, stream.voices, strict=True):
-                silent[name] += voice.silent
-    weights = np.array(live).T.tolist()
-    return Gauges(
-        streams=len(aligner.streams),
-        quiet_streams=len(aligner.streams) - len(live),
-        open_frames=aligner.open_frames,
-        lag=lag,
-        least_weight=dict(zip(names, map(min, weights), strict=False)),
-        mean_weight={name: sum(w) / len(w) for name, w in zip(names, weights, strict=False)},
-        silent_streams=silent,
-        unmatched_streams=dict.fromkeys(names, 0)
-        | {names[source]: found.streams for source, found in mismatches.items()},
-    )
+    live = [s for s in aligner.streams.values() if now - s.heard <= aligner.timing.silent_after]
+    health = engine.fuser.health(stream.name for stream in live)
+
+    def over_streams(
+        values: F64, summary: Callable[[F64], np.floating]
+    ) -> dict[tuple[str, ...], float]:
+        known = (column[~np.isnan(column)] for column in values.T)
+        return {(name,): float(summary(c)) for name, c in zip(names, known, strict=True) if len(c)}
+
+    def by_source(count: Callable[[int], float]) -> dict[tuple[str, ...], float]:
+        return {(name,): count(source) for source, name in enumerate(names)}
+
+    behind = [(p.source, max(p.end - p.position, 0)) for p in aligner.partitions]
+    return {
+        "streams": {(): len(aligner.streams)},
+        "quiet_streams": {(): len(aligner.streams) - len(live)},
+        "open_frames": {(): aligner.open_frames},
+        "lag": by_source(lambda source: sum(lag for its, lag in behind if its == source)),
+        "silent_streams": by_source(lambda source: sum(s.voices[source].silent for s in live)),
+        "unmatched_streams": by_source(lambda s: mismatches[s].streams if s in mismatches else 0),
+        "least_weight": over_streams(health.weights, np.min),
+        "mean_weight": over_streams(health.weights, np.mean),
+        "mean_trust": over_streams(health.trust, np.mean),
+        "least_agreement": over_streams(health.agreement, np.min),
+        "mean_agreement": over_streams(health.agreement, np.mean),
+        "agreement_drift": over_streams(health.agreement_drift, np.mean),
+        "confidence_drift": over_streams(health.confidence_drift, np.mean),
+        "alarmed_streams": {
+            (name, alarm.name.lower()): int(np.sum(health.alarms[:, source] == alarm))
+            for source, name in enumerate(names)
+            for alarm in Alarm
+            if alarm != Alarm.NONE
+        },
+    }

@@ -52,8 +52,8 @@ class Intake:
         topics, habits = list(layout.inputs), [source for _, source in self._sources]
         partitions = [Partition(topics.index(t), n, at) for (t, n), at in self.beginning.items()]
         self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
-        # By source: when each detector version was last seen. The reader prunes it.
-        self.versions: dict[str, dict[str | None, float]] = {name: {} for name in settings.sources}
+        # By source: the detector versions heard. Whoever reads them empties them.
+        self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
         self._room = [1] * len(self.places)
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
@@ -114,7 +114,7 @@ class Intake:
         if fetched.entries:
             self.aligner.closing.spoke[partition.source] = now
         if records:
-            self.versions[name].update(dict.fromkeys({r.version for r in records}, now))
+            self.versions[name].update([record.version for record in records])
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)

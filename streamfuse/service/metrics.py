@@ -27,22 +27,31 @@ COUNTERS = {
     "skipped_frames": ("Frames older than max_age.",),
     "truncated_frames": ("Frames that lost their worst boxes to fit the output topic.",),
     "expired_records": ("Records that Kafka deleted before they were read.", "topic"),
+    "version_changes": ("Times that a new detector version was heard.", "source"),
     "checkpoints": ("Checkpoints committed.",),
     "assignments": ("Times that the replica was handed shards.",),
     "recoveries": ("Times that a Kafka failure made the replica restore.",),
 }
 GAUGES = {
-    "shards": "Shards that the replica owns.",
-    "streams": "Streams that the replica remembers.",
-    "quiet_streams": "Streams that no source has spoken on for silent_after.",
-    "open_frames": "Frames waiting for a source.",
-    "corrupt_partitions": "Input partitions paused at a corrupt batch.",
-    "misplaced_sources": "Sources whose keys contradict `copartitioned: true`.",
-    "lag": "Input records not yet aligned.",
-    "least_weight": "The source's lowest weight on any live stream.",
-    "mean_weight": "The source's mean weight over live streams.",
-    "silent_streams": "Live streams on which the source is no longer waited for.",
-    "unmatched_streams": "Live streams on which the source has never met another's frames.",
+    "shards": ("Shards that the replica owns.",),
+    "streams": ("Streams that the replica remembers.",),
+    "quiet_streams": ("Streams that no source has spoken on for silent_after.",),
+    "open_frames": ("Frames waiting for a source.",),
+    "corrupt_partitions": ("Input partitions paused at a corrupt batch.",),
+    "misplaced_sources": ("Sources whose keys contradict `copartitioned: true`.",),
+    "lag": ("Input records not yet aligned.", "source"),
+    "silent_streams": ("Live streams on which the source is no longer waited for.", "source"),
+    "unmatched_streams": ("Live streams on which it has never met another's frames.", "source"),
+    "alarmed_streams": ("Live streams on which the source has the alarm.", "source", "alarm"),
+    "least_weight": ("The source's lowest weight on any live stream.", "source"),
+    "mean_weight": ("The source's mean weight over live streams.", "source"),
+    "mean_trust": ("The mean weight that agreement alone gives it, also as a shadow.", "source"),
+    "least_agreement": ("The lowest share of its confidence that another backs.", "source"),
+    "mean_agreement": ("The mean share of its confidence that another backs.", "source"),
+    "agreement_drift": ("Its mean agreement, less that in the model.", "source"),
+    "confidence_drift": ("Its boxes' mean confidence, less that in the model.", "source"),
+    "source_version_info": ("The detector versions heard of late.", "source", "version"),
+    "version_mismatch": ("1 while it runs a version other than the model's.", "source"),
 }
 
 
@@ -66,12 +75,10 @@ class _StatusCollector(Collector):
                 counter.add_metric(values, self._status.counts[name, *values])
             yield counter
         gauges = self._status.gauges
-        for name, text in GAUGES.items():
-            value = getattr(gauges, name)
-            by_source = isinstance(value, dict)
-            gauge = GaugeMetricFamily(f"streamfuse_{name}", text, labels=["source"] * by_source)
-            for source, each in value.items() if by_source else [("", value)]:
-                gauge.add_metric([source] * by_source, each)
+        for name, (text, *labels) in GAUGES.items():
+            gauge = GaugeMetricFamily(f"streamfuse_{name}", text, labels=labels)
+            for values, value in gauges.get(name, {} if labels else {(): 0}).items():
+                gauge.add_metric(values, value)
             yield gauge
 
 

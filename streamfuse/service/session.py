@@ -1,8 +1,7 @@
 """One spell of owning some shards: from restoring them to their last checkpoint."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from math import inf
 from typing import Self
 
@@ -22,6 +21,7 @@ from streamfuse.service.output import Output
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings import Settings
 from streamfuse.service.status import Status
+from streamfuse.service.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Session:
         self.engine = Engine(intake.aligner, fuser)
         self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
         self._answered = dict.fromkeys(intake.places, now)
-        self._more = False
+        self._more, self._fetched_at = False, now
         self._checkpoint_due, self._gauges_due = inf, -inf
         bus.follow(intake.beginning)
 
@@ -60,7 +60,7 @@ class Session:
     async def restore(
         cls,
         settings: Settings,
-        new_fuser: Callable[[], Fuser],
+        fuser: Fuser,
         bus: Bus,
         status: Status,
         shards: list[int],
@@ -74,7 +74,7 @@ class Session:
             bus, layout, shards, checkpoints, settings.kafka.start
         )
         starts = await restoring.starting_points(bus, layout, checkpoints, status)
-        session = cls(settings, new_fuser(), bus, status, layout, store, starts)
+        session = cls(settings, fuser, bus, status, layout, store, starts)
         for shard, checkpoint in checkpoints.items():
             session.engine.restore(shard, checkpoint.state, bus.now())
         for stream, key in published.items():
@@ -94,10 +94,8 @@ class Session:
         self._intake.take(fetched, bus.corrupt, now, wall_ms)
         answered = [*(each.place for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
-        self._more = engine.aligner.read(now)
+        self._more, self._fetched_at = engine.aligner.read(now), now
         await self._output.publish()
-        if now >= self._gauges_due:
-            self._watch(now)
         if now >= self._checkpoint_due:
             await self.checkpoint()
             if Layout.of(self._settings, await bus.partition_counts()) != self._layout:
@@ -119,9 +117,12 @@ class Session:
         every = self._settings.kafka.checkpoint_every
         self._checkpoint_due = bus.now() + min(max(every, (bus.now() - began) / UPKEEP), 4 * every)
 
-    def _watch(self, now: float) -> None:
+    def watch(self, versions: Versions) -> None:
+        """When it is due: check that every partition answers, warn, and measure."""
+        if (now := self._bus.now()) < self._gauges_due:
+            return
         for (topic, partition), answered in self._answered.items():
-            if now - answered > WATCHDOG:
+            if self._fetched_at - answered > WATCHDOG:
                 raise BusError(
                     f"{topic}, partition {partition} has not answered for {WATCHDOG:g} s"
                 )
@@ -135,10 +136,13 @@ class Session:
         for name, doubt in doubts.items():
             if self._rejects.is_time_to_log(name, "doubt"):
                 log.error("source %r %s, %s", name, doubt, ADVICE, extra={"source": name})
-        self._status.gauges = replace(
-            measure(self.engine, now, found),
-            shards=len(self._shards),
-            corrupt_partitions=len(self._bus.corrupt),
-            misplaced_sources=len(doubts),
-        )
+        self._status.gauges = {
+            **measure(self.engine, now, found),
+            **versions.measure(self._intake.versions, now),
+            "shards": {(): len(self._shards)},
+            "corrupt_partitions": {(): len(self._bus.corrupt)},
+            "misplaced_sources": {(): len(doubts)},
+        }
+        for heard in self._intake.versions.values():
+            heard.clear()
         self._gauges_due = now + max(1.0, (self._bus.now() - now) / UPKEEP)

@@ -4,22 +4,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-
-@dataclass(frozen=True)
-class Gauges:
-    """Measured about once a second. Dictionaries go by source."""
-
-    shards: int = 0
-    streams: int = 0
-    quiet_streams: int = 0
-    open_frames: int = 0
-    corrupt_partitions: int = 0
-    misplaced_sources: int = 0
-    lag: dict[str, int] = field(default_factory=dict)
-    least_weight: dict[str, float] = field(default_factory=dict)
-    mean_weight: dict[str, float] = field(default_factory=dict)
-    silent_streams: dict[str, int] = field(default_factory=dict)
-    unmatched_streams: dict[str, int] = field(default_factory=dict)
+# By a gauge's name, then by its label values. Measured about once a second.
+Gauges = dict[str, dict[tuple[str, ...], float]]
 
 
 @dataclass
@@ -27,7 +13,7 @@ class Status:
     """`counts` is keyed by a counter's name followed by its label values."""
 
     counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
-    gauges: Gauges = Gauges()
+    gauges: Gauges = field(default_factory=dict)
     joined: bool = False
     stopping: bool = False
     beat: float = field(default_factory=time.monotonic)

@@ -10,7 +10,8 @@ from streamfuse.options import Source
 from streamfuse.service.bus import Bus
 from streamfuse.service.session import Session
 from streamfuse.service.settings import Settings
-from streamfuse.service.status import Gauges, Status
+from streamfuse.service.status import Status
+from streamfuse.service.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class Worker:
     def __init__(self, settings: Settings, model: Model | None) -> None:
         self.settings, self.model = settings, model
         self.status = Status()
+        self.versions = Versions(settings.sources, model, self.status)
         self.session: Session | None = None
 
     def new_fuser(self) -> Fuser:
@@ -37,12 +39,15 @@ class Worker:
             while not status.stopping:
                 shards = await bus.join()
                 status.beat = time.monotonic()
-                session = await Session.restore(self.settings, self.new_fuser, bus, status, shards)
+                session = await Session.restore(
+                    self.settings, self.new_fuser(), bus, status, shards
+                )
                 self.session, status.joined = session, True
                 status.counts["assignments",] += 1
                 log.info("running", extra={"shards": shards})
                 while not (bus.revoked or status.stopping):
                     await session.step()
+                    session.watch(self.versions)
                     status.beat = time.monotonic()
                 # Open frames go into the checkpoint, for the next owner to finish.
                 await session.checkpoint()
@@ -50,4 +55,4 @@ class Worker:
                 if not status.stopping:
                     bus.release()
         finally:
-            self.session, status.joined, status.gauges = None, False, Gauges()
+            self.session, status.joined, status.gauges = None, False, {}

@@ -5,6 +5,7 @@ import pytest
 from streamfuse import Detections, Fuser
 from streamfuse.fusion import overlap
 from streamfuse.fusion.neighbours import NOBODY, neighbours
+from streamfuse.fusion.overlap import PILE
 from streamfuse.fusion.sorting import sort_rows
 from tests.fusion.scenes import batch_of, groups_of
 
@@ -22,7 +23,7 @@ def query_each(boxes, above):
         for at in range(overlap.overlapping(index, grid, boxes, box, above, len(boxes))):
             found[row, index.found[at]] = True
         if grid.columns:
-            tried += overlap._in_cells(index, grid, box, above, len(boxes), 0)
+            tried += overlap._in_cells(index, grid, boxes, box, above, len(boxes), 0)
     return found, tried
 
 
@@ -78,3 +79,11 @@ def test_rows_sort_by_every_key_and_ties_keep_their_order():
         keys = np.random.default_rng(count).integers(0, 4, (count, 3)).astype(float)
         sort(keys, order := np.empty(count, np.int64))
         np.testing.assert_array_equal(order, np.lexsort(keys.T[::-1]))
+
+
+@pytest.mark.parametrize("method", ["evidence", "dbf", "wbf"])
+def test_a_pile_of_equal_boxes_harms_no_other_box(method):
+    pile = [[0, 0, 10, 10]] * (3 * PILE)
+    found = Detections([*pile, [50, 50, 60, 60]], np.linspace(0.1, 0.9, len(pile) + 1))
+    fused = Fuser(method=method).fuse({"a": found, "b": found})
+    assert fused.members[fused.boxes[:, 0] == 50].tolist() == [[len(pile)] * 2]

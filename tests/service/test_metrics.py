@@ -1,0 +1,69 @@
+from msgspec import structs
+
+from streamfuse.demo.scene import broken, simulate
+from streamfuse.fitting import fit_unlabelled
+from streamfuse.service.replaying import ticks
+from tests.fitting.models import scene_model
+from tests.service.deployment import ALL
+from tests.service.scraping import metric, samples
+
+
+def play(site, frames, tables):
+    for tick in ticks(frames, tables):
+        for source, records in tick.records.items():
+            for key, value, _ in records:
+                site.send_value(source, key.decode(), value)
+        site.run(0.02)
+    site.run(1.1)
+
+
+def scene(seed):
+    frames, tables, _ = simulate(2, 400, seed)
+    return frames, dict(zip(ALL, tables.values(), strict=True))
+
+
+def test_a_broken_source_shows_in_its_weight_agreement_drift_and_alarm(in_memory, tmp_path):
+    fit_unlabelled(*scene(0)).save(tmp_path / "model.json")
+    site = in_memory(model="model.json")
+    replica = site.started()
+    frames, tables = scene(1)
+    play(site, frames, tables | {"a": broken(tables["a"], frames, 100)})
+    assert metric(replica, "alarmed_streams", source="a", alarm="astray") == 2
+    assert metric(replica, "alarmed_streams") == 2
+    assert (
+        metric(replica, "mean_weight", source="a")
+        < 0.1
+        < metric(replica, "least_weight", source="b")
+    )
+    assert metric(replica, "mean_agreement", source="a") < 0.2
+    assert metric(replica, "least_agreement", source="b") > 0.5
+    assert metric(replica, "agreement_drift", source="a") < -0.5
+    assert abs(metric(replica, "confidence_drift", source="b")) < 0.1
+
+
+def test_a_shadow_is_judged_but_not_fused(in_memory):
+    site = in_memory(sources={"c": {"shadow": True}})
+    replica = site.started()
+    play(site, *scene(1))
+    assert all((frame.detections.members[:, 2] < 0).all() for frame in site.frames())
+    assert metric(replica, "mean_weight", source="c") == 0
+    assert metric(replica, "mean_trust", source="c") == 1
+    assert metric(replica, "mean_agreement", source="c") > 0.5
+
+
+def test_a_changed_detector_version_is_logged_and_measured(in_memory, tmp_path):
+    sources = {n: structs.replace(each, version="1") for n, each in scene_model().sources.items()}
+    structs.replace(scene_model(), sources=sources).save(tmp_path / "model.json")
+    site = in_memory(model="model.json")
+    replica, odd = site.started(), '2 "beta"\n'
+    for frame, version in enumerate(["1", "1", odd, odd]):
+        assert metric(replica, "version_mismatch", source="a") in (None, frame > 2)
+        site.send("a", "cam", frame, version=version)
+        site.run(1.1)
+    assert metric(replica, "version_changes_total", source="a") == 1
+    assert metric(replica, "source_version_info", version=odd) == 1
+    assert site.logs().count("runs another version") == 1
+    for frame in range(4, 500):
+        site.send("a", "cam", frame, version=frame)
+        site.run(0.01)
+    assert len([sample for sample in samples(replica) if "version" in sample.labels]) == 4
