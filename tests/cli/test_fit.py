@@ -70,7 +70,7 @@ def test_aliases_given_to_fit_serve_fuse_too():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f"fit {SOURCES} --frames truth.json --out model.json", "give --truth"),
+        (f"fit {SOURCES} --frames truth.json --try nms --out model.json", "give --truth"),
         (FIT.replace("truth.json", "empty.json"), "empty.json: the truth has no objects"),
         (FIT.replace("model.json", "truth.json"), "would change the input truth.json"),
         (FIT.replace("model.json", "."), "is a folder"),
