@@ -15,8 +15,9 @@ class QuicklyTunedWbf(TunedWbf):
             return super().fuse(frames, tables)
         scaled = {name: self._scaled(name, t, options["calibrated"]) for name, t in tables.items()}
         sources = {name: Source(weight=options["weight", name], scores="unit") for name in tables}
-        fusion = {"iou": options["iou"], "confidence": options["average"], "weights": "fixed"}
-        return fuse_tables(Fuser(sources=sources, **fusion), frames, scaled).table
+        return fuse_tables(
+            Fuser(sources=sources, iou=options["iou"], weights="fixed"), frames, scaled
+        ).table
 
 
 def peer_scores(labelled, unseen):

@@ -9,7 +9,7 @@ from streamfuse.model.format import Calibration, Curve
 
 MAX_KNOTS = 32
 # A label's curve is shrunk to the pooled one, which counts as this many boxes at each knot.
-PRIOR_BOXES = 10.0
+PRIOR_BOXES = 30.0
 # The share of a probability that rises evenly from knot to knot. Where the data are flat, it
 # keeps different scores apart, and is large enough to do so in float32.
 TILT = 0.004

@@ -17,9 +17,9 @@ from streamfuse.fusion.memory import SEEN_FEATURES, UNSEEN_COUNT, UNSEEN_FEATURE
 from streamfuse.fusion.methods import METHODS
 from streamfuse.model.format import MethodFit, Scorer
 
-SHRINK = 3.0
+SHRINK = 1.0
 # A source's own terms are held closer, so the shared ones also serve a source that is added later.
-SHRINK_OWN = 30.0
+SHRINK_OWN = 10.0
 NEVER = 1e12
 UNCHANGED: Scorer = {"probability": (1, 0), "quality": (0, 1)}
 FADING: Scorer = {"constant": (-1, -2), "strength": (0.5, 0.5), "gap": (-0.5, -0.5)}

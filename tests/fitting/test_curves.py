@@ -37,7 +37,7 @@ def test_the_probability_rises_strictly_whatever_the_data(count, chance):
 
 def test_a_rare_label_follows_the_pooled_curve_and_a_common_one_its_own():
     pooled = fit_curve(drawn(10_000, lambda s: s), objects=6000)
-    rare, common = (fit_curve(drawn(n, np.zeros_like), n, pooled) for n in (2, 10_000))
+    rare, common = (fit_curve(drawn(n, np.zeros_like), n, pooled) for n in (2, 40_000))
     for column in "probability", "precision", "recall":
         rare_at, common_at, pooled_at = (
             np.interp(0.7, each.scores, getattr(each, column)) for each in (rare, common, pooled)
