@@ -1,6 +1,7 @@
 """What a threshold on the score gives: precision, recall and F1."""
 
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
 
 import numpy as np
 
@@ -28,11 +29,12 @@ class Sweep:
         return float(self.precision[row]), float(self.recall[row]), float(self.f1[row])
 
     def best_threshold(self) -> float:
-        """The shortest decimal whose F1 is within 0.1 points of the best, or 0 without boxes."""
+        """That of the best F1, rounded down while this costs under 0.1 points. 0 without boxes."""
         if not len(self.thresholds):
             return 0.0
-        best = float(self.thresholds[self.f1.argmax()])
-        shorter = (float(f"{best:.{digits}g}") for digits in range(2, 18))
+        best = str(self.thresholds[self.f1.argmax()])
+        # Rounding up would drop all the boxes that are tied at the best threshold.
+        shorter = (float(Context(size, ROUND_FLOOR).create_decimal(best)) for size in range(2, 18))
         return next(each for each in shorter if self.at(each)[2] >= self.f1.max() - 0.001)
 
     def thinned(self, points: int) -> "Sweep":

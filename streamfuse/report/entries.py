@@ -7,12 +7,12 @@ import numpy as np
 
 from streamfuse.arrays import F64, Bools
 from streamfuse.detections import Table
-from streamfuse.evaluation import Scores, evaluate
+from streamfuse.evaluation import Scores, evaluate, match
 from streamfuse.evaluation.calibration import Reliability, reliability
 from streamfuse.evaluation.mistakes import Mistakes, mistakes
 from streamfuse.evaluation.thresholds import Sweep, sweep
 from streamfuse.files import Dataset
-from streamfuse.fitting.outcomes import count_objects, mark
+from streamfuse.fitting.outcomes import count_objects
 
 Role = Literal["default", "carry", "method", "source"]
 
@@ -32,7 +32,8 @@ class Labelled:
     def __init__(self, dataset: Dataset) -> None:
         assert dataset.truth is not None
         self.dataset, self.truth = dataset, dataset.truth
-        self.objects = sum(count_objects(self.truth).values())
+        self._labels = count_objects(self.truth)
+        self.objects = sum(self._labels.values())
 
     def evaluate(self, table: Table, frames: Bools | None = None) -> Scores:
         """AP as `streamfuse evaluate` gives it, over all frames or the chosen ones."""
@@ -41,8 +42,11 @@ class Labelled:
 
     def counted(self, table: Table) -> tuple[Table, Bools]:
         """The boxes that the truth says something about, and which of them are true."""
-        marked = mark(self.truth, table.select(np.isfinite(table.scores)))
-        return marked.table.select(marked.counted), marked.hits[marked.counted]
+        labelled = np.array([name in self._labels for name in table.names], np.bool_)
+        table = table.select(labelled[table.labels] & np.isfinite(table.scores))
+        matches = match(self.truth, table, 0.5, max_detections=None)
+        counted = ~matches.ignored[0]
+        return table.select(counted), matches.true[0][counted]
 
 
 @dataclass(frozen=True)

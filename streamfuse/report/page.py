@@ -83,7 +83,7 @@ def _sections(comparison: Comparison) -> Iterator[Html]:
         yield _section(
             "AP by class",
             "Gain is the default's AP over that of the class's best source. The least gain comes "
-            "first, and each class's best AP is bold. Scroll sideways for the other methods.",
+            "first, and the best of these is bold. Scroll sideways for the other methods.",
             tables.classes(comparison),
         )
     yield _section(

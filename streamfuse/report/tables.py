@@ -70,18 +70,20 @@ def false_boxes(comparison: Comparison) -> Content:
 
 def classes(comparison: Comparison) -> Html:
     entries, ours = comparison.entries, comparison.default.scores.classes
+    front = sum(entry.role != "method" for entry in entries)
 
     def gain(label: str) -> float:
         return ours[label].ap - max(each.scores.classes[label].ap for each in comparison.sources)
 
     def line(label: str) -> Html:
         aps = [points(entry.scores.classes[label].ap) for entry in entries]
-        best, change = max(aps, key=float), signed(gain(label))
+        best, change = max(aps[:front], key=float), signed(gain(label))
         return row(
             tag("bdi", label),
             f"{ours[label].objects:,}",
             tag("span.worse", change) if float(change) < 0 else change,
-            *(tag("b", ap) if ap == best and float(ap) else ap for ap in aps),
+            *(tag("b", ap) if ap == best and float(ap) else ap for ap in aps[:front]),
+            *aps[front:],
         )
 
     headings = ["class", "objects", "gain", *(named(comparison, entry) for entry in entries)]

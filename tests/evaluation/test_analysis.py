@@ -66,7 +66,7 @@ def test_a_threshold_keeps_tied_boxes_together():
 
 @pytest.mark.parametrize(
     ("scores", "threshold"),
-    [([0.9, 0.61234, 0.2], 0.61), ([1, 0.999912, 0.99981], 0.9999), ([3, -2.514, -7], -2.514)],
+    [([0.9, 0.61234, 0.2], 0.61), ([1, 0.999912, 0.99981], 0.9999), ([3, -2.514, -7], -2.6)],
 )
 def test_the_suggested_threshold_is_as_short_as_it_can_be_without_loss(scores, threshold):
     assert sweep(np.array(scores), np.array([True, True, False]), 2).best_threshold() == threshold
