@@ -13,28 +13,20 @@ import numpy as np
 from trackers import ByteTrackTracker
 from trackers.eval import evaluate_mot_sequences
 
-from benchmarks.splits import DATA, read_split
+from benchmarks.splits import DATA, fitted, fused, read_split
 from benchmarks.tuned_wbf import TunedWbf
 from benchmarks.tuning import climb, true_shares
-from streamfuse import Detections, Fuser
-from streamfuse.fitting import fit
-from streamfuse.offline import fuse_tables
+from streamfuse import Detections
 
 MOT17 = DATA / "mot17"
-INPUTS = ("dpm", "frcnn", "sdp", "wbf", "default", "carry")
+INPUTS = ("dpm", "frcnn", "sdp", "wbf", "wbf-plain", "default", "carry")
 FRAME_RATES = {"MOT17-05": 14}  # 30 in the others
 # Scores come on different scales, so thresholds are tried where these shares of boxes are true.
 SHARES = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
-@cache
 def split(name):
     return read_split(MOT17 / name)
-
-
-@cache
-def model():
-    return fit(*split("fit"))
 
 
 @cache
@@ -48,8 +40,12 @@ def boxes_of(name, split_name):
         return tables[name]
     if name == "wbf":
         return peer().fuse(frames, tables)
-    fused = fuse_tables(Fuser(model(), carry=name == "carry"), frames, tables)
-    return replace(fused.table, scores=fused.probability)
+    if name == "wbf-plain":
+        # What is best for AP need not be best for a tracker.
+        plain = {**dict.fromkeys(peer().options, 1), "calibrated": False, "iou": 0.55}
+        return peer().fuse(frames, tables, plain)
+    ours = fused(fitted(MOT17 / "fit"), split(split_name), carry=name == "carry")
+    return replace(ours.table, scores=ours.probability)
 
 
 def track(frames, table, folder, *, floor, **options):
