@@ -27,7 +27,8 @@ class Context(NamedTuple):
     def terms(self, unfitted: float = 0.0) -> F64:
         """By source. One that was not fitted gets this share of the others' mean."""
         usual = unfitted * np.mean(list(self.learned.terms.values()) or [[1.0]], axis=0)
-        return np.array([self.learned.terms.get(name, usual) for name in self.sources], np.float64)
+        rows = [self.learned.terms.get(name, usual) for name in self.sources]
+        return np.array(rows, np.float64).reshape(len(rows), len(usual))
 
 
 def sigmoid(odds: F64) -> F64:

@@ -90,7 +90,7 @@ def test_quality_and_carried_marks_reach_a_consumer(form):
     frame = NOTHING | {"a": Detections([[500, 500, 580, 580]], [0.8], ["car"])}
     fuser, expected = watched(carry=True), watched(carry=True).fuse(frame, frame=30)
     fused = fuser.fuse_batch(batch_of(fuser, [frame]), [""], [30])
-    closed = Closed("", 0, 30, [], "complete")
+    closed = Closed("east", 0, 30, [], "complete")
     [value] = Encoder(fuser.sources, None, form).encode([closed], fused, 1 << 20)
     assert list(map(bool, parse_fused(value).carried)) == expected.carried.tolist()
     assert sorted(expected.carried) == [False, True]
