@@ -1,8 +1,7 @@
 """The default method against tuned WBF: as split, swapped, and with each source left out."""
 
-from benchmarks.tuned_wbf import TunedWbf
-
 from benchmarks.splits import fitted, read_split, row, scored, without
+from benchmarks.tuned_wbf import TunedWbf
 from streamfuse import Fuser, Source
 from streamfuse.evaluation import evaluate
 from streamfuse.offline import fuse_tables

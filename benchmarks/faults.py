@@ -11,13 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy import DATA, read_split
 from benchmarks.breaking import FAULTS, broken, extents, jittered, resent, shuffled
+from benchmarks.splits import DATA, NAMES, fitted, read_split
 from streamfuse import Fuser
 from streamfuse.batches import Batch
 from streamfuse.detections import Frames, Table
 from streamfuse.evaluation import evaluate
-from streamfuse.fitting import fit
 from streamfuse.model.format import Model
 from streamfuse.offline import fuse_tables
 
@@ -100,9 +99,8 @@ def report_healthy(trial, rules):
     row(f"with a jittered copy of {weakest}", *(f"{trial.ap(copied, rule):.2f}" for rule in rules))
     alarmed = alarmed_frames(trial.fuser(tables), trial.frames, tables)
     seconds = min(weigh(trial.fuser(tables), trial.frames, tables)[1] for _ in range(20))
-    print(
-        f"  healthy: {alarmed} frames with an alarm, {1e6 * seconds / len(trial.frames):.1f} us each"
-    )
+    cost = 1e6 * seconds / len(trial.frames)
+    print(f"  healthy: {alarmed} frames with an alarm; weighing takes {cost:.1f} us a frame")
 
 
 def report_faults(trial, rules):
@@ -121,7 +119,7 @@ def report_faults(trial, rules):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", default=["mot17", "voc2007"])
+    parser.add_argument("--data", nargs="+", default=NAMES)
     parser.add_argument("--split", default="test")
     parser.add_argument("--fitted", nargs="*", default=["evidence"], help="methods with a model")
     parser.add_argument("--unfitted", nargs="*", default=["wbf"], help="methods without")
@@ -144,7 +142,7 @@ def fitted_model(name, folder):
     kept = folder and folder / f"{name}.json"
     if kept and kept.exists():
         return Model.load(kept)
-    model = fit(*read_split(DATA / name / "fit"))
+    model = fitted(DATA / name / "fit")
     if kept:
         model.save(kept)
     return model

@@ -35,7 +35,7 @@ NONE, DISPUTED, ASTRAY, STALE, MISLABELLED, FLAT = map(int, Alarm)
 
 # What witnesses say is a tally's first kinds, then their overlap, and how much their word counts.
 OWN, REST = range(2)
-SHARED, SAY = AFTER + 1, AFTER + 2
+SHARED, SQUARED, SAY = range(AFTER + 1, AFTER + 4)
 
 # A source's measure over that of the others among themselves: it loses its weight below the first,
 # and has it back above the second.
@@ -51,7 +51,7 @@ LEAST_MASS = 0.05
 # A source is stale below this share of the others' motion, beyond the noise in so few boxes.
 MOTION, NOISE = 0.55, 0.75
 # It is judged only where the others show so much motion, over so much mass.
-LEAST_MOTION, LEAST_MOVED = 0.3, 6.0
+LEAST_MOTION, LEAST_MOVED = 0.25, 6.0
 # Scores are flat after so many tied boxes, an unbacked one counting as several. Some must be
 # unbacked: a sound detector gives its top score to each of a few clear objects.
 FLAT_RUN, UNBACKED_WORTH, LEAST_UNBACKED = 240.0, 4.0, 6.0
@@ -113,11 +113,16 @@ def _hear(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
                     heard[side, kind] += say * (
                         sums[a, b, kind] + sums[b, a, kind] * (kind < BEFORE)
                     )
-                heard[side, SHARED] += say * min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
+                shared = min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
+                heard[side, SHARED] += say * shared
+                heard[side, SQUARED] += say * shared * shared
                 heard[side, SAY] += say
     for side in range(2):
         for kind in range(SAY * (heard[side, SAY] > 0)):
             heard[side, kind] /= heard[side, SAY]
+    # The standard is set by the pairs that agree, so that a second broken source cannot lower it.
+    if heard[REST, SHARED]:
+        heard[REST, SHARED] = heard[REST, SQUARED] / heard[REST, SHARED]
 
 
 @step
@@ -153,7 +158,8 @@ def _outlier(own: F64, rest: F64, out: int) -> int:
     seen, usual = own[BEFORE] + own[AFTER], rest[BEFORE] + rest[AFTER]
     motion = (rest[BEFORE] - rest[AFTER]) / usual if usual else 0.0
     ahead, doubt = own[BEFORE] - own[AFTER] - MOTION * motion * seen, NOISE * np.sqrt(seen)
-    if motion >= LEAST_MOTION and usual >= LEAST_MOVED and abs(ahead) > doubt:
+    moving = (motion - LEAST_MOTION) * usual > NOISE * np.sqrt(usual)
+    if moving and usual >= LEAST_MOVED and abs(ahead) > doubt:
         return STALE * (ahead < 0)
     # Where little moves, stale boxes are half right, so it takes more overlap to come back.
     lagging = ahead < 0 and motion > 0 and usual >= LEAST_MOVED

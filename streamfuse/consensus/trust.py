@@ -12,7 +12,7 @@ from streamfuse.kernel import kernel, step
 # The most that trust, or kinship, moves in one sampled frame.
 STEP = 0.34
 # Fusion leaves out a source of this weight, except in a frame or label that has no better one.
-FLOOR = NEGLIGIBLE / 10
+FLOOR = round(NEGLIGIBLE / 10, 12)
 
 
 @kernel

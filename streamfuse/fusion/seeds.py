@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamfuse.arrays import F64, I32, I64
-from streamfuse.fusion.clusters import DISCARDED, TINY, Clusters
+from streamfuse.fusion.clusters import DISCARDED, NEGLIGIBLE, TINY, Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.neighbours import NOBODY, neighbours
 from streamfuse.fusion.overlap import box_at, empty_grid, file_box, new_index, overlapping
@@ -36,6 +36,7 @@ class Seeds:
         self.groups, (group, self.frame) = groups, places(groups)
         self.label: I32 = groups.label[group]
         heard = weights[self.frame] * groups.heard[group]
+        heard *= heard > NEGLIGIBLE * heard.max(axis=1, keepdims=True, initial=0)
         self.trust: F64 = heard / np.maximum(heard.max(axis=1, keepdims=True, initial=0), TINY)
         near = neighbours(groups, above)[: len(group)]
         self.present = (near != NOBODY) & (self.trust > 0)

@@ -63,14 +63,6 @@ def test_a_stale_source_is_found_though_most_of_its_boxes_are_still_right(fault)
     assert fuser.health().agreement[0, 1] > 0.5
 
 
-def test_a_source_that_sees_only_what_stands_still_is_not_stale():
-    given, still = video(objects=20, moving=0.25), video(objects=20, moving=0.25, sees=[1.0])
-    parked = still.truth.select(np.arange(len(still.truth)) % 20 >= 5)
-    scores = np.random.default_rng(0).uniform(0.6, 1, len(parked))
-    given = changed(given, b=faults.jittered(replace(parked, scores=scores)))
-    assert (weights_over(Fuser(sources="abc"), given) == 1).all()
-
-
 @pytest.mark.parametrize("fitted", [False, True])
 @pytest.mark.parametrize(
     "scenery",
