@@ -51,10 +51,10 @@ LEAST_MASS = 0.05
 # A source is stale below this share of the others' motion, beyond the noise in so few boxes.
 MOTION, NOISE = 0.55, 0.75
 # It is judged only where the others show so much motion, over so much mass.
-LEAST_MOTION, LEAST_MOVED = 0.25, 6.0
+LEAST_MOTION, LEAST_MOVED = 0.1, 6.0
 # Scores are flat after so many tied boxes, an unbacked one counting as several. Some must be
 # unbacked: a sound detector gives its top score to each of a few clear objects.
-FLAT_RUN, UNBACKED_WORTH, LEAST_UNBACKED = 240.0, 4.0, 6.0
+FLAT_RUN, UNBACKED_WORTH, LEAST_UNBACKED = 240.0, 4.0, 4.0
 # A source whose scores never varied may be made so. It keeps its weight at this share of the
 # others' agreement.
 FLAT_BUT_SOUND = 0.9

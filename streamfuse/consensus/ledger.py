@@ -20,6 +20,9 @@ CROWD = 3.0
 FEW, REPEATED = 2.0, 0.05
 # How much faster what a source said fades while it says nothing.
 SILENCE = 3
+# In a crowd even a sound source has many unbacked boxes. So unless its mass is MOSTLY unbacked,
+# no more than STRAY of it counts in a frame.
+MOSTLY, STRAY = 0.6, 0.5
 
 # What is kept of each source:
 TRUST = 0  # its weight, before its family's share and its own weight
@@ -95,6 +98,8 @@ def enter(tally: F64, span: int, present: Bools, panel: Panel, sums: F64, source
                 missed = tally[a, b, SPENT] - tally[a, b, BACKED]
                 unbacked = missed if unbacked < 0 else min(unbacked, missed)
         if sources[a, TIED]:
+            if unbacked < MOSTLY * tally[a, a, MASS]:
+                unbacked = min(unbacked, STRAY)
             sources[a, UNBACKED] += worth * max(unbacked, 0.0)
 
 
