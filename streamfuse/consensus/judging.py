@@ -160,7 +160,7 @@ def _outlier(own: F64, rest: F64, out: int) -> int:
     ahead, doubt = own[BEFORE] - own[AFTER] - MOTION * motion * seen, NOISE * np.sqrt(seen)
     moving = (motion - LEAST_MOTION) * usual > NOISE * np.sqrt(usual)
     if moving and usual >= LEAST_MOVED and abs(ahead) > doubt:
-        return STALE * (ahead < 0)
+        return STALE if ahead < 0 else NONE
     # Where little moves, stale boxes are half right, so it takes more overlap to come back.
     lagging = ahead < 0 and motion > 0 and usual >= LEAST_MOVED
     return STALE * (out > 0 and (lagging or own[SHARED] < STILL_OVERLAP * rest[SHARED]))

@@ -86,7 +86,7 @@ def tally_probes(
             for probe in range(PROBES * reports.present[frame, source]):
                 for column in range(FIRST_FIT):
                     probes[column, count] = kept[source, probe, column]
-                count += kept[source, probe, PROBE_MASS] > 0
+                count += int(kept[source, probe, PROBE_MASS] > 0)
         starts[2 * sources] = count
         _fit(groups, frame, probes, count)
         for source in range(sources):

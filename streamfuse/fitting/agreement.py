@@ -21,7 +21,8 @@ def usual_agreement(fuser: Fuser, frames: int, tables: Mapping[str, Table]) -> d
         space = fuser.plan.space(batch.names)
         groups, _ = fuser.group(batch, space, fuser.streams.slots_of([""] * len(span)))
         # Each frame is tallied as a stream's first, so that none is skipped.
-        state = (np.repeat(row[None], len(span), axis=0) for row in fresh_probes(count))
+        counts, held = fresh_probes(count)
+        state = np.stack([counts] * len(span)), np.stack([held] * len(span))
         reports = reports_of(batch, space.lookup, np.ones(count))
         tallies, _ = tally_probes(groups, reports, span - span[0], *state)
         sums[..., :EVIDENCE] += tallies.sum(axis=0)
