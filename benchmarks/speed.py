@@ -62,8 +62,8 @@ def fusion() -> dict[str, list[float]]:
 
     def one_by_one() -> None:
         fuser = Fuser(model)
-        for frame in ours:
-            fuser.fuse(frame)
+        for number, frame in enumerate(ours):
+            fuser.fuse(frame, frame=number)
 
     def microseconds(work: Callable[[], Any]) -> float:
         began = time.process_time()

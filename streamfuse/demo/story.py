@@ -8,15 +8,17 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
+from streamfuse.compiling import compile_aside
 from streamfuse.demo.scene import LABELS, broken, simulate
 from streamfuse.demo.streaming import as_table, stream
-from streamfuse.detections import Table
+from streamfuse.detections import Detections, Table
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
+from streamfuse.fuser import Fuser
 
-CAMERAS, LABELLED, LENGTH, BREAKS_AT = 4, 150, 1200, 600
+CAMERAS, LABELLED, LENGTH, BREAKS_AT = 4, 100, 600, 300
 BROKEN = "careful"
-SHOWN = (0, 300, 599, *range(660, 1021, 60), LENGTH - 1)
+SHOWN = (0, 150, *range(BREAKS_AT, BREAKS_AT + 121, 20), LENGTH - 1)
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,15 @@ class Outcome:
     weights: dict[int, dict[str, float]]
 
 
+def _weigh_a_frame() -> None:
+    Fuser().fuse({"any": Detections()})
+
+
 def play(progress: Callable[[str, int, int], None]) -> Outcome:
-    model = fit(*simulate(CAMERAS, LABELLED, seed=1), progress=partial(progress, "Fitting"))
+    # Fitting needs these kernels last, so a second core can have them ready.
+    compile_aside(_weigh_a_frame)
+    labelled = simulate(CAMERAS, LABELLED, seed=1)
+    model = fit(*labelled, methods=["evidence"], progress=partial(progress, "Fitting"))
     frames, sources, truth = simulate(CAMERAS, LENGTH, seed=2)
     sources[BROKEN] = broken(sources[BROKEN], frames, BREAKS_AT)
     fused = stream(frames, sources, model, progress)

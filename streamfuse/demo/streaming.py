@@ -53,7 +53,7 @@ def as_table(fused: list[FusedFrame], names: tuple[str, ...]) -> Table:
     return Table(
         np.repeat(np.arange(len(found)), [len(each) for each in found]),
         np.concatenate([each.boxes for each in found], dtype=np.float64),
-        np.concatenate([each.scores for each in found], dtype=np.float64),
+        np.concatenate([each.quality for each in found], dtype=np.float64),
         np.array([names.index(label) for each in found for label in each.labels], np.int32),
         names,
     )

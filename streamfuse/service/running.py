@@ -3,14 +3,17 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 
 from streamfuse.batches import Batch, Report
+from streamfuse.compiling import compile_aside, runs_from_cache
 from streamfuse.detections import Detections
 from streamfuse.errors import BusError, DeniedError, RefusedError
 from streamfuse.model.format import Model
@@ -37,11 +40,16 @@ def run(settings: Settings) -> None:
     status, fuser = worker.status, worker.new_fuser()
     access(settings.kafka)
     # Nothing needs saving yet, and compiling can outlast a grace period.
-    _on_stop(lambda: os._exit(0))
+    _on_stop(_exit_now)
     about = {"model": worker.model.id if worker.model else "", "method": fuser.plan.method_name}
     with serve_http(settings.http, status, registry(status, settings, about)) as port:
         log.info("starting", extra={**about, "sources": fuser.sources, "http_port": port})
-        _compile(worker)
+        warm_up = partial(_warm_up, settings, worker.model)
+        if not runs_from_cache(warm_up):
+            # The compiler would hold on to some 200 MB here for good.
+            log.info("compiling kernels; later starts find them in the cache")
+            compile_aside(warm_up).join()
+            warm_up()
         # Records hold no cycles, so collecting at the default rate only scans them in vain.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -50,17 +58,23 @@ def run(settings: Settings) -> None:
     log.info("stopped")
 
 
+def _exit_now() -> None:
+    for child in multiprocessing.active_children():
+        child.kill()
+    os._exit(0)
+
+
 def _on_stop(action: Callable[[], None]) -> None:
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: action())
 
 
-def _compile(worker: Worker) -> None:
-    """Before joining the group: compiling would hold up heartbeats."""
-    fuser = worker.new_fuser()
+def _warm_up(settings: Settings, model: Model | None) -> None:
+    """Use every kernel before joining the group: compiling would hold up heartbeats."""
+    fuser = Worker(settings, model).new_fuser()
     report = Report.of(Detections([[0, 0, 1, 1]], [0.5]))
     fused = fuser.fuse_batch(Batch.of_reports([[report] * len(fuser.sources)]), [""])
-    encoder = Encoder(fuser.sources, None, worker.settings.output.format)
+    encoder = Encoder(fuser.sources, None, settings.output.format)
     encoder.encode([Closed("", 0, 0, [], "complete")], fused, 1 << 20)
 
 
