@@ -13,7 +13,7 @@ from benchmarks.driving import drive
 from benchmarks.splits import DATA, NAMES, fitted, fused, read_split, row, scored, without
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
-from streamfuse.fitting import fit
+from streamfuse.fitting import fit, fit_unlabelled
 from streamfuse.fusion.methods import METHODS
 
 
@@ -26,6 +26,7 @@ def headline(folder):
     for name, table in unseen[1].items():
         row(name, evaluate(unseen[2], table))
     row("no model", scored(None, unseen))
+    row("fitted without labels", scored(fit_unlabelled(*read_split(folder / "fit")[:2]), unseen))
     row("default", scored(model, unseen))
     if any(unseen[0].video):
         row("default, --no-smooth", scored(model, unseen, smooth=False))

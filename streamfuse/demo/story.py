@@ -31,13 +31,18 @@ class Outcome:
     weights: dict[int, dict[str, float]]
 
 
-def _weigh_a_frame() -> None:
-    Fuser().fuse({"any": Detections()})
+def _score_and_weigh() -> None:
+    truth = simulate(1, 1, seed=0)[2]
+    evaluate(truth, truth)
+    Fuser(method="evidence").fuse({"any": Detections()})
 
 
 def play(progress: Callable[[str, int, int], None]) -> Outcome:
-    # Fitting needs these kernels last, so a second core can have them ready.
-    compile_aside(_weigh_a_frame)
+    # On a first run, two cores each compile the kernels that the other has not reached.
+    compile_aside(_score_and_weigh)
+    progress("Loading kernels", 0, 1)
+    Fuser(method="evidence", weights="fixed").fuse({"any": Detections()})
+    progress("Loading kernels", 1, 1)
     labelled = simulate(CAMERAS, LABELLED, seed=1)
     model = fit(*labelled, methods=["evidence"], progress=partial(progress, "Fitting"))
     frames, sources, truth = simulate(CAMERAS, LENGTH, seed=2)
