@@ -80,7 +80,7 @@ def tally_probes(
         for source in range(sources):
             count = _draw(groups, frame, reports, source, chance, tally, probes, starts[source])
             starts[source + 1] = count
-        count = starts[sources]
+        count = int(starts[sources])
         for source in range(sources):
             starts[sources + source] = count
             for probe in range(PROBES * reports.present[frame, source]):
