@@ -13,18 +13,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _shared_code() -> str:
-    """A digest of the packages whose kernels are called from other files."""
-    root = Path(__file__).parent
-    files = [root / "batches.py", *root.glob("model/*.py"), *root.glob("fusion/*.py")]
-    files += root.glob("consensus/*.py")
-    return f"{zlib.crc32(b''.join(file.read_bytes() for file in sorted(files))):08x}"
+def _called_code(package: str) -> str:
+    """A digest of the files whose kernels those of a package can call."""
+    root, packages = Path(__file__).parent, {"model", "fusion", package}
+    files = sorted(file for name in packages for file in root.glob(f"{name}/*.py"))
+    return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk."""
     # numba's cache notices a change to the kernel's own file, but not to one that it calls.
-    function.__qualname__ += f"_{_shared_code()}"
+    function.__qualname__ += f"_{_called_code(Path(function.__code__.co_filename).parent.name)}"
     compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     return cast(Function, compile_(function))
 

@@ -10,6 +10,7 @@ from streamfuse.consensus.ledger import (
     ALARM,
     ENOUGH,
     EVIDENCE,
+    FROZEN,
     GRADED,
     TIED,
     TRUST,
@@ -52,6 +53,9 @@ LEAST_MASS = 0.05
 MOTION, NOISE = 0.55, 0.75
 # It is judged only where the others show so much motion, over so much mass.
 LEAST_MOTION, LEAST_MOVED = 0.1, 6.0
+# A source that repeats its last result between detections stays well below so many frames. Past
+# that it is stale, unless its overlap is still this share of the others'.
+FROZEN_RUN, FROZEN_BUT_SOUND = 64.0, 0.95
 # Scores are flat after so many tied boxes, an unbacked one counting as several. Some must be
 # unbacked: a sound detector gives its top score to each of a few clear objects.
 FLAT_RUN, UNBACKED_WORTH, LEAST_UNBACKED = 240.0, 4.0, 4.0
@@ -137,6 +141,8 @@ def judge(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
     found = NONE
     if rest[SHARED] >= AGREEING:
         found = _outlier(own, rest, int(out))
+        if found == NONE and sources[source, FROZEN] >= FROZEN_RUN:
+            found = STALE * (out or own[SHARED] < FROZEN_BUT_SOUND * rest[SHARED])
     elif own[SHARED] < OVERLAP[int(out)] * TYPICAL:
         # A source that is out already casts no doubt on the others.
         found = alarm if out else DISPUTED * _alone(panel, sums, sources, source)

@@ -32,7 +32,9 @@ SCORE = 3  # its last score
 TIED = 4  # how many boxes running, beyond a few a frame, have had that score
 UNBACKED = 5  # the mass among those that no other source backs
 GRADED = 6  # 1 if its scores are known to vary
-COLUMNS = 7
+DIGEST = 7  # of its last boxes
+FROZEN = 8  # how many reports running have had exactly those boxes
+COLUMNS = 9
 
 
 class Panel(NamedTuple):
@@ -49,7 +51,7 @@ class Panel(NamedTuple):
 
 @step
 def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
-    """Note who reported, and whose scores are all the same. This looks at every frame."""
+    """Note who reported, and whose scores or boxes never change. This looks at every frame."""
     for source in range(len(sources)):
         if not reports.present[frame, source]:
             sources[source, ABSENT] += 1
@@ -57,6 +59,12 @@ def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
         sources[source, ABSENT] = 0.0
         report = frame * len(sources) + source
         start, stop = reports.offsets[report], reports.offsets[report + 1]
+        digest = 0
+        for row in range(start, stop):
+            for edge in range(4):
+                digest += reports.bits[row, edge]
+        same = start < stop and digest == sources[source, DIGEST]
+        sources[source, DIGEST], sources[source, FROZEN] = digest, same * (sources[source, FROZEN] + 1)
         if start == stop:
             continue
         last, highest, lowest = sources[source, SCORE], reports.scores[start], reports.scores[start]

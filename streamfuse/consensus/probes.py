@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I64, Bools
+from streamfuse.arrays import F32, F64, I32, I64, Bools
 from streamfuse.batches import Batch
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
 from streamfuse.fusion.overlap import box_at, iou
@@ -27,7 +27,7 @@ KINDS = 7
 # Where both sources are the same, the kinds describe that source alone:
 MASS, SURENESS, LINGERING = range(3)
 
-BACKING_IOU, LINGERING_IOU = 0.5, 0.25
+BACKING_IOU, LINGERING_IOU, TRACE_IOU = 0.5, 0.25, 0.15
 ECHO = 0.25  # of the range of a report's scores
 PROBES = 24  # of each source, in one frame
 STRIDE = 4  # one frame in so many is sampled,
@@ -41,6 +41,7 @@ class Reports(NamedTuple):
     """A batch's scores as they were sent, which calibration would blur. See `Batch`."""
 
     scores: F32
+    bits: I32  # of the boxes
     offsets: I64
     present: Bools  # by frame and source
     prior: F64  # by source: its own weight, 0 for a shadow
@@ -48,7 +49,7 @@ class Reports(NamedTuple):
 
 def reports_of(batch: Batch, lookup: Lookup, prior: F64) -> Reports:
     sent = batch.lists.reshape(-1, len(prior)) >= 0
-    return Reports(batch.scores, batch.offsets, sent > lookup.left_out, prior)
+    return Reports(batch.scores, batch.boxes.view(np.int32), batch.offsets, sent > lookup.left_out, prior)
 
 
 def fresh_probes(sources: int) -> tuple[I64, F32]:
@@ -60,7 +61,7 @@ def fresh_probes(sources: int) -> tuple[I64, F32]:
 @kernel
 def tally_probes(
     groups: Groups, reports: Reports, slots: I64, counts: I64, held: F32
-) -> tuple[F64, I64]:
+) -> tuple[F64, I32, I64]:
     """A tally for each sampled frame; and by frame, how many it stands for (0 if not sampled)."""
     frames, sources = reports.present.shape
     tallies, spans = np.empty((frames, sources, sources, KINDS)), np.empty(frames, np.int64)
@@ -234,7 +235,8 @@ def _revisit(
             for third in range(len(tally)):
                 if third != other and reports.prior[third]:
                     stayed = max(stayed, probes[FIRST_FIT + third, probe])
-            moved = mass * (1 - stayed) * (1 - stayed)
+            # With no trace of it at all, they may just have missed it together.
+            moved = mass * (1 - stayed) * (1 - stayed) * (stayed > TRACE_IOU)
             tally[source, other, BEFORE] += moved * before * before
             tally[source, other, AFTER] += moved * after * after
 

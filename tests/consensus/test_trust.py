@@ -69,7 +69,7 @@ def test_a_stale_source_is_found_though_most_of_its_boxes_are_still_right(fault)
     [
         {"sees": (0.95, 0.35, 0.35)},
         {"sees": (0.95, 0.95, 0.25)},
-        pytest.param({"moving": 0}, marks=pytest.mark.xfail(reason="a false alarm, if fitted")),
+        {"moving": 0},
         {"objects": 0, "invents": 0.1},
         {"objects": 1, "invents": 0.1},
         {"objects": 2, "invents": 0.1, "moving": 0},
