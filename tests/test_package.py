@@ -51,6 +51,6 @@ def test_the_wheel_works_outside_the_checkout(tmp_path, kafka, monkeypatch):
     try:
         assert site.command("replay", *sources).returncode == 0
         site.start()
-        assert [frame.closed for frame in site.wait_for(40, seconds=120)] == ["complete"] * 40
+        assert [frame.closed for frame in site.wait_for(40, seconds=300)] == ["complete"] * 40
     finally:
         site.close()

@@ -64,7 +64,10 @@ def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
             for edge in range(4):
                 digest += reports.bits[row, edge]
         same = start < stop and digest == sources[source, DIGEST]
-        sources[source, DIGEST], sources[source, FROZEN] = digest, same * (sources[source, FROZEN] + 1)
+        sources[source, DIGEST], sources[source, FROZEN] = (
+            digest,
+            same * (sources[source, FROZEN] + 1),
+        )
         if start == stop:
             continue
         last, highest, lowest = sources[source, SCORE], reports.scores[start], reports.scores[start]

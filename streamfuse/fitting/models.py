@@ -24,6 +24,8 @@ from streamfuse.options import Fusion, MethodName, Source
 log = logging.getLogger("streamfuse")
 
 USUAL_METHODS: tuple[MethodName, ...] = ("evidence", "dbf", "wbf")
+# Over the root of the number of objects: the AP by which another method must lead `evidence`.
+NOISE = 0.25
 
 
 def fit(
@@ -75,7 +77,11 @@ def fit(
         model.methods[each] = fit_method(each, folds, truth, fixed, advance)
         while done < goal:
             advance()
-    model.method = method or max(tried, key=lambda name: model.methods[name].ap or 0)
+    lead = NOISE / sum(count_objects(truth).values()) ** 0.5
+    standing = {
+        name: (f.ap or 0) + lead * (name == "evidence") for name, f in model.methods.items()
+    }
+    model.method = method or max(tried, key=standing.__getitem__)
     renamed = {name: source.table for name, source in marked.items()}
     agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
     for name, source in fitted.items():

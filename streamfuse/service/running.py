@@ -44,12 +44,12 @@ def run(settings: Settings) -> None:
     about = {"model": worker.model.id if worker.model else "", "method": fuser.plan.method_name}
     with serve_http(settings.http, status, registry(status, settings, about)) as port:
         log.info("starting", extra={**about, "sources": fuser.sources, "http_port": port})
-        warm_up = partial(_warm_up, settings, worker.model)
-        if not runs_from_cache(warm_up):
+        warming = partial(warm_up, settings, worker.model)
+        if not runs_from_cache(warming):
             # The compiler would hold on to some 200 MB here for good.
             log.info("compiling kernels; later starts find them in the cache")
-            compile_aside(warm_up).join()
-            warm_up()
+            compile_aside(warming).join()
+            warming()
         # Records hold no cycles, so collecting at the default rate only scans them in vain.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -69,7 +69,7 @@ def _on_stop(action: Callable[[], None]) -> None:
         signal.signal(number, lambda *_: action())
 
 
-def _warm_up(settings: Settings, model: Model | None) -> None:
+def warm_up(settings: Settings, model: Model | None) -> None:
     """Use every kernel before joining the group: compiling would hold up heartbeats."""
     fuser = Worker(settings, model).new_fuser()
     report = Report.of(Detections([[0, 0, 1, 1]], [0.5]))

@@ -16,6 +16,8 @@ from streamfuse.wire.fused import FusedFrame, read_fused
 
 log = logging.getLogger(__name__)
 
+_COLUMNS = "boxes", "scores", "quality", "labels", "members", "carried"
+
 
 async def fused_frames(settings: Settings, from_start: bool) -> AsyncGenerator[FusedFrame, None]:
     login, topic = access(settings.kafka), settings.output.topic
@@ -55,7 +57,7 @@ def whole(frame: FusedFrame) -> str:
     found = frame.detections
     about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
     fields = {name: getattr(frame, name) for name in about}
-    columns = {n: getattr(found, n).tolist() for n in ("boxes", "scores", "labels", "members")}
+    columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
     return json.dumps(
         {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
     )

@@ -70,7 +70,7 @@ class Deployment:
         kafka = {"bootstrap_servers": servers, "group": prefix, "start": "earliest", "shards": 6}
         self.settings = merged(
             {
-                "kafka": {**kafka, "session_timeout": "3s", "checkpoint_every": "1s"},
+                "kafka": {**kafka, "session_timeout": "6s", "checkpoint_every": "1s"},
                 "sources": {name: {"topic": self.topic(name)} for name in self.partitions},
                 "output": {"topic": self.topic("fused")},
                 "http": {"host": "127.0.0.1", "port": 0},

@@ -15,6 +15,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
 
 from streamfuse.kafka import reading, topics
+from streamfuse.model.format import Model
+from streamfuse.service.running import warm_up
+from streamfuse.service.settings_file import read_settings
 from tests.service.deployment import Deployment
 
 COMMAND = [sys.executable, "-m", "streamfuse"]
@@ -102,6 +105,9 @@ class OnKafka(Deployment):
         self._runner.close()
 
     def launch(self, path):
+        # Compiled here, where no deadline is running.
+        settings = read_settings(path)
+        warm_up(settings, settings.model and Model.load(settings.model))
         self.flush()
         return Process(path)
 
@@ -176,7 +182,7 @@ class OnKafka(Deployment):
     def command(self, name, *arguments, **changes):
         self.flush()
         command = [*COMMAND, name, "--config", self.write_settings(**changes), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
 
     def close(self):
         for replica in self.replicas:

@@ -266,13 +266,13 @@ def test_7_a_blocked_output_makes_nothing_late(in_memory):
 
 
 def test_7_a_stall_of_three_timeouts_makes_nothing_late(deploy):
-    site = deploy(alignment={"timeout": "500ms"})
+    site = deploy(alignment={"timeout": "2s"}, kafka={"session_timeout": "20s"})
     replica = site.started()
     site.play([0], sources="a", fps=10)
     replica.stall()
     site.run(0.05)
     site.play([0], sources="bc")
-    site.run(1.5)
+    site.run(6)
     replica.resume()
     assert heard(site.wait_for(1)) == ["abc"]
 

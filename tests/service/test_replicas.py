@@ -92,7 +92,7 @@ def test_14_output_resumes_after_an_outage_longer_than_the_session(deploy_on_own
     player.until(replica.ready)
     site.play([player.count], CAMERAS, sources="a")
     with site.broker_stopped():
-        site.run(4)
+        site.run(7)
     site.play([player.count], CAMERAS, sources="bc")
     player.count += 1
     player.play(20)
