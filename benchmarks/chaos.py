@@ -47,7 +47,7 @@ class Chaos:
     def __init__(self, site: OnKafka) -> None:
         self.site, self.random = site, random.Random(0)
         self.replicas: list[Process] = []
-        self.spans: list[tuple[str, float, float]] = []
+        self.events: list[tuple[str, float]] = []
 
     def settle(self) -> None:
         def settled() -> bool:
@@ -62,10 +62,9 @@ class Chaos:
 
     def happen(self, name: str, event: Callable[[], object]) -> None:
         time.sleep(self.random.uniform(0, 1.5))
-        began = time.time()
+        self.events.append((name, time.time()))
         event()
         self.settle()
-        self.spans.append((name, began, time.time()))
         print(f"{name}, then {len(self.replicas)} replicas", flush=True)
 
     def join(self) -> None:
@@ -122,23 +121,26 @@ def main() -> bool:
         inputs = {source: site.topic(source) for source in workload.SOURCES}
         result = audit(site.address, inputs, site.topic("fused"), TIMEOUT)
 
-    def during(moment: float) -> str:
-        return next((name for name, began, _ in reversed(chaos.spans) if began <= moment), "calm")
+    def during(moment: float) -> tuple[str, float]:
+        return next((event for event in reversed(chaos.events) if event[1] <= moment), ("calm", 0))
 
-    gaps: defaultdict[str, float] = defaultdict(float)
+    longest: defaultdict[tuple[str, float], float] = defaultdict(float)
     for times in result.published.values():
         for before, after in pairwise(times):
             if after - before > 0.1:
-                gaps[during(after)] = max(gaps[during(after)], after - before)
+                longest[during(after)] = max(longest[during(after)], after - before)
+    gaps = defaultdict(list)
+    for event in chaos.events:
+        gaps[event[0]].append(longest[event])
     counts = result.counts
-    counts["repeats by the stalled owner"] = sum(during(t) == "SIGSTOP" for t in result.repeats)
+    counts["repeats by the stalled owner"] = sum(during(t)[0] == "SIGSTOP" for t in result.repeats)
     counts["other repeats"] = len(result.repeats) - counts["repeats by the stalled owner"]
     print(f"\n{workload.machine()}", *(f"{n:9,} {what}" for what, n in counts.items()), sep="\n")
-    for name, gap in gaps.items():
-        times = sum(span[0] == name for span in chaos.spans)
-        print(f"longest gap in a stream's output, {name} ({times} times): {gap:.1f} s")
+    for name, each in gaps.items():
+        print(f"longest gap in a stream's output, {name}: {max(each):.1f} s, of", end=" ")
+        print(*(f"{gap:.1f}" for gap in each))
     faults = [counts[what] for what in ("lost", "falsely partial", "out of order", "other repeats")]
-    prompt = all(gaps[name] < limit for name, limit in LONGEST_GAP.items())
+    prompt = all(max(gaps[name]) < limit for name, limit in LONGEST_GAP.items())
     return not any(faults) and prompt and counts["frames"] == detectors.frames * CAMERAS
 
 
