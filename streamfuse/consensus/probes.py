@@ -63,7 +63,7 @@ def fresh_probes(sources: int) -> tuple[I64, F32]:
 @kernel
 def tally_probes(
     groups: Groups, reports: Reports, slots: I64, counts: I64, held: F32
-) -> tuple[F64, I32, I64]:
+) -> tuple[F64, I64]:
     """A tally for each sampled frame; and by frame, how many it stands for (0 if not sampled)."""
     frames, sources = reports.present.shape
     tallies, spans = np.empty((frames, sources, sources, KINDS)), np.empty(frames, np.int64)
