@@ -1,7 +1,7 @@
 """Several inputs, lined up on one list of frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,7 @@ class Dataset:
     formats: frozenset[str]
     inputs: tuple[Path, ...]
     warnings: tuple[str, ...]
-    versions: Mapping[str, str]
+    versions: Mapping[str, str] = field(default_factory=dict)
 
     def in_coco_order(self, table: Table) -> Table:
         """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""

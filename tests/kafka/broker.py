@@ -1,6 +1,7 @@
 """One Apache Kafka KRaft node on loopback. `python -m tests.kafka.broker` runs it on port 9092."""
 
 import contextlib
+import fcntl
 import shutil
 import signal
 import socket
@@ -27,12 +28,15 @@ def free_port():
 
 def fetch_jars():
     stamp = JARS / "pom.xml"
-    if stamp.exists() and stamp.read_bytes() == POM.read_bytes():
-        return
-    shutil.rmtree(JARS, ignore_errors=True)
-    goal = ["dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
-    subprocess.run(["mvn", "-q", "-B", "-f", str(POM), *goal], check=True)
-    shutil.copy(POM, stamp)
+    with POM.open("rb") as pom:
+        # Several test processes start a broker at once.
+        fcntl.flock(pom, fcntl.LOCK_EX)
+        if stamp.exists() and stamp.read_bytes() == pom.read():
+            return
+        shutil.rmtree(JARS, ignore_errors=True)
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
+        subprocess.run(["mvn", "-q", "-B", "-f", str(POM), *goal], check=True)
+        shutil.copy(POM, stamp)
 
 
 def _listed(ports):
