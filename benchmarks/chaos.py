@@ -54,7 +54,9 @@ class Chaos:
             shards = [replica.ready() and metric(replica, "shards") for replica in self.replicas]
             if not all(shards) or sum(shards) != SHARDS:
                 return False
-            return all(metric(replica, "lag") < 5 * FPS * CAMERAS for replica in self.replicas)
+            return all(
+                metric(replica, "lag_records") < 5 * FPS * CAMERAS for replica in self.replicas
+            )
 
         for _ in range(2):  # Gauges are up to a second old.
             time.sleep(1.2)

@@ -1,7 +1,7 @@
 """Many frames as flat arrays with offsets: what the kernels read and write."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from streamfuse.arrays import F32, F64, I32, I64, U16, Bools
 from streamfuse.detections import Detections, Table
 from streamfuse.labels import Names, intern, pack_labels
+
+EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
 
 
 class Report(msgspec.Struct, array_like=True, gc=False):
@@ -41,6 +43,7 @@ class Batch:
         offsets: shape (reports + 1,): where each report's rows start.
         lists: shape (reports,): a position in `names`, or -1 where the source is missing.
         names: the distinct pairs of a source and a list that its label ids index.
+        views: by frame and source: lines (a, b, c), such that it sees where all ax + by + c >= 0.
     """
 
     boxes: F32
@@ -49,6 +52,7 @@ class Batch:
     offsets: I64
     lists: I32
     names: tuple[tuple[int, Names], ...]
+    views: F64 = field(default_factory=lambda: EVERYWHERE)
 
     @classmethod
     def of_reports(cls, frames: Sequence[Sequence[Report | None]]) -> "Batch":
@@ -116,6 +120,7 @@ class FusedBatch:
         dropped: shape (frames, sources): input boxes left out as invalid.
         quality: what ranks best, if the method tells that from the score.
         carried: which boxes come from memory alone, if such are published.
+        member_boxes: on a floor, shape (rows, sources, 4): each member in its image, or NaN.
     """
 
     boxes: F32
@@ -128,3 +133,4 @@ class FusedBatch:
     names: tuple[str, ...]
     quality: F32 | None = None
     carried: Bools | None = None
+    member_boxes: F32 | None = None

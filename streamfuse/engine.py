@@ -4,14 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-import numpy as np
 
 from streamfuse.alignment.aligner import Aligner
 from streamfuse.alignment.saving import Key, SavedNames, SavedStream, Saver
 from streamfuse.alignment.stream import SPAN, Stream
 from streamfuse.batches import Batch, FusedBatch
-from streamfuse.fuser import Fuser
-from streamfuse.records import Closed, Record
+from streamfuse.fuser import TEMPORAL, Fuser
+from streamfuse.geometry.planes import Size
+from streamfuse.geometry.scenes import Scenes
+from streamfuse.geometry.sizes import Sizes
+from streamfuse.records import Closed
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
 STEP_FRAMES, STEP_BOXES = 1024, 100_000
@@ -22,6 +24,8 @@ class Snapshot(msgspec.Struct):
 
     Attributes:
         fuser: what `memories` depend on; they are dropped if it has changed.
+        model: what their tracks also depend on. Weights outlast a change of it.
+        sizes: by stream and source: the image size last stated.
         published: streams that are on the output beyond their saved state, and how far.
     """
 
@@ -31,6 +35,8 @@ class Snapshot(msgspec.Struct):
     names: list[SavedNames] = []
     memories: dict[str, dict[str, bytes]] = {}
     published: dict[str, Key] = {}
+    model: str = ""
+    sizes: dict[str, dict[str, Size]] = {}
 
     def next_epoch(self) -> int:
         """An epoch above any that it has used."""
@@ -41,21 +47,23 @@ class Snapshot(msgspec.Struct):
 
 @dataclass(slots=True)
 class Step:
-    """Frames to publish, and their boxes."""
+    """Frames to publish, their sources' boxes as they were fused, and the result."""
 
     frames: list[Closed]
+    batch: Batch
     fused: FusedBatch
 
 
 class Engine:
-    def __init__(self, aligner: Aligner, fuser: Fuser) -> None:
-        self.aligner, self.fuser = aligner, fuser
+    def __init__(self, aligner: Aligner, fuser: Fuser, scenes: Scenes | None = None) -> None:
+        self.aligner, self.fuser, self._scenes, self._sizes = aligner, fuser, scenes, Sizes()
         self.skipped = 0
         self._restored_at = 0.0
         self._published: dict[str, Key] = {}
-        model, fusion = fuser.model and fuser.model.id, fuser.plan.fusion
-        depends = model, fuser.sources, fuser.plan.method_name, fusion.weights, fusion.window
+        self.model_id, fusion = fuser.model.id if fuser.model else None, fuser.plan.fusion
+        depends = fuser.sources, fusion.weights, fusion.window
         self._fingerprint = msgspec.json.encode(depends).decode()
+        self._model = f"{self.model_id} {fuser.plan.method_name}"
 
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
@@ -75,14 +83,18 @@ class Engine:
     def _steps(self, closed: list[Closed]) -> Iterable[Step]:
         start = boxes = 0
         for stop, frame in enumerate(closed, 1):
-            boxes += _describe(frame)
+            sized = False
+            for record in frame.records:
+                if record:
+                    boxes += len(record.labels) >> 1
+                    frame.time_ns = frame.time_ns or record.time_ns
+                    sized = sized or record.width is not None
+            if sized or self._sizes:
+                self._sizes.unify(frame)
             if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
                 continue
             frames, start, boxes = closed[start:stop], stop, 0
-            batch = Batch.of_reports([frame.records for frame in frames])
-            streams = [frame.stream for frame in frames]
-            ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
-            yield Step(frames, self.fuser.fuse_batch(batch, streams, ids, epochs))
+            yield fuse_closed(frames, self.fuser, self._scenes)
 
     def _is_published(self, frame: Closed) -> bool:
         last = self._published.get(frame.stream)
@@ -114,6 +126,7 @@ class Engine:
         for name, stream in streams.items():
             aligner.forget(stream)
             self.fuser.streams.forget(name)
+            self._sizes.forget(name)
 
     def snapshot(self, shards: Sequence[int], now: float) -> dict[int, Snapshot]:
         """The state of each shard. Every closed frame must have been fused."""
@@ -134,6 +147,8 @@ class Engine:
                     for name, key in self._published.items()
                     if name not in known or known[name].shard == shard
                 },
+                self._model,
+                self._sizes.snapshot([stream.name for stream in streams], self.fuser.sources),
             )
         return snapshots
 
@@ -144,33 +159,20 @@ class Engine:
         for name, saved in snapshot.streams.items():
             saver.restore(name, shard, saved, snapshot.names)
             if snapshot.fuser == self._fingerprint:
-                self.fuser.streams.restore(name, snapshot.memories[name])
+                stale = () if snapshot.model == self._model else TEMPORAL
+                kept = {k: rows for k, rows in snapshot.memories[name].items() if k not in stale}
+                self.fuser.streams.restore(name, kept)
+        self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():
             self.note_published(name, key)
 
 
-def _describe(frame: Closed) -> int:
-    """Take the frame's time and size from its records, all at the largest. Counts its boxes."""
-    mixed, boxes = False, 0
-    for record in frame.records:
-        if record:
-            boxes += len(record.labels) >> 1
-            if frame.time_ns is None:
-                frame.time_ns = record.time_ns
-            width, height = record.width, record.height
-            if width and height and (width != frame.width or height != frame.height):
-                mixed = frame.width is not None
-                if width * height > (frame.width or 0) * (frame.height or 0):
-                    frame.width, frame.height = width, height
-    if mixed:
-        frame.records = [record and _resized(record, frame) for record in frame.records]
-    return boxes
-
-
-def _resized(record: Record, frame: Closed) -> Record:
-    if not (record.width and record.height and frame.width and frame.height):
-        return record
-    scale = np.array([frame.width / record.width, frame.height / record.height], np.float32)
-    with np.errstate(all="ignore"):
-        boxes = (np.frombuffer(record.boxes, np.float32).reshape(-1, 2) * scale).tobytes()
-    return msgspec.structs.replace(record, boxes=boxes, width=frame.width, height=frame.height)
+def fuse_closed(frames: list[Closed], fuser: Fuser, scenes: Scenes | None) -> Step:
+    batch = Batch.of_reports([frame.records for frame in frames])
+    streams = [frame.stream for frame in frames]
+    ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
+    placed = scenes.place(batch, streams) if scenes else batch
+    fused = fuser.fuse_batch(placed, streams, ids, epochs)
+    if scenes:
+        scenes.add_members(batch, fused)
+    return Step(frames, placed, fused)

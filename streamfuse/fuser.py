@@ -26,6 +26,8 @@ from streamfuse.streams import Streams
 
 Numbers = Sequence[int] | I64
 TRACK_BYTES = 4 * COLUMNS
+# The parts of a stream's state that make its temporal memory.
+TEMPORAL = "tracks", "last"
 
 
 class Fuser:
@@ -188,7 +190,7 @@ class Fuser:
         dropped = np.empty((len(slots), len(self.sources)), np.int32)
         if len(batch.lists) != dropped.size:
             raise InputError(f"{len(batch.lists)} reports do not fill frames of {dropped.shape}")
-        rows = batch.boxes, batch.scores, batch.labels, batch.offsets, batch.lists
+        rows = batch.boxes, batch.scores, batch.labels, batch.offsets, batch.lists, batch.views
         squashed = self.streams["squashed"]
         return group(*rows, space.lookup, self.plan.curves, slots, squashed, dropped), dropped
 

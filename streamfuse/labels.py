@@ -40,7 +40,8 @@ NO_NAMES = intern((), False)
 def as_id(label: str) -> int | None:
     """The id that a label spells exactly, or None if it is a name."""
     digits = label.removeprefix("-")
-    if digits.isascii() and digits.isdigit() and len(digits) < 19 and str(int(label)) == label:
+    whole = digits.isascii() and digits.isdigit() and len(digits) < 20
+    if whole and str(int(label)) == label and int(digits) < 1 << 63:
         return int(label)
     return None
 
@@ -58,12 +59,14 @@ def label_array(labels: Sequence[str]) -> NDArray[Any]:
 def pack_labels(labels: Sequence[str | int], known: Names = NO_NAMES) -> tuple[bytes, Names]:
     """Labels as uint16 positions in `known`, which grows by those that it lacks."""
     position = _positions(known)
-    if extra := {str(label) for label in set(labels)} - position.keys():
+    if unknown := set(labels).difference(position):
+        extra = {str(label) for label in unknown}.difference(position)
         known = intern(known.labels + tuple(sorted(extra)), known.declared)
         position = _positions(known)
-    return pack(f"<{len(labels)}H", *[position[str(label)] for label in labels]), known
+    return pack(f"<{len(labels)}H", *map(position.__getitem__, labels)), known
 
 
 @lru_cache(maxsize=256)
-def _positions(names: Names) -> dict[str, int]:
-    return {label: index for index, label in enumerate(names.labels)}
+def _positions(names: Names) -> dict[str | int, int]:
+    """By each label as text, and as an id if it spells one."""
+    return {key: at for at, label in enumerate(names.labels) for key in (label, as_given(label))}

@@ -1,7 +1,7 @@
 """The choices that shape fusion. The settings file, the command line and Python share them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -37,6 +37,8 @@ class Source:
             `shapley` as published, this is the size of its training set.
         scores: the scale of its scores, used if the model does not know the source.
         aliases: from a label as the source spells it to the label that is meant.
+        names: what its label ids mean, as a list or by id. It is then taken to know no others.
+        gate, gates: as those of `Fusion`, for this source's boxes. The higher of the two counts.
         shadow: it is judged against the others, but it is not fused and it judges nobody.
         family: sources of one family share one weight, and do not vouch for each other.
     """
@@ -44,6 +46,9 @@ class Source:
     weight: float = 1.0
     scores: Scale = "auto"
     aliases: Mapping[str, str] = field(default_factory=dict)
+    names: Sequence[str] | Mapping[int, str] = ()
+    gate: float = 0.0
+    gates: Mapping[str, float] = field(default_factory=dict)
     shadow: bool = False
     family: str | None = None
 
@@ -54,7 +59,19 @@ class Source:
         if not 0 <= self.weight < math.inf:
             raise InputError(f"weight is {self.weight}; it must be 0 or more")
         # An id may be given as a number on either side.
-        object.__setattr__(self, "aliases", {str(k): str(v) for k, v in self.aliases.items()})
+        aliases = {str(k): str(v) for k, v in self.aliases.items()}
+        if isinstance(self.names, str):
+            raise InputError(f"names is {self.names!r}; give a list of labels, or one for each id")
+        by_id = self.names if isinstance(self.names, Mapping) else dict(enumerate(self.names))
+        named = {str(id): aliases.get(str(name), str(name)) for id, name in by_id.items()}
+        object.__setattr__(self, "names", dict(by_id))
+        object.__setattr__(self, "aliases", named | aliases)
+        _check_gates(self)
+
+    @property
+    def known_labels(self) -> set[str]:
+        """Those of `names`, as they are meant."""
+        return {self.aliases[str(id)] for id in self.names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,17 +115,26 @@ class Fusion:
             if isinstance(self.labels, str) or not self.labels:
                 raise InputError(f"labels is {self.labels!r}; give a list of at least one label")
             object.__setattr__(self, "labels", tuple(map(str, self.labels)))
-        object.__setattr__(self, "gates", {str(k): gate for k, gate in self.gates.items()})
-        shares = {"iou": self.iou, "nms_iou": self.nms_iou, "gate": self.gate}
-        shares |= {f"the gate of {label!r}": gate for label, gate in self.gates.items()}
-        for name, value in shares.items():
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(f"{name} is {value}; it must be between 0 and 1")
+        _check_shares({"iou": self.iou, "nms_iou": self.nms_iou})
+        _check_gates(self)
 
-    def gate_of(self, label: str) -> float:
+    def gate_of(self, source: Source, label: str) -> float:
         """Infinite for a label that is not wanted."""
-        wanted = self.labels is None or label in self.labels
-        return self.gates.get(label, self.gate) if wanted else math.inf
+        if self.labels is not None and label not in self.labels:
+            return math.inf
+        return max(self.gates.get(label, self.gate), source.gates.get(label, source.gate))
+
+
+def _check_gates(owner: Source | Fusion) -> None:
+    object.__setattr__(owner, "gates", {str(k): gate for k, gate in owner.gates.items()})
+    by_label = {f"the gate of {label!r}": gate for label, gate in owner.gates.items()}
+    _check_shares({"gate": owner.gate, **by_label})
+
+
+def _check_shares(shares: Mapping[str, float | None]) -> None:
+    for name, value in shares.items():
+        if value is not None and not 0 <= value <= 1:
+            raise InputError(f"{name} is {value}; it must be between 0 and 1")
 
 
 def choices(literal: object) -> str:

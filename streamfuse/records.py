@@ -16,6 +16,7 @@ class Record(Report, array_like=True, gc=False):
         partition: counted over all input topics together.
         stamp: its Kafka timestamp, in milliseconds, but never in the future.
         keyed: its key is its stream, so the stream keeps to this partition.
+        tick: if it is matched by time: that time, in frames. Alignment then sets `frame`.
     """
 
     stream: str = ""
@@ -25,6 +26,8 @@ class Record(Report, array_like=True, gc=False):
     offset: int = -1
     stamp: int = 0
     keyed: bool = False
+    source: int = 0
+    tick: float | None = None
 
 
 class Closed(msgspec.Struct, gc=False):

@@ -6,16 +6,20 @@ from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 from math import inf
 
+from streamfuse.alignment import phases
 from streamfuse.alignment.closing import Closing
 from streamfuse.alignment.epochs import FAR, Epochs
 from streamfuse.alignment.reading import CAREFUL, Partition, chunks
 from streamfuse.alignment.rules import Habits, OpenLimits, Timing
 from streamfuse.alignment.stream import NOTHING, SPAN, OpenFrame, Stream, Voice, base_of
+from streamfuse.histogram import SAMPLED, Histogram
 from streamfuse.labels import NO_NAMES
 from streamfuse.records import Closed, Reason, Record
 
 # One call reads about this much at most, so that heartbeats get their turn.
 STEP_RECORDS = 4096
+# So many timed frames of a stream are remembered, to time the records that come late.
+TIMED = 32
 
 
 class Aligner:
@@ -24,6 +28,8 @@ class Aligner:
     Attributes:
         outcomes: how many records met each fate, by source.
         refused: records whose stream was one too many.
+        delays: by source, how long after a frame's first record its own came.
+        waits: how long frames were open.
         epoch_floors: by shard, the epoch of a new stream: above that of any it has forgotten.
     """
 
@@ -43,6 +49,7 @@ class Aligner:
         self.closed: list[Closed] = []
         self.outcomes: Counter[tuple[int, str]] = Counter()
         self.refused: list[Record] = []
+        self.delays, self.waits = [Histogram() for _ in habits], Histogram()
         self.open_frames = self._open_score_bytes = self._turn = 0
         self._epochs = Epochs(habits, timing.restart_gap)
         # Dictionaries for their order: a set's would differ from run to run.
@@ -61,8 +68,9 @@ class Aligner:
         stream = self.streams.get(record.stream)
         if stream is None or not stream.keys:
             return inf
-        shown = stream.voices[self.partitions[record.partition].source].shown.get(record.partition)
-        key = (stream.oldest_base if shown is None else base_of(shown)) + record.frame
+        shown = stream.voices[record.source].shown.get(record.partition)
+        frame = record.frame if record.tick is None else phases.frame_at(stream, record.tick)
+        key = (stream.oldest_base if shown is None else base_of(shown)) + frame
         at = bisect_left(stream.keys, key)
         return stream.frames[stream.keys[at]].turn if at < len(stream.keys) else inf
 
@@ -85,25 +93,27 @@ class Aligner:
 
     def _add(self, records: list[Record], now: float) -> None:
         """Take a run of records from one partition."""
-        partition = records[0].partition
-        source = self.partitions[partition].source
-        self._names[source] = records[-1].names
-        streams, admit, accepted = self.streams, self.admit, 0
+        partition, names, accepted = records[0].partition, self._names, [0] * len(self.habits)
+        streams, admit = self.streams, self.admit
         for record in records:
+            names[source := record.source] = record.names
             stream = streams.get(record.stream) or self._meet(source, record)
             if stream is None:
                 continue
+            if record.tick is not None and stream.voices[source].covers:
+                phases.settle(stream, record, record.tick, self.habits[source].regular)
             voice, key = stream.voices[source], stream.base + record.frame
             voice.heard = now
             if 0 < key - voice.shown.get(partition, key) <= FAR and not stream.suspects:
                 voice.shown[partition], voice.time_ns = key, record.time_ns
                 voice.keyed &= record.keyed
-                accepted += admit(stream, source, record, key, now)
+                accepted[source] += admit(stream, source, record, key, now)
             elif voice.covers:
                 self._add_unusual(stream, source, record, now)
             else:
                 self.outcomes[source, "uncovered"] += 1
-        self.outcomes[source, "accepted"] += accepted
+        for source in self.partitions[partition].sources:
+            self.outcomes[source, "accepted"] += accepted[source]
 
     def _add_unusual(self, stream: Stream, source: int, record: Record, now: float) -> None:
         for owner, placed, key in self._epochs.place(stream, source, record):
@@ -135,6 +145,8 @@ class Aligner:
     def admit(self, stream: Stream, source: int, record: Record, key: int, now: float) -> bool:
         # Even a late record shows how far its source has come.
         self._touched[stream] = None
+        if not record.frame % SAMPLED:
+            self._time(stream, source, key, now)
         frame = stream.frames.get(key)
         if frame is None:
             if key <= stream.closed:
@@ -163,6 +175,16 @@ class Aligner:
         frame.awaited -= 1
         self._open_score_bytes += len(record.scores)
         return True
+
+    def _time(self, stream: Stream, source: int, key: int, now: float) -> None:
+        firsts = stream.firsts
+        if key <= stream.closed and key not in firsts:
+            # It is at least as late as the oldest frame that is remembered.
+            self.delays[source].add(now - min(firsts.values(), default=now))
+            return
+        self.delays[source].add(now - firsts.setdefault(key, now))
+        if len(firsts) > TIMED:
+            del firsts[next(iter(firsts))]
 
     def _close_touched(self, now: float) -> None:
         """Close what the records since the last call have settled."""
@@ -207,8 +229,10 @@ class Aligner:
                 stream.whole = key
             elif not self._finish_partial(stream, key, frame):
                 continue
-            stream.closed = key
-            self.closed.append(Closed(stream.name, key >> 64, key % SPAN, frame.records, reason))
+            stream.closed, number = key, key % SPAN
+            if not number % SAMPLED:
+                self.waits.add(now - frame.opened)
+            self.closed.append(Closed(stream.name, key >> 64, number, frame.records, reason))
         self.open_frames -= done
         del stream.keys[:done]
         if stream.keys:
@@ -230,11 +254,13 @@ class Aligner:
         for source, habits in enumerate(self.habits):
             absent = stream.voices[source].covers and frame.records[source] is None
             if absent and habits.silence == "empty" and self._looked(stream, source, key, frame):
-                frame.records[source] = Record(b"", b"", b"", self._names[source])
+                frame.records[source] = Record(b"", b"", b"", self._names[source], source=source)
         return True
 
     def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
-        stride, latest = self.habits[source].stride, stream.voices[source].latest
+        if not self.habits[source].regular:
+            return False
+        stride, latest = int(self.habits[source].stride), stream.voices[source].latest
         due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
         return due and not self.closing.down(source, frame)
 

@@ -20,7 +20,7 @@ class Closing:
     ) -> None:
         self._habits, self._timing, self._partitions = habits, timing, partitions
         self.partitions_of = [
-            [number for number, p in enumerate(partitions) if p.source == source]
+            [number for number, p in enumerate(partitions) if source in p.sources]
             for source in range(len(habits))
         ]
         # When each source last spoke, on any stream.
@@ -54,7 +54,8 @@ class Closing:
                         stream.wake = -inf
                         return None
             if not (reported or skips):
-                worst = max(worst, PASSED if passed else SILENT if silent else TIMEOUT)
+                if habits.regular or not passed:
+                    worst = max(worst, PASSED if passed else SILENT if silent else TIMEOUT)
                 if not (passed or silent):
                     timed_out.append(voice)
         for voice in timed_out:
@@ -69,8 +70,10 @@ class Closing:
         return partition.mark >= frame.opened - (self._timing.timeout if drained else 0)
 
 
-def _skips(stream: Stream, voice: Voice, key: int, stride: int) -> bool:
+def _skips(stream: Stream, voice: Voice, key: int, stride: float) -> bool:
     """No frame of its stride lies between the last closed and this one."""
     latest = voice.latest
     same_epoch = base_of(latest) == base_of(key)
-    return same_epoch and (key - latest) // stride == (stream.closed - latest) // stride
+    if stride % 1:
+        return same_epoch and 0 < key - latest < int(stride)
+    return same_epoch and (key - latest) // int(stride) == (stream.closed - latest) // int(stride)

@@ -39,9 +39,10 @@ def _cause(aligner: Aligner, stream: Stream, source: int) -> str:
     if others := [other.latest for other in stream.voices if other is not voice and other.shown]:
         lead = voice.latest % SPAN - max(others) % SPAN
         where = f"its frame ids on {stream.name!r} are about {abs(lead)}"
+        offset = "clock_offset or frame_offset" if stream.phases else "frame_offset"
         if lead > 0:
-            return f"{where} ahead of the other sources'; set its frame_offset"
-        return f"{where} behind the other sources'; set its frame_offset, or a longer timeout"
+            return f"{where} ahead of the other sources'; set its {offset}"
+        return f"{where} behind the other sources'; set its {offset}, or a longer timeout"
     unheard = (name for name, other in aligner.streams.items() if not other.voices[source].shown)
     if similar := get_close_matches(stream.name, list(islice(unheard, 1000)), n=1):
         return f"it says {stream.name!r} where others say {similar[0]!r}; set its stream_aliases"

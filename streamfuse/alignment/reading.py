@@ -20,16 +20,17 @@ class Partition:
     """One input partition.
 
     Attributes:
+        sources: those whose topic it is of.
         number: within its topic.
         fetched: the offset up to which it has been queued.
         end: its end, as last seen.
         mark: every record that it held at this time has been given to the aligner.
     """
 
-    __slots__ = ("_fetches", "_sightings", "end", "fetched", "mark", "number", "queue", "source")
+    __slots__ = ("_fetches", "_sightings", "end", "fetched", "mark", "number", "queue", "sources")
 
-    def __init__(self, source: int, number: int, position: int) -> None:
-        self.source, self.number = source, number
+    def __init__(self, sources: Sequence[int], number: int, position: int) -> None:
+        self.sources, self.number = sources, number
         self.queue: deque[Record] = deque()
         self.fetched = self.end = position
         self.mark = -inf

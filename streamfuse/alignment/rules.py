@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from annotated_types import Gt, Interval
 from pydantic import BeforeValidator
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_DURATION = rf"^(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"
+_DURATION = rf"^([+-]?\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"
 
 
 def _seconds(text: object) -> float:
@@ -20,7 +20,17 @@ def _seconds(text: object) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
+Offset = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
 Duration = Annotated[float, Gt(0), BeforeValidator(_seconds, json_schema_input_type=str)]
+Rate = Annotated[float, Interval(gt=0, le=10_000)]
+Match = Literal["id", "time"]
+Value = TypeVar("Value")
+
+
+def for_stream(by_pattern: Mapping[str, Value], stream: str) -> Value | None:
+    """The value for a stream's own name, or else for the first shell pattern that fits it."""
+    fitting = (value for pattern, value in by_pattern.items() if fnmatchcase(stream, pattern))
+    return by_pattern[stream] if stream in by_pattern else next(fitting, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,23 +38,31 @@ class Habits:
     """How one source sends.
 
     Attributes:
-        stride: it sends every nth frame, and is not waited for in between.
+        stride: it sends every nth frame, and is not waited for in between. It may be a fraction.
         silence: whether no record means that it is `missing`, or that it saw nothing (`empty`).
         reorder: by how many frames it may send out of order.
         frame_offset: added to its frame ids.
         streams: the streams that it covers, as names or shell patterns.
         stream_aliases: from a stream as it spells it to the stream that is meant.
+        muted: its records are ignored, and it is not waited for.
     """
 
-    stride: Annotated[int, Interval(ge=1)] = 1
-    silence: Literal["missing", "empty"] = "missing"
+    stride: Annotated[float, Interval(ge=1, le=1e9)] = 1
+    silence: Literal["missing", "empty"] | None = None
     reorder: Annotated[int, Interval(ge=0)] = 0
     frame_offset: int = 0
     streams: tuple[str, ...] = ("*",)
     stream_aliases: Mapping[str, str] = field(default_factory=dict)
+    muted: bool = False
+
+    @property
+    def regular(self) -> bool:
+        """Whether it can be told which frames it sends."""
+        return not self.stride % 1
 
     def covers(self, stream: str) -> bool:
-        return stream in self.streams or any(fnmatchcase(stream, each) for each in self.streams)
+        listed = stream in self.streams or any(fnmatchcase(stream, each) for each in self.streams)
+        return listed and not self.muted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +70,8 @@ class Timing:
     """When frames close.
 
     Attributes:
+        match: whether records make a frame by their frame `id`, or by their capture `time`.
+        fps: for matching by time, the streams' frames a second; or that by name or shell pattern.
         timeout: how long a frame waits for a source.
         silent_after: a source that has let frames time out for this long is no longer waited for.
         max_age: frames whose newest record is older are skipped.
@@ -59,11 +79,16 @@ class Timing:
         restart_gap: frame ids that fall back by more than this are a restart, not a repeat.
     """
 
+    match: Match = "id"
+    fps: Rate | Mapping[str, Rate] | None = None
     timeout: Duration = 0.2
     silent_after: Duration = 5.0
     max_age: Duration | None = None
     forget_after: Duration = 600.0
     restart_gap: Annotated[int, Interval(ge=2)] = 30
+
+    def fps_of(self, stream: str) -> float | None:
+        return for_stream(self.fps, stream) if isinstance(self.fps, Mapping) else self.fps
 
 
 @dataclass(frozen=True, kw_only=True)

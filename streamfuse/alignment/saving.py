@@ -30,6 +30,7 @@ class SavedRecord(msgspec.Struct, array_like=True):
     time_ns: int | None
     width: int | None
     height: int | None
+    tick: float | None
 
 
 class SavedVoice(msgspec.Struct, array_like=True):
@@ -53,6 +54,7 @@ class SavedStream(msgspec.Struct, array_like=True):
     stamp: int
     quiet_for: float
     voices: dict[str, SavedVoice]
+    phases: dict[int, tuple[float, int]]
 
 
 SavedNames = tuple[tuple[str, ...], bool]
@@ -68,7 +70,11 @@ class Saver:
     def __init__(self, aligner: Aligner, sources: Sequence[str], now: float) -> None:
         self._aligner, self._sources, self._now = aligner, sources, now
         self._partitions = aligner.partitions
-        self._places = {(p.source, p.number): at for at, p in enumerate(aligner.partitions)}
+        self._places = {
+            (source, p.number): at
+            for at, p in enumerate(aligner.partitions)
+            for source in p.sources
+        }
         self._names: dict[Names, int] = {}
 
     @property
@@ -102,13 +108,14 @@ class Saver:
             stream.stamp,
             self._now - stream.heard,
             voices,
+            stream.phases.copy(),
         )
 
     def _save(self, epoch: int | None, r: Record) -> SavedRecord:
         names = self._names.setdefault(r.names, len(self._names))
         where = self._partitions[r.partition].number, r.offset, r.stamp, r.keyed
         columns = r.boxes, r.scores, r.labels, names
-        return SavedRecord(epoch, r.frame, *where, *columns, r.time_ns, r.width, r.height)
+        return SavedRecord(epoch, r.frame, *where, *columns, r.time_ns, r.width, r.height, r.tick)
 
     def restore(self, name: str, shard: int, saved: SavedStream, names: list[SavedNames]) -> None:
         """Open frames get their whole timeout again: nobody was listening in between."""
@@ -116,6 +123,7 @@ class Saver:
         stream.base, stream.stamp = saved.epoch * SPAN, saved.stamp
         stream.front, stream.former_front = _key(saved.front), _key(saved.former_front)
         stream.closed, stream.whole = _key(saved.closed), _key(saved.whole)
+        stream.phases = saved.phases
         for source, voice in enumerate(stream.voices):
             voice.heard = self._now - saved.quiet_for
             was = saved.voices.get(self._sources[source])
@@ -131,13 +139,9 @@ class Saver:
                 voice.silenced = nextafter(voice.heard, inf)
             for r in was.records:
                 report = r.boxes, r.scores, r.labels, intern(*names[r.names]), r.time_ns
-                where = (
-                    self._places.get((source, r.partition), anywhere),
-                    r.offset,
-                    r.stamp,
-                    r.keyed,
-                )
+                where = self._places.get((source, r.partition), anywhere), r.offset, r.stamp
                 record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
+                record.keyed, record.source, record.tick = r.keyed, source, r.tick
                 if r.epoch is None:
                     stream.suspects.append((source, record))
                 else:

@@ -73,6 +73,8 @@ class Stream:
     closed: the key of the last frame closed; `whole` is the last that every source was in.
     keys: those of the open frames, in order.
     suspects: (source, record) for ids that jumped, until more records tell what to make of it.
+    phases: for matching by time, by block of frames: the phase, and how many records set it.
+    firsts: by key, when the first record of some recent frames came.
     wake: no mark before this time can close its first open frame.
     """
 
@@ -81,11 +83,13 @@ class Stream:
         "closed",
         "covered",
         "first_base",
+        "firsts",
         "former_front",
         "frames",
         "front",
         "keys",
         "name",
+        "phases",
         "shard",
         "stamp",
         "suspects",
@@ -102,6 +106,8 @@ class Stream:
         self.keys: list[int] = []
         self.frames: dict[int, OpenFrame] = {}
         self.suspects: list[tuple[int, Record]] = []
+        self.phases: dict[int, tuple[float, int]] = {}
+        self.firsts: dict[int, float] = {}
         self.stamp = 0
         self.wake = -inf
 

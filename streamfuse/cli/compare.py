@@ -8,6 +8,7 @@ import typer
 
 from streamfuse.cli.fusion_options import (
     Aliases,
+    NameFiles,
     library_warnings,
     refuse_to_overwrite,
     source_options,
@@ -32,12 +33,13 @@ def compare(
     source: Sources,
     out: Annotated[Path, typer.Option(help="The report to write, such as report.html.")],
     alias: Aliases = None,
+    names: NameFiles = None,
 ) -> None:
     """Report whether fusion beats each source, at which threshold, and which source could go."""
     fit_paths, paths = parse_sources(fit_source, "--fit-source"), parse_sources(source)
     if odd := sorted(fit_paths.keys() ^ paths.keys()):
         raise InputError(f"source {odd[0]!r} needs both a --fit-source and a --source")
-    options = source_options(paths, alias, None)
+    options = source_options(paths, alias, None, name_files=names)
     refuse_to_overwrite(out, fit_truth, truth, *fit_paths.values(), *paths.values())
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as report.html")

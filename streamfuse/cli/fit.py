@@ -9,6 +9,7 @@ import typer
 from streamfuse.cli.fusion_options import (
     Aliases,
     Iou,
+    NameFiles,
     NmsIou,
     Scales,
     SourceWeights,
@@ -54,12 +55,13 @@ def fit(
     iou: Iou = None,
     nms_iou: NmsIou = None,
     alias: Aliases = None,
+    names: NameFiles = None,
     source_weight: SourceWeights = None,
     scores: Scales = None,
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, source_weight, scores)
+    options = source_options(paths, alias, source_weight, scores, name_files=names)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
     tried = _methods(try_ or [])
     if update and (method or tried or iou is not None or nms_iou is not None):

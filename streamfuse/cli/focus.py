@@ -11,7 +11,9 @@ from streamfuse.cli.fusion_options import (
     Aliases,
     Gates,
     Labels,
+    NameFiles,
     Scales,
+    SourceGates,
     check_targets,
     library_warnings,
     source_options,
@@ -30,17 +32,21 @@ def focus(
     ] = None,
     label: Labels = None,
     gate: Gates = None,
+    source_gate: SourceGates = None,
     by_shapley: Annotated[
         bool, typer.Option("--shapley", help="Weigh by the Shapley value, not the focus.")
     ] = False,
     frames: Annotated[Path | None, typer.Option(help="A COCO file of the images to use.")] = None,
     alias: Aliases = None,
+    names: NameFiles = None,
     scores: Scales = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Print what each source contributes to the consensus, and its Consensus Focus weight."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, size, scores, weight_option="--size")
+    options = source_options(
+        paths, alias, size, scores, weight_option="--size", name_files=names, gates=source_gate
+    )
     sized = {each.partition("=")[0].strip() for each in size or ()}
     if sized and (unsized := sorted(paths.keys() - sized)):
         raise InputError(f"--size is missing for {unsized[0]!r}; give every source's, or none")
@@ -53,7 +59,7 @@ def focus(
         fuser = Fuser(sources=options, weights="fixed", **target_options(label, gate))
         dataset = files.load(paths, frames=frames, aliases=fuser.plan.aliases, progress=progress)
         warn(dataset.warnings)
-        check_targets(fuser.plan.fusion, fuser.plan.labels_of(dataset.sources))
+        check_targets(fuser.plan.fusion, options.values(), fuser.plan.labels_of(dataset.sources))
         found = contributions(fuser, dataset.frames, dataset.sources, by_shapley=by_shapley)
     if as_json:
         print(json.dumps({name: found[name]._asdict() for name in paths}))

@@ -11,8 +11,10 @@ from streamfuse.cli.fusion_options import (
     Gates,
     Iou,
     Labels,
+    NameFiles,
     NmsIou,
     Scales,
+    SourceGates,
     SourceWeights,
     check_targets,
     library_warnings,
@@ -60,10 +62,12 @@ def fuse(
         bool, typer.Option(help="On video, steady boxes by past frames, if the model does.")
     ] = Fusion.smooth,
     alias: Aliases = None,
+    names: NameFiles = None,
     source_weight: SourceWeights = None,
     scores: Scales = None,
     label: Labels = None,
     gate: Gates = None,
+    source_gate: SourceGates = None,
     family: Annotated[
         list[str] | None,
         typer.Option(
@@ -90,7 +94,9 @@ def fuse(
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, source_weight, scores, family, shadow)
+    options = source_options(
+        paths, alias, source_weight, scores, family, shadow, name_files=names, gates=source_gate
+    )
     refuse_to_overwrite(out, model)
 
     from streamfuse import files
@@ -119,7 +125,7 @@ def fuse(
         warn(dataset.warnings)
         if carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
-        check_targets(fuser.plan.fusion, fuser.plan.labels_of(dataset.sources))
+        check_targets(fuser.plan.fusion, options.values(), fuser.plan.labels_of(dataset.sources))
         form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
         progress("Fusing", 0, 1)
         fused = fuse_tables(

@@ -1,7 +1,7 @@
 """Options that `fit` and `fuse` share, and the library's warnings as theirs."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,6 +18,20 @@ Aliases = Annotated[
         "--alias",
         metavar="NAME=LABEL=MEANT",
         help="Read a source's label as another, such as yolo=pedestrian=person. Repeat for each.",
+    ),
+]
+NameFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--names",
+        metavar="NAME=FILE",
+        help="What a source's label ids mean: a name a line, or a YOLO data.yaml. Repeat for each.",
+    ),
+]
+SourceGates = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--source-gate", metavar="NAME=[LABEL=]NUMBER", help="As --gate, for one source. Repeat."
     ),
 ]
 SourceWeights = Annotated[
@@ -55,19 +69,23 @@ Gates = Annotated[
 
 def target_options(labels: Sequence[str] | None, gates: Sequence[str] | None) -> dict[str, Any]:
     """The fields of `Fusion` that say which boxes count."""
+    return {"labels": tuple(labels) if labels else None, **_gates("--gate", gates or ())}
+
+
+def _gates(option: str, gates: Sequence[str]) -> dict[str, Any]:
     given = {}
-    for each in gates or ():
+    for each in gates:
         label, _, number = each.rpartition("=")
         try:
             given[label] = float(number)
         except ValueError:
-            raise InputError(f"--gate {each!r} is not a number, or LABEL=NUMBER") from None
-    return {"labels": tuple(labels) if labels else None, "gate": given.pop("", 0.0), "gates": given}
+            raise InputError(f"{option} {each!r} is not a number, or LABEL=NUMBER") from None
+    return {"gate": given.pop("", 0.0), "gates": given}
 
 
-def check_targets(fusion: Fusion, known: Collection[str]) -> None:
+def check_targets(fusion: Fusion, sources: Iterable[Source], known: Collection[str]) -> None:
     """A misspelt label would silently leave out the one that was meant."""
-    for label in (*(fusion.labels or ()), *fusion.gates):
+    for label in (*(fusion.labels or ()), *fusion.gates, *(x for s in sources for x in s.gates)):
         if label not in known:
             some = ", ".join(map(repr, sorted(known)[:20]))
             raise InputError(f"no source has the label {label!r}; they have {some}")
@@ -81,6 +99,8 @@ def source_options(
     families: Sequence[str] | None = None,
     shadows: Sequence[str] | None = None,
     weight_option: str = "--source-weight",
+    name_files: Sequence[str] | None = None,
+    gates: Sequence[str] | None = None,
 ) -> dict[str, Source]:
     fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in names}
     for name, alias in _by_source("--alias", aliases, names):
@@ -93,6 +113,13 @@ def source_options(
             fields[name]["weight"] = float(weight)
         except ValueError:
             raise InputError(f"{weight_option} of {name!r} is {weight!r}, not a number") from None
+    for name, path in _by_source("--names", name_files, names):
+        from streamfuse.files.yolo import read_names
+
+        fields[name]["names"] = read_names(Path(path).expanduser())
+    gated = list(_by_source("--source-gate", gates, names))
+    for name, given in fields.items():
+        given |= _gates("--source-gate", [gate for its, gate in gated if its == name])
     for name, scale in _by_source("--scores", scales, names):
         fields[name]["scores"] = scale
     for name, family in _by_source("--family", families, names):

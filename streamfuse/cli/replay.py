@@ -36,8 +36,7 @@ def replay(
     with progress_bars() as progress:
         dataset = files.load(paths, frames=frames, progress=progress)
         warn(dataset.warnings)
-        offsets = {name: each.frame_offset for name, each in settings.sources.items()}
-        ticks = replaying.ticks(dataset.frames, dataset.sources, copies, offsets)
+        ticks = replaying.ticks(dataset.frames, dataset.sources, copies)
         asyncio.run(replaying.replay(settings, list(paths), ticks, fps, progress))
     count, streams = copies * len(dataset.frames), copies * len(dataset.frames.streams)
     print(f"Sent {count} frames of {streams} streams from {len(paths)} sources.")

@@ -7,4 +7,4 @@ def run(config: Config) -> None:
 
     from streamfuse.service import running
 
-    running.run(settings)
+    running.run(settings, config)

@@ -12,10 +12,11 @@ from streamfuse.arrays import F32, F64, I32, I64, Bools
 from streamfuse.batches import Batch
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
 from streamfuse.fusion.overlap import box_at, iou
+from streamfuse.fusion.views import sees
 from streamfuse.kernel import kernel, step
 
 # A tally is by source, other source and kind. A kind sums the mass of the source's probes:
-SPENT = 0  # of a label that the other knows
+SPENT = 0  # of a label that the other knows, where it can see
 PLACED = 1  # where the other has a box
 BACKED = 2  # where it has one of that label
 BEFORE = 3  # of earlier frames, whose object has moved on, times the other's fit to them then
@@ -95,10 +96,10 @@ def tally_probes(
         for source in range(sources):
             if reports.present[frame, source]:
                 _revisit(reports, frame, source, kept, probes, starts, tally)
-                _count(groups, source, probes, starts, tally)
+                _count(groups, frame, source, probes, starts, tally)
                 if seen >= counts[slot, 1 + source]:
                     counts[slot, 1 + source] = seen + min(HOLD, seen + 1)
-                    _hold(groups, source, probes, starts, kept)
+                    _hold(groups, frame, source, probes, starts, kept)
     return tallies[:sampled], spans
 
 
@@ -160,7 +161,8 @@ def _echo(
     source, box = groups.source[row], box_at(groups.boxes, row)
     score = _score(groups, frame, reports, row)
     for other in range(len(tally)):
-        tally[source, other, DOUBTS] = groups.heard[group, other]
+        visible = sees(groups.views, frame, other, box[0], box[1], box[2], box[3])
+        tally[source, other, DOUBTS] = groups.heard[group, other] and visible
     for near in range(groups.starts[group], groups.starts[group + 1]):
         if iou(box, box_at(groups.boxes, near)) > BACKING_IOU:
             echoed = abs(_score(groups, frame, reports, near) - score) <= within
@@ -194,10 +196,17 @@ def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
 
 
 @step
-def _count(groups: Groups, source: int, probes: F32, starts: I64, tally: F64) -> None:
+def _could_back(groups: Groups, frame: int, probes: F32, probe: int, other: int) -> bool:
+    x1, y1, x2, y2 = probes[0, probe], probes[1, probe], probes[2, probe], probes[3, probe]
+    visible = sees(groups.views, frame, other, x1, y1, x2, y2)
+    return bool(groups.heard[int(probes[-1, probe]), other] & visible)
+
+
+@step
+def _count(groups: Groups, frame: int, source: int, probes: F32, starts: I64, tally: F64) -> None:
     for probe in range(starts[source], starts[source + 1]):
         for other in range(len(tally)):
-            known = other != source and groups.heard[int(probes[-1, probe]), other]
+            known = other != source and _could_back(groups, frame, probes, probe, other)
             mass, column = probes[PROBE_MASS, probe] * known, FIRST_FIT + other
             tally[source, other, SPENT] += mass
             tally[source, other, PLACED] += mass * (probes[column, probe] > BACKING_IOU)
@@ -206,15 +215,14 @@ def _count(groups: Groups, source: int, probes: F32, starts: I64, tally: F64) ->
 
 
 @step
-def _hold(groups: Groups, source: int, probes: F32, starts: I64, kept: F32) -> None:
+def _hold(groups: Groups, frame: int, source: int, probes: F32, starts: I64, kept: F32) -> None:
     for at in range(PROBES):
         probe = starts[source] + at
         for column in range(kept.shape[2]):
             value = 0.0
             if probe < starts[source + 1]:
-                known = (
-                    column < FIRST_FIT or groups.heard[int(probes[-1, probe]), column - FIRST_FIT]
-                )
+                other = column - FIRST_FIT
+                known = other < 0 or _could_back(groups, frame, probes, probe, other)
                 value = probes[column, probe] if known else -1.0
             kept[source, at, column] = value
 

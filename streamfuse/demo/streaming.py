@@ -10,6 +10,7 @@ from streamfuse.model.format import Model
 from streamfuse.service.layout import own_topics
 from streamfuse.service.replaying import ticks
 from streamfuse.service.settings import Settings
+from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from streamfuse.wire.fused import FusedFrame, read_fused
 
@@ -33,7 +34,7 @@ def stream(
     inputs = dict.fromkeys(sources, 2)
     own = {topic: wanted.partitions for topic, wanted in own_topics(settings, inputs).items()}
     log = MemoryLog(inputs | own, settings.kafka.state_topic)
-    worker = Worker(settings, model)
+    worker = Worker(Setup(settings, model))
     serving = worker.serve(MemoryBus(log))
     for tick in ticks(frames, sources):
         for topic, records in tick.records.items():

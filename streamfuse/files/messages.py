@@ -69,6 +69,8 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
         try:
             message, epoch = decoder.parse(value), parse_epoch(value).epoch
             record = decoder.pack(message)
+            if message.stream is None or message.frame is None:
+                raise BadRecord("invalid", "a message in a file needs `stream` and `frame`")
         except BadRecord as error:
             raise InputError(f"{request.path}, line {number}: {error}") from None
         # Ids start again with each epoch, so each is a video of its own.

@@ -32,7 +32,7 @@ def read(request: Request) -> Contents:
     files = request.files
     layout = _DETECTIONS if request.role == "source" else _TRUTH
     listing = _name_file(request.path)
-    names = _read_names(listing) if listing else {}
+    names = read_names(listing) if listing else {}
     counts: list[int] = []
     parts: list[F64] = []
     for start in request.each(range(0, len(files), _FILES_AT_ONCE)):
@@ -102,7 +102,7 @@ def _name_file(path: Path) -> Path | None:
     return next(filter(None, (child(place, *NAME_FILES) for place in places)), None)
 
 
-def _read_names(path: Path) -> dict[int, str]:
+def read_names(path: Path) -> dict[int, str]:
     text = read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
         names = [label_name(line) for line in text.strip().splitlines()]

@@ -60,7 +60,7 @@ def fit(
     marked, fitted = _fit_sources(tables, truth, options)
 
     # The tables are renamed already, so the aliases enter the model last.
-    weighted = {name: replace(options[name], aliases={}) for name in fitted}
+    weighted = {name: replace(options[name], aliases={}, names=()) for name in fitted}
     folds = Folds(frames, marked, truth, fitted, weighted)
     given = {name: v for name, v in (("iou", iou), ("nms_iou", nms_iou)) if v is not None}
     done, total = 0, sum(map(candidates, tried))

@@ -45,7 +45,7 @@ def fit_unlabelled(
     options = {name: (sources or {}).get(name, Source()) for name in sorted(tables)}
     usable = usable_tables(tables, options)
     # The tables are renamed already, so the aliases enter the model last.
-    plain = {name: replace(options[name], aliases={}) for name in usable}
+    plain = {name: replace(options[name], aliases={}, names=()) for name in usable}
     beyond = out_of_range.py_func  # type: ignore[attr-defined]
     wild = [
         name

@@ -15,6 +15,7 @@ from streamfuse.fusion.overlap import (
     overlapping,
     unfile_box,
 )
+from streamfuse.fusion.views import sees
 from streamfuse.kernel import kernel, step
 
 # Keeps a mean of boxes defined when every member's score is 0.
@@ -55,6 +56,20 @@ def relative_weights(groups: Groups, group: int, weights: F64, relative: F64) ->
             relative[source] / largest if relative[source] > NEGLIGIBLE * largest else 0.0
         )
         total += relative[source]
+    return total
+
+
+@step
+def weights_in_view(
+    views: F64, frame: int, found: Clusters, cluster: int, relative: F64, in_view: F64
+) -> float:
+    """Keep the weights of the sources that are in a cluster or can see it; return their sum."""
+    x1, y1, x2, y2 = box_at(found.boxes, cluster)
+    total = 0.0
+    for source in range(len(relative)):
+        counts = found.members[cluster, source] >= 0 or sees(views, frame, source, x1, y1, x2, y2)
+        in_view[source] = relative[source] * counts
+        total += in_view[source]
     return total
 
 

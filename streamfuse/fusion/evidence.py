@@ -18,6 +18,7 @@ from streamfuse.fusion.clusters import (
     new_clusters,
     relative_weights,
     rows_of,
+    weights_in_view,
 )
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
 from streamfuse.fusion.logistic import log_odds, predict
@@ -76,7 +77,8 @@ def evidence(
     index, trust, pull = new_index(size), np.empty(sources), np.empty(size)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
     corrected, around = np.empty((size, 4)), np.empty((size, 3))
-    hints = np.empty(size)
+    hints, views = np.empty(size), groups.views
+    in_view = np.empty(sources) if len(views) else trust
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -103,7 +105,9 @@ def evidence(
             _find_rivals(found.boxes[:count], found.members, pull, heard, around, index)
             for cluster in range(count):
                 at = start + cluster if len(features) > 1 else 0
-                backing = _describe(boxes, values, trust, heard, found, cluster, features, at)
+                if len(views):
+                    heard = max(weights_in_view(views, frame, found, cluster, trust, in_view), 1.0)
+                backing = _describe(boxes, values, in_view, heard, found, cluster, features, at)
                 rival = around[cluster, RIVAL]
                 features[at, 9], features[at, 10] = rival, rival * rival
                 features[at, 11] = rival * features[at, 2]

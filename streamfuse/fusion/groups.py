@@ -16,6 +16,7 @@ from streamfuse.fusion.scales import (
     to_unit,
 )
 from streamfuse.fusion.sorting import sort_rows
+from streamfuse.fusion.views import sees
 from streamfuse.kernel import kernel, step
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 
@@ -34,7 +35,7 @@ class Lookup(NamedTuple):
     modelled: I32  # by source and label: UNKNOWN, UNSAID or KNOWN, as the model has it
     scale: I32  # by source
     left_out: Bools  # by source: its weight is 0, so it is treated as missing
-    gate: F32  # by label
+    gate: F32  # by source and label
 
 
 class Groups(NamedTuple):
@@ -49,6 +50,7 @@ class Groups(NamedTuple):
     heard: Bools  # by group and source: it reported, and knows the label, so its silence counts
     frames: I64  # by frame: its first group
     largest: int  # the most rows in a frame
+    views: F64
 
 
 @step
@@ -76,6 +78,7 @@ def group(
     labels: U16,
     offsets: I64,
     lists: I32,
+    views: F64,
     lookup: Lookup,
     curves: Curves,
     slots: I64,
@@ -99,6 +102,7 @@ def group(
         np.empty((most_groups, sources), np.bool_),
         np.empty(frames + 1, np.int64),
         largest,
+        views,
     )
     keys, rest, hints = np.empty((largest, 8)), np.empty((largest, 4)), np.empty(largest)
     order, spare = np.empty(largest, np.int64), np.empty(largest, np.int64)
@@ -136,7 +140,11 @@ def group(
                 else:
                     low, high = curves.starts[curve], curves.starts[curve + 1]
                     confidence, precision, recall, quality = look_up(curves.knots, low, high, score)
-                if np.float32(confidence) < lookup.gate[int(keys[row, 0])]:
+                if np.float32(confidence) < lookup.gate[source, int(keys[row, 0])]:
+                    continue
+                if len(views) and not sees(
+                    views, frame, source, keys[row, 3], keys[row, 4], keys[row, 5], keys[row, 6]
+                ):
                     continue
                 for column in range(keys.shape[1] * (row != count)):
                     keys[count, column] = keys[row, column]

@@ -63,6 +63,7 @@ class Plan:
         }
         fitted = model.sources.values() if model else ()
         self._model_labels = {label for source in fitted for label in source.labels}
+        self._declared = [source.known_labels for source in self.sources.values()]
         self.terms = coefficients(self.fit.scorer, feature_names(self.sources))
         self._number_curves()
         # Label lists seldom change, so nearly every batch finds its space here.
@@ -91,6 +92,8 @@ class Plan:
 
     def _known_by(self, source: int, names: tuple[str, ...]) -> list[int]:
         fitted = self.modelled[source]
+        if declared := self._declared[source]:
+            return [KNOWN if label in declared else UNKNOWN for label in names]
         if fitted is None:
             return [UNSAID] * len(names)
         return [
@@ -138,6 +141,7 @@ class Plan:
         numbered = [[number[label] for label in labels] for labels in meant]
         sources, shape = range(len(options)), (len(options), len(names))
         scales = [UNIT if self.modelled[s] else SCALES[options[s].scores] for s in sources]
+        gates = [[self.fusion.gate_of(source, label) for label in names] for source in options]
         lookup = Lookup(
             np.cumsum([0, *map(len, numbered)], dtype=np.int64),
             np.array([label for labels in numbered for label in labels], np.int32),
@@ -147,7 +151,7 @@ class Plan:
             np.array([self._known_by(s, names) for s in sources], np.int32).reshape(shape),
             np.array(scales, np.int32),
             np.array([source.weight == 0 for source in options], np.bool_),
-            np.array([self.fusion.gate_of(label) for label in names], np.float32),
+            np.array(gates, np.float32).reshape(shape),
         )
         exponents = [self.fit.exponents.get(label, self.fit.exponent) for label in names]
         calibration = np.array(self._curves_of(None, names), np.int32)

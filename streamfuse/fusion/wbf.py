@@ -10,6 +10,7 @@ from streamfuse.fusion.clusters import (
     new_clusters,
     relative_weights,
     rows_of,
+    weights_in_view,
 )
 from streamfuse.fusion.groups import CONFIDENCE, Groups
 from streamfuse.fusion.overlap import new_index
@@ -24,7 +25,7 @@ def wbf(groups: Groups, weights: F64, iou: float, best_member: bool) -> Clusters
     out = new_clusters(len(groups.source), sources)
     index, relative, pull = new_index(size), np.empty(sources), np.empty(size)
     keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
-    hints = np.empty(size)
+    hints, views, in_view = np.empty(size), groups.views, np.empty(sources)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -46,5 +47,9 @@ def wbf(groups: Groups, weights: F64, iou: float, best_member: bool) -> Clusters
                     if members[cluster, member] >= 0:
                         summed += pull[members[cluster, member]]
                         best = max(best, pull[members[cluster, member]])
+                if len(views):
+                    total = weights_in_view(views, frame, found, cluster, relative, in_view)
+                    # A distrusted source that alone sees a place must not be sure of it.
+                    total = max(total, 1.0)
                 found.value[cluster] = best if best_member else summed / total
     return out

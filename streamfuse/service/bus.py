@@ -8,19 +8,7 @@ from typing import NamedTuple, Protocol
 
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import Outgoing
-
-
-class Entry(Protocol):
-    """A record as the log holds it."""
-
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int: ...
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes | None: ...
+from streamfuse.wire.naming import Entry
 
 
 class Fetched(NamedTuple):

@@ -1,6 +1,8 @@
 """Measures an engine for the metrics."""
 
 from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from itertools import islice
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from streamfuse.alignment.mismatch import Mismatch
 from streamfuse.arrays import F64
 from streamfuse.consensus.judging import Alarm
 from streamfuse.engine import Engine
+from streamfuse.service.settings import Metrics
 from streamfuse.service.status import Gauges
 
 
@@ -25,12 +28,16 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     def by_source(count: Callable[[int], float]) -> dict[tuple[str, ...], float]:
         return {(name,): count(source) for source, name in enumerate(names)}
 
-    behind = [(p.source, max(p.end - p.position, 0)) for p in aligner.partitions]
+    behind = [(p.sources[0], max(p.end - p.position, 0)) for p in aligner.partitions]
     return {
         "streams": {(): len(aligner.streams)},
         "quiet_streams": {(): len(aligner.streams) - len(live)},
         "open_frames": {(): aligner.open_frames},
-        "lag": by_source(lambda source: sum(lag for its, lag in behind if its == source)),
+        "source_muted": by_source(lambda source: aligner.habits[source].muted),
+        "source_shadow": by_source(lambda s: engine.fuser.plan.sources[names[s]].shadow),
+        "source_quiet_seconds": by_source(lambda source: now - aligner.closing.spoke[source]),
+        "timeout_seconds": {(): aligner.timing.timeout},
+        "lag_records": by_source(lambda source: sum(lag for its, lag in behind if its == source)),
         "silent_streams": by_source(lambda source: sum(s.voices[source].silent for s in live)),
         "unmatched_streams": by_source(lambda s: mismatches[s].streams if s in mismatches else 0),
         "least_weight": over_streams(health.weights, np.min),
@@ -45,5 +52,20 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
             for source, name in enumerate(names)
             for alarm in Alarm
             if alarm != Alarm.NONE
+        },
+    }
+
+
+def measure_streams(engine: Engine, now: float, wanted: Metrics) -> Gauges:
+    """For the streams that have series of their own: the first to come, so that none churns."""
+    streams = engine.aligner.streams if wanted.streams else {}
+    listed = (name for name in streams if any(fnmatchcase(name, each) for each in wanted.streams))
+    chosen = list(islice(listed, wanted.max_streams))
+    return {
+        "stream_quiet_seconds": {(name,): now - streams[name].heard for name in chosen},
+        "stream_weight": {
+            (name, source): weight
+            for name in chosen
+            for source, weight in engine.fuser.weights(name).items()
         },
     }

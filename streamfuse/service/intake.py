@@ -1,28 +1,23 @@
 """Decodes what was fetched, and queues the records that belong to this replica's shards."""
 
 from collections.abc import Iterable, Mapping
-from zlib import crc32
 
 from streamfuse.alignment.aligner import Aligner
 from streamfuse.alignment.reading import Partition
 from streamfuse.kafka.reading import Place
-from streamfuse.service.bus import Entry, Fetched
+from streamfuse.service.bus import Fetched
 from streamfuse.service.copartitioning import Copartitioning
+from streamfuse.service.inlets import inlets, replay_inlets
 from streamfuse.service.layout import Layout
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings import Settings
-from streamfuse.wire.decoding import BadRecord, Decoder
-from streamfuse.wire.messages import MAX_FRAME
+from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.naming import REPLAYED, Entry
 
 # Over all partitions. One that holds more than its share is not fetched until it is read.
 QUEUED_BYTES = 8 << 20
 RECORD_OVERHEAD = 400
 FOREIGN = 1 << 63
-
-
-def shard_of(stream: bytes, shards: int) -> int:
-    """Checkpoints depend on this never changing."""
-    return crc32(stream) % shards
 
 
 class Intake:
@@ -39,9 +34,10 @@ class Intake:
         rejects: Rejects,
         now: float,
     ) -> None:
-        self._sources = sorted(settings.sources.items())
+        self._names = sorted(settings.sources)
         self._shards, self._starts, self._rejects = layout.shards, starts, rejects
-        self._decoder = Decoder(settings.limits)
+        self._inlets = inlets(settings, layout.shards)
+        self._replayed = replay_inlets(settings, layout.shards)
         self.places = layout.places(starts)
         self._numbers = {place: number for number, place in enumerate(self.places)}
         self._floors = [
@@ -49,8 +45,8 @@ class Intake:
             for place in self.places
         ]
         self.beginning = dict(zip(self.places, map(min, self._floors), strict=True))
-        topics, habits = list(layout.inputs), [source for _, source in self._sources]
-        partitions = [Partition(topics.index(t), n, at) for (t, n), at in self.beginning.items()]
+        topics, habits = settings.topics, [settings.sources[name] for name in self._names]
+        partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
         self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
         # By source: the detector versions heard. Whoever reads them empties them.
         self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
@@ -81,45 +77,43 @@ class Intake:
     def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
         number = self._numbers[fetched.place]
         partition, floors, records = self.aligner.partitions[number], self._floors[number], []
-        name, source = self._sources[partition.source]
-        parse, pack, aliases = self._decoder.parse, self._decoder.pack, source.stream_aliases
+        topic, usual, heard = fetched.place[0], self._inlets[fetched.place[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
         home, checker = fetched.place[1] % self._shards, self.copartitioning
         for entry in fetched.entries:
-            shard, offset = home, entry.offset
+            inlet, shard, offset, stamp = usual, home, entry.offset, entry.timestamp
+            if entry.headers and entry.headers[0][0] == REPLAYED:
+                inlet = self._replayed.get((topic, entry.headers[0][1]), usual)
+            source = inlet.first
             try:
-                message = parse(entry.value)
-                stream = str(message.stream)
-                key = spelt = stream.encode()
-                if stream in aliases:
-                    stream = aliases[stream]
-                    spelt = stream.encode()
-                if not checker:
-                    shard = shard_of(spelt, self._shards)
+                parsed, (source, stream, key, hashed, read) = inlet.open(entry)
+                heard.add(source)
+                shard = home if checker else hashed
                 if offset < floors[shard]:
                     continue
-                record = pack(message)
-                record.stream, record.frame = stream, message.frame + source.frame_offset
+                if isinstance(read, str):
+                    self.aligner.outcomes[source, read] += 1
+                    continue
+                record = read(parsed, entry)
+                record.stream, record.source, record.keyed = stream, source, entry.key == key
                 record.shard, record.partition, record.offset = shard, number, offset
-                record.stamp = entry.timestamp if 0 <= entry.timestamp < wall_ms else wall_ms
-                record.keyed = entry.key == key
-                if not 0 <= record.frame <= MAX_FRAME:
-                    raise BadRecord("invalid", f"with its offset, the frame id is {record.frame}")
+                record.stamp = stamp if 0 <= stamp < wall_ms else wall_ms
                 if checker:
-                    checker.check(name, entry.key, record)
+                    checker.check(self._names[source], entry.key, record)
                 records.append(record)
             except BadRecord as error:
                 if offset >= floors[shard]:
-                    self._reject(partition.source, fetched.place, entry, error)
-        if fetched.entries:
-            self.aligner.closing.spoke[partition.source] = now
+                    self._reject(source, fetched.place, entry, error)
+        for source in heard:
+            self.aligner.closing.spoke[source] = now
         if records:
-            self.versions[name].update([record.version for record in records])
+            for source, version in {(record.source, record.version) for record in records}:
+                self.versions[self._names[source]].add(version)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
 
     def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:
         self.aligner.outcomes[source, error.reason] += 1
-        name, origin = self._sources[source][0], (place, entry.offset)
+        name, origin = self._names[source], (place, entry.offset)
         self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)

@@ -16,10 +16,11 @@ from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import BATCH_BYTES, Outgoing, Sender
 from streamfuse.service import following, layout
 from streamfuse.service.access import access
-from streamfuse.service.bus import Bus, Entry, Fetched
+from streamfuse.service.bus import Bus, Fetched
 from streamfuse.service.following import Follower
 from streamfuse.service.group import Group
 from streamfuse.service.settings import Settings
+from streamfuse.wire.naming import Entry
 
 log = logging.getLogger(__name__)
 

@@ -49,7 +49,7 @@ def describe(topics: Mapping[str, Wanted]) -> str:
 
 
 def rights(settings: Settings) -> str:
-    kafka, inputs = settings.kafka, ", ".join(s.topic for s in settings.sources.values())
+    kafka, inputs = settings.kafka, ", ".join(settings.topics)
     return (
         f"The ACLs needed are: Read on the topics {inputs}; Read and Write on the topics "
         f"{settings.output.topic}, {kafka.state_topic}; Write on the topic "

@@ -1,27 +1,33 @@
 """Prometheus metrics, built from the status at each scrape so that counting stays cheap.
 
-No label holds a stream, so the number of series is fixed by the settings.
+The settings bound the number of series: a label holds a stream only where they ask for it.
 """
 
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Iterator
+from itertools import accumulate, product
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    InfoMetricFamily,
+)
 from prometheus_client.registry import Collector
 
+from streamfuse.histogram import BOUNDS
 from streamfuse.records import Reason
 from streamfuse.service.settings import Settings
 from streamfuse.service.status import Status
 
 REJECTED = ("malformed", "invalid", "too_large", "too_many_streams", "misplaced")
-OUTCOMES = ("accepted", "late", "duplicate", "stray", "unmatched", "uncovered", *REJECTED)
+OUTCOMES = ("accepted", "late", "duplicate", "stray", "unmatched", "uncovered", "muted", *REJECTED)
 
 COUNTERS = {
     "records": ("Input records, by what became of them.", "source", "outcome"),
     "frames": ("Frames published, by why they closed.", "closed"),
-    "missing": ("Frames published without the source.", "source"),
+    "missing": ("Frames that closed incomplete, without the source.", "source"),
     "dropped_boxes": ("Invalid boxes left out of their frames.", "source"),
     "dead_letters": ("Records copied to the dead-letter topic.", "source", "reason"),
     "skipped_frames": ("Frames older than max_age.",),
@@ -29,7 +35,8 @@ COUNTERS = {
     "expired_records": ("Records that Kafka deleted before they were read.", "topic"),
     "version_changes": ("Times that a new detector version was heard.", "source"),
     "checkpoints": ("Checkpoints committed.",),
-    "assignments": ("Times that the replica was handed shards.",),
+    "rebalances": ("Times that the replica was handed shards.",),
+    "reloads": ("Changes of the settings or the model while running.", "result"),
     "recoveries": ("Times that a Kafka failure made the replica restore.",),
 }
 GAUGES = {
@@ -39,7 +46,13 @@ GAUGES = {
     "open_frames": ("Frames waiting for a source.",),
     "corrupt_partitions": ("Input partitions paused at a corrupt batch.",),
     "misplaced_sources": ("Sources whose keys contradict `copartitioned: true`.",),
-    "lag": ("Input records not yet aligned.", "source"),
+    "timeout_seconds": ("How long a frame waits for a source.",),
+    "source_muted": ("1 while the settings mute the source.", "source"),
+    "source_shadow": ("1 while the source is judged but not fused.", "source"),
+    "source_quiet_seconds": ("Time since its last readable record, on any stream.", "source"),
+    "stream_quiet_seconds": ("Time since any source spoke on the stream.", "stream"),
+    "stream_weight": ("The source's weight on the stream.", "stream", "source"),
+    "lag_records": ("Input records not yet aligned.", "source"),
     "silent_streams": ("Live streams on which the source is no longer waited for.", "source"),
     "unmatched_streams": ("Live streams on which it has never met another's frames.", "source"),
     "alarmed_streams": ("Live streams on which the source has the alarm.", "source", "alarm"),
@@ -53,21 +66,32 @@ GAUGES = {
     "source_version_info": ("The detector versions heard of late.", "source", "version"),
     "version_mismatch": ("1 while it runs a version other than the model's.", "source"),
 }
+HISTOGRAMS = {
+    "source_delay": ("From a frame's first record to the source's, late ones too.", "source"),
+    "alignment_wait": ("From a frame's first record to its closing.",),
+    "latency": ("From the Kafka timestamp of a frame's first record to its publishing.",),
+}
 
 
 class _StatusCollector(Collector):
-    def __init__(self, status: Status, settings: Settings, about: Mapping[str, str]) -> None:
-        self._status, self._about = status, dict(about)
+    def __init__(self, status: Status, settings: Settings) -> None:
+        self._status = status
         self._values = {
             "source": tuple(settings.sources),
-            "topic": tuple(source.topic for source in settings.sources.values()),
+            "topic": tuple(settings.topics),
+            "result": ("applied", "refused"),
             "outcome": OUTCOMES,
             "reason": (*REJECTED, "bad_boxes"),
             "closed": get_args(Reason),
         }
 
     def collect(self) -> Iterator[Metric]:
-        yield InfoMetricFamily("streamfuse_model", "The model and method in use.", self._about)
+        about, refused = dict(self._status.about), self._status.refused_change
+        yield InfoMetricFamily("streamfuse_model", "The model and method in use.", about)
+        text = "1 while the settings or the model on disk have been refused."
+        yield GaugeMetricFamily("streamfuse_change_refused", text, refused)
+        yield GaugeMetricFamily("streamfuse_ready", "1 while in the group.", self._status.joined)
+        yield from self._histograms()
         for name, (text, *labels) in COUNTERS.items():
             counter = CounterMetricFamily(f"streamfuse_{name}", text, labels=labels)
             # Every series starts at 0, so that `increase` sees its first event.
@@ -81,9 +105,19 @@ class _StatusCollector(Collector):
                 gauge.add_metric(values, value)
             yield gauge
 
+    def _histograms(self) -> Iterator[Metric]:
+        for name, (text, *labels) in HISTOGRAMS.items():
+            sampled = f"{text} One frame in seven is timed."
+            family = HistogramMetricFamily(f"streamfuse_{name}_seconds", sampled, labels=labels)
+            for values in product(*(self._values[label] for label in labels)):
+                found = self._status.histograms[name, *values]
+                buckets = zip([*map(str, BOUNDS), "+Inf"], accumulate(found.counts), strict=True)
+                family.add_metric(values, list(buckets), found.total)
+            yield family
 
-def registry(status: Status, settings: Settings, about: Mapping[str, str]) -> CollectorRegistry:
+
+def registry(status: Status, settings: Settings) -> CollectorRegistry:
     collectors = CollectorRegistry()
-    collectors.register(_StatusCollector(status, settings, about))
+    collectors.register(_StatusCollector(status, settings))
     ProcessCollector(registry=collectors)
     return collectors

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamfuse.engine import Engine, Step
 from streamfuse.errors import BusError
+from streamfuse.histogram import SAMPLED
 from streamfuse.kafka.reading import Place
 from streamfuse.records import Record
 from streamfuse.service.bus import Bus
@@ -29,8 +30,8 @@ class Output:
     ) -> None:
         self._topic, self._bus, self._engine = settings.output.topic, bus, engine
         self._places, self._rejects, self._counts = places, rejects, status.counts
-        self._sources, model = engine.fuser.sources, engine.fuser.model
-        self._encoder = Encoder(self._sources, model.id if model else None, settings.output.format)
+        self._sources, self._status = engine.fuser.sources, status
+        self._encoder = Encoder(self._sources, engine.model_id, settings.output.format)
         self._longest_stall = 0.9 * settings.kafka.session_timeout
         self._awake = bus.now()
 
@@ -48,8 +49,10 @@ class Output:
             self.check_awake()
             await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
             self._count(step)
+            if onlooker := self._status.onlooker:
+                onlooker(step)
         for record in engine.aligner.refused:
-            source, limit = engine.aligner.partitions[record.partition].source, "limits.streams"
+            source, limit = record.source, "limits.streams"
             engine.aligner.outcomes[source, "too_many_streams"] += 1
             detail = f"its stream is new, and {limit} is {engine.aligner.limits.streams}"
             self._reject(source, record, "too_many_streams", detail)
@@ -66,8 +69,12 @@ class Output:
     def _count(self, step: Step) -> None:
         for reason, count in Counter([frame.reason for frame in step.frames]).items():
             self._counts["frames", reason] += count
+        latency, wall_ms = self._status.histograms["latency",], self._bus.wall_ms()
         for frame in step.frames:
-            if not all(frame.records):
+            if not frame.frame % SAMPLED:
+                first = min([r.stamp for r in frame.records if r and r.offset >= 0])
+                latency.add(max(wall_ms - first, 0) / 1000)
+            if frame.reason != "complete":
                 for name, record in zip(self._sources, frame.records, strict=True):
                     self._counts["missing", name] += record is None
         dropped = step.fused.dropped

@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.errors import InputError
+from streamfuse.geometry.sizes import Sizes
 from streamfuse.kafka import clients, reading, topics
 from streamfuse.kafka.reading import Moment
 from streamfuse.records import Closed
@@ -49,7 +50,7 @@ async def closed_frames(
         aligner, follower = intake.aligner, following.Follower(consumer)
         follower.follow(starts)
         log.info("recording")
-        more = finished = False
+        more, finished, sizes = False, False, Sizes()
         while not finished:
             fetched = await follower.fetch(0 if more else 0.1, intake.full())
             now = time.monotonic()
@@ -59,6 +60,8 @@ async def closed_frames(
             if finished := stop.is_set() or (bool(ends) and done):
                 aligner.overflow(now, down_to=0)
             closed, aligner.closed = aligner.closed, []
+            for frame in closed:
+                sizes.unify(frame)
             yield closed
             # A recording forgets no stream, so that none comes back under a name already used.
             if aligner.refused:

@@ -18,6 +18,7 @@ from streamfuse.labels import intern
 from streamfuse.service.access import access
 from streamfuse.service.settings import Settings
 from streamfuse.wire.messages import write_message
+from streamfuse.wire.naming import REPLAYED
 
 # At full speed, this many frames are gathered for each round of sending.
 BURST = 500
@@ -32,10 +33,7 @@ class Tick:
     records: dict[str, list[Outgoing]]
 
 
-def ticks(
-    frames: Frames, sources: Mapping[str, Table], copies: int = 1, offsets: Mapping[str, int] = {}
-) -> Iterator[Tick]:
-    """`offsets` are those that the service will add to frame ids, so they are taken off here."""
+def ticks(frames: Frames, sources: Mapping[str, Table], copies: int = 1) -> Iterator[Tick]:
     bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
     reports = {name: _reports(table, len(frames)) for name, table in sources.items()}
     total = int(np.diff(bounds).max(initial=0))
@@ -45,10 +43,11 @@ def ticks(
             if (at := start + number) < stop:
                 names = [f"{stream}-{copy}" for copy in range(copies)] if copies > 1 else [stream]
                 for source, report_at in reports.items():
-                    frame = int(frames.ids[at]) - offsets.get(source, 0)
+                    frame = int(frames.ids[at])
+                    mark = [(REPLAYED, source.encode())]
                     if report := report_at(at):
                         values = [(name, write_message(name, frame, report)) for name in names]
-                        records[source] += [(name.encode(), value, ()) for name, value in values]
+                        records[source] += [(name.encode(), value, mark) for name, value in values]
         yield Tick(number, total, records)
 
 

@@ -8,18 +8,18 @@ from typing import Self
 from streamfuse.alignment.mismatch import mismatches
 from streamfuse.engine import Engine
 from streamfuse.errors import BusError
-from streamfuse.fuser import Fuser
 from streamfuse.kafka.reading import Place
 from streamfuse.service import restoring
 from streamfuse.service.bus import Bus
 from streamfuse.service.checkpoints import Checkpoint, Store
 from streamfuse.service.copartitioning import ADVICE
-from streamfuse.service.gauges import measure
-from streamfuse.service.intake import Intake, shard_of
+from streamfuse.service.gauges import measure, measure_streams
+from streamfuse.service.inlets import shard_of
+from streamfuse.service.intake import Intake
 from streamfuse.service.layout import Layout
 from streamfuse.service.output import Output
 from streamfuse.service.rejects import Rejects
-from streamfuse.service.settings import Settings
+from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
 from streamfuse.service.versions import Versions
 
@@ -36,20 +36,22 @@ UPKEEP = 0.05
 class Session:
     def __init__(
         self,
-        settings: Settings,
-        fuser: Fuser,
+        setup: Setup,
         bus: Bus,
         status: Status,
         layout: Layout,
         store: Store,
         starts: Mapping[int, Mapping[Place, int]],
     ) -> None:
-        self._settings, self._bus, self._status = settings, bus, status
+        self._settings = settings = setup.settings
+        self._bus, self._status = bus, status
         self._layout, self._store, self._shards = layout, store, list(starts)
         now = bus.now()
         self._rejects = Rejects(bus.now, status, settings.kafka.dead_letter_topic)
         self._intake = intake = Intake(settings, layout, starts, self._rejects, now)
-        self.engine = Engine(intake.aligner, fuser)
+        self.engine = Engine(intake.aligner, setup.new_fuser(), setup.new_scenes())
+        delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
+        intake.aligner.delays, intake.aligner.waits = delays, status.histograms["alignment_wait",]
         self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
         self._answered = dict.fromkeys(intake.places, now)
         self._more, self._fetched_at = False, now
@@ -57,14 +59,8 @@ class Session:
         bus.follow(intake.beginning)
 
     @classmethod
-    async def restore(
-        cls,
-        settings: Settings,
-        fuser: Fuser,
-        bus: Bus,
-        status: Status,
-        shards: list[int],
-    ) -> Self:
+    async def restore(cls, setup: Setup, bus: Bus, status: Status, shards: list[int]) -> Self:
+        settings = setup.settings
         layout = Layout.of(settings, await bus.partition_counts())
         store = Store(bus, settings.kafka.state_topic)
         checkpoints = await store.load(shards)
@@ -74,7 +70,7 @@ class Session:
             bus, layout, shards, checkpoints, settings.kafka.start
         )
         starts = await restoring.starting_points(bus, layout, checkpoints, status)
-        session = cls(settings, fuser, bus, status, layout, store, starts)
+        session = cls(setup, bus, status, layout, store, starts)
         for shard, checkpoint in checkpoints.items():
             session.engine.restore(shard, checkpoint.state, bus.now())
         for stream, key in published.items():
@@ -138,6 +134,7 @@ class Session:
                 log.error("source %r %s, %s", name, doubt, ADVICE, extra={"source": name})
         self._status.gauges = {
             **measure(self.engine, now, found),
+            **measure_streams(self.engine, now, self._settings.metrics),
             **versions.measure(self._intake.versions, now),
             "shards": {(): len(self._shards)},
             "corrupt_partitions": {(): len(self._bus.corrupt)},

@@ -1,22 +1,18 @@
 """The settings file. Environment variables such as STREAMFUSE_KAFKA__GROUP override it."""
 
-import re
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from streamfuse.alignment.rules import Duration, Habits, OpenLimits, Timing
-from streamfuse.options import Fusion, Source
+from streamfuse.alignment.rules import Duration, OpenLimits, Timing
+from streamfuse.geometry.options import Floor
+from streamfuse.options import Fusion
+from streamfuse.service.source_settings import SourceSettings, Topic
 from streamfuse.wire.decoding import MessageLimits
-
-
-def _topic(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
-        raise ValueError(f"{name!r} is no Kafka name: use letters, digits, '.', '_' and '-'")
-    return name
 
 
 def _servers(servers: str | list[str]) -> str:
@@ -27,9 +23,6 @@ def _servers(servers: str | list[str]) -> str:
             # Not quoted: a URL may hold a password.
             raise ValueError("give each server as host:port, such as localhost:9092")
     return ",".join(listed)
-
-
-Topic = Annotated[str, AfterValidator(_topic)]
 
 
 class Section(BaseModel):
@@ -81,13 +74,6 @@ class Kafka(Section):
         return f"{self.group}.dead-letters"
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceSettings(Source, Habits):
-    """One detector: its topic, how it sends, and how it is fused."""
-
-    topic: Topic
-
-
 class Output(Section):
     topic: Topic
     format: Literal["msgpack", "json"] = "msgpack"
@@ -99,8 +85,18 @@ class Limits(MessageLimits, OpenLimits):
 
 
 class Http(Section):
+    """`live` says who gets the live page: this machine alone, anyone, or nobody."""
+
     host: str = "0.0.0.0"
     port: Annotated[int, Field(ge=0, lt=1 << 16)] = 9464
+    live: Literal["loopback", "open", "off"] = "loopback"
+
+
+class Metrics(Section):
+    """The streams that get series of their own, as shell patterns, and how many at most."""
+
+    streams: tuple[str, ...] = ()
+    max_streams: Annotated[int, Field(ge=1)] = 100
 
 
 class Log(Section):
@@ -127,8 +123,10 @@ class Settings(BaseSettings):
     model: Path | None = None
     fusion: Fusion = Fusion()
     alignment: Timing = Timing()
+    floor: Floor | None = None
     limits: Limits = Limits()
     http: Http = Http()
+    metrics: Metrics = Metrics()
     log: Log = Log()
 
     @classmethod
@@ -142,11 +140,50 @@ class Settings(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
 
+    @property
+    def topics(self) -> dict[str, dict[int, str]]:
+        """By input topic, its sources by number. They are numbered in the order of their names."""
+        found: dict[str, dict[int, str]] = {}
+        for number, name in enumerate(sorted(self.sources)):
+            found.setdefault(self.sources[name].topic, {})[number] = name
+        return found
+
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
         uses = {self.kafka.state_topic: "state", self.kafka.dead_letter_topic: "dead letters"}
-        named = [(source.topic, f"sources.{name}") for name, source in self.sources.items()]
+        named = [(topic, f"sources.{min(names.values())}") for topic, names in self.topics.items()]
         for topic, use in [*named, (self.output.topic, "output")]:
             if uses.setdefault(topic, use) != use:
                 raise ValueError(f"{uses[topic]} and {use} share the topic {topic!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _shared_topics_tell_their_sources(self) -> Self:
+        for topic, names in self.topics.items():
+            for one, other in combinations(names.values(), 2):
+                a, b = self.sources[one], self.sources[other]
+                both = f"sources.{one} and sources.{other} share the topic {topic!r}"
+                ours, theirs = a.stream_aliases.keys(), b.stream_aliases.keys()
+                if not (ours and theirs) or ours & theirs or a.stream or b.stream:
+                    raise ValueError(
+                        f"{both}, so each needs `stream_aliases` for streams of its own"
+                    )
+                if (a.format, a.stream_from) != (b.format, b.stream_from):
+                    raise ValueError(f"{both}, so they need the same `format` and `stream_from`")
+        return self
+
+    @model_validator(mode="after")
+    def _sources_are_complete(self) -> Self:
+        if all(source.muted for source in self.sources.values()):
+            raise ValueError("every source is muted, which leaves nothing to fuse")
+        if self.floor and self.fusion.method not in (None, "wbf"):
+            raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")
+        for name, source in self.sources.items():
+            if source.by_time(self.alignment) and self.alignment.fps is None:
+                raise ValueError(f"sources.{name} is matched by time, which needs alignment.fps")
+            calibrated = [each for each in source.geometries if each.matrix is not None]
+            if self.floor and not (calibrated and all(each.size for each in calibrated)):
+                raise ValueError(
+                    f"sources.{name}.geometry: a floor needs `size`, and `homography` or `points`"
+                )
         return self

@@ -15,6 +15,7 @@ from streamfuse.errors import InputError
 from streamfuse.service.settings import Settings
 
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
+_BRANCH = re.compile(r"Tls|bool|str|constrained-\w+|[\w-]+\[.*\]")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -78,7 +79,7 @@ def _values(
 
 def _explain(error: ErrorDetails, path: Path, lines: dict[tuple[str, ...], int]) -> str:
     # Pydantic also names the branch of a union that it tried.
-    at = tuple(str(part) for part in error["loc"] if part not in ("Tls", "bool", "str"))
+    at = tuple(str(part) for part in error["loc"] if not _BRANCH.fullmatch(str(part)))
     known = next((at[:depth] for depth in range(len(at), 0, -1) if at[:depth] in lines), None)
     where, name = f"{path}, line {lines[known]}" if known else str(path), ".".join(at)
     if error["type"] in _UNKNOWN:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator
+from math import isnan
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
@@ -58,6 +59,10 @@ def whole(frame: FusedFrame) -> str:
     about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
     fields = {name: getattr(frame, name) for name in about}
     columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
+    if frame.positions is not None and frame.member_boxes is not None:
+        columns["positions"] = frame.positions.tolist()
+        listed = frame.member_boxes.tolist()
+        columns["member_boxes"] = [[None if isnan(b[0]) else b for b in row] for row in listed]
     return json.dumps(
         {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
     )

@@ -2,14 +2,10 @@
 
 import logging
 import time
-from dataclasses import fields
 
-from streamfuse.fuser import Fuser
-from streamfuse.model.format import Model
-from streamfuse.options import Source
 from streamfuse.service.bus import Bus
 from streamfuse.service.session import Session
-from streamfuse.service.settings import Settings
+from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
 from streamfuse.service.versions import Versions
 
@@ -17,21 +13,20 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Holds nothing between sessions: after any failure, all state comes from the checkpoints."""
+    """Holds nothing between sessions: after any failure, all state comes from the checkpoints.
 
-    def __init__(self, settings: Settings, model: Model | None) -> None:
-        self.settings, self.model = settings, model
+    Any thread may set `wanted`. The change takes the way of a handover, without leaving the group.
+    """
+
+    def __init__(self, setup: Setup) -> None:
         self.status = Status()
-        self.versions = Versions(settings.sources, model, self.status)
         self.session: Session | None = None
+        self.wanted = setup
+        self._use(setup)
 
-    def new_fuser(self) -> Fuser:
-        model, given = self.model, self.settings.sources
-        sources = {
-            name: Source(**{field.name: getattr(source, field.name) for field in fields(Source)})
-            for name, source in given.items()
-        }
-        return Fuser(model, sources=sources, only_these=True, **vars(self.settings.fusion))
+    def _use(self, setup: Setup) -> None:
+        self.setup, self.status.about = setup, setup.about
+        self._versions = Versions(setup.settings.sources, setup.model, self.status)
 
     async def serve(self, bus: Bus) -> None:
         status = self.status
@@ -39,20 +34,34 @@ class Worker:
             while not status.stopping:
                 shards = await bus.join()
                 status.beat = time.monotonic()
-                session = await Session.restore(
-                    self.settings, self.new_fuser(), bus, status, shards
-                )
-                self.session, status.joined = session, True
-                status.counts["assignments",] += 1
+                await self._restore(bus, shards)
+                status.joined = True
+                status.counts["rebalances",] += 1
                 log.info("running", extra={"shards": shards})
+                await self._work(bus)
                 while not (bus.revoked or status.stopping):
-                    await session.step()
-                    session.watch(self.versions)
-                    status.beat = time.monotonic()
-                # Open frames go into the checkpoint, for the next owner to finish.
-                await session.checkpoint()
-                self.session = None
+                    await self._restore(bus, shards)
+                    await self._work(bus)
                 if not status.stopping:
                     bus.release()
         finally:
             self.session, status.joined, status.gauges = None, False, {}
+
+    async def _restore(self, bus: Bus, shards: list[int]) -> None:
+        if (wanted := self.wanted) is not self.setup:
+            self._use(wanted)
+            self.status.counts["reloads", "applied"] += 1
+            muted = [name for name, source in wanted.settings.sources.items() if source.muted]
+            log.info("applied a change", extra={**wanted.about, "muted": muted})
+        self.session = await Session.restore(self.setup, bus, self.status, shards)
+
+    async def _work(self, bus: Bus) -> None:
+        status, session = self.status, self.session
+        assert session
+        while not (bus.revoked or status.stopping) and self.wanted is self.setup:
+            await session.step()
+            session.watch(self._versions)
+            status.beat = time.monotonic()
+        # Open frames go into the checkpoint, for the next session to finish.
+        await session.checkpoint()
+        self.session = None

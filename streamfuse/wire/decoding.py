@@ -20,6 +20,8 @@ from streamfuse.wire.messages import MAX_TEXT, Label, Message
 Parsed = TypeVar("Parsed")
 
 _JSON_STARTS = frozenset(b"{[ \t\r\n")
+# Records share one growing list of the labels met, since each new list costs the fuser a look-up.
+_MOST_MET = 2048
 _UNLABELLED = intern((DEFAULT_LABEL,), False)
 
 
@@ -69,22 +71,25 @@ class Decoder:
     """Decodes in two steps, so that another replica's record is dropped after the cheap one."""
 
     def __init__(self, limits: MessageLimits) -> None:
-        self._limits = limits
+        self._limits, self._met = limits, NO_NAMES
         self._parse = Parser(Message).parse
         self._parse_names = Parser(list[Label]).parse
         self._declared = lru_cache(maxsize=64)(self._read_names)
 
     def parse(self, value: bytes | None) -> Message:
+        self.check_size(value)
+        return self._parse(value)
+
+    def check_size(self, value: bytes | None) -> None:
         if value and len(value) > self._limits.message_bytes:
             raise _over(len(value), "bytes", "message_bytes", self._limits.message_bytes)
-        return self._parse(value)
 
     def pack(self, message: Message) -> Record:
         boxes, scores, labels = message.boxes, message.scores, message.labels
         if not isinstance(boxes, bytes):
-            boxes = _float32(list(chain.from_iterable(boxes)))
+            boxes = float32(list(chain.from_iterable(boxes)))
         if not isinstance(scores, bytes):
-            scores = _float32(scores)
+            scores = float32(scores)
         count = len(boxes) >> 4
         if len(boxes) != 4 * len(scores) or len(boxes) & 15:
             raise BadRecord("invalid", f"{len(boxes) / 16:g} boxes but {len(scores) / 4:g} scores")
@@ -96,7 +101,9 @@ class Decoder:
         elif (given := len(labels) / 2 if isinstance(labels, bytes) else len(labels)) != count:
             raise BadRecord("invalid", f"{count} boxes but {given:g} labels")
         elif not isinstance(labels, bytes):
-            labels, names = _pack_list(labels, names)
+            labels, names = _pack_list(labels, names if names.declared else self._met)
+            if not names.declared:
+                self._met = names if len(names.labels) <= _MOST_MET else NO_NAMES
         elif names is NO_NAMES and count:
             labels, names = _pack_ids(labels)
         time_ns = None if message.time_ns is None else int(message.time_ns)
@@ -119,7 +126,7 @@ def _over(count: int, what: str, setting: str, limit: int) -> BadRecord:
     return BadRecord("too_large", f"{count} {what}, but limits.{setting} is {limit}")
 
 
-def _float32(values: Sequence[float | None]) -> bytes:
+def float32(values: Sequence[float | None]) -> bytes:
     numbers: Iterable[float] = values  # type: ignore[assignment]
     try:
         return array("f", numbers).tobytes()

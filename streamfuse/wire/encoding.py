@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import isnan
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import I32, I64, U16
+from streamfuse.arrays import F32, I32, I64, U16
 from streamfuse.batches import FusedBatch
 from streamfuse.kernel import kernel
 from streamfuse.labels import as_given
@@ -124,8 +125,20 @@ class Encoder:
                 message.weights = {sources[source]: weights[source] for source in heard}
                 theirs = fused.members[rows].take(heard, axis=1)
                 message.members = theirs.tobytes() if packed else theirs.tolist()
+            if fused.member_boxes is not None:
+                heard = [source for source, record in enumerate(frame.records) if record]
+                self._add_floor(message, fused.boxes[rows], fused.member_boxes[rows][:, heard])
             values.append(self._encode(message))
         return values
+
+    def _add_floor(self, message: FusedMessage, squares: F32, member_boxes: F32) -> None:
+        positions = (squares[:, :2] / 2 + squares[:, 2:] / 2).astype(np.float32)
+        if self._packed:
+            message.positions, message.member_boxes = positions.tobytes(), member_boxes.tobytes()
+        else:
+            message.positions = as_lists(positions)
+            listed = as_lists(member_boxes)
+            message.member_boxes = [[None if isnan(b[0]) else b for b in row] for row in listed]
 
 
 def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
@@ -141,4 +154,5 @@ def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
         names=fused.names,
         quality=None if fused.quality is None else fused.quality[rows],
         carried=None if fused.carried is None else fused.carried[rows],
+        member_boxes=None if fused.member_boxes is None else fused.member_boxes[rows],
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
+from streamfuse.arrays import F32
 from streamfuse.detections import FusedDetections
 from streamfuse.labels import label_array
 from streamfuse.records import Reason
@@ -36,6 +37,8 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     truncated: int = 0
     quality: bytes | list[Annotated[float, msgspec.Meta(ge=0, le=1)]] | None = None
     carried: bytes | list[bool] | None = None
+    positions: bytes | list[tuple[float, float]] | None = None
+    member_boxes: bytes | list[list[tuple[float, float, float, float] | None]] | None = None
 
 
 class FrameName(msgspec.Struct, gc=False):
@@ -46,7 +49,12 @@ class FrameName(msgspec.Struct, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class FusedFrame:
-    """A message of the output topic. `(stream, epoch, frame)` names it."""
+    """A message of the output topic. `(stream, epoch, frame)` names it.
+
+    Attributes:
+        positions: on a floor, shape (n, 2).
+        member_boxes: on a floor, shape (n, sources, 4): each camera's box in its image, or NaN.
+    """
 
     stream: str
     epoch: int
@@ -58,6 +66,8 @@ class FusedFrame:
     time_ns: int | None
     width: int | None
     height: int | None
+    positions: F32 | None = None
+    member_boxes: F32 | None = None
 
 
 parse_fused = Parser(FusedMessage).parse
@@ -73,17 +83,26 @@ def read_fused(value: bytes) -> FusedFrame:
     record = _pack(Message(stream=m.stream, frame=m.frame, names=names, **columns))
     scores = np.frombuffer(record.scores, "<f4").copy()
     try:
-        listed = np.frombuffer(m.members, "<i4") if isinstance(m.members, bytes) else m.members
-        graded = np.frombuffer(m.quality, "<f4") if isinstance(m.quality, bytes) else m.quality
+        shape, in_images = (len(scores), len(m.sources)), m.member_boxes
+        if isinstance(in_images, list):
+            in_images = [[box or (np.nan,) * 4 for box in row] for row in in_images]
+        floor = _array(m.positions, "<f4", len(scores), 2), _array(in_images, "<f4", *shape, 4)
         detections = FusedDetections(
             np.frombuffer(record.boxes, "<f4").reshape(-1, 4).copy(),
             scores,
             label_array(record.names.labels)[np.frombuffer(record.labels, "<u2")],
-            members=np.array(listed, np.int32).reshape(len(scores), len(m.sources)),
+            members=_array(m.members, "<i4", *shape),
             weights={source: m.weights[source] for source in m.sources},
-            quality=None if graded is None else np.array(graded, np.float32).reshape(len(scores)),
+            quality=_array(m.quality, "<f4", len(scores)),
         )
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
     about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
-    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about)
+    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor)
+
+
+def _array(column: bytes | list[Any] | None, kind: str, *shape: int) -> Any:
+    if column is None:
+        return None
+    listed = np.frombuffer(column, kind) if isinstance(column, bytes) else column
+    return np.array(listed, kind).reshape(shape)

@@ -27,8 +27,8 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """One source's detections for one frame. Unknown fields are ignored."""
 
     v: Literal[1] | UnsetType = UNSET
-    stream: Text | Whole
-    frame: Whole
+    stream: Text | Whole | None = None
+    frame: Whole | None = None
     time_ns: Time | None = None
     version: str | int | float | None = None
     width: Side | None = None

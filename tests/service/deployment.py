@@ -94,13 +94,14 @@ class Deployment:
         value = message(source, stream, frame, **fields)
         self.send_value(source, stream, value, keying, stamp)
 
-    def send_value(self, source, stream, value, keying="murmur2", stamp=None):
+    def send_value(self, source, stream, value, keying="murmur2", stamp=None, headers=()):
         key = stream.encode()
         if keying is None:
             key, number = None, next(self._turns[source, stream])
         else:
             number = {"murmur2": java_hash, "crc32": crc32}[keying](key)
-        self.append(self.topic(source), number % self.partitions[source], key, value, stamp)
+        partition = number % self.partitions[source]
+        self.append(self.topic(source), partition, key, value, stamp, headers)
 
     def play(self, frames, streams=("cam",), sources=ALL, fps=None, keying=None):
         for frame in frames:

@@ -7,10 +7,10 @@ from prometheus_client import generate_latest
 
 from streamfuse.demo.log import MemoryBus, MemoryLog, turn
 from streamfuse.errors import BusError
-from streamfuse.model.format import Model
 from streamfuse.service.layout import own_topics
 from streamfuse.service.metrics import registry
 from streamfuse.service.settings_file import read_settings
+from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from tests.service.deployment import Deployment
 
@@ -50,9 +50,10 @@ class FaultyBus(MemoryBus):
 class Replica:
     """Reconnects after a failure, as the service's process does."""
 
-    def __init__(self, deployment, settings, model):
+    def __init__(self, deployment, path):
         self.deployment, self.log = deployment, deployment.log
-        self.worker = Worker(settings, model)
+        self.worker = Worker(Setup.of(read_settings(path)))
+        self.path = path
         self.bus = self.serving = None
         self.stalled, self.alive = False, True
 
@@ -104,7 +105,7 @@ class Replica:
         return self.worker.status.joined
 
     def metrics(self):
-        return generate_latest(registry(self.worker.status, self.worker.settings, {})).decode()
+        return generate_latest(registry(self.worker.status, self.worker.setup.settings)).decode()
 
 
 class InMemory(Deployment):
@@ -120,11 +121,10 @@ class InMemory(Deployment):
         self.fetch_size = lambda place: MemoryBus.fetch_records
 
     def launch(self, path):
-        settings = read_settings(path)
-        return Replica(self, settings, Model.load(settings.model) if settings.model else None)
+        return Replica(self, path)
 
-    def append(self, topic, partition, key, value, stamp):
-        self.log.append(topic, (key, value, ()), partition, stamp)
+    def append(self, topic, partition, key, value, stamp, headers=()):
+        self.log.append(topic, (key, value, headers), partition, stamp)
 
     def read(self, name):
         return self.log.read(self.topic(name))

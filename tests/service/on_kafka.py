@@ -15,9 +15,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
 
 from streamfuse.kafka import reading, topics
-from streamfuse.model.format import Model
-from streamfuse.service.running import warm_up
 from streamfuse.service.settings_file import read_settings
+from streamfuse.service.setup import Setup
 from tests.service.deployment import Deployment
 
 COMMAND = [sys.executable, "-m", "streamfuse"]
@@ -26,7 +25,7 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 class Process:
     def __init__(self, settings):
-        self.log = settings.with_suffix(".log")
+        self.path, self.log = settings, settings.with_suffix(".log")
         with self.log.open("wb") as output:
             self.process = subprocess.Popen([*COMMAND, "run", "--config", settings], stderr=output)
 
@@ -106,20 +105,18 @@ class OnKafka(Deployment):
 
     def launch(self, path):
         # Compiled here, where no deadline is running.
-        settings = read_settings(path)
-        warm_up(settings, settings.model and Model.load(settings.model))
+        Setup.of(read_settings(path)).warm_up()
         self.flush()
         return Process(path)
 
-    def append(self, topic, partition, key, value, stamp):
-        self._unsent[topic, partition].append((key, value, stamp or self.now_ms()))
+    def append(self, topic, partition, key, value, stamp, headers=()):
+        self._unsent[topic, partition].append((key, value, stamp or self.now_ms(), [*headers]))
 
     def flush(self):
         async def send(topic, partition, records):
-            options = {"partition": partition}
             sent = [
-                await self.producer.send(topic, value, key, timestamp_ms=stamp, **options)
-                for key, value, stamp in records
+                await self.producer.send(topic, value, key, partition, stamp, headers)
+                for key, value, stamp, headers in records
             ]
             await asyncio.gather(*sent)
 

@@ -190,7 +190,7 @@ class Simulation:
             assert frame.epoch or time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
 
     def check_weights(self, kept, sent):
-        fuser = self.site.replicas[-1].worker.new_fuser()
+        fuser = self.site.replicas[-1].worker.setup.new_fuser()
         for stream, frames in by_stream(kept).items():
             for frame in frames:
                 records = sent[stream, frame.epoch, frame.frame].items()

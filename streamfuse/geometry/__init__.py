@@ -1,0 +1,1 @@
+"""Brings the sources' boxes into one image, or onto one floor."""

@@ -1,0 +1,59 @@
+"""The settings together with their model: all that a replica fuses by."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from streamfuse.batches import Report
+from streamfuse.detections import Detections
+from streamfuse.engine import fuse_closed
+from streamfuse.fuser import Fuser
+from streamfuse.geometry.planes import affine
+from streamfuse.geometry.scenes import FLOOR_IOU, Scenes
+from streamfuse.geometry.warping import warp
+from streamfuse.model.format import Model
+from streamfuse.records import Closed, Record
+from streamfuse.service.settings import Settings
+from streamfuse.wire.encoding import Encoder
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    model: Model | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings, Model.load(settings.model) if settings.model else None)
+
+    @cached_property
+    def about(self) -> dict[str, str]:
+        method = self.settings.fusion.method or (self.model.method if self.model else "wbf")
+        return {
+            "model": self.model.id if self.model else "",
+            "method": "wbf" if self.settings.floor else method,
+        }
+
+    def new_fuser(self) -> Fuser:
+        sources = {name: source.fused_as for name, source in self.settings.sources.items()}
+        fusion = vars(self.settings.fusion) | {"method": self.about["method"]}
+        if self.settings.floor:
+            fusion["iou"] = FLOOR_IOU
+        return Fuser(self.model, sources=sources, only_these=True, **fusion)
+
+    def new_scenes(self) -> Scenes | None:
+        """None if every source sees everything."""
+        sources = [source for _, source in sorted(self.settings.sources.items())]
+        given = [geometry for source in sources for geometry in source.geometries]
+        if not any(each.area or (each.matrix is not None and each.size) for each in given):
+            return None
+        corners, floor = max(len(each.area or ()) for each in given), self.settings.floor
+        return Scenes(lambda stream: tuple(s.geometry_of(stream) for s in sources), corners, floor)
+
+    def warm_up(self) -> None:
+        """Use every kernel before joining the group: compiling would hold up heartbeats."""
+        fuser, box = self.new_fuser(), Report.of(Detections([[0, 0, 1, 1]], [0.5]))
+        record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
+        frames = [Closed("", 0, 0, [record] * len(fuser.sources), "complete")]
+        fused = fuse_closed(frames, fuser, self.new_scenes()).fused
+        Encoder(fuser.sources, None, self.settings.output.format).encode(frames, fused, 1 << 20)

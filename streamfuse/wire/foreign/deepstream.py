@@ -1,0 +1,53 @@
+"""NVIDIA DeepStream's minimal schema, as nvmsgconv writes it."""
+
+from msgspec import field
+
+from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.wire.decoding import BadRecord, float32
+from streamfuse.wire.foreign.envelope import Part, Translated, nanoseconds
+from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
+
+# Sections that end in a number which is not the confidence.
+_VECTORS = "embedding|", "SV3DT|"
+
+
+class DeepStream(Part):
+    objects: list[str]
+    stream: Text | Whole | None = field(default=None, name="sensorId")
+    id: Whole | None = None
+    timestamp: str | None = field(default=None, name="@timestamp")
+
+    def translate(self, unscored: float) -> Translated:
+        boxes: list[float] = []
+        scores, labels = [], []
+        # An object of a type that nvmsgconv does not know is an empty string.
+        for text in filter(None, self.objects):
+            try:
+                _, left, top, right, bottom, rest = text.split("|", 5)
+                boxes += float(left), float(top), float(right), float(bottom)
+            except ValueError:
+                cause = f"the object {text[:80]!r} is not track|left|top|right|bottom|label"
+                raise BadRecord("invalid", cause) from None
+            label, _, sections = rest.partition("|")
+            labels.append(label[:MAX_TEXT] or DEFAULT_LABEL)
+            scores.append(_confidence(sections, unscored))
+        message = Message(
+            frame=self.id,
+            time_ns=nanoseconds(self.timestamp),
+            boxes=float32(boxes),
+            scores=float32(scores),
+            labels=[*labels],
+        )
+        return message, None
+
+
+def _confidence(sections: str, unscored: float) -> float:
+    """It ends the attributes, or a pose that follows them. A tracker's box has a negative one."""
+    for section in reversed(f"|{sections}".split("|#|")):
+        if not section.startswith(_VECTORS):
+            try:
+                confidence = float(section.rpartition("|")[2])
+            except ValueError:
+                continue
+            return unscored if confidence < 0 else confidence
+    return unscored

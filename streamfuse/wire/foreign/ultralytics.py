@@ -1,0 +1,70 @@
+"""The list of Ultralytics' `Results.summary()` or `to_json()`, bare or inside an object."""
+
+from math import nan
+
+from msgspec import field
+
+from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.wire.decoding import BadRecord, float32
+from streamfuse.wire.foreign.envelope import Part, Translated
+from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
+
+
+class _Box(Part):
+    x1: Number
+    y1: Number
+    x2: Number
+    y2: Number
+    x3: Number = None
+    y3: Number = None
+    x4: Number = None
+    y4: Number = None
+
+    def upright(self) -> tuple[Number, Number, Number, Number]:
+        """Around the four corners of an oriented box."""
+        xs = [x for x in (self.x1, self.x2, self.x3, self.x4) if x is not None]
+        ys = [y for y in (self.y1, self.y2, self.y3, self.y4) if y is not None]
+        return (min(xs), min(ys), max(xs), max(ys)) if len(xs + ys) == 8 else (nan,) * 4
+
+
+class Entry(Part):
+    confidence: Number
+    name: Label = ""
+    id: Label = field(default=DEFAULT_LABEL, name="class")
+    box: _Box | None = None
+
+
+class Ultralytics(Part):
+    stream: Text | Whole | None = None
+    frame: Whole | None = None
+    time_ns: Time | None = None
+    version: str | int | float | None = None
+    width: Side | None = None
+    height: Side | None = None
+    detections: list[Entry] | None = None
+    results: list[Entry] | None = None
+    predictions: list[Entry] | None = None
+
+    def translate(self, unscored: float) -> Translated:
+        given = self.detections, self.results, self.predictions
+        if (entries := next((each for each in given if each is not None), None)) is None:
+            raise BadRecord("invalid", "it has no list `detections`, `results` or `predictions`")
+        boxes: list[Number] = []
+        scores, labels = [], []
+        for entry in entries:
+            if (box := entry.box) is None:
+                continue  # A classification.
+            boxes += (box.x1, box.y1, box.x2, box.y2) if box.x3 is None else box.upright()
+            scores.append(entry.confidence)
+            labels.append(entry.name or entry.id)
+        message = Message(
+            frame=self.frame,
+            time_ns=self.time_ns,
+            version=self.version,
+            width=self.width,
+            height=self.height,
+            boxes=float32(boxes),
+            scores=float32(scores),
+            labels=labels,
+        )
+        return message, None

@@ -1,0 +1,73 @@
+"""Finds a record's stream, frame and time, where its value does not hold them."""
+
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.messages import MAX_FRAME
+
+# Its value is the source. The record is our own message, with nothing left to correct.
+REPLAYED = "streamfuse-replayed"
+
+_NAME_AND_NUMBER = re.compile(rb"(.+)\D(\d+)", re.DOTALL)
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
+_QUERY = re.compile(r"^(\w+://[^?]*)\?.*", re.DOTALL)
+
+
+class Entry(Protocol):
+    """A record as the log holds it."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes]]: ...
+
+
+def header(entry: Entry, name: str) -> bytes | None:
+    return next((value for each, value in reversed(entry.headers) if each == name), None)
+
+
+def without_secrets(stream: str) -> str:
+    """A stream that is named by its URL would publish the camera's password or token."""
+    return _QUERY.sub(r"\1", _LOGIN.sub("", stream))
+
+
+def find_stream(entry: Entry, where: str, numbered_key: bool) -> str:
+    """`numbered_key`: the key is the stream, one separator and the frame."""
+    if where.startswith("header:"):
+        found = header(entry, where.removeprefix("header:"))
+    elif where == "auto" and (named := header(entry, "stream")):
+        found = named
+    elif numbered_key:
+        found = (match := _NAME_AND_NUMBER.fullmatch(entry.key or b"")) and match[1]
+    else:
+        found = entry.key
+    if not found:
+        place = "value, key or header `stream`" if where == "auto" else where
+        raise BadRecord("invalid", f"no stream in its {place}; set `stream` or `stream_from`")
+    try:
+        return found.decode()
+    except UnicodeDecodeError:
+        raise BadRecord("invalid", f"its stream {found[:40]!r} is not UTF-8 text") from None
+
+
+def find_number(entry: Entry, where: str, usual_header: str) -> int | None:
+    if where == "key":
+        key = entry.key or b""
+        found = (
+            match[2] if not key.isdigit() and (match := _NAME_AND_NUMBER.fullmatch(key)) else key
+        )
+    else:
+        found = header(entry, usual_header if where == "auto" else where.removeprefix("header:"))
+    if not found:
+        return None
+    if not (len(digits := found.strip()) < 20 and digits.isdigit() and int(digits) <= MAX_FRAME):
+        raise BadRecord("invalid", f"its {usual_header} {found[:40]!r} is not a number in digits")
+    return int(digits)
