@@ -13,8 +13,8 @@ from streamfuse.wire.messages import Label, Message
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 FIELDS = {
-    "stream": "The camera's name. In Kafka it is also the key, in UTF-8.",
-    "frame": "Counts the stream's frames; the same in every source.",
+    "stream": "The camera's name. Also send it as the Kafka key, which can stand in for it.",
+    "frame": "Counts the stream's frames, alike in every source. Needed, unless matched by time.",
     "time_ns": "Capture time, in nanoseconds since the Unix epoch.",
     "boxes": "x1, y1, x2, y2 for each box. Packed: little-endian float32.",
     "scores": "One for each box. Packed: little-endian float32.",

@@ -56,7 +56,9 @@ class Reloader:
     def _load(self) -> None:
         settings, running = read_settings(self._path), self._worker.wanted
         _check_reloadable(running.settings, settings)
-        self._model = settings.model
+        if settings.model != self._model:
+            self._model, self._tried = settings.model, None
+            return  # Until that file has settled too.
         setup = Setup.of(settings)
         if setup == running:
             return

@@ -67,3 +67,31 @@ def test_a_changed_detector_version_is_logged_and_measured(in_memory, tmp_path):
         site.send("a", "cam", frame, version=frame)
         site.run(0.01)
     assert len([sample for sample in samples(replica) if "version" in sample.labels]) == 4
+
+
+def test_a_source_s_delay_is_measured_past_the_timeout(in_memory):
+    site = in_memory()
+    replica = site.started()
+    for frame in range(150):
+        for source, behind in ("a", 0), ("b", 2), ("c", 10):
+            if 0 <= frame - behind < 140:
+                site.send(source, "cam", frame - behind)
+        site.run(0.04)
+
+    def mean(name, **labels):
+        total, count = (metric(replica, f"{name}_seconds_{x}", **labels) for x in ("sum", "count"))
+        assert count == 20
+        return round(total / count, 2)
+
+    assert [mean("source_delay", source=source) for source in "abc"] == [0, 0.08, 0.4]
+    assert 0.2 <= mean("alignment_wait") <= mean("latency") <= 0.25
+
+
+def test_series_by_stream_are_opt_in_and_capped(in_memory):
+    site = in_memory(metrics={"streams": ['gate"*'], "max_streams": 2})
+    replica = site.started()
+    site.play(range(3), ["yard", *(f'gate"{number}' for number in range(5))])
+    site.run(1.5)
+    labelled = [sample for sample in samples(replica) if "stream" in sample.labels]
+    assert {sample.labels["stream"] for sample in labelled} == {'gate"0', 'gate"1'}
+    assert len(labelled) == 2 * (1 + 3)

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import tracemalloc
+from pathlib import Path
 
 
 def check(value):
@@ -14,6 +15,7 @@ def check(value):
     from tests.wire.examples import decode, fuse
 
     record = None
+    check_foreign(value)
     tracemalloc.start()
     with contextlib.suppress(BadRecord):
         read_fused(value)
@@ -34,14 +36,30 @@ def check(value):
             assert (found.members < count).all()
 
 
+def check_foreign(value):
+    """As each format, it is refused with a reason, or gives columns of one length."""
+    from streamfuse.wire.decoding import BadRecord
+    from streamfuse.wire.formats import PARSERS
+    from tests.wire.reading import read
+
+    for name in PARSERS:
+        with contextlib.suppress(BadRecord):
+            record = read(value, b"cam", [("frame", b"1")], format=name)
+            assert len(record.boxes) == 4 * len(record.scores) == 8 * len(record.labels)
+
+
 def main():
     import logging
 
     import atheris
 
-    with atheris.instrument_imports(include=["streamfuse.wire.decoding", "streamfuse.labels"]):
-        import streamfuse.wire.decoding  # noqa: F401
+    with atheris.instrument_imports(include=["streamfuse.wire", "streamfuse.labels"]):
+        import streamfuse.wire.formats  # noqa: F401
     from tests.wire.examples import examples
+    from tests.wire.senders import SENDERS
+
+    for name, send in SENDERS.items():
+        Path(sys.argv[1], name).write_bytes(send("cam", 1, [[1, 2, 3, 4]], [0.5], ["x"]))
 
     logging.disable()
     examples()  # Compiles the kernels, which the time limit on one input should not count.

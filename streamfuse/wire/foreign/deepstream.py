@@ -9,6 +9,8 @@ from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
 
 # Sections that end in a number which is not the confidence.
 _VECTORS = "embedding|", "SV3DT|"
+# The confidence of a box that only the tracker holds.
+_TRACKED = -0.1
 
 
 class DeepStream(Part):
@@ -42,12 +44,12 @@ class DeepStream(Part):
 
 
 def _confidence(sections: str, unscored: float) -> float:
-    """It ends the attributes, or a pose that follows them. A tracker's box has a negative one."""
+    """It ends the attributes, or a pose that follows them."""
     for section in reversed(f"|{sections}".split("|#|")):
         if not section.startswith(_VECTORS):
             try:
                 confidence = float(section.rpartition("|")[2])
             except ValueError:
                 continue
-            return unscored if confidence < 0 else confidence
+            return unscored if abs(confidence - _TRACKED) < 1e-7 else confidence
     return unscored

@@ -28,10 +28,10 @@ class _Box(Part):
 
 
 class Entry(Part):
+    box: _Box
     confidence: Number
     name: Label = ""
     id: Label = field(default=DEFAULT_LABEL, name="class")
-    box: _Box | None = None
 
 
 class Ultralytics(Part):
@@ -52,8 +52,7 @@ class Ultralytics(Part):
         boxes: list[Number] = []
         scores, labels = [], []
         for entry in entries:
-            if (box := entry.box) is None:
-                continue  # A classification.
+            box = entry.box
             boxes += (box.x1, box.y1, box.x2, box.y2) if box.x3 is None else box.upright()
             scores.append(entry.confidence)
             labels.append(entry.name or entry.id)
