@@ -40,6 +40,7 @@ class Fuser:
         sources: names, or a `Source` for each name. The model's sources are always included, and
             `fuse` adds any other that it meets.
         only_these: leave out the model's other sources.
+        on_floor: the boxes are squares around positions on a floor.
         **fusion: the fields of `Fusion`, such as `method` and `weights`.
     """
 
@@ -49,9 +50,10 @@ class Fuser:
         *,
         sources: Mapping[str, Source] | Iterable[str] = (),
         only_these: bool = False,
+        on_floor: bool = False,
         **fusion: Any,
     ) -> None:
-        self.model = model
+        self.model, self._on_floor = model, on_floor
         self._fusion = Fusion(**fusion)
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
         self._prepare(
@@ -66,7 +68,7 @@ class Fuser:
     def _prepare(self, sources: Mapping[str, Source]) -> None:
         self.plan = Plan(sources, self.model, self._fusion)
         self.sources = tuple(self.plan.sources)
-        self.weigher = Weigher(self.plan)
+        self.weigher = Weigher(self.plan, self._on_floor)
         squashed, last = np.zeros(len(sources), np.int32), np.array([STILL, 0], np.int64)
         self.streams = Streams({**self.weigher.fresh, "squashed": squashed, "last": last})
         self._notices = Notices(self.plan)

@@ -41,6 +41,8 @@ SHARED, SQUARED, SAY = range(AFTER + 1, AFTER + 4)
 # A source's measure over that of the others among themselves: it loses its weight below the first,
 # and has it back above the second.
 OVERLAP, LABELS = (0.3, 0.42), (0.45, 0.65)
+# On a floor all boxes have one size, so in a crowd many more of them meet by chance.
+FLOOR_OVERLAP = (0.5, 0.62)
 STILL_OVERLAP = 0.7
 # Two sources whose overlap is below this do not agree, so they can judge nobody.
 AGREEING = 0.25
@@ -140,7 +142,7 @@ def judge(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
         return alarm if out else NONE
     found = NONE
     if rest[SHARED] >= AGREEING:
-        found = _outlier(own, rest, int(out))
+        found = _outlier(own, rest, panel.overlap[int(out)], int(out))
         if found == NONE and sources[source, FROZEN] >= FROZEN_RUN:
             found = STALE * (out or own[SHARED] < FROZEN_BUT_SOUND * rest[SHARED])
     elif own[SHARED] < OVERLAP[int(out)] * TYPICAL:
@@ -155,11 +157,11 @@ def judge(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
 
 
 @step
-def _outlier(own: F64, rest: F64, out: int) -> int:
+def _outlier(own: F64, rest: F64, least: float, out: int) -> int:
     placed = own[PLACED] * rest[SPENT] > OVERLAP[0] * rest[PLACED] * own[SPENT]
     if placed and own[BACKED] * rest[PLACED] < LABELS[out] * rest[BACKED] * own[PLACED]:
         return MISLABELLED
-    if own[SHARED] < OVERLAP[out] * rest[SHARED]:
+    if own[SHARED] < least * rest[SHARED]:
         return ASTRAY
     seen, usual = own[BEFORE] + own[AFTER], rest[BEFORE] + rest[AFTER]
     motion = (rest[BEFORE] - rest[AFTER]) / usual if usual else 0.0

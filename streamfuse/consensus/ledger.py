@@ -47,6 +47,7 @@ class Panel(NamedTuple):
     allowance: F64  # by pair: below 1 if the model has it that they overlap little when healthy
     fading: float  # the share of the sums that a frame takes away
     patience: float  # the frames after which a missing source is no longer a witness
+    overlap: tuple[float, float]  # the shares of the others' overlap that put it out, and back
 
 
 @step

@@ -11,7 +11,7 @@ from streamfuse.batches import Batch
 from streamfuse.consensus import ledger
 from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
-from streamfuse.consensus.judging import TYPICAL
+from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
 from streamfuse.consensus.probes import fresh_probes, reports_of, tally_probes
 from streamfuse.consensus.trust import share_out, weigh_by_trust
 from streamfuse.consensus.window import BUCKETS, slide
@@ -28,7 +28,7 @@ LEAST_ALLOWANCE = 0.25
 class Weigher:
     """Gives each frame its sources' weights, from the frames before it in its stream."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, on_floor: bool) -> None:
         self._rule, self._window = plan.fusion.weights, plan.fusion.window
         self._names, count = tuple(plan.sources), len(plan.sources)
         prior = np.array([0 if s.shadow else s.weight for s in plan.sources.values()], np.float64)
@@ -39,7 +39,7 @@ class Weigher:
         ]
         self._usual_shares = np.array(shares).reshape(count, count)
         self._usual_confidence = np.array([u.confidence if u else np.nan for u in usual])
-        self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual])
+        self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual], on_floor)
         self._subsets = (shapley if self._rule == "shapley" else leave_one_out)(count)
         self.fresh: dict[str, NDArray[Any]] = {"weights": self._prior.copy()}
         if self._rule == "consensus":
@@ -49,7 +49,7 @@ class Weigher:
             self.fresh["seen"] = np.zeros((), np.int64)
             self.fresh["focus"] = np.ones(count)
 
-    def _panel_of(self, plan: Plan, ungraded: list[bool]) -> ledger.Panel:
+    def _panel_of(self, plan: Plan, ungraded: list[bool], on_floor: bool) -> ledger.Panel:
         names = np.array([source.family or "" for source in plan.sources.values()], str)
         family = (names == names[:, None]) & (names != "") | np.eye(len(names), dtype=np.bool_)
         # The model only ever makes allowances: a scene may be harder than those it was fitted on.
@@ -62,6 +62,7 @@ class Weigher:
             np.ascontiguousarray(np.fmin(allowance, 1).clip(LEAST_ALLOWANCE)),
             FADINGS / self._window,
             self._window / 3,
+            FLOOR_OVERLAP if on_floor else OVERLAP,
         )
 
     def _start_consensus(self, graded: list[bool]) -> None:

@@ -38,7 +38,7 @@ class Setup:
         sources = {name: source.fused_as for name, source in self.settings.sources.items()}
         fusion = vars(self.settings.fusion) | {"method": self.about["method"]}
         if self.settings.floor:
-            fusion["iou"] = FLOOR_IOU
+            fusion |= {"iou": FLOOR_IOU, "on_floor": True}
         return Fuser(self.model, sources=sources, only_these=True, **fusion)
 
     def new_scenes(self) -> Scenes | None:
