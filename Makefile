@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint kafka accuracy bench simulate chaos soak fuzz schemas
+.PHONY: demo test lint kafka accuracy bench wide simulate chaos soak fuzz schemas
 
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
@@ -22,9 +22,13 @@ kafka:
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m benchmarks.floor
 
-bench: $(INSTALLED)-dev
+bench: $(INSTALLED)-dev build/quix
 	$(BIN)/python -m benchmarks.speed
+
+wide: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.speed shapes inputs data --rounds 1
 
 simulate: $(INSTALLED)-dev
 	$(BIN)/python -m tests.service.simulation 0 10000
@@ -43,6 +47,11 @@ fuzz: $(INSTALLED)-dev
 
 schemas: $(INSTALLED)-dev
 	$(BIN)/python schemas/generate.py
+
+# It pins other versions than the tests use.
+build/quix:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install -q quixstreams==3.28.1 msgpack || (rm -r $@; false)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks import workload
-from benchmarks.speed import drain
+from benchmarks.speed.backlog import drain
 from tests.service.scraping import metric
 
 MINUTES, CAMERAS, FPS, LIFETIME = 20, 100, 10, 30
@@ -18,7 +18,7 @@ SETTLED, DRIFT = 12, 0.02
 def backlog() -> bool:
     with workload.broker() as broker, workload.deployment(broker) as site:
         workload.fill(site, 100, 10_000)
-        rate, peak = drain(site, 1_000_000)
+        rate, peak = drain(site, 1_000_000).values()
     print(f"1,000,000 waiting frames: all whole, {rate:,.0f} a CPU-second, peak {peak:.0f} MB")
     return peak < 500
 

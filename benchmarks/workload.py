@@ -3,7 +3,7 @@
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,10 @@ from typing import Any
 import msgpack
 from confluent_kafka import Producer
 
+from benchmarks.splits import DATA, fitted
 from streamfuse import files
-from streamfuse.fitting import fit
 from streamfuse.model.format import Model
 from streamfuse.service.replaying import ticks
-from tests.conftest import DATA
 from tests.kafka.broker import Broker
 from tests.service.on_kafka import OnKafka
 
@@ -30,9 +29,7 @@ def split(name: str) -> files.Dataset:
 
 @cache
 def model() -> Model:
-    labelled = split("fit")
-    assert labelled.truth
-    return fit(labelled.frames, labelled.sources, labelled.truth)
+    return fitted(DATA / "mot17/fit")
 
 
 @cache
@@ -53,20 +50,28 @@ def value(source: str, camera: int, frame: int) -> bytes:
     return bytes(msgpack.packb(message | {"stream": f"cam-{camera}", "frame": frame}))
 
 
-def producer(site: OnKafka, partitioner: str = "murmur2_random") -> Producer:
+def producer(site: OnKafka, partitioner: str = "murmur2_random", linger_ms: int = 5) -> Producer:
     """librdkafka, which shares no code with the service."""
     options = {"enable.idempotence": True, "partitioner": partitioner, "log_level": 0}
+    options["linger.ms"] = linger_ms
     room = {"queue.buffering.max.messages": 500_000, "reconnect.backoff.max.ms": 500}
     return Producer({"bootstrap.servers": site.address, **options, **room})
 
 
-def fill(site: OnKafka, cameras: int, frames: int) -> None:
+def fill(
+    site: OnKafka,
+    cameras: int,
+    frames: int,
+    value: Callable[..., bytes] = value,
+    keyed: bool = True,
+) -> None:
     """Leave a backlog on the sources' topics."""
     sender = producer(site)
     for frame in range(frames):
         for source in SOURCES:
             for camera in range(cameras):
-                sender.produce(site.topic(source), value(source, camera, frame), f"cam-{camera}")
+                key = f"cam-{camera}" if keyed else None
+                sender.produce(site.topic(source), value(source, camera, frame), key)
         while len(sender) > 100_000:
             sender.poll(0.01)
         sender.poll(0)

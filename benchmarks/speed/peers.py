@@ -1,6 +1,6 @@
 """The pipeline that a team would write itself: aiokafka, a dict, and supervision's fusion.
 
-`python -m benchmarks.peers KIND SERVERS FRAMES OUTPUT INPUT...` prints its frames a CPU-second.
+`python peers.py KIND SERVERS FRAMES OUTPUT INPUT...` prints its frames a CPU-second.
 It has no timeouts, weights, model or checkpoints, all of which would only slow it.
 """
 
@@ -51,7 +51,9 @@ async def pipeline(
     *inputs: str,
 ) -> float:
     consumer = AIOKafkaConsumer(*inputs, bootstrap_servers=servers, auto_offset_reset="earliest")
-    producer = AIOKafkaProducer(bootstrap_servers=servers, linger_ms=5, max_batch_size=1 << 19)
+    # Lingering is quicker on a backlog; without an end to reach, it runs for the least latency.
+    linger, frames = (5, frames) if frames else (0, sys.maxsize)
+    producer = AIOKafkaProducer(bootstrap_servers=servers, linger_ms=linger, max_batch_size=1 << 19)
     waiting: dict[tuple[str, int], list[Message]] = {}
     async with consumer, producer:
         await producer.partitions_for(output)

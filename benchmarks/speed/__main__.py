@@ -1,0 +1,33 @@
+"""Times streamfuse and its peers side by side, and checks the targets.
+
+`python -m benchmarks.speed [PART...] [--rounds N]`. Contenders take turns in every round, so that
+a busy spell of the machine falls on all.
+"""
+
+import argparse
+import logging
+import sys
+
+from benchmarks import workload
+from benchmarks.speed import backlog, commands, fusion, live, wide
+from benchmarks.speed.turns import Bench
+
+USUAL = {
+    "fusion": fusion.run,
+    "service": backlog.against_peers,
+    "live": live.run,
+    "scaling": backlog.scaling,
+    "commands": commands.run,
+}
+WIDE = {"shapes": wide.shapes, "inputs": wide.inputs, "data": wide.data}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(USUAL | WIDE)}")
+parser.add_argument("--rounds", type=int, default=3)
+options = parser.parse_args()
+logging.disable(logging.WARNING)
+bench = Bench(options.rounds)
+print(f"{workload.machine()}, {options.rounds} rounds")
+for part in options.parts or USUAL:
+    (USUAL | WIDE)[part](bench)
+sys.exit(bench.missed > 0)

@@ -1,0 +1,97 @@
+"""100 cameras at 30 fps: the share of a core, and the time from a last record to its frame.
+
+The cameras fire at evenly spread moments. One process sends and reads, on one clock.
+"""
+
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+
+from benchmarks import workload
+from benchmarks.speed import backlog
+from streamfuse.kafka import topics
+from streamfuse.wire.fused import FrameName
+
+CAMERAS, FPS, WARM, SECONDS = 100, 30, 6, 12
+# Cameras that fire together.
+GROUP = 10
+
+
+class Name(FrameName, kw_only=True):
+    epoch: int = 0
+
+
+def cpu_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def play(site, pid, output, values):
+    options = {"bootstrap.servers": site.address, "group.id": "timing", "fetch.wait.max.ms": 10}
+    reader, name_of = Consumer(options), msgspec.msgpack.Decoder(Name).decode
+    reader.assign([TopicPartition(output, number, OFFSET_END) for number in range(6)])
+    sender, names = workload.producer(site, linger_ms=1), [*map(site.topic, workload.SOURCES)]
+    sent, read = np.full((2, len(values), CAMERAS), np.inf)
+
+    def listen(until):
+        while (left := until - time.monotonic()) > 0:
+            records = reader.consume(500, 0)
+            now = time.monotonic()
+            for name in (name_of(record.value()) for record in records):
+                read[name.frame, int(name.stream[4:])] = now
+            if not records:
+                time.sleep(min(left, 0.0005))
+
+    listen(began := time.monotonic() + 2)
+    for frame, cameras in enumerate(values):
+        if frame == WARM * FPS:
+            before = cpu_seconds(pid)
+        for first in range(0, CAMERAS, GROUP):
+            listen(began + (frame + first / CAMERAS) / FPS)
+            for camera in range(first, first + GROUP):
+                for topic, value in zip(names, cameras[camera], strict=True):
+                    sender.produce(topic, value, f"cam-{camera}")
+            sent[frame, first : first + GROUP] = time.monotonic()
+            sender.poll(0)
+    share = (cpu_seconds(pid) - before) / SECONDS
+    listen(time.monotonic() + 2)
+    reader.close()
+    median, p99 = np.percentile(1000 * (read - sent)[WARM * FPS :], [50, 99])
+    return {"% of a core": 100 * share, "median ms": median, "p99 ms": p99}
+
+
+def ours(broker, values):
+    with workload.deployment(broker) as site:
+        replica = site.start()
+        site.until(replica.ready, 180)
+        return play(site, replica.process.pid, site.topic("fused"), values)
+
+
+def bare_join(broker, values):
+    with workload.deployment(broker) as site:
+        site.call(topics.create(site.admin, {site.topic("peer"): topics.Wanted(6)}))
+        with subprocess.Popen(backlog.peer_command(site, "join", 0)) as process:
+            try:
+                return play(site, process.pid, site.topic("peer"), values)
+            finally:
+                process.kill()
+
+
+def run(bench):
+    values = [
+        [[workload.value(s, camera, frame) for s in workload.SOURCES] for camera in range(CAMERAS)]
+        for frame in range((WARM + SECONDS) * FPS)
+    ]
+    with workload.broker() as broker:
+        contenders = {"streamfuse": ours, "a bare join": bare_join}
+        bound = {name: partial(each, broker, values) for name, each in contenders.items()}
+        # The broker's own code is compiled as it runs.
+        bound["a bare join"]()
+        found = bench.take_turns(f"Live, {CAMERAS} cameras at {FPS} fps", bound)
+    bench.check("% of a core", found["streamfuse, % of a core"], most=60)
+    later = found["streamfuse, p99 ms"] - found["a bare join, p99 ms"]
+    bench.check("ms later than the join at p99", later, most=10)
