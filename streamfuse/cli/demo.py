@@ -1,14 +1,50 @@
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
 from streamfuse.cli.progress import progress_bars
+from streamfuse.errors import InputError
 
 
-def demo() -> None:
+def demo(
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Show it on the live page, until Ctrl-C.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The page's port. By default, a free one.")
+    ] = None,
+) -> None:
     """Fuse three simulated detectors and break one. Needs no broker and no download."""
+    if port and not serve:
+        raise InputError("--port is for the live page; add --serve")
+    print("Simulating, fitting and streaming. The first run also compiles the kernels.", flush=True)
+    if serve:
+        with suppress(KeyboardInterrupt):
+            _serve(port or 0)
+        return
+
     from rich.console import Console
 
     from streamfuse.demo.story import play, show
 
-    console = Console(highlight=False)
-    console.print("Simulating, fitting and streaming. The first run also compiles the kernels.")
     with progress_bars() as progress:
         outcome = play(progress)
-    show(outcome, console)
+    show(outcome, Console(highlight=False))
+
+
+def _serve(port: int) -> None:
+    from streamfuse.demo.endless import CAMERAS, CYCLE_SECONDS, HALVED, SILENT, serve
+    from streamfuse.demo.story import fit_model
+
+    def announce(url: str) -> None:
+        print(
+            f"{CAMERAS} simulated cameras are playing. Every {CYCLE_SECONDS} s, for a while, "
+            f"'{HALVED.source}' halves its coordinates\non {HALVED.stream} and "
+            f"'{SILENT.source}' falls silent on {SILENT.stream}.\n\nOpen {url}  (Ctrl-C stops)",
+            flush=True,
+        )
+
+    with progress_bars() as progress:
+        model = fit_model(progress)
+    serve(model, port, announce)

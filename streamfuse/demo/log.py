@@ -29,6 +29,7 @@ class MemoryLog:
         self.counts, self.state_topic = dict(topics), state_topic
         self.entries: dict[Place, list[Stored]] = {}
         self.firsts: dict[Place, int] = {}
+        self._trimmed: dict[Place, int] = {}
         self.commits: dict[int, tuple[int, str]] = {}
         self.members: list[MemoryBus] = []
 
@@ -41,8 +42,23 @@ class MemoryLog:
     ) -> None:
         if partition is None:
             partition = java_hash(record[0] or b"") % self.counts[topic]
-        entries = self.entries.setdefault((topic, partition), [])
-        entries.append(Stored(len(entries), stamp or self.wall_ms, *record))
+        entry = Stored(self.end((topic, partition)), stamp or self.wall_ms, *record)
+        self.entries.setdefault((topic, partition), []).append(entry)
+
+    def end(self, place: Place) -> int:
+        return self._trimmed.get(place, 0) + len(self.entries.get(place, ()))
+
+    def between(self, place: Place, start: int, stop: int) -> list[Stored]:
+        gone = self._trimmed.get(place, 0)
+        return self.entries.get(place, [])[max(start - gone, 0) : max(stop - gone, 0)]
+
+    def trim(self, keep: int) -> None:
+        """Delete all but each partition's last records, as retention would."""
+        for place, entries in self.entries.items():
+            if len(entries) > keep:
+                self._trimmed[place] = first = self.end(place) - keep
+                self.firsts[place] = max(first, self.firsts.get(place, 0))
+                del entries[: len(entries) - keep]
 
     def read(self, topic: str) -> list[Stored]:
         places = [(topic, number) for number in range(self.counts[topic])]
@@ -104,15 +120,16 @@ class MemoryBus:
         return {place: self._offset(place, moment) for place in places}
 
     def _offset(self, place: Place, moment: Moment) -> int:
-        entries, first = self.log.entries.get(place, []), self.log.firsts.get(place, 0)
+        first, end = self.log.firsts.get(place, 0), self.log.end(place)
         if isinstance(moment, str):
-            return first if moment == "earliest" else len(entries)
-        return next((e.offset for e in entries[first:] if e.timestamp >= moment), len(entries))
+            return first if moment == "earliest" else end
+        kept = self.log.between(place, first, end)
+        return next((entry.offset for entry in kept if entry.timestamp >= moment), end)
 
     async def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[list[Stored]]:
         await turn("scan")
         for place, span in ranges.items():
-            yield self.log.entries.get(place, [])[span.start : span.stop]
+            yield self.log.between(place, span.start, span.stop)
 
     def follow(self, positions: Mapping[Place, int]) -> None:
         self._positions = dict(positions)
@@ -130,10 +147,9 @@ class MemoryBus:
             if start < self._offset(place, "earliest"):
                 raise BusError(f"offset {start} of {place} has been deleted")
             if (size := self.fetch_size(place)) is not None:
-                stored = self.log.entries.get(place, [])
-                entries = stored[start : start + size]
+                entries, end = self.log.between(place, start, start + size), self.log.end(place)
                 position = self._positions[place] = start + len(entries)
-                fetched.append(Fetched(place, entries, position, len(stored), self.now()))
+                fetched.append(Fetched(place, entries, position, end, self.now()))
         return fetched
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:

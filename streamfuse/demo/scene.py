@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.arrays import F64, Bools
 from streamfuse.detections import Frames, Table
 
 WIDTH, HEIGHT = 1920, 1080
@@ -31,24 +31,30 @@ DETECTORS = {
 }
 
 
-def simulate(cameras: int, length: int, seed: int) -> tuple[Frames, dict[str, Table], Table]:
-    """The frames of some cameras, what each detector makes of them, and the truth."""
-    random = np.random.default_rng(seed)
+def simulate(
+    cameras: int, length: int, seed: int, first: int = 0
+) -> tuple[Frames, dict[str, Table], Table]:
+    """The frames of some cameras, what each detector makes of them, and the truth.
+
+    With the same seed, a later `first` frame continues the same scene.
+    """
+    random, ids = np.random.default_rng(seed), np.arange(first, first + length)
     frames = Frames(
         tuple(f"camera-{number + 1}" for number in range(cameras)),
         (True,) * cameras,
         np.repeat(np.arange(cameras), length),
-        np.tile(np.arange(length), cameras),
+        np.tile(ids, cameras),
     )
     shape = cameras, 1, OBJECTS
     labels = np.broadcast_to(random.integers(0, 2, shape), (cameras, length, OBJECTS)).ravel()
     start, speed = random.random((*shape, 2)), random.normal(0, (0.002, 0.0005), (*shape, 2))
     # Objects turn back at the image's edges.
-    places = np.abs((start + speed * np.arange(length)[:, None, None]) % 2 - 1).reshape(-1, 2)
+    places = np.abs((start + speed * ids[:, None, None]) % 2 - 1).reshape(-1, 2)
     rows = np.repeat(np.arange(len(frames)), OBJECTS)
     boxes = _boxes(places, labels)
     ignored = np.zeros(len(rows), np.bool_)
     truth = Table(rows, boxes, np.ones(len(rows)), labels.astype(np.int32), LABELS, ignored)
+    random = np.random.default_rng([seed, first]) if first else random
     detections = {name: _detect(d, truth, len(frames), random) for name, d in DETECTORS.items()}
     return frames, detections, truth
 
@@ -79,5 +85,8 @@ def _detect(detector: Detector, truth: Table, frames: int, random: Random) -> Ta
 
 def broken(table: Table, frames: Frames, since: int) -> Table:
     """From frame `since`, its coordinates are halved, as after a wrong change of resolution."""
-    halved = frames.ids[table.frames] >= since
-    return replace(table, boxes=np.where(halved[:, None], table.boxes / 2, table.boxes))
+    return halved(table, frames.ids >= since)
+
+
+def halved(table: Table, frames: Bools) -> Table:
+    return replace(table, boxes=np.where(frames[table.frames, None], table.boxes / 2, table.boxes))

@@ -15,6 +15,7 @@ from streamfuse.detections import Detections, Table
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
 from streamfuse.fuser import Fuser
+from streamfuse.model.format import Model
 
 CAMERAS, LABELLED, LENGTH, BREAKS_AT = 4, 100, 600, 300
 BROKEN = "careful"
@@ -37,14 +38,18 @@ def _score_and_weigh() -> None:
     Fuser(method="evidence").fuse({"any": Detections()})
 
 
-def play(progress: Callable[[str, int, int], None]) -> Outcome:
+def fit_model(progress: Callable[[str, int, int], None]) -> Model:
     # On a first run, two cores each compile the kernels that the other has not reached.
     compile_aside(_score_and_weigh)
     progress("Loading kernels", 0, 1)
     Fuser(method="evidence", weights="fixed").fuse({"any": Detections()})
     progress("Loading kernels", 1, 1)
     labelled = simulate(CAMERAS, LABELLED, seed=1)
-    model = fit(*labelled, methods=["evidence"], progress=partial(progress, "Fitting"))
+    return fit(*labelled, methods=["evidence"], progress=partial(progress, "Fitting"))
+
+
+def play(progress: Callable[[str, int, int], None]) -> Outcome:
+    model = fit_model(progress)
     frames, sources, truth = simulate(CAMERAS, LENGTH, seed=2)
     sources[BROKEN] = broken(sources[BROKEN], frames, BREAKS_AT)
     fused = stream(frames, sources, model, progress)

@@ -1,4 +1,4 @@
-"""`/metrics`, `/healthz` and `/readyz`, on a thread that outlives every Kafka connection."""
+"""The metrics, the probes and the live page, on a thread that outlives every Kafka connection."""
 
 import asyncio
 import threading
@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from streamfuse.errors import InputError
+from streamfuse.service.live.routes import add_live_page
 from streamfuse.service.settings import Http
 from streamfuse.service.status import Status
 
@@ -18,7 +19,7 @@ from streamfuse.service.status import Status
 STUCK_AFTER = 180.0
 
 
-def application(status: Status, registry: CollectorRegistry) -> web.Application:
+def application(http: Http, status: Status, registry: CollectorRegistry) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         if (idle := time.monotonic() - status.beat) > STUCK_AFTER:
             return web.Response(status=503, text=f"the loop has not turned for {idle:.0f} s\n")
@@ -33,6 +34,7 @@ def application(status: Status, registry: CollectorRegistry) -> web.Application:
     app.router.add_get("/metrics", make_aiohttp_handler(registry))
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
+    add_live_page(app, http, status)
     return app
 
 
@@ -40,7 +42,7 @@ def application(status: Status, registry: CollectorRegistry) -> web.Application:
 def serve_http(http: Http, status: Status, registry: CollectorRegistry) -> Iterator[int]:
     """Yields the port, which is chosen freely if the settings say 0."""
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(application(status, registry), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(application(http, status, registry), access_log=None, shutdown_timeout=1)
     loop.run_until_complete(runner.setup())
     try:
         loop.run_until_complete(web.TCPSite(runner, http.host, http.port).start())

@@ -1,0 +1,69 @@
+"""One frame of a step, in the form that the page draws."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from streamfuse.arrays import F32, I32, U16
+from streamfuse.engine import Step
+
+MOST_BOXES, LONGEST_LABEL = 200, 40
+
+
+class Layer(msgspec.Struct):
+    """The best boxes of a source or of the fusion, best first, out of `count`.
+
+    `delay` is the milliseconds from the frame's first Kafka timestamp to the source's.
+    """
+
+    count: int
+    boxes: list[list[float]]
+    scores: list[float]
+    labels: list[str]
+    delay: int | None = None
+
+
+class Picture(msgspec.Struct):
+    """`frame` is text, as JavaScript would round it. A source without a record has no layer."""
+
+    frame: str
+    complete: bool
+    size: tuple[int, int] | None
+    floor: bool
+    fused: Layer
+    sources: list[Layer | None]
+
+
+def picture_of(step: Step, at: int) -> Picture:
+    frame, batch, fused = step.frames[at], step.batch, step.fused
+    # A record without an offset stands for a source's silence.
+    stamps = {s: r.stamp for s, r in enumerate(frame.records) if r and r.offset >= 0}
+
+    def source_layer(source: int) -> Layer | None:
+        report = at * len(frame.records) + source
+        if batch.lists[report] < 0:
+            return None
+        rows = slice(*batch.offsets[report : report + 2])
+        names = batch.names[batch.lists[report]][1].labels
+        layer = _layer(batch.boxes[rows], batch.scores[rows], batch.labels[rows], names)
+        layer.delay = stamps[source] - min(stamps.values()) if source in stamps else None
+        return layer
+
+    rows, floor = slice(*fused.offsets[at : at + 2]), fused.member_boxes is not None
+    return Picture(
+        str(frame.frame),
+        frame.reason == "complete",
+        (frame.width, frame.height) if frame.width and frame.height and not floor else None,
+        floor,
+        _layer(fused.boxes[rows], fused.scores[rows], fused.labels[rows], fused.names),
+        [source_layer(source) for source in range(len(frame.records))],
+    )
+
+
+def _layer(boxes: F32, scores: F32, labels: I32 | U16, names: Sequence[str]) -> Layer:
+    sound = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    rows = np.flatnonzero(sound & np.isfinite(scores))
+    best = rows[np.argsort(-scores[rows], kind="stable")[:MOST_BOXES]]
+    spelt = [names[i][:LONGEST_LABEL] if i < len(names) else str(i) for i in labels[best].tolist()]
+    return Layer(len(rows), boxes[best].tolist(), scores[best].tolist(), spelt)

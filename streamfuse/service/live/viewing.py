@@ -1,0 +1,88 @@
+"""One spell of being looked at: answers the page's two questions from an onlooker's notes."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+from streamfuse.service.live.onlooker import Glance, Onlooker
+from streamfuse.service.live.overview import Problem, Row, problems, row_of
+from streamfuse.service.live.picture import picture_of
+from streamfuse.service.live.sources import Source, Sources
+from streamfuse.service.status import Status
+
+# Nothing is kept for a viewer who has not asked for so many seconds.
+LINGER = 5.0
+QUIET_AFTER, FORGET_AFTER = 5.0, 600.0
+MOST_ROWS, MOST_WATCHED = 100, 16
+
+
+class Viewing:
+    """Shared by all viewers, and used on the HTTP thread alone."""
+
+    def __init__(self, status: Status, clock: Callable[[], float]) -> None:
+        self._status, self._clock = status, clock
+        self.onlooker, self._gauged = Onlooker(clock), Sources(status)
+        self._sources: list[Source] = []
+        self._rows: list[Row] = []
+        self._problems: list[Problem] = []
+        self._asked: dict[str, float] = {}
+        self._listed_at, self._rebalances = -inf, status.counts["rebalances",]
+        self._refresh()
+
+    def overview(self, find: str) -> dict[str, Any]:
+        """The worst of the streams whose name contains `find`, and the problems of all."""
+        self._refresh()
+        status, gauges, find = self._status, self._status.gauges, find.casefold()
+        rows = [row for row in self._rows if find in row.name.casefold()] if find else self._rows
+        return {
+            "joined": status.joined,
+            "failed": self.onlooker.failed,
+            "about": dict(status.about),
+            "timeout": gauges.get("timeout_seconds", {}).get(()),
+            "quiet": gauges.get("quiet_streams", {}).get((), 0),
+            "sources": self._sources,
+            "problems": self._problems,
+            "streams": len(self._rows),
+            "found": len(rows),
+            "rows": rows[:MOST_ROWS],
+        }
+
+    def frame(self, stream: str) -> dict[str, Any]:
+        """A stream's latest frame. There is none until one is published after the first request."""
+        self._asked.pop(stream, None)
+        self._asked[stream] = now = self._clock()
+        self._refresh()
+        glance, found = self.onlooker.glances.get(stream), self.onlooker.frames.get(stream)
+        return {
+            "row": self._row(stream, glance, now) if glance else None,
+            "picture": picture_of(*found) if found else None,
+        }
+
+    def _refresh(self) -> None:
+        now, onlooker = self._clock(), self.onlooker
+        recent = [(name, at) for name, at in self._asked.items() if now - at <= LINGER]
+        self._asked = dict(recent[-MOST_WATCHED:])
+        onlooker.wanted = tuple(self._asked)
+        self._sources = sources = self._gauged.read(now)
+        onlooker.muted = frozenset(n for n, s in enumerate(sources) if s.role == "muted")
+        onlooker.suspects = frozenset(n for n, s in enumerate(sources) if s.absent or s.late)
+        if (rebalances := self._status.counts["rebalances",]) != self._rebalances:
+            # Streams that went to another replica would look quiet.
+            onlooker.glances, self._rebalances = {}, rebalances
+        # Paced like the glances, so that neither streams nor viewers raise its cost.
+        if now - self._listed_at >= onlooker.gap / 2:
+            self._list(now)
+
+    def _list(self, now: float) -> None:
+        glances, rows = self.onlooker.glances, []
+        for name, glance in glances.copy().items():
+            if now - glance.at > FORGET_AFTER:
+                del glances[name]
+            else:
+                rows.append(self._row(name, glance, now))
+        self._rows = sorted(rows, key=Row.order)
+        self._problems, self._listed_at = problems(self._rows), now
+
+    def _row(self, name: str, glance: Glance, now: float) -> Row:
+        quiet = now - glance.at > QUIET_AFTER + 1.5 * self.onlooker.gap
+        return row_of(name, glance, self._sources, now - glance.at if quiet else None)

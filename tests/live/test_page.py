@@ -1,0 +1,95 @@
+"""The page in Chromium, served by a replica on the in-memory log."""
+
+import pytest
+
+from tests.live.site import ASTRAY, OBJECTS, SILENT
+
+pytestmark = pytest.mark.xdist_group("chromium")
+
+NUMBERS = "['x', 'y', 'width', 'height'].map(side => e[side].baseVal.value)"
+
+
+def test_an_operator_sees_which_source_is_wrong_on_which_stream(site, browser):
+    site = site()
+    browser.open(url := site.serve())
+
+    def until(selector, expected):
+        film = lambda: site.film(5, ("door", "hall", "yard"), width=1440, height=810)  # noqa: E731
+        browser.until(lambda: browser.each(selector) == expected, film)
+
+    until("#verdicts li", ["No source at fault on 3 streams"])
+    site.faults = {("b", "yard"): ASTRAY, ("c", "hall"): SILENT}
+    until("#verdicts li", ["b is astray on yard", "c is missing on hall"])
+    until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "astray", "0.00"])
+    assert browser.each("tbody th") == ["yard", "hall", "door"]
+    assert browser.each("tbody tr:first-child td") == ["1.00", "astray", "1.00"]
+    until("[data-state=low] .boxes rect", [""] * OBJECTS)
+    drawn = sorted(browser.each("[data-state=low] .boxes rect", NUMBERS))
+    assert drawn[1] == pytest.approx([50 / 3, 200, 40 / 3, 100 / 3])
+    assert browser.each("[data-state=low] .strip .low", "e.getBBox().height") == [1]
+
+    browser.click("tbody tr:nth-child(2) td")
+    until("#name, [data-state=missing] :is(.keyed, .veil)", ["hall", "c", "No records in time"])
+    until(".fused .boxes rect", [""] * OBJECTS)
+    first = browser.each(".fused rect", NUMBERS)
+    browser.until(
+        lambda: browser.each(".fused rect", NUMBERS) != first, lambda: site.film(1, ("hall",))
+    )
+
+    browser.click("#pause")
+    paused = browser.each("#frame")
+    browser.click("#find")
+    browser.call("Input.insertText", text="DO")
+    until("tbody th", ["door"])
+    assert browser.each("#frame") == paused
+    assert browser.complaints == []
+    assert all(request.startswith(url) for request in browser.requests)
+
+    site.stop_serving()
+    until("#verdicts li", ["No answer from the service. Trying again."])
+
+
+def test_names_stay_text(site, browser):
+    name, other = "<script>", '"><img src=x onerror=alert(1)>&stream=#%'
+    site = site(name, "b", other)
+    site.faults = {(name, name): ASTRAY}
+    browser.open(site.serve())
+
+    def until(selector, expected):
+        film = lambda: site.film(5, (name, other), labels=[name] * OBJECTS)  # noqa: E731
+        browser.until(lambda: set(browser.each(selector)) == expected, film)
+
+    until("#verdicts li", {"<script> is astray on <script>"})
+    until("#name, [data-state=low] :is(.keyed, text)", {name})
+    assert browser.each("thead .keyed") == browser.each("#delays .keyed") == [other, name, "b"]
+    browser.click("tbody tr:nth-child(2) a")
+    until("#name, [data-state=sound] text", {other, name})
+    assert browser.each("script, img", "e.getAttribute('src')") == ["live/main.js"]
+    assert browser.complaints == []
+
+
+CALIBRATED = {"size": [1920, 1080], "homography": [[0.01, 0, -30], [0, 0.01, 5], [0, 0, 1]]}
+FLOOR = {"floor": {"radius": 0.3}, "sources": {name: {"geometry": CALIBRATED} for name in "abc"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "scale", "shape", "units"),
+    [
+        ({}, 1, "rect", "no size stated"),
+        ({}, 1 / 1400, "rect", "coordinates 0 to 1"),
+        (FLOOR, 1, "circle", "floor"),
+    ],
+    ids=["no size", "normalised", "floor"],
+)
+def test_the_boxes_fill_the_picture_in_any_units(site, browser, settings, scale, shape, units):
+    site = site(**settings)
+    browser.open(site.serve())
+    browser.until(
+        lambda: len(browser.each(f".boxes {shape}")) == 4 * OBJECTS,
+        lambda: site.film(1, scale=scale),
+    )
+    assert units in browser.each("#frame")[0]
+    spans = browser.each(f".boxes {shape}", "(b => [b.x, b.x + b.width])(e.getBBox())")
+    left, right = min(spans)[0], max(spans)[1]
+    assert left >= 0 and left + 300 < right <= 480
+    assert browser.complaints == []

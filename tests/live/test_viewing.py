@@ -1,0 +1,160 @@
+import pytest
+
+from streamfuse.service.live import onlooker, picture, viewing
+from tests.live.site import ASTRAY, OBJECTS, SILENT, boxes_at
+from tests.service.deployment import answers
+
+
+def watch(site, view, seconds, streams=("cam",)):
+    """The states by stream, in the list's order, after looking for that long."""
+    for _ in range(2 * seconds):
+        site.film(10, streams)
+        rows = view.overview("")["rows"]
+    return {row.name: " ".join(row.states) for row in rows}
+
+
+def test_low_weights_come_first_then_missing_sources_until_they_recover(site):
+    site, streams = site(), ("s1", "s2", "s3", "s10")
+    view, site.faults = site.view(), {("b", "s10"): ASTRAY}
+    watch(site, view, 1, streams)
+    site.faults["c", "s3"] = SILENT
+    assert list(watch(site, view, 4, streams).items()) == [
+        ("s10", "sound low sound"),
+        ("s3", "sound sound missing"),
+        ("s1", "sound sound sound"),
+        ("s2", "sound sound sound"),
+    ]
+    overview = view.overview("S1")
+    assert [row.name for row in overview["rows"]] == ["s10", "s1"]
+    assert [(p.state, p.source, p.streams) for p in overview["problems"]] == [
+        ("low", 1, ["s10"]),
+        ("missing", 2, ["s3"]),
+    ]
+    assert overview["sources"][1].alarms == {"astray": 1}
+    site.faults = {}
+    assert tuple(watch(site, view, 10, streams)) == streams
+    assert view.overview("")["problems"] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "state"),
+    [
+        ({"muted": True}, "muted"),
+        ({"shadow": True}, "shadow"),
+        ({"weight": 0}, "unused"),
+        ({"weight": 0.05}, "sound"),
+        ({"streams": ["other"]}, "uncovered"),
+        ({"stride": 4}, "sound"),
+    ],
+)
+def test_what_the_settings_ask_for_is_no_fault_even_beside_a_real_one(site, settings, state):
+    site = site(*"abcd", sources={"a": settings})
+    view = site.view()
+    assert watch(site, view, 3) == {"cam": f"{state} sound sound sound"}
+    site.faults = {("d", "cam"): SILENT}
+    assert watch(site, view, 3) == {"cam": f"{state} sound sound missing"}
+
+
+def test_a_viewer_who_comes_late_still_blames_only_the_source_that_is_due(site):
+    site = site(sources={"a": {"streams": ["other"]}})
+    site.faults = {("c", "cam"): SILENT}
+    site.film(160)
+    assert watch(site, site.view(), 1) == {"cam": "uncovered sound missing"}
+
+
+def test_a_source_with_a_stride_can_be_missing(site):
+    site = site(sources={"a": {"stride": 4}})
+    view = site.view()
+    watch(site, view, 2)
+    site.faults = {("a", "cam"): SILENT}
+    assert watch(site, view, 10) == {"cam": "missing sound sound"}
+
+
+def test_a_stream_that_stops_is_quiet_and_in_the_end_forgotten(site, monkeypatch):
+    site = site()
+    view = site.view()
+    watch(site, view, 1, ("on", "stopped"))
+    assert list(watch(site, view, 6, ("on",))) == ["stopped", "on"]
+    assert [(p.state, p.streams) for p in view.overview("")["problems"]] == [("quiet", ["stopped"])]
+    monkeypatch.setattr(viewing, "FORGET_AFTER", 6)
+    assert list(watch(site, view, 1, ("on",))) == ["on"]
+
+
+def test_a_replica_lists_only_the_streams_that_it_still_owns(site):
+    site, streams = site(), [f"s{number}" for number in range(12)]
+    view = site.view()
+    assert len(watch(site, view, 1, streams)) == 12
+    site.started()
+    site.until(lambda: site.status.gauges.get("shards") == {(): 3})
+    assert (
+        len(watch(site, view, 1, streams))
+        == len(site.replica.worker.session.engine.aligner.streams)
+        < 12
+    )
+
+
+def test_each_source_has_its_delay(site):
+    site = site()
+    view = site.view()
+    view.frame("cam")
+    for frame in range(30):
+        for source in "abc":
+            site.send(source, "cam", frame)
+            site.run(0.04)
+        overview = view.overview("")
+        layers = view.frame("cam")["picture"].sources
+    assert [layer.delay for layer in layers] == pytest.approx([0, 40, 80], abs=1)
+    assert [source.delay for source in overview["sources"]] == pytest.approx([0, 0.04, 0.08])
+
+
+def test_the_picture_is_the_published_frame_without_what_cannot_be_drawn(site, monkeypatch):
+    site = site()
+    view = site.view()
+    assert view.frame("cam") == {"row": None, "picture": None}
+    unusable = [[0, 0, float("nan"), 1], [5, 5, 5, 5], *boxes_at(0)[2:]]
+    site.faults = {("b", "cam"): {"boxes": unusable}, ("c", "cam"): SILENT}
+    site.film(1, ("before", "cam", "after"), width=1280, height=720)
+    [published] = [frame for frame in site.wait_for(3) if frame.stream == "cam"]
+    seen = view.frame("cam")["picture"]
+    assert (seen.frame, seen.size, seen.complete) == ("0", (1280, 720), False)
+    assert sorted(seen.fused.boxes) == sorted(published.detections.boxes.tolist())
+    a, b, c = seen.sources
+    assert (sorted(a.boxes), sorted(b.boxes), c) == (boxes_at(0), boxes_at(0)[2:], None)
+    monkeypatch.setattr(picture, "MOST_BOXES", 2)
+    best = view.frame("cam")["picture"].sources[0]
+    assert (best.count, best.scores) == (OBJECTS, sorted(a.scores, reverse=True)[:2])
+
+
+def test_work_and_memory_are_bounded_however_many_streams_and_viewers(site, monkeypatch):
+    monkeypatch.setattr(onlooker, "GLANCES", 100)
+    monkeypatch.setattr(onlooker, "MOST_STREAMS", 120)
+    site, streams = site(), [f"s{number}" for number in range(150)]
+    view, glanced = site.view(), []
+    glance = view.onlooker._glance
+    monkeypatch.setattr(view.onlooker, "_glance", lambda *a: glanced.append(1) or glance(*a))
+    for stream in streams:
+        view.frame(stream)
+    site.film(40, streams)
+    overview = view.overview("")
+    assert (overview["streams"], len(overview["rows"])) == (120, viewing.MOST_ROWS)
+    assert 120 < len(glanced) <= 120 + 2 * 100
+    assert list(view.onlooker.frames) == streams[-viewing.MOST_WATCHED :]
+    site.run(viewing.LINGER)
+    view.overview("")
+    site.film(1, streams)
+    assert view.onlooker.frames == {}
+
+
+def test_looking_changes_no_output_even_if_the_onlooker_fails(site, monkeypatch, caplog):
+    unseen, seen = site(), site()
+    view = seen.view()
+    view.frame("cam")
+    for each in unseen, seen:
+        each.film(10)
+    view.frame("cam")
+    monkeypatch.setattr(view.onlooker, "_glance", None)
+    for each in unseen, seen:
+        each.film(20)
+    assert answers(seen.wait_for(30)) == answers(unseen.wait_for(30))
+    assert view.overview("")["failed"]
+    assert caplog.text.count("the live page has failed") == 1
