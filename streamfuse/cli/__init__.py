@@ -6,6 +6,7 @@ import typer
 
 from streamfuse.cli.compare import compare
 from streamfuse.cli.demo import demo
+from streamfuse.cli.doctor import doctor
 from streamfuse.cli.evaluate import evaluate
 from streamfuse.cli.fit import fit
 from streamfuse.cli.focus import focus
@@ -24,7 +25,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in demo, fit, fuse, evaluate, compare, focus, run, replay, tail, record, rewind:
+for command in (
+    *(demo, fit, fuse, evaluate, compare, focus),
+    *(doctor, run, replay, tail, record, rewind),
+):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""Samples the sources' topics, and says what to set. Only `sampling` talks to Kafka."""
