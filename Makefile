@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint kafka accuracy bench wide simulate chaos soak fuzz schemas
+.PHONY: demo test lint tools image kafka accuracy bench wide simulate chaos soak fuzz schemas
 
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
@@ -15,6 +15,12 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# What the tests of deploy/ need and Debian lacks. Takes micromamba and npm.
+tools: build/tools build/npm
+
+image: $(INSTALLED)-dev
+	TEST_IMAGE=1 $(BIN)/pytest -q tests/deploy/test_image.py
 
 kafka:
 	$(PYTHON) -m tests.kafka.broker
@@ -47,6 +53,13 @@ fuzz: $(INSTALLED)-dev
 
 schemas: $(INSTALLED)-dev
 	$(BIN)/python schemas/generate.py
+
+build/tools:
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm=4.2 kubernetes-server=1.34 \
+		etcd=3.4 docker-compose=5.5 || (rm -rf $@; false)
+
+build/npm:
+	npm install --silent --ignore-scripts --prefix $@ dockerfile-utils@0.16.3 || (rm -rf $@; false)
 
 # It pins other versions than the tests use.
 build/quix:

@@ -1,0 +1,166 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from streamfuse.demo.scene import simulate
+from streamfuse.fitting import fit
+from streamfuse.model.format import Model
+from streamfuse.service.reloading import FIXED
+from streamfuse.service.settings import Settings
+from streamfuse.service.settings_file import read_settings
+from tests.deploy.chart import CHART, EVERYTHING, helm, mount, render
+from tests.deploy.programs import run
+from tests.kafka.broker import free_port
+from tests.service.deployment import merged
+from tests.service.on_kafka import OnKafka
+
+SERIES = 'job="site-streamfuse", namespace="video"'
+
+
+def pod(objects):
+    return objects["Deployment"]["spec"]["template"]
+
+
+def test_it_lints_strictly():
+    assert "0 chart(s) failed" in run("helm", "lint", "--strict", CHART)
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=EVERYTHING)
+
+
+def test_the_schema_knows_every_section_of_the_settings():
+    known = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]
+    assert {*known["properties"], "model"} == set(Settings.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"replica": 3}, "replica"),
+        ({"settings": {"model": "model.json"}}, "model"),
+        ({"settings": {"sources": {"new": {"muted": True}}}}, "topic"),
+        ({"settings": {"kafka": {"bootstrap_servers": ""}}}, "set settings.kafka.bootstrap"),
+        ({"settings": {"kafka": {"sasl": {"password": "x"}}}}, "stored in a ConfigMap"),
+        ({"settings": {"kafka": {"tls": {"key_password": "x"}}}}, "stored in a ConfigMap"),
+        ({"model": {"content": "{}", "configMap": "models"}}, "only one of"),
+        ({"keda": {"enabled": True}}, "set keda.prometheus"),
+        ({"prometheusRule": {"enabled": True, "disabled": ["Drift"]}}, "no alert is named Drift"),
+    ],
+)
+def test_wrong_values_are_refused(values, said):
+    assert said in helm("template", CHART, values=values, fails=True)
+
+
+def test_pods_restart_only_for_what_they_cannot_reload():
+    before = pod(render())
+    reloadable = {
+        "sources": {"dpm": {"muted": True}, "sdp": {"weight": 2}},
+        "fusion": {"method": "nms"},
+        "alignment": {"timeout": "1s"},
+        "limits": {"boxes": 10},
+        "metrics": {"streams": ["*"]},
+    }
+    assert pod(render(settings=reloadable, model={"content": "{}"})) == before
+    fixed = {
+        "kafka": {"tls": True},
+        "output": {"format": "json"},
+        "http": {"live": "off"},
+        "log": {"level": "debug"},
+    }
+    assert set(fixed) == set(FIXED)
+    sources = [("sources", {name: {"topic": "other"}}) for name in ("dpm", "new")]
+    for name, change in [*fixed.items(), *sources]:
+        assert pod(render(settings={name: change}))["metadata"] != before["metadata"], change
+
+
+@pytest.mark.parametrize(
+    "model", [{"configMap": "models"}, {"volume": {"persistentVolumeClaim": {"claimName": "m"}}}]
+)
+def test_the_model_and_secrets_are_mounted_as_whole_folders(model):
+    objects = render(model={**model, "file": "site.json"}, secrets=["login"])
+    spec = pod(objects)["spec"]
+    volumes = {volume.pop("name"): volume for volume in spec["volumes"]}
+    mounts = spec["containers"][0]["volumeMounts"]
+    assert not any("subPath" in each for each in mounts)
+    mounted = {each["mountPath"]: volumes[each["name"]] for each in mounts}
+    assert mounted["/models"] == model.get("volume", {"configMap": {"name": "models"}})
+    assert mounted["/secrets/login"] == {"secret": {"secretName": "login"}}
+    assert "model: /models/site.json" in objects["ConfigMap"]["data"]["streamfuse.yaml"]
+
+
+def test_numbers_and_names_reach_the_service_unchanged(tmp_path):
+    sources = {"dpm": {"frame_offset": -(10**12), "streams": ["007", "no", "*"]}}
+    objects = render(settings={"sources": sources, "limits": {"open_boxes": 30_000_000}})
+    settings = read_settings(mount(objects["ConfigMap"], tmp_path))
+    assert settings.limits.open_boxes == 30_000_000
+    assert settings.sources["dpm"].frame_offset == -(10**12)
+    assert list(settings.sources["dpm"].streams) == ["007", "no", "*"]
+
+
+@pytest.mark.parametrize(
+    ("kafka", "most", "over_replicas"),
+    [({}, 12, "max"), ({"shards": 3, "copartitioned": True}, 3, "sum")],
+)
+def test_keda_scales_on_the_lag_up_to_the_shards(kafka, most, over_replicas):
+    keda = {**EVERYTHING["keda"], "minReplicas": 4, "maxReplicas": 50}
+    objects = render(keda=keda, settings={"kafka": kafka})
+    spec = objects["ScaledObject"]["spec"]
+    assert (spec["minReplicaCount"], spec["maxReplicaCount"]) == (min(4, most), most)
+    query = f"{over_replicas}(sum by (instance) (streamfuse_lag_records{{{SERIES}}}))"
+    assert spec["triggers"][0]["metadata"]["query"] == query
+    assert "replicas" not in objects["Deployment"]["spec"]
+
+
+def test_rules_and_dashboard_see_only_their_own_release(tmp_path):
+    objects = render(**EVERYTHING)
+    rules = objects["PrometheusRule"]["spec"]
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    run("promtool", "check", "rules", tmp_path / "rules.yaml")
+    [dashboard] = map(json.loads, objects["dashboard"]["data"].values())
+    queries = [rule["expr"] for group in rules["groups"] for rule in group["rules"]]
+    queries += [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", ())]
+    for query in queries:
+        assert query.count(SERIES) == len(re.findall(r"streamfuse_|ALERTS", query)) > 0, query
+    assert objects["Service"]["metadata"]["name"] == "site-streamfuse"
+    assert dashboard["title"] == "streamfuse (video/site-streamfuse)"
+
+
+def test_alerts_can_be_labelled_linked_and_left_out():
+    wanted = {"alertLabels": {"team": "vision"}, "runbookUrl": "https://example.com/runbook"}
+    values = {**EVERYTHING["prometheusRule"], **wanted, "disabled": ["StreamfuseDrift"]}
+    found = render(prometheusRule=values)["PrometheusRule"]
+    assert found["metadata"]["labels"]["release"] == "monitoring"
+    alerts = {r.get("alert"): r for group in found["spec"]["groups"] for r in group["rules"]}
+    assert "StreamfuseDrift" not in alerts
+    assert alerts["StreamfuseDown"]["labels"] == {"severity": "critical", "team": "vision"}
+    link = alerts["StreamfuseDown"]["annotations"]["runbook_url"]
+    assert link == "https://example.com/runbook#streamfusedown"
+
+
+def test_the_rendered_settings_start_the_service_and_an_upgrade_reaches_it(tmp_path, kafka):
+    fit(*simulate(1, 30, seed=1), methods=["wbf"]).save(path := tmp_path / "model.json")
+    model = {"content": path.read_text()}
+    site = OnKafka(tmp_path, kafka, {"careful": 1, "eager": 1})
+    try:
+        # The chart takes no port 0, and the example's sources must go.
+        settings = merged(site.settings, {"http": {"port": free_port()}})
+        settings["sources"] |= {"dpm": None, "sdp": None}
+        objects = render(settings=settings)
+        replica = site.launch(mount(objects["ConfigMap"], tmp_path / "etc"))
+        site.replicas.append(replica)
+        site.until(replica.ready)
+        container = pod(objects)["spec"]["containers"][0]
+        assert container["ports"][0]["containerPort"] == settings["http"]["port"]
+        for probe in "startupProbe", "livenessProbe", "readinessProbe":
+            assert replica.get(container[probe]["httpGet"]["path"]) == (200, "ok\n")
+        site.play([1], sources=site.partitions)
+        site.wait_for(1)
+
+        settings["sources"]["eager"]["muted"] = True
+        mount(render(settings=settings, model=model)["ConfigMap"], tmp_path / "etc")
+        site.until(lambda: 'streamfuse_source_muted{source="eager"} 1' in replica.metrics())
+        site.play([2], sources=site.partitions)
+        seen = [(frame.model, list(frame.detections.weights)) for frame in site.wait_for(2)]
+        assert seen == [(None, ["careful", "eager"]), (Model.load(path).id, ["careful"])]
+    finally:
+        site.close()
