@@ -9,7 +9,10 @@ import typer
 from streamfuse.cli.fusion_options import (
     Aliases,
     NameFiles,
+    SourceGates,
+    check_source_gates,
     library_warnings,
+    names_of,
     refuse_to_overwrite,
     source_options,
 )
@@ -34,12 +37,13 @@ def compare(
     out: Annotated[Path, typer.Option(help="The report to write, such as report.html.")],
     alias: Aliases = None,
     names: NameFiles = None,
+    source_gate: SourceGates = None,
 ) -> None:
     """Report whether fusion beats each source, at which threshold, and which source could go."""
     fit_paths, paths = parse_sources(fit_source, "--fit-source"), parse_sources(source)
     if odd := sorted(fit_paths.keys() ^ paths.keys()):
         raise InputError(f"source {odd[0]!r} needs both a --fit-source and a --source")
-    options = source_options(paths, alias, None, name_files=names)
+    options = source_options(paths, alias, None, name_files=names, gates=source_gate)
     refuse_to_overwrite(out, fit_truth, truth, *fit_paths.values(), *paths.values())
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as report.html")
@@ -52,13 +56,16 @@ def compare(
         warnings.append("--fit-truth and --truth are the same frames, which flatters fusion")
     with progress_bars() as progress, library_warnings():
         for which, true, given in ("fitting", fit_truth, fit_paths), ("test", truth, paths):
-            dataset = files.load(given, truth=true, aliases=aliases, progress=progress)
+            dataset = files.load(
+                given, truth=true, aliases=aliases, names=names_of(options), progress=progress
+            )
             if dataset.truth is None or dataset.truth.ignored.all():
                 raise InputError(f"{true}: the truth has no objects, so there is no AP")
             warnings += [f"in the {which} frames, {line}" for line in dataset.warnings]
             datasets.append(dataset)
         warn(warnings)
         fit, test = datasets
+        check_source_gates(options, fit.sources)
         assert fit.truth is not None
         progress("Fitting", 0, 1)
         model = fitting.fit(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamfuse.cli.fusion_options import Aliases, NameFiles, names_of, source_options
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table
@@ -23,15 +24,26 @@ def evaluate(
         Path | None,
         typer.Option(help="A COCO file of the images to score, with their ids and sizes."),
     ] = None,
+    alias: Aliases = None,
+    names: NameFiles = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with AP in 0..1.")] = False,
 ) -> None:
     """Score each source against the truth, by COCO average precision."""
     paths = parse_sources(source)
+    options = source_options(paths, alias, None, name_files=names)
+    aliases = {name: each.aliases for name, each in options.items()}
 
     from streamfuse import evaluation, files
 
     with progress_bars() as progress:
-        dataset = files.load(paths, truth=truth, frames=frames, progress=progress)
+        dataset = files.load(
+            paths,
+            truth=truth,
+            frames=frames,
+            aliases=aliases,
+            names=names_of(options),
+            progress=progress,
+        )
         warn(dataset.warnings)
         if dataset.truth is None or dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is no AP")
@@ -39,7 +51,9 @@ def evaluate(
         scores: dict[str, Scores] = {}
         for name, table in dataset.sources.items():
             progress("Scoring", len(scores), len(paths))
-            scores[name] = evaluation.evaluate(true, dataset.in_coco_order(table))
+            scores[name] = evaluation.evaluate(
+                true, dataset.in_coco_order(table.renamed(aliases[name]))
+            )
     boxes = {name: len(table) for name, table in dataset.sources.items()}
     if as_json:
         print(json.dumps({name: {**asdict(scores[name]), "boxes": boxes[name]} for name in scores}))

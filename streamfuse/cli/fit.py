@@ -12,8 +12,11 @@ from streamfuse.cli.fusion_options import (
     NameFiles,
     NmsIou,
     Scales,
+    SourceGates,
     SourceWeights,
+    check_source_gates,
     library_warnings,
+    names_of,
     refuse_to_overwrite,
     source_options,
 )
@@ -58,13 +61,16 @@ def fit(
     names: NameFiles = None,
     source_weight: SourceWeights = None,
     scores: Scales = None,
+    source_gate: SourceGates = None,
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     paths = parse_sources(source)
-    options = source_options(paths, alias, source_weight, scores, name_files=names)
+    options = source_options(
+        paths, alias, source_weight, scores, name_files=names, gates=source_gate
+    )
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
     tried = _methods(try_ or [])
-    if update and (method or tried or iou is not None or nms_iou is not None):
+    if update and (method or tried or source_gate or iou is not None or nms_iou is not None):
         raise InputError("--update keeps the model's methods, so it takes no option for them")
     if truth is None and (update or tried or nms_iou is not None):
         raise InputError("--update, --try and --nms-iou need labelled frames: give --truth")
@@ -80,8 +86,16 @@ def fit(
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
     aliases = {name: {**known.get(name, {}), **each.aliases} for name, each in options.items()}
     with progress_bars() as progress, library_warnings():
-        dataset = files.load(paths, truth=truth, frames=frames, aliases=aliases, progress=progress)
+        dataset = files.load(
+            paths,
+            truth=truth,
+            frames=frames,
+            aliases=aliases,
+            names=names_of(options),
+            progress=progress,
+        )
         warn(dataset.warnings)
+        check_source_gates(options, dataset.sources)
         if dataset.truth is not None and dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is nothing to fit to")
         progress("Fitting", 0, 1)

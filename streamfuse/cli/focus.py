@@ -16,6 +16,7 @@ from streamfuse.cli.fusion_options import (
     SourceGates,
     check_targets,
     library_warnings,
+    names_of,
     source_options,
     target_options,
 )
@@ -57,7 +58,13 @@ def focus(
 
     with progress_bars() as progress, library_warnings():
         fuser = Fuser(sources=options, weights="fixed", **target_options(label, gate))
-        dataset = files.load(paths, frames=frames, aliases=fuser.plan.aliases, progress=progress)
+        dataset = files.load(
+            paths,
+            frames=frames,
+            aliases=fuser.plan.aliases,
+            names=names_of(options),
+            progress=progress,
+        )
         warn(dataset.warnings)
         check_targets(fuser.plan.fusion, options.values(), fuser.plan.labels_of(dataset.sources))
         found = contributions(fuser, dataset.frames, dataset.sources, by_shapley=by_shapley)

@@ -18,6 +18,7 @@ from streamfuse.cli.fusion_options import (
     SourceWeights,
     check_targets,
     library_warnings,
+    names_of,
     refuse_to_overwrite,
     source_options,
     target_options,
@@ -121,7 +122,13 @@ def fuse(
         )
         absent = [name for name in fuser.sources if name not in paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
-        dataset = files.load(paths, frames=frames, aliases=fuser.plan.aliases, progress=progress)
+        dataset = files.load(
+            paths,
+            frames=frames,
+            aliases=fuser.plan.aliases,
+            names=names_of(options),
+            progress=progress,
+        )
         warn(dataset.warnings)
         if carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])

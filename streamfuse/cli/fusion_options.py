@@ -1,16 +1,19 @@
-"""Options that `fit` and `fuse` share, and the library's warnings as theirs."""
+"""Options that the commands on files share, and the library's warnings as theirs."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamfuse.cli.progress import warn
 from streamfuse.errors import InputError
 from streamfuse.options import Fusion, Scale, Source, choices
+
+if TYPE_CHECKING:
+    from streamfuse.detections import Table
 
 Aliases = Annotated[
     list[str] | None,
@@ -91,6 +94,16 @@ def check_targets(fusion: Fusion, sources: Iterable[Source], known: Collection[s
             raise InputError(f"no source has the label {label!r}; they have {some}")
 
 
+def check_source_gates(options: Mapping[str, Source], tables: "Mapping[str, Table]") -> None:
+    """As `check_targets`, where there is no fuser to ask for the labels."""
+    meant = (table.renamed(options[name].aliases).names for name, table in tables.items())
+    check_targets(Fusion(), options.values(), set[str]().union(*meant))
+
+
+def names_of(options: Mapping[str, Source]) -> dict[str, Sequence[str] | Mapping[int, str]]:
+    return {name: source.names for name, source in options.items()}
+
+
 def source_options(
     names: Collection[str],
     aliases: Sequence[str] | None,
@@ -116,6 +129,8 @@ def source_options(
     for name, path in _by_source("--names", name_files, names):
         from streamfuse.files.yolo import read_names
 
+        if not path:
+            raise InputError(f"--names {name!r} is not NAME=FILE, such as yolo=classes.txt")
         fields[name]["names"] = read_names(Path(path).expanduser())
     gated = list(_by_source("--source-gate", gates, names))
     for name, given in fields.items():

@@ -15,20 +15,36 @@ def lender(inputs: Sequence[Input]) -> Input | None:
     return min(naming, key=lambda each: each.contents.format == "mot", default=None)
 
 
+def declared(sources: Sequence[Input]) -> dict[str, Id]:
+    """The first source's id for each label, if the user has named every source's ids."""
+    if not sources or not all(each.meaning.ids for each in sources):
+        return {}
+    aliases, ids = sources[0].meaning
+    return {aliases[str(id)]: id for id in ids}
+
+
 def label_names(given: Input, inputs: Sequence[Input]) -> list[str]:
-    """An input's labels as names. Bare ids take the names that another input has for them."""
-    labels = given.contents.labels
-    ids = {label for label in labels if isinstance(label, int)}
+    """An input's labels as text, and after them any others that it is said to know.
+
+    A bare id takes the name that another input has for it, unless the user gave it one.
+    """
+    labels, (aliases, listed) = given.contents.labels, given.meaning
+    bare = {label for label in labels if isinstance(label, int)}
+    ids = {id for id in bare if str(id) not in aliases}
+    if listed and ids:
+        raise InputError(
+            f"{given.title} has label ids ({examples(sorted(ids))}) that its names lack: those "
+            f"are numbered {listed[0]} to {listed[-1]}. For other numbers, give a YAML file such "
+            "as `names: {1: person, 2: car}`"
+        )
     alike = [each for each in inputs if each.contents.format == given.contents.format]
     other = lender(alike) or lender(inputs)
     if not ids or other is None:
-        return list(map(str, labels))
+        return list(map(str, [*labels, *(listed if bare else ())]))
     names: Mapping[str, str] = {str(id): name for name, id in other.contents.categories.items()}
     if given.contents.format == "yolo" != other.contents.format:
         names = _by_class_number(given, other, ids, names)
-    return [
-        label if isinstance(label, str) else names.get(str(label), str(label)) for label in labels
-    ]
+    return [names.get(str(label), str(label)) if label in ids else str(label) for label in labels]
 
 
 def _by_class_number(
@@ -45,7 +61,8 @@ def _by_class_number(
     if len({tuple(names[each] for each in used) for names in fitting}) != 1:
         raise InputError(
             f"{given.title} has class numbers ({examples(sorted(classes))}) that cannot be told "
-            f"from the categories of {other.title}; put a classes.txt beside its files"
+            f"from the categories of {other.title}; put a classes.txt beside its files, "
+            "or give --names"
         )
     return fitting[0]
 

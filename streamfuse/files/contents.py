@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 
 from streamfuse.arrays import F64, I64, Bools
+from streamfuse.options import Source
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -48,6 +49,17 @@ class Image(NamedTuple):
         return cls(f"{stream}/{frame}", "", stream, frame, size)
 
 
+class Meaning(NamedTuple):
+    """How the user reads a source's labels. `ids` are all that it has, if those were named."""
+
+    aliases: Mapping[str, str]
+    ids: tuple[int, ...]
+
+    @classmethod
+    def of(cls, source: Source) -> "Meaning":
+        return cls(source.aliases, tuple(sorted(map(int, source.names))))
+
+
 @dataclass(frozen=True)
 class Request:
     """One input to read. For a folder, `files` are those that may hold boxes."""
@@ -56,6 +68,7 @@ class Request:
     role: Role
     files: Sequence[Path]
     report: Callable[[int, int], None]
+    meaning: Meaning
 
     def each(self, items: Sequence[Item]) -> Iterator[Item]:
         """The items, reporting progress as they are taken."""
@@ -102,6 +115,7 @@ class Input(NamedTuple):
     path: Path
     role: Role
     contents: Contents
+    meaning: Meaning
 
 
 class Numbering(dict[Key, int]):

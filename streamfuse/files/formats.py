@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamfuse.errors import InputError
 from streamfuse.files import coco, messages, mot, voc, yolo
-from streamfuse.files.contents import Contents, Request, Role
+from streamfuse.files.contents import Contents, Meaning, Request, Role
 from streamfuse.files.disk import entries, read_bytes, read_text
 from streamfuse.files.rows import first_row, is_number, read_rows
 
@@ -19,12 +19,12 @@ _SUBFOLDERS = ("annotations", "labels")
 _PROSE = ("readme", "license", "licence", "copying", "notes", "labels", "train", "val", "test")
 
 
-def read(path: Path, role: Role, report: Callable[[int, int], None]) -> Contents:
+def read(path: Path, role: Role, report: Callable[[int, int], None], meaning: Meaning) -> Contents:
     try:
         path.stat()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    request = _in_folder(Request(path, role, [path], report))
+    request = _in_folder(Request(path, role, [path], report, meaning))
     for recognise, reader in READERS:
         if recognise(request):
             return reader(request)

@@ -9,11 +9,12 @@ import numpy as np
 from streamfuse.arrays import F64, I64
 from streamfuse.detections import Table
 from streamfuse.errors import InputError
-from streamfuse.files import categories, formats, messages
-from streamfuse.files.contents import Image, Input, Progress, Role, no_progress
+from streamfuse.files import categories, formats, messages, sizes
+from streamfuse.files.contents import Input, Meaning, Progress, Role, no_progress
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.images import as_frames, line_up
 from streamfuse.files.naming import natural
+from streamfuse.options import Source
 
 
 def load(
@@ -22,6 +23,7 @@ def load(
     truth: Path | None = None,
     frames: Path | None = None,
     aliases: Mapping[str, Mapping[str, str]] | None = None,
+    names: Mapping[str, Sequence[str] | Mapping[int, str]] | None = None,
     progress: Progress = no_progress,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
@@ -31,17 +33,19 @@ def load(
         truth: the true boxes.
         frames: a COCO file whose `images` and `categories` say which frames there are. Without
             it the truth says so, and without either the frames are all that the sources have.
-        aliases: by source, how its labels will be read. They only inform the check that inputs
-            share labels: the tables keep their own.
+        aliases: by source, how its labels will be read. The tables keep their own labels: an
+            id that has an alias stays an id, and the check that inputs share labels uses them.
+        names: by source, what all of its ids will be read as. Likewise, the ids stay.
 
     Raises:
         InputError: a file is unusable, or an input shares no image or no label with the truth.
     """
     listing = None if frames is None else _read("the frames", frames, "frames", progress)
     true = None if truth is None else _read("the truth", truth, "truth", progress)
-    given = {
-        name: _read(f'source "{name}"', path, "source", progress) for name, path in sources.items()
-    }
+    given = {}
+    for name, path in sources.items():
+        told = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
+        given[name] = _read(f'source "{name}"', path, "source", progress, told)
     # Among sources, the one that says most about the images leads, whatever order they came in.
     peers = [given[name] for name in sorted(given, key=lambda name: (_rank(given[name]), name))]
     inputs = [each for each in (listing, true, *peers) if each]
@@ -50,16 +54,19 @@ def load(
     warnings = [f"{each.title} {line}" for each in inputs for line in each.contents.warnings]
     warnings += [f"{each.title} has no boxes" for each in peers if not len(each.contents.image)]
     images, positions = line_up(inputs, warnings)
-    sizes = _sizes(inputs, images, positions)
-    tables = {
-        each.title: _table(each, position, categories.label_names(each, inputs), sizes, images)
-        for each, position in zip(inputs, positions, strict=True)
-    }
+    images = sizes.settle(inputs, images, positions)
+    normalised = sizes.stay_fractions(inputs, images, positions)
+    tables = {}
+    for each, position in zip(inputs, positions, strict=True):
+        boxes = each.contents.boxes
+        if not normalised:
+            boxes = sizes.in_pixels(each, position, images, warnings)
+        labels = categories.label_names(each, inputs)
+        tables[each.title] = _table(each, position, boxes, labels, len(images))
     standard = true or inputs[0]
-    meant = {each.title: (aliases or {}).get(name, {}) for name, each in given.items()}
-    known = tables[standard.title].renamed(meant.get(standard.title, {})).names
+    known = tables[standard.title].renamed(standard.meaning.aliases).names
     for each in peers:
-        table = tables[each.title].renamed(meant[each.title])
+        table = tables[each.title].renamed(each.meaning.aliases)
         used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
         categories.compare(each, used, standard, known, warnings)
     lender = categories.lender(inputs)
@@ -68,9 +75,9 @@ def load(
         sources={name: tables[each.title] for name, each in given.items()},
         truth=tables[true.title] if true else None,
         images=images,
-        categories=lender.contents.categories if lender else {},
+        categories=lender.contents.categories if lender else categories.declared(peers),
         agreed_categories=bool(lender and lender.role != "source" and lender.contents.listed),
-        normalised=sizes is None and any(each.contents.normalised for each in inputs),
+        normalised=normalised,
         formats=frozenset(each.contents.format for each in peers) - {""},
         inputs=tuple(each.path.resolve() for each in inputs),
         warnings=tuple(warnings),
@@ -78,14 +85,17 @@ def load(
     )
 
 
-def _read(what: str, path: Path, role: Role, progress: Progress) -> Input:
+def _read(
+    what: str, path: Path, role: Role, progress: Progress, told: Source | None = None
+) -> Input:
+    meaning = Meaning.of(told or Source())
     report = partial(progress, f"Reading {what}")
     report(0, 1)
-    contents = formats.read(Path(path), role, report)
+    contents = formats.read(Path(path), role, report, meaning)
     report(1, 1)
     if role != "source" and not contents.images:
         raise InputError(f"{path}: {what} must have at least one image, and this has none")
-    return Input(f"{what} ({path})", Path(path), role, contents)
+    return Input(f"{what} ({path})", Path(path), role, contents, meaning)
 
 
 def _rank(source: Input) -> tuple[bool, ...]:
@@ -99,48 +109,15 @@ def _rank(source: Input) -> tuple[bool, ...]:
     )
 
 
-def _sizes(
-    inputs: Sequence[Input], images: Sequence[Image], positions: Sequence[I64]
-) -> F64 | None:
-    """Each frame's width and height, if there are fractions and all can become pixels."""
-    if not any(each.contents.normalised for each in inputs):
-        return None
-    sizes = np.array([image.size or (np.nan, np.nan) for image in images]).reshape(-1, 2)
-    pixels = [each for each in inputs if not each.contents.normalised and len(each.contents.image)]
-    for each, position in zip(inputs, positions, strict=True):
-        frames = position[each.contents.image] if each.contents.normalised else position[:0]
-        frames = frames[frames >= 0]
-        if len(unknown := frames[np.isnan(sizes[frames, 0])]):
-            if not pixels:
-                return None
-            raise InputError(
-                f"{each.title} is in fractions of the image and {pixels[0].title} is in pixels, "
-                f"but no input gives the size of image {images[unknown[0]].id!r}; "
-                "give --frames a COCO file with each image's width and height"
-            )
-    return sizes
-
-
-def _table(
-    given: Input, position: I64, labels: Sequence[str], sizes: F64 | None, images: Sequence[Image]
-) -> Table:
+def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count: int) -> Table:
     contents = given.contents
     names = sorted(set(labels), key=natural)
     index = {name: at for at, name in enumerate(names)}
     label = np.array([index[name] for name in labels], dtype=np.int32)[contents.label]
-    frames, boxes = position[contents.image], contents.boxes
-    if contents.normalised and sizes is not None:
-        boxes = boxes * np.tile(sizes, 2)[frames]
-    absent = position[:0]
+    frames, absent = position[contents.image], position[:0]
     if contents.format == messages.FORMAT:
-        # A recording has a line for an empty frame too, and says what size it measures in.
-        absent = np.setdiff1d(np.arange(len(images)), position)
-        pairs = zip(contents.images, position.tolist(), strict=True)
-        both = [
-            (*(images[at].size or (1, 1)), *own.size) if own.size else (1,) * 4 for own, at in pairs
-        ]
-        ratios = np.divide(*np.hsplit(np.array(both, np.float64).reshape(-1, 4), 2))
-        boxes = boxes * np.tile(ratios, 2)[contents.image]
+        # A recording has a line for an empty frame too.
+        absent = np.setdiff1d(np.arange(count), position)
     scores, ignored = contents.scores, np.zeros(0, dtype=np.bool_)
     if given.role == "truth":
         scores = np.ones(len(frames))

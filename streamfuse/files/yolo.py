@@ -31,8 +31,12 @@ _FILES_AT_ONCE = 256
 def read(request: Request) -> Contents:
     files = request.files
     layout = _DETECTIONS if request.role == "source" else _TRUTH
-    listing = _name_file(request.path)
-    names = read_names(listing) if listing else {}
+    aliases, named = request.meaning
+    # The file that is found may be the truth's, so what the user says of a class comes first.
+    listing = None if named else _name_file(request.path)
+    listed = read_names(listing) if listing else {}
+    said = {id for id in map(as_id, aliases) if id is not None}
+    names = {id: name for id, name in listed.items() if id not in said}
     counts: list[int] = []
     parts: list[F64] = []
     for start in request.each(range(0, len(files), _FILES_AT_ONCE)):
@@ -53,14 +57,14 @@ def read(request: Request) -> Contents:
     values = np.concatenate(parts) if parts else np.zeros((0, 6))
     require(is_whole(values[:, 0]), "the class is not a whole number from 0 up")
     classes = values[:, 0].astype(np.int64)
-    if names:
-        require(np.isin(classes, list(names)), f"the class is not in {listing}")
+    if listed:
+        require(np.isin(classes, [*listed, *said]), f"the class is not in {listing}")
     if request.role == "truth":
         require(np.isfinite(values.sum(axis=1)), "a true box is not finite")
     pixels = values[:, 1:5].max(axis=1) > LARGEST_FRACTION
     if 2 * pixels.sum() > len(pixels):
         require(~pixels, "YOLO boxes are fractions of the image, and these look like pixels")
-    ids = np.array(sorted(names), dtype=np.int64) if names else np.unique(classes)
+    ids = np.union1d(np.array(list(names), dtype=np.int64), classes)
     centres, halves = values[:, 1:3], values[:, 3:5] / 2
     with np.errstate(invalid="ignore"):
         boxes = np.hstack([centres - halves, centres + halves])
@@ -73,7 +77,7 @@ def read(request: Request) -> Contents:
         values[:, 5] if values.shape[1] == 6 else np.ones(len(values)),
         np.searchsorted(ids, classes),
         [names.get(id, id) for id in ids.tolist()],
-        categories={name: id for id, name in names.items()},
+        categories={name: id for id, name in listed.items()},
         normalised=True,
         warnings=["has no sixth column of scores, so every box scores 1"] * unscored,
     )
