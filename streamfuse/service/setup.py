@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from streamfuse.batches import Report
 from streamfuse.detections import Detections
@@ -36,7 +36,7 @@ class Setup:
 
     def new_fuser(self) -> Fuser:
         sources = {name: source.fused_as for name, source in self.settings.sources.items()}
-        fusion = vars(self.settings.fusion) | {"method": self.about["method"]}
+        fusion: dict[str, Any] = vars(self.settings.fusion) | {"method": self.about["method"]}
         if self.settings.floor:
             fusion |= {"iou": FLOOR_IOU, "on_floor": True}
         return Fuser(self.model, sources=sources, only_these=True, **fusion)
