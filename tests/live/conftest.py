@@ -19,6 +19,6 @@ def browser(tmp_path_factory):
 @pytest.fixture
 def site(tmp_path):
     with contextlib.ExitStack() as stack:
-        yield lambda *sources, **settings: stack.enter_context(
-            contextlib.closing(Site(tmp_path, sources or "abc", **settings))
+        yield lambda *names, **settings: stack.enter_context(
+            contextlib.closing(Site(tmp_path, names or "abc", **settings))
         )

@@ -24,9 +24,9 @@ def boxes_at(frame, scale=1):
 class Site(InMemory):
     """`faults` goes by source and stream: the fields that differ, or SILENT."""
 
-    def __init__(self, folder, sources, **settings):
-        self.numbers = {name: number for number, name in enumerate(sources)}
-        super().__init__(folder, partitions=dict.fromkeys(sources, 1), **settings)
+    def __init__(self, folder, names, **settings):
+        self.numbers = {name: number for number, name in enumerate(names)}
+        super().__init__(folder, partitions=dict.fromkeys(names, 1), **settings)
         self.replica = self.started()
         self.status = self.replica.worker.status
         self.frame, self.faults, self._stack = 0, {}, contextlib.ExitStack()
