@@ -132,6 +132,8 @@ def source_options(
         if not path:
             raise InputError(f"--names {name!r} is not NAME=FILE, such as yolo=classes.txt")
         fields[name]["names"] = read_names(Path(path).expanduser())
+        if not fields[name]["names"]:
+            raise InputError(f"{path}: holds no names; give one a line")
     gated = list(_by_source("--source-gate", gates, names))
     for name, given in fields.items():
         given |= _gates("--source-gate", [gate for its, gate in gated if its == name])

@@ -15,7 +15,8 @@ def settle(inputs: Sequence[Input], images: list[Image], positions: Sequence[I64
     """The frames, each with the size that the frames file or the truth states, or the largest."""
     if len({image.size for each in inputs for image in each.contents.images} - {None}) < 2:
         return images
-    fixed, largest = np.full((2, len(images), 2), np.nan)
+    fixed: F64 = np.full((len(images), 2), np.nan)
+    largest = fixed.copy()
     for each, position in zip(inputs, positions, strict=True):
         stated = np.full((len(images), 2), np.nan)
         stated[position[position >= 0]] = _of(each.contents.images)[position >= 0]
