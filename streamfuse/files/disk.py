@@ -1,27 +1,31 @@
 """Reading files and listing folders, with failures as one-line errors."""
 
+import io
 import os
 from pathlib import Path
 
 from streamfuse.errors import InputError
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, about: int | None = None) -> bytes:
+    """All of a file, or the whole lines that cover its first `about` bytes."""
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read() if about is None else file.read(about) + file.readline()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
-def read_text(path: Path) -> str:
-    return decode(path, read_bytes(path))
+def read_text(path: Path, about: int | None = None) -> str:
+    return decode(path, read_bytes(path, about))
 
 
 def decode(path: Path, data: bytes) -> str:
+    """The text, with every kind of line ending as a newline."""
     try:
-        return data.decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = len(error.object[: error.end].splitlines())
         raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
 
 

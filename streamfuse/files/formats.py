@@ -14,6 +14,7 @@ from streamfuse.files.rows import first_row, is_number, read_rows
 Reader = Callable[[Request], Contents]
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+_OPENING = 1000
 _SUBFOLDERS = ("annotations", "labels")
 # Text that lies beside results. A file of such a name is still read if it opens with a row.
 _PROSE = ("readme", "license", "licence", "copying", "notes", "labels", "train", "val", "test")
@@ -61,7 +62,7 @@ def _in_folder(request: Request) -> Request:
 
 def _is_stray(file: Path) -> bool:
     if file.stem.lower() in _PROSE:
-        opening = read_bytes(file)[:1000].decode("utf-8-sig", "replace")
+        opening = read_bytes(file, _OPENING).decode("utf-8-sig", "replace")
         start = first_row(opening)
         return bool(opening.strip()) and (start is None or len(start.fields) < 5)
     return file.name.lower() in yolo.NAME_FILES
@@ -79,7 +80,7 @@ def _read_text(request: Request) -> Contents:
     """Three formats are rows of numbers in .txt files. Names and the first row tell which."""
     named = any(map(voc.is_class_file, request.files))
     for file in request.files:
-        if start := first_row(read_text(file)):
+        if start := first_row(read_text(file, _OPENING)) or first_row(read_text(file)):
             return _text_reader(request, file, start.fields, named)(request)
     if named:
         return voc.read_results(request)

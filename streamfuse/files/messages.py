@@ -67,6 +67,8 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
         if not (value := line.strip().encode()):
             continue
         try:
+            if not value.startswith(b"{"):
+                raise BadRecord("invalid", "each line must be one message, as a JSON object")
             message, epoch = decoder.parse(value), parse_epoch(value).epoch
             record = decoder.pack(message)
             if message.stream is None or message.frame is None:

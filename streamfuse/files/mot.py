@@ -1,7 +1,8 @@
 """MOTChallenge text files: one file a sequence, one row a box."""
 
-import configparser
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamfuse.arrays import F64, I64, Bools
 from streamfuse.detections import Table
-from streamfuse.digits import left_top_size
+from streamfuse.digits import rounded, shortened
 from streamfuse.errors import InputError
 from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
 from streamfuse.files.dataset import Dataset
@@ -25,6 +26,7 @@ _IGNORED_CLASSES = (2, 7, 8, 12)
 # Past this, frame numbers are taken for clock ticks, and the gaps between them are not filled.
 LONGEST = 1_000_000
 
+_SETTING = re.compile(r"\s*(\w+)\s*[=:]([^;#]*)")
 _BOX = ("frame", "id", "left", "top", "width", "height")
 DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
 _TRUTH = Layout("MOTChallenge", (*_BOX, "consider", "class"), needed=6, extra=True)
@@ -56,13 +58,18 @@ def read(request: Request) -> Contents:
         last = max(length, int(frames.max(initial=0)))
         ids = np.unique(frames) if last > LONGEST else np.arange(frames.min(initial=1), last + 1)
         # Sorting here, while the rows are in the processor's cache, spares sorting them all later.
-        rows = np.flatnonzero(kept)
-        rows = rows[np.argsort(frames[rows], kind="stable")]
-        image = len(images) + np.searchsorted(ids, frames[rows])
-        parts.append((image, boxes.take(rows, axis=0), scores[rows], ignored[rows]))
+        if not kept.all() or (frames[1:] < frames[:-1]).any():
+            rows = np.flatnonzero(kept)
+            rows = rows[np.argsort(frames[rows], kind="stable")]
+            frames, scores, ignored = frames[rows], scores[rows], ignored[rows]
+            boxes = boxes.take(rows, axis=0)
+        counts = np.diff(np.searchsorted(frames, ids, side="right"), prepend=0)
+        image = np.repeat(len(images) + np.arange(len(ids)), counts)
+        parts.append((image, boxes, scores, ignored))
         # An empty file still names a sequence.
         images += [Image.of_video(name, frame, size) for frame in ids.tolist() or [1]]
-    image, boxes, scores, ignored = (np.concatenate(part) for part in zip(*parts, strict=True))
+    joined = (np.concatenate(part) for part in zip(*parts, strict=True))
+    image, boxes, scores, ignored = parts[0] if len(parts) == 1 else joined
     label = np.zeros(len(image), dtype=np.int64)
     return Contents(
         "mot", images, image, boxes, scores, label, [LABEL], ignored, {LABEL: _PEDESTRIAN}
@@ -103,16 +110,17 @@ def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None
     path = folder and child(folder, "seqinfo.ini")
     if path is None:
         return 0, None
-    info = configparser.ConfigParser(interpolation=None, strict=False)
-    text = read_text(path)
-    try:
-        info.read_string(text, path.name)
-        length, width, height = (
-            int(info.getfloat("Sequence", key, fallback=0))
-            for key in ("seqLength", "imWidth", "imHeight")
-        )
-    except (configparser.Error, ValueError, OverflowError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    given = {"seqlength": 0, "imwidth": 0, "imheight": 0}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        setting = _SETTING.match(line)
+        if setting and setting[1].lower() in given:
+            value = setting[2].strip().strip("\"'")
+            try:
+                given[setting[1].lower()] = int(float(value or 0))
+            except (ValueError, OverflowError):
+                cause = f"{setting[1]} is {value[:40]!r}, not a plain number"
+                raise InputError(f"{path}, line {number}: {cause}") from None
+    length, width, height = given.values()
     return length, (width, height) if width > 0 and height > 0 else None
 
 
@@ -129,13 +137,27 @@ def check(dataset: Dataset) -> str | None:
 
 
 def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
-    frames, scores = dataset.frames, ranked(table.scores)
-
-    def text(rows: I64) -> bytes:
-        ids, unknown = frames.ids[table.frames[rows]].tolist(), repeat(-1)
-        box = left_top_size(table.boxes[rows])
-        return lines([ids, unknown, *box, scores[rows].tolist(), unknown, unknown, unknown], b",")
-
+    frames = dataset.frames
+    table = replace(table, scores=ranked(table.scores))
     by_stream = groups(frames.stream[table.frames], len(frames.streams))
     for stream, rows in zip(frames.streams, by_stream, strict=True):
-        yield file_name(stream), b"".join(map(text, blocks(rows)))
+        yield file_name(stream), b"".join(_text(frames.ids, table, part) for part in blocks(rows))
+
+
+def write_sequence(dataset: Dataset, table: Table) -> Iterator[bytes]:
+    """The text of a data set that has one stream, in pieces."""
+    table = replace(table, scores=ranked(table.scores))
+    return (_text(dataset.frames.ids, table, rows) for rows in blocks(np.arange(len(table))))
+
+
+def _text(ids: I64, table: Table, rows: I64) -> bytes:
+    from streamfuse.files.decimals import spell
+
+    frames, edges = ids[table.frames[rows]], shortened(table.boxes.take(rows, axis=0)).T
+    values = np.full((10, len(rows)), -1.0)
+    with np.errstate(invalid="ignore"):
+        values[2:4], values[4:6] = edges[:2], rounded(edges[2:] - edges[:2])
+    values[0], values[6] = frames, table.scores[rows]
+    return spell(values).tobytes() or lines(
+        [frames.tolist(), repeat(-1), *values[2:7].tolist(), *[repeat(-1)] * 3], b","
+    )

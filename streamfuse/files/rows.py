@@ -1,7 +1,7 @@
 """Lines of numbers, as programs, people and spreadsheets save them.
 
-numpy parses a tidy file in one call. Any other is read line by line, which either gives the same
-result or finds the line at fault.
+numpy parses a tidy file in one call, and a kernel a large one. Any other is read line by line,
+which either gives the same result or finds the line at fault.
 """
 
 import csv
@@ -38,7 +38,8 @@ _HEADINGS = {column: set(words.split()) for column, words in _COLUMN_WORDS.items
 _ANY_HEADING: set[str] = set().union(*_HEADINGS.values())
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf)", re.I)
 _LINE = re.compile(r"[^\r\n]+")
-_LINE_END = re.compile(r"\r\n?|\n")
+# From this many characters, the compiled parser repays the time to load it.
+_LARGE = 1 << 20
 # Beside decimal commas a point may group thousands, so it becomes something that is refused.
 _COMMA_TO_POINT = str.maketrans(",.", ".,")
 _SURELY_DECIMAL_COMMA = re.compile(r"[0-9],(?![0-9]{3}(?![0-9]))[0-9]|(?<![0-9])0,[0-9]")
@@ -167,7 +168,7 @@ def _fields(line: str, delimiter: str | None) -> list[str]:
 def _check_heading(path: Path, heading: str, layout: Layout, alone: bool) -> None:
     """Refuse a header that puts the columns in another order, and text with no rows below it."""
     stray = None
-    for number, line in enumerate(_LINE_END.split(heading), 1):
+    for number, line in enumerate(heading.split("\n"), 1):
         bare = line.lstrip("# \t")
         fields = _fields(bare, "\t" if "\t" in bare else _delimiter(bare))
         words = [re.sub(r"[^a-z0-9]", "", field.lower()) for field in fields]
@@ -190,6 +191,8 @@ def _expected(layout: Layout) -> str:
 def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F64, list[str]]:
     if start.delimiter != "," and text.find(",", start.offset) >= 0:
         raise ValueError("decimal commas")
+    if len(text) > _LARGE and (plain := _parse_plain(text, start, layout, count)) is not None:
+        return plain, []
     lines = text[start.offset :].split("\n")
     if layout.named:
         if '"' in text or "#" in text:
@@ -200,7 +203,7 @@ def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F6
     # Two rows run together would lose the second unseen, so every row must be as wide as the first.
     read = None
     if layout.extra and start.delimiter:
-        filled = len(lines) - lines.count("") - lines.count("\r")
+        filled = len(lines) - lines.count("")
         if text.count(start.delimiter, start.offset) == filled * lines[0].count(start.delimiter):
             read = range(count)
     values = np.loadtxt(lines, comments=None, delimiter=start.delimiter, usecols=read, ndmin=2)
@@ -209,11 +212,30 @@ def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F6
     return values[:, :count], []
 
 
+def _parse_plain(text: str, start: Start, layout: Layout, count: int) -> F64 | None:
+    """The rows, if they are nothing but short decimals and delimiters."""
+    if not layout.extra or len(start.fields) < count:
+        return None
+    from streamfuse.files.decimals import parse
+
+    # A field takes two characters or more. Memory that is never written costs nothing.
+    values = np.empty(((len(text) + 1) // (2 * len(start.fields)), count))
+    at, done = start.offset, 0
+    while at < len(text):
+        end = text.find("\n", at + _LARGE // 16) + 1 or len(text)
+        piece = np.frombuffer(text[at:end].encode(), np.uint8)
+        rows = parse(piece, ord(start.delimiter or " "), len(start.fields), values[done:])
+        if rows < 0:
+            return None
+        at, done = end, done + rows
+    return values[:done]
+
+
 def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and fields."""
-    heading = _LINE_END.split(text[: start.offset])
+    heading = text[: start.offset].split("\n")
     repeated = set(heading)
-    for number, line in enumerate(_LINE_END.split(text[start.offset :]), len(heading)):
+    for number, line in enumerate(text[start.offset :].split("\n"), len(heading)):
         if line not in repeated and (fields := _fields(line, start.delimiter)):
             yield number, fields
 
@@ -236,6 +258,10 @@ def _parse_by_line(
         spaced = layout.named and spare > 0 and start.delimiter is None
         if spaced and not (is_number(fields[spare]) and not fields[spare].isdigit()):
             fields[: spare + 1] = [" ".join(fields[: spare + 1])]
+        # Between spaces or tabs, an empty cell shows only as a shorter row.
+        if start.delimiter is None and layout.extra and len(fields) != len(start.fields):
+            cause = f"{len(fields)} columns, but the first row has {len(start.fields)}"
+            raise InputError(f"{path}, line {number}: {cause}")
         if not count <= len(fields) <= widest:
             cause = f"{len(fields)} columns; {_expected(layout)}"
             if layout.needed <= len(fields) <= len(layout.columns):

@@ -45,7 +45,7 @@ def write(
         if chosen == "coco":
             _write_file(path.resolve(), coco.write(dataset, table, extra or {}))
         elif _is_file(path):
-            _write_file(path.resolve(), (text for _, text in mot.write(dataset, table)))
+            _write_file(path.resolve(), mot.write_sequence(dataset, table))
         else:
             _write_folder(path.resolve(), _WRITERS[chosen](dataset, table))
 

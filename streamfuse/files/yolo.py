@@ -1,5 +1,6 @@
 """YOLO text: one file an image, with centres and sizes as fractions of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,11 @@ _BOX = ("class", "cx", "cy", "width", "height")
 _TRUTH = Layout("true YOLO", _BOX, needed=5)
 _DETECTIONS = Layout("YOLO", (*_BOX, "score"), needed=5)
 _FILES_AT_ONCE = 256
+_NUMBERED = re.compile(r"([0-9]{1,18})(?:\.0)?(?: ?([:,;]) ?| )(\D.*)")
+# "label" and "name" alone are left out: data sets of documents have such classes.
+_HEADING = re.compile(
+    r"((id|index)[ ,;]+\w+|class(es|[ _]?names?)?|labels|names|categor(y|ies)):?", re.IGNORECASE
+)
 
 
 def read(request: Request) -> Contents:
@@ -109,11 +115,7 @@ def _name_file(path: Path) -> Path | None:
 def read_names(path: Path) -> dict[int, str]:
     text = read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
-        names = [label_name(line) for line in text.strip().splitlines()]
-        if "" in names:
-            line = text[: text.index(text.strip())].count("\n") + names.index("") + 1
-            raise InputError(f"{path}, line {line}: a blank line leaves the class numbers in doubt")
-        return dict(enumerate(names))
+        return _listed_names(path, text)
     try:
         # Every value stays text, so that a class called "no" or "007" keeps its name.
         settings = yaml.load(text, yaml.BaseLoader)
@@ -130,6 +132,35 @@ def read_names(path: Path) -> dict[int, str]:
     ):
         raise InputError(f'{path}: "names" must list the classes, or map their numbers to names')
     return {int(id): label_name(name) or id for id, name in listed.items()}
+
+
+def _listed_names(path: Path, text: str) -> dict[int, str]:
+    """A name a line, counted from 0 unless every line gives its own number."""
+    cells = (label_name(line).strip(",; ") for line in text.split("\n"))
+    listed = {at: cell for at, cell in enumerate(cells, 1) if not cell.startswith("# ")}
+    filled = [at for at, cell in listed.items() if cell]
+    if not filled:
+        return {}
+    headed = _HEADING.fullmatch(listed[filled[0]]) is not None
+    numbered = [_NUMBERED.fullmatch(listed[at]) for at in filled[headed:]]
+    found = [each for each in numbered if each]
+    # "1 euro" is a name, so a space alone sets a number apart only in a list that starts at 0.
+    if found and found == numbered and (int(found[0][1]) == 0 or all(each[2] for each in found)):
+        names: dict[int, str] = {}
+        for at, each in zip(filled[headed:], found, strict=True):
+            if int(each[1]) in names:
+                raise InputError(f"{path}, line {at}: class {each[1]} is listed twice")
+            names[int(each[1])] = each[3].strip('"')
+        return names
+    if headed:
+        raise InputError(
+            f"{path}, line {filled[0]}: {listed[filled[0]]!r} may be a heading or class 0; "
+            "remove it, or number the lines as in `0: person`"
+        )
+    for at, cell in listed.items():
+        if not cell and filled[0] < at < filled[-1]:
+            raise InputError(f"{path}, line {at}: a blank line leaves the class numbers in doubt")
+    return {id: listed[at].strip('"') for id, at in enumerate(filled)}
 
 
 def check(dataset: Dataset) -> str | None:

@@ -27,8 +27,9 @@ def read_settings(path: Path) -> Settings:
         values = _values(tree, (), lines, path) if tree else {}
     except OSError as error:
         raise InputError(f"{path}: cannot read the settings: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: the settings are not UTF-8 text") from None
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.end].splitlines())
+        raise InputError(f"{path}, line {line}: the settings are not UTF-8 text") from None
     except (yaml.YAMLError, RecursionError) as error:
         # Its own message quotes the line, which may hold a password.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None)

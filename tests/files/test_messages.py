@@ -32,8 +32,9 @@ def test_no_line_is_a_missing_source_and_an_empty_one_saw_nothing(load):
     assert fused.scores.tolist() == [0.5, 0.25, 0.5, 0.5]
 
 
-def test_an_untidy_file_is_the_same(load):
-    data = load(a=f"\ufeff{line(2.0)}\r\n\r\n  {line(1, note='a' + chr(0x2028))}\r\n")
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_an_untidy_file_is_the_same(load, end):
+    data = load(a=f"\ufeff{line(2.0)}{end}{end}  {line(1, note='a' + chr(0x2028))}\r\n")
     assert (data.frames.ids.tolist(), data.sources["a"].names) == ([1, 2], ("é",))
     assert data.sources["a"].boxes.tolist() == [P, P]
 
@@ -64,6 +65,7 @@ def test_an_empty_recording_is_missing_everywhere(load):
     ("second", "said"),
     [
         (line(2)[:-9], "line 2: neither msgpack nor JSON"),
+        ("Camera 2", "line 2: each line must be one message"),
         (line(2, scores=[]), "line 2: 1 boxes but 0 scores"),
         (line(1), "line 2: frame 1 of 'cam' is also on line 1"),
     ],

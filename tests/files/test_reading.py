@@ -8,6 +8,7 @@ import pytest
 
 from streamfuse.errors import InputError
 from streamfuse.files import load
+from streamfuse.files.yolo import read_names
 from tests.files.samples import SOURCES, TRUTHS, load_source, result, rows, save, xml
 
 MOT = "1,-1,10.5,20,30,40,0.9,-1,-1,-1\n3,-1,11,21,30,40,-0.25,-1,-1,-1\n"
@@ -200,6 +201,38 @@ def test_a_source_knows_the_labels_that_its_files_show(tmp_path, files, names):
     assert load_source(tmp_path, files).sources["a"].names == names
 
 
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("\ufeff\rcat\rhot dog\r", (0, 1)),
+        ("# Our classes\ncat\n# Food\nhot dog", (0, 1)),
+        ('"cat";;\n"hot dog";;\n;;', (0, 1)),
+        ("0  cat\n2\thot dog", (0, 2)),
+        ("1: cat\n\n5: hot dog", (1, 5)),
+        ("id,name\n2.0,cat\n1.0,hot dog", (2, 1)),
+    ],
+)
+def test_a_list_of_names_reads_the_same_however_it_was_saved(tmp_path, text, ids):
+    assert read_names(save(tmp_path, {"n.txt": text})) == {ids[0]: "cat", ids[1]: "hot dog"}
+
+
+@pytest.mark.parametrize("names", [["1 euro", "2 euro"], ["1", "0"], ["name", "#"], ["cat, tabby"]])
+def test_a_name_may_look_like_a_number_a_heading_or_a_comment(tmp_path, names):
+    assert read_names(save(tmp_path, {"n.txt": "\n".join(names)})) == dict(enumerate(names))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[Sequence]\rseqLength=4\rimWidth=20\rimHeight=10",
+        'Camera 2\n[sequence]\n  SEQLENGTH = "4"\nimWidth: 20.0 ; pixels\n\timHeight=10',
+    ],
+)
+def test_seqinfo_reads_the_same_however_it_was_saved(tmp_path, text):
+    dataset = load_source(tmp_path, {"S/det/det.txt": MOT, "S/seqinfo.ini": text})
+    assert [image.size for image in dataset.images] == [(20, 10)] * 4
+
+
 def test_a_voc_image_name_may_hold_spaces(tmp_path):
     dataset = load_source(tmp_path, {"d/det_test_a.txt": "IMG 01 0.5 1 2 3 4\n"})
     assert rows(dataset) == [("IMG 01", "a", (1, 2, 3, 4), 0.5)]
@@ -235,6 +268,11 @@ def refusal(read):
         ({"s.txt": "1;-1;1.250;20;30;40;1;0,5"}, "s.txt, line 1: left is '1.250'"),
         ({"s.txt": "Dear reader,\nhello"}, "s.txt, line 1: 'Dear reader,' is not a row"),
         ({"s.txt": MOT.encode("utf-16")}, "s.txt, line 1: not UTF-8"),
+        ({"s.txt": b"1\r2\r\n\xe9"}, "s.txt, line 3: not UTF-8"),
+        ({"s.txt": MOT.replace(",21,", ",,").replace(",", "\t")}, "s.txt, line 2: 9 columns"),
+        ({"S/det/det.txt": MOT, "S/seqinfo.ini": "\nimWidth=x"}, "ini, line 2: imWidth is 'x'"),
+        ({"d/x.txt": ROW, "d/classes.txt": "Classes\na\nb"}, "line 1: 'Classes' may be a heading"),
+        ({"d/x.txt": ROW, "d/classes.txt": "1: a\n1: b"}, "line 2: class 1 is listed twice"),
         ({"d/s.txt": MOT, "d/s.csv": MOT}, "sequence 's' is also in"),
         ({"d/det_test_a.txt": "x 1 1 1 9 9\nx 0.5 1 1 9 9 9"}, "_a.txt, line 2: 7 columns"),
         ({"d/x.txt": ROW, "d/y.txt": "\n" + ROW + "0.5" + ROW[1:]}, "y.txt, line 3: the class"),

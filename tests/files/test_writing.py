@@ -67,7 +67,7 @@ def test_ids_are_kept_without_a_list_of_frames(tmp_path):
 
 def test_one_sequence_is_written_as_one_motchallenge_file(tmp_path):
     written = echo(tmp_path / "out.txt", load_source(tmp_path, {"s.txt": MOT}))
-    assert written.read_text() == "2,-1,10.5,10.0,20.0,20.0,0.9,-1,-1,-1\n"
+    assert written.read_text() == "2,-1,10.5,10,20,20,0.9,-1,-1,-1\n"
 
 
 @pytest.mark.parametrize("format", ["voc", "yolo"])
