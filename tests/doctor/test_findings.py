@@ -9,6 +9,7 @@ import pytest
 
 from streamfuse.doctor.samples import TopicSample
 from tests.doctor.sites import (
+    FPS,
     HD,
     Detector,
     Site,
@@ -172,6 +173,16 @@ def test_a_producer_whose_clock_is_slow_is_neither_stale_nor_makes_others_late(t
     diagnosis = site.diagnose(tmp_path, sample=replace(sample, topics=topics))
     assert not diagnosis.problems
     assert "LogAppendTime" in said(diagnosis)
+
+
+def test_the_bursts_of_a_replay_at_full_speed_are_no_delays(tmp_path):
+    def bursts(first):
+        return Detector(delay=lambda frame: first + 0.1 * (frame >= 75) - frame / FPS, clock=None)
+
+    diagnosis = Site(a=bursts(0), b=bursts(0.3), c=None).diagnose(tmp_path)
+    assert not diagnosis.problems
+    assert "'cam1' were sent faster than a camera runs" in said(diagnosis)
+    assert "  delay" not in said(diagnosis)
 
 
 def test_holes_where_one_partition_s_sample_begins_later_are_no_skipped_frames(tmp_path):

@@ -7,19 +7,28 @@ import numpy as np
 
 from streamfuse.arrays import F64
 from streamfuse.doctor.case import ENOUGH, Case
-from streamfuse.doctor.findings import Finding, Seconds, note
+from streamfuse.doctor.findings import Finding, Seconds, listed, note
 from streamfuse.doctor.likeness import nearest
 
 # So large a share of late records is let pass.
 LATE = 0.02
 # In seconds: a longer delay is not one to wait for.
 LONGEST = 5.0
+# Records a second on one stream. More than this is no camera, but a backlog sent in bursts.
+FASTEST = 500
+
+
+def _is_rushed(case: Case, stream: str) -> bool:
+    tracks = case.on(stream).values()
+    return all(len(t.records) >= max(ENOUGH, FASTEST * np.ptp(t.stamps)) for t in tracks)
 
 
 def delays_of(case: Case, name: str) -> F64:
     """In seconds by Kafka's timestamps, for each of its frames that another source sent too."""
     found = [np.zeros(0)]
     for stream, track in case.tracks.get(name, {}).items():
+        if _is_rushed(case, stream):
+            continue
         first = np.full(len(track.records), np.inf)
         for other in case.on(stream).values():
             if other is not track:
@@ -47,6 +56,12 @@ def _lag(case: Case, name: str) -> float:
 
 def check_delays(case: Case) -> Iterator[Finding]:
     timeout, slow = case.settings.alignment.timeout, {}
+    streams = sorted({stream for tracks in case.tracks.values() for stream in tracks})
+    if rushed := [stream for stream in streams if _is_rushed(case, stream)]:
+        yield note(
+            f"The frames of {listed(rushed)} were sent faster than a camera runs, as in a replay "
+            "without --fps, so they say nothing of delays or of the timeout."
+        )
     for name in case.tracks:
         delays, source = delays_of(case, name), case.settings.sources[name]
         measured = len(delays) >= ENOUGH
