@@ -66,7 +66,7 @@ class Track:
     @cached_property
     def stamps(self) -> F64:
         """Kafka's timestamps, in seconds."""
-        return np.array([record.stamp for record in self.records]) / 1e3
+        return np.array([record.stamp / 1e3 for record in self.records], np.float64)
 
     @cached_property
     def times(self) -> F64 | None:

@@ -96,10 +96,10 @@ def check_geometry(case: Case) -> Iterator[Finding]:
 
 
 def _by_stream(case: Case, name: str, wanted: Sequence[tuple[list[str], Geometry]]) -> Changes:
-    source, changes = case.settings.sources[name], {}
+    source = case.settings.sources[name]
     # The form of its boxes is the detector's, and so holds for streams that were not sampled.
     general = _differences(source.geometry, replace(source.geometry, boxes=wanted[0][1].boxes))
-    changes |= of_source(name, "geometry", **general)
+    changes = dict(of_source(name, "geometry", **general))
     for streams, geometry in wanted:
         for stream in streams:
             own = _differences(replace(source.geometry_of(stream), **general), geometry)
