@@ -3,9 +3,10 @@
 import yaml
 
 from tests.deploy.programs import DEPLOY, run
+from tests.service.deployment import merged
 
 CHART = DEPLOY / "chart"
-EXAMPLE = "-f", DEPLOY / "values.example.yaml"
+EXAMPLE = yaml.safe_load((DEPLOY / "values.example.yaml").read_text())
 EVERYTHING = {
     "model": {"configMap": "models"},
     "secrets": ["kafka-login"],
@@ -23,14 +24,14 @@ EVERYTHING = {
 }
 
 
-def helm(*arguments, values, **options):
-    """`values` are laid over the example's."""
-    return run("helm", *arguments, *EXAMPLE, "-f", "-", input=yaml.safe_dump(values), **options)
+def helm(*arguments, values, over=EXAMPLE, **options):
+    text = yaml.safe_dump(merged(over, values))
+    return run("helm", *arguments, "-f", "-", input=text, **options)
 
 
-def render(**values):
+def render(over=EXAMPLE, **values):
     """The objects of the release `site` in the namespace `video`, by kind."""
-    text = helm("template", "site", CHART, "-n", "video", values=values)
+    text = helm("template", "site", CHART, "-n", "video", values=values, over=over)
     return {
         "dashboard" if each["metadata"]["name"].endswith("-dashboard") else each["kind"]: each
         for each in yaml.safe_load_all(text)

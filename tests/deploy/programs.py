@@ -11,13 +11,15 @@ from tests.conftest import unavailable
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 RULES, DASHBOARD = DEPLOY / "chart/files/rules.yaml", DEPLOY / "chart/files/dashboard.json"
-# Where .ci/run installs those that Debian lacks.
+# Where `make tools` installs those that Debian lacks.
 INSTALLED = ROOT / "build/tools/bin", ROOT / "build/npm/node_modules/.bin"
 
 
 def program(name):
     found = (shutil.which(name, path=folder) for folder in (*INSTALLED, None))
-    return next(filter(None, found), None) or unavailable(f"{name} is not installed; see .ci/run")
+    return next(filter(None, found), None) or unavailable(
+        f"{name} is not installed; see `make tools` and .ci/run"
+    )
 
 
 def run(name, *arguments, fails=False, **options):
@@ -39,7 +41,8 @@ def running(command, log):
         process.wait()
 
 
-def until(condition, explain, seconds=120):
+def until(condition, explain, seconds=300):
+    """The deadline only ends a test that has failed, so it is far off."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, explain()

@@ -142,10 +142,9 @@ def test_the_rendered_settings_start_the_service_and_an_upgrade_reaches_it(tmp_p
     model = {"content": path.read_text()}
     site = OnKafka(tmp_path, kafka, {"careful": 1, "eager": 1})
     try:
-        # The chart takes no port 0, and the example's sources must go.
+        # The chart takes no port 0.
         settings = merged(site.settings, {"http": {"port": free_port()}})
-        settings["sources"] |= {"dpm": None, "sdp": None}
-        objects = render(settings=settings)
+        objects = render(over={}, settings=settings)
         replica = site.launch(mount(objects["ConfigMap"], tmp_path / "etc"))
         site.replicas.append(replica)
         site.until(replica.ready)
@@ -157,7 +156,7 @@ def test_the_rendered_settings_start_the_service_and_an_upgrade_reaches_it(tmp_p
         site.wait_for(1)
 
         settings["sources"]["eager"]["muted"] = True
-        mount(render(settings=settings, model=model)["ConfigMap"], tmp_path / "etc")
+        mount(render(over={}, settings=settings, model=model)["ConfigMap"], tmp_path / "etc")
         site.until(lambda: 'streamfuse_source_muted{source="eager"} 1' in replica.metrics())
         site.play([2], sources=site.partitions)
         seen = [(frame.model, list(frame.detections.weights)) for frame in site.wait_for(2)]

@@ -57,7 +57,8 @@ class Cluster:
             command = [program(name), *(f"--{flag}={value}" for flag, value in given.items())]
             stack.enter_context(running(command, log := folder / f"{name}.log"))
         until(lambda: self.has("/readyz"), lambda: log.read_text()[-3000:])
-        self.login = [f"--kubeconfig={folder / 'none'}", f"--kube-apiserver={self._url}"]
+        (folder / "empty").touch(0o600)
+        self.login = [f"--kubeconfig={folder / 'empty'}", f"--kube-apiserver={self._url}"]
         self.login += [f"--kube-token={self._token}", f"--kube-ca-file={self._certificate}"]
 
     def call(self, path, body=None):

@@ -61,6 +61,13 @@ def test_a_stopped_and_a_broken_detector_raise_their_own_alerts(tmp_path, kafka)
         def empty():
             return {title for title, query in QUERIES if not prometheus.query(query)}
 
+        def shows(title, *sources):
+            def shown():
+                queries = [query for panel, query in QUERIES if panel == title]
+                return {each["source"] for query in queries for each in prometheus.query(query)}
+
+            until(lambda: shown() == set(sources), shown)
+
         until(lambda: empty() == ONLY_IN_TROUBLE and not prometheus.query("ALERTS"), empty)
 
         broken = "WeightAtFloor", "careful"
@@ -69,10 +76,10 @@ def test_a_stopped_and_a_broken_detector_raise_their_own_alerts(tmp_path, kafka)
         detectors["margin"].terminate()
         assert detectors["margin"].wait(60) == 0
         fires(broken, ("SourceSilent", "margin"), ("PartialFrames", None))
+        shows("Streams in trouble", "careful", "margin")
 
         muted = {"careful": {"muted": True}, "margin": {"muted": True}}
         site.write_settings(sources=muted).replace(replica.path)
         fires()
-        until(
-            lambda: not empty() & {"Muted and shadow sources", "Records and boxes not used"}, empty
-        )
+        shows("Muted and shadow sources", "careful", "margin")
+        shows("Records and boxes not used", "careful")
