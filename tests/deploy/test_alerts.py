@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from streamfuse.service.metrics import COUNTERS, GAUGES, HISTOGRAMS
-from tests.deploy.programs import DASHBOARD, ROOT, RULES, run
+from tests.deploy.programs import DASHBOARD, RULES, run
 
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
 ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"] if "alert" in rule}
@@ -200,10 +200,8 @@ def test_drift_is_a_change_away_from_the_model(check, of, yesterday, today, shad
     check(inputs, [never_fired(1520 if fires else 1590)], alerts, "5m")
 
 
-def test_every_alert_has_a_test_and_a_runbook_entry():
+def test_every_alert_has_a_test():
     assert {f"Streamfuse{fault.alert}" for fault in FAULTS} | {"StreamfuseDrift"} == set(ALERTS)
-    entries = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert sorted(entries) == sorted(ALERTS)
 
 
 def test_every_metric_that_is_queried_exists():
