@@ -5,4 +5,5 @@ kafka:
 sources:
   detr: {topic: detections.detr}
   node: {topic: detections.node}
+alignment: {timeout: 5m}
 output: {topic: detections.fused}

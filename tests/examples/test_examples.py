@@ -76,8 +76,8 @@ def tracker(log, *options):
 def test_two_languages_detections_are_fused_and_tracked(kafka, node_folder, tmp_path):
     given = yaml.safe_load((EXAMPLES / "streamfuse.yaml").read_text())
     partitions = dict.fromkeys([*given["sources"], "fused"], 1)
-    sources = {"fused": None}
-    with contextlib.closing(OnKafka(tmp_path, kafka, partitions, sources=sources)) as site:
+    settings = {"sources": {"fused": None}, "alignment": given["alignment"]}
+    with contextlib.closing(OnKafka(tmp_path, kafka, partitions, **settings)) as site:
         to = {name: ("--servers", kafka, "--topic", site.topic(name)) for name in partitions}
         run("node", "producer.js", *to["node"], "--frames", str(FRAMES), cwd=node_folder)
         run(sys.executable, "-c", DETECTOR, *to["detr"], *half_size_images(tmp_path), cwd=EXAMPLES)
