@@ -47,8 +47,10 @@ export function shapes(places, strengths, floor, labels = []) {
     const box = { x: x1, y: y1, width, height, opacity };
     drawn.push(floor ? svg("circle", { cx, cy, r: DOT, opacity }) : svg("rect", box));
     if (at >= labels.length || strengths[at] < 0.5 || texts.length >= MOST_LABELS) return;
-    const [x, y] = floor ? [cx + DOT + 3, cy + 3] : [Math.max(x1, 2), Math.max(y1 - 3, 10)];
-    const end = x + 6.2 * labels[at].length;
+    const [left, y] = floor ? [cx + DOT + 3, cy + 3] : [x1, Math.max(y1 - 3, 10)];
+    const length = 6.2 * labels[at].length;
+    const x = Math.max(2, Math.min(left, WIDTH - length));
+    const end = x + length;
     if (taken.some((other) => x < other.end && other.x < end && Math.abs(y - other.y) < 11)) return;
     taken.push({ x, y, end });
     texts.push(svg("text", { x, y }, labels[at]));
