@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from aiohttp import web
 
 from streamfuse.service.live import routes
 from streamfuse.service.live.gate import stranger
@@ -43,6 +44,16 @@ def test_a_refusal_says_how_to_get_in_and_leaves_the_probes_alone(site, headers)
         assert "http.live" in response.text
     assert site.status.onlooker is None
     assert {site.get(path, headers).status for path in ("/metrics", "/healthz", "/readyz")} == {200}
+
+
+def test_by_default_another_machine_is_refused_whatever_host_it_names(site, monkeypatch):
+    site = site()
+    site.serve()
+    monkeypatch.setattr(web.BaseRequest, "remote", "192.0.2.7")
+    for path in PATHS:
+        response = site.get(path, {"Host": "localhost"})
+        assert response.status == 403
+        assert "it came from another machine" in response.text
 
 
 @pytest.mark.parametrize(
