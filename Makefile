@@ -20,7 +20,7 @@ lint: $(INSTALLED)-dev
 tools: build/tools build/npm
 
 image: $(INSTALLED)-dev
-	TEST_IMAGE=1 $(BIN)/pytest -q tests/deploy/test_image.py
+	$(BIN)/pytest -q tests/deploy/built_image.py
 
 kafka:
 	$(PYTHON) -m tests.kafka.broker

@@ -160,7 +160,9 @@ class Model(Part):
     @property
     def id(self) -> str:
         """A digest of the content, which the output and the metrics carry."""
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()[:12]
+        # As it would load, since 1 and 1.0 are written differently.
+        loaded = msgspec.json.decode(msgspec.json.encode(self), type=Model)
+        return hashlib.sha256(msgspec.json.encode(loaded, order="sorted")).hexdigest()[:12]
 
     def save(self, path: Path) -> None:
         # A running service may be reading the file, so it appears whole or not at all.
@@ -176,10 +178,10 @@ class Model(Part):
     def load(cls, path: Path) -> "Model":
         try:
             text = path.read_text(encoding="utf-8-sig")
-            version = msgspec.json.decode(text, type=_Versioned).format
+            version = msgspec.json.decode(text, type=_Versioned, strict=False).format
             if version > FORMAT:
                 raise InputError(f"{path}: model format {version} needs a newer streamfuse")
-            return msgspec.json.decode(text, type=cls)
+            return msgspec.json.decode(text, type=cls, strict=False)
         except OSError as error:
             raise InputError(f"{path}: cannot read the model: {error.strerror}") from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -87,10 +87,12 @@ def read_fused(value: bytes) -> FusedFrame:
         if isinstance(in_images, list):
             in_images = [[box or (np.nan,) * 4 for box in row] for row in in_images]
         floor = _array(m.positions, "<f4", len(scores), 2), _array(in_images, "<f4", *shape, 4)
+        # The decoder's list also holds earlier messages' labels, which must not set the type.
+        used, places = np.unique(np.frombuffer(record.labels, "<u2"), return_inverse=True)
         detections = FusedDetections(
             np.frombuffer(record.boxes, "<f4").reshape(-1, 4).copy(),
             scores,
-            label_array(record.names.labels)[np.frombuffer(record.labels, "<u2")],
+            label_array([record.names.labels[at] for at in used])[places],
             members=_array(m.members, "<i4", *shape),
             weights={source: m.weights[source] for source in m.sources},
             quality=_array(m.quality, "<f4", len(scores)),

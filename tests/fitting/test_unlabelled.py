@@ -22,7 +22,9 @@ def test_it_holds_its_accuracy_on_real_detections(data, name, floor):
 
 @pytest.mark.parametrize("sources", [list(DETECTORS), ["careful", "eager"]])
 def test_it_beats_no_model_on_scores_of_three_scales(sources, tmp_path):
-    fit_unlabelled(FRAMES, {name: TABLES[name] for name in sources}).save(tmp_path / "m.json")
+    model = fit_unlabelled(FRAMES, {name: TABLES[name] for name in sources})
+    model.save(tmp_path / "m.json")
+    assert Model.load(tmp_path / "m.json").id == model.id
     given = OTHER[0], {name: OTHER[1][name] for name in sources}, OTHER[2]
     assert scored(Model.load(tmp_path / "m.json"), given).ap > scored(None, given).ap + 0.01
 

@@ -25,6 +25,12 @@ def test_the_id_follows_the_content():
     assert len({msgspec.structs.replace(model, method=name).id for name in ("dbf", "wbf")}) == 2
 
 
+def test_whole_numbers_may_be_spelt_either_way(tmp_path):
+    document, path = msgspec.to_builtins(scene_model()), tmp_path / "model.json"
+    path.write_text(json.dumps(document | {"format": 1.0}))
+    assert Model.load(path).id == scene_model().id
+
+
 def curve(document):
     return document["sources"]["a"]["pooled"]
 

@@ -59,6 +59,7 @@ class Simulation:
             fusion={"weights": "focus", "window": 20},
             alignment={"silent_after": "1h"},
         )
+        self.settings = self.site.write_settings()
         self.site.largest[self.site.topic("state")] = pick.choice([500, 1 << 20])
         self.site.fetch_size = lambda place: pick.choice([None, 1, 3, 2000, 2000])
         self.hiccups = pick.random() < 0.3
@@ -88,7 +89,7 @@ class Simulation:
                 yield Sent(free, source, stream, epoch, frame, pick.randint(1, 8) / 8, late)
 
     def start_replica(self):
-        self.site.replicas.append(Replica(self.site, self.site.parsed, None))
+        self.site.replicas.append(Replica(self.site, self.settings))
 
     def run(self):
         site, pick, due = self.site, self.random, list(reversed(self.sent))

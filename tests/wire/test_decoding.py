@@ -45,8 +45,9 @@ def test_every_list_form_says_the_same(write, change):
 @pytest.mark.parametrize("form", ["msgpack", "json"])
 @pytest.mark.parametrize("labels", [[3, 0], [40_000, 7], [16_777_217, -2], ["007", "é\n"]])
 def test_labels_come_back_exactly(form, labels):
-    sent = write_message("s", 1, Report.of(Detections([P, R], [1, 0.5], labels)))
-    assert fused(sent, form).labels.tolist() == labels
+    for each in ["met", "before"], labels:
+        sent = write_message("s", 1, Report.of(Detections([P, R], [1, 0.5], each)))
+        assert fused(sent, form).labels.tolist() == each
 
 
 @pytest.mark.parametrize("ids", [(3, 0), (40_000, 7)])
