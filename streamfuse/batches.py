@@ -85,27 +85,27 @@ class Batch:
     def of_tables(cls, tables: Sequence[Table | None], start: int, stop: int) -> "Batch":
         """Frames `start` to `stop` of a data set, from a table a source (None if missing)."""
         given = [(source, table) for source, table in enumerate(tables) if table is not None]
-        parts = [t.select(np.arange(*np.searchsorted(t.frames, (start, stop)))) for _, t in given]
-        lists = np.full((stop - start, len(tables)), -1, np.int32)
+        edges, counts = np.arange(start, stop + 1), np.zeros((stop - start, len(tables)), np.int64)
+        lists, firsts = np.full(counts.shape, -1, np.int32), []
         for number, (source, table) in enumerate(given):
-            lists[:, source] = number
+            firsts.append(np.searchsorted(table.frames, edges))
+            counts[:, source], lists[:, source] = np.diff(firsts[-1]), number
             absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
             lists[absent - start, source] = -1
-        report = np.concatenate(
-            [(p.frames - start) * len(tables) + s for (s, _), p in zip(given, parts, strict=True)]
-        )
-        order = np.argsort(report, kind="stable")
-        with np.errstate(over="ignore"):
-            boxes = np.concatenate([p.boxes for p in parts], dtype=np.float32).take(order, axis=0)
-            scores = np.concatenate([p.scores for p in parts], dtype=np.float32)[order]
-        return cls(
-            boxes,
-            scores,
-            np.concatenate([p.labels for p in parts]).astype(np.uint16)[order],
-            np.searchsorted(report[order], np.arange(lists.size + 1)),
-            lists.ravel(),
-            tuple((source, intern(table.names, True)) for source, table in given),
-        )
+        offsets = np.concatenate([[0], counts.cumsum()])
+        boxes, scores = np.empty((offsets[-1], 4), np.float32), np.empty(offsets[-1], np.float32)
+        labels = np.empty(offsets[-1], np.uint16)
+        for (source, table), first in zip(given, firsts, strict=True):
+            moves = offsets[source : -1 : len(tables)] - first[:-1]
+            rows = slice(first[0], first[-1])
+            to = np.arange(rows.start, rows.stop) + np.repeat(moves, counts[:, source])
+            with np.errstate(over="ignore"):
+                narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
+                scores[to], labels[to] = table.scores[rows], table.labels[rows]
+            # As one item a box, numpy moves them several times faster.
+            boxes.view(np.complex128)[:, 0][to] = narrowed.view(np.complex128)[:, 0]
+        names = tuple((source, intern(table.names, True)) for source, table in given)
+        return cls(boxes, scores, labels, offsets, lists.ravel(), names)
 
 
 @dataclass(slots=True)

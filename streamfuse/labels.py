@@ -58,11 +58,13 @@ def label_array(labels: Sequence[str]) -> NDArray[Any]:
 
 def pack_labels(labels: Sequence[str | int], known: Names = NO_NAMES) -> tuple[bytes, Names]:
     """Labels as uint16 positions in `known`, which grows by those that it lacks."""
-    position = _positions(known)
-    if unknown := set(labels).difference(position):
+    position, distinct = _positions(known), set(labels)
+    if unknown := distinct.difference(position):
         extra = {str(label) for label in unknown}.difference(position)
         known = intern(known.labels + tuple(sorted(extra)), known.declared)
         position = _positions(known)
+    if len(distinct) == 1:
+        return pack("<H", position[labels[0]]) * len(labels), known
     return pack(f"<{len(labels)}H", *map(position.__getitem__, labels)), known
 
 

@@ -13,7 +13,7 @@ from streamfuse.fuser import Fuser
 from streamfuse.fusion.memory import STILL
 
 # A batch ends at whichever comes first, which bounds the kernels' memory.
-BATCH_BOXES = 50_000
+BATCH_BOXES = 25_000
 BATCH_FRAMES = 5_000
 
 
@@ -61,7 +61,7 @@ def fuse_tables(
         carried.append(
             np.zeros(len(fused.scores), np.bool_) if fused.carried is None else fused.carried
         )
-        support.append(np.count_nonzero(fused.members >= 0, axis=1))
+        support.append((fused.members.T >= 0).astype(np.int64, order="C").sum(axis=0))
         dropped += fused.dropped.sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))

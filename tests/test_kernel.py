@@ -16,6 +16,6 @@ def test_only_compiled_code_calls_a_step():
     assert "iou" in steps
     for module in MODULES:
         python = [node for node in module.body if not decorated(node, "step", "kernel")]
-        own = {node.name for node in python if isinstance(node, ast.FunctionDef)}
+        own = {getattr(node, "name", None) for node in python}
         calls = [each for node in python for each in ast.walk(node) if isinstance(each, ast.Call)]
         assert not {getattr(call.func, "id", None) for call in calls} & (steps - own)

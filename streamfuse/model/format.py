@@ -3,7 +3,7 @@
 import hashlib
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
@@ -152,7 +152,7 @@ class MethodFit(Part):
 class Model(Part):
     """Confidence models for some sources, and the method to fuse them with."""
 
-    format: Literal[1]
+    format: Annotated[int, msgspec.Meta(ge=1, le=FORMAT)]
     method: str
     sources: dict[str, SourceModel]
     methods: dict[str, MethodFit]

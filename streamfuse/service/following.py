@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 FETCH_WAIT_MS = 20
 # Shared out among the partitions, it bounds what one round of fetches brings.
 FETCH_BYTES = 8 << 20
+# Once caught up, it asks no more often than this: a fetch costs as much as fusing ten frames.
+PACE = 0.005
 
 
 def options(partitions: int) -> dict[str, Any]:
@@ -45,7 +47,7 @@ class Follower:
         # By partition: aiokafka's stamp on its last answer, and when the next was asked at soonest.
         self._answers = dict.fromkeys(self._positions, (None, self._polled_at))
         self._paused: set[Place] = set()
-        self._careful_until = -inf
+        self._careful_until = self._resting_until = -inf
         self.corrupt.clear()
 
     async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
@@ -53,10 +55,9 @@ class Follower:
             await asyncio.sleep(wait)
             return []
         consumer = self._consumer
-        if (paused := self.corrupt.union(full)) != self._paused:
-            consumer.pause(*(TopicPartition(*place) for place in paused - self._paused))
-            consumer.resume(*(TopicPartition(*place) for place in self._paused - paused))
-            self._paused = paused
+        if wait and (rest := self._resting_until - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
+        self._pause(self.corrupt.union(full))
         # `getmany` does not yield while it has data, and heartbeats need their turn.
         await asyncio.sleep(0)
         entries = await self._drain(wait)
@@ -73,7 +74,17 @@ class Follower:
             end = consumer.last_stable_offset(place)
             fetched.append(Fetched(place, entries.get(place, ()), position, end, asked))
         self._polled_at = now
+        if entries and all(each.position >= each.end for each in fetched):
+            # Or aiokafka would ask at once, and the answer would be stale after the rest.
+            self._pause(set(self._positions))
+            self._resting_until = now + PACE
         return fetched
+
+    def _pause(self, paused: set[Place]) -> None:
+        if paused != self._paused:
+            self._consumer.pause(*(TopicPartition(*place) for place in paused - self._paused))
+            self._consumer.resume(*(TopicPartition(*place) for place in self._paused - paused))
+            self._paused = paused
 
     async def _drain(self, wait: float) -> Mapping[Place, list[Any]]:
         if time.monotonic() < self._careful_until:
