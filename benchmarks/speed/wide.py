@@ -75,7 +75,9 @@ def shapes(bench):
 
     def method(name):
         crowds = {f"us a box among {count:,}": crowd(name, count) for count in (3000, 30_000)}
-        spent = cpu_seconds(lambda: fuse_tables(Fuser(sources=tables, method=name), frames, tables))
+        spent = cpu_seconds(
+            lambda: fuse_tables(Fuser(sources=[*tables], method=name), frames, tables)
+        )
         return {"us a MOT17 frame": 1e6 * spent / len(frames), **crowds}
 
     bench.take_turns("Every method, unfitted", {name: partial(method, name) for name in METHODS})
