@@ -11,7 +11,8 @@ from tests.service.scraping import metric, samples
 
 CAMERAS, FRAMES, PEER_FRAMES = 100, 1000, 30
 PIPELINE, JOIN = "aiokafka with supervision's fusion", "aiokafka, joining only"
-QUIX, QUIX_PYTHON = "Quix Streams, joining only", Path("build/quix/bin/python")
+QUIX, QUIX_STORED = "Quix Streams, joining in a dict", "Quix Streams, joining in its state store"
+QUIX_PYTHON = Path("build/quix/bin/python")
 OURS = "streamfuse, frames a CPU-second"
 
 
@@ -61,7 +62,7 @@ def drain_together(site, fill, frames, replicas, **settings):
 
 def peer_command(site, kind, frames, python=sys.executable):
     topics = [site.topic(name) for name in ("peer", *workload.SOURCES)]
-    script = Path(__file__).with_name("quix.py" if kind == "quix" else "peers.py")
+    script = Path(__file__).with_name("quix.py" if python == QUIX_PYTHON else "peers.py")
     return [python, "-P", script, kind, site.address, str(frames), *topics]
 
 
@@ -81,10 +82,11 @@ def against_peers(bench):
             "streamfuse": partial(drain, site, CAMERAS * FRAMES),
             PIPELINE: partial(peer, short, "fuse", CAMERAS * PEER_FRAMES),
             JOIN: partial(peer, site, "join", CAMERAS * FRAMES),
-            QUIX: partial(peer, site, "quix", CAMERAS * FRAMES, QUIX_PYTHON),
+            QUIX: partial(peer, site, "dict", CAMERAS * FRAMES, QUIX_PYTHON),
+            QUIX_STORED: partial(peer, site, "stored", CAMERAS * FRAMES, QUIX_PYTHON),
         }
         found = bench.take_turns(f"MOT17, {CAMERAS} streams, frames a CPU-second", contenders)
-    for name, least in (PIPELINE, 20), (QUIX, 2), (JOIN, 0.4):
+    for name, least in (PIPELINE, 20), (QUIX, 2), (QUIX_STORED, 2), (JOIN, 0.4):
         bench.check(f"x {name}", found[OURS] / found[name], least)
     bench.check("frames a CPU-second", found[OURS], 10_000)
 

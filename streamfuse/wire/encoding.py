@@ -91,9 +91,11 @@ class Encoder:
             members = fused.members.tolist()
             quality = None if quality is None else as_lists(quality)
             carried = None if carried is None else carried.tolist()
-        offsets, values = fused.offsets.tolist(), []
+        offsets, values, before, named = fused.offsets.tolist(), [], None, {}
         for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
             rows = slice(offsets[at], offsets[at + 1])
+            if weights != before:
+                before, named = weights, dict(zip(sources, weights, strict=True))
             message = FusedMessage(
                 1,
                 frame.stream,
@@ -102,7 +104,7 @@ class Encoder:
                 frame.reason,
                 sources,
                 [],
-                dict(zip(sources, weights, strict=True)),
+                named,
                 self._model,
                 boxes[rows],
                 scores[rows],
