@@ -34,7 +34,7 @@ bench: $(INSTALLED)-dev build/quix
 	$(BIN)/python -m benchmarks.speed
 
 wide: $(INSTALLED)-dev
-	$(BIN)/python -m benchmarks.speed shapes inputs data --rounds 1
+	$(BIN)/python -m benchmarks.speed shapes inputs data full --rounds 1
 
 simulate: $(INSTALLED)-dev
 	$(BIN)/python -m tests.service.simulation 0 10000

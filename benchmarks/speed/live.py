@@ -1,4 +1,4 @@
-"""100 cameras at 30 fps: the share of a core, and the time from a last record to its frame.
+"""Cameras at 30 fps: the share of a core, and the time from a last record to its frame.
 
 The cameras fire at evenly spread moments. One process sends and reads, on one clock.
 """
@@ -17,9 +17,9 @@ from benchmarks.speed import backlog
 from streamfuse.kafka import topics
 from streamfuse.wire.fused import FrameName
 
-CAMERAS, FPS, WARM, SECONDS = 100, 30, 6, 12
-# Cameras that fire together.
-GROUP = 10
+FPS, WARM, SECONDS = 30, 6, 12
+# The cameras fire in so many groups.
+GROUPS = 10
 
 
 class Name(FrameName, kw_only=True):
@@ -35,7 +35,8 @@ def play(site, pid, output, values):
     reader, name_of = Consumer(options), msgspec.msgpack.Decoder(Name).decode
     reader.assign([TopicPartition(output, number, OFFSET_END) for number in range(6)])
     sender, names = workload.producer(site, linger_ms=1), [*map(site.topic, workload.SOURCES)]
-    sent, read = np.full((2, len(values), CAMERAS), np.inf)
+    count = len(values[0])
+    (sent, read), group = np.full((2, len(values), count), np.inf), count // GROUPS
 
     def listen(until):
         while (left := until - time.monotonic()) > 0:
@@ -50,12 +51,12 @@ def play(site, pid, output, values):
     for frame, cameras in enumerate(values):
         if frame == WARM * FPS:
             before = cpu_seconds(pid)
-        for first in range(0, CAMERAS, GROUP):
-            listen(began + (frame + first / CAMERAS) / FPS)
-            for camera in range(first, first + GROUP):
+        for first in range(0, count, group):
+            listen(began + (frame + first / count) / FPS)
+            for camera in range(first, first + group):
                 for topic, value in zip(names, cameras[camera], strict=True):
                     sender.produce(topic, value, f"cam-{camera}")
-            sent[frame, first : first + GROUP] = time.monotonic()
+            sent[frame, first : first + group] = time.monotonic()
             sender.poll(0)
     share = (cpu_seconds(pid) - before) / SECONDS
     listen(time.monotonic() + 2)
@@ -81,9 +82,9 @@ def bare_join(broker, values):
                 process.kill()
 
 
-def run(bench):
+def measure(bench, cameras):
     values = [
-        [[workload.value(s, camera, frame) for s in workload.SOURCES] for camera in range(CAMERAS)]
+        [[workload.value(s, camera, frame) for s in workload.SOURCES] for camera in range(cameras)]
         for frame in range((WARM + SECONDS) * FPS)
     ]
     with workload.broker() as broker:
@@ -91,7 +92,15 @@ def run(bench):
         bound = {name: partial(each, broker, values) for name, each in contenders.items()}
         # The broker's own code is compiled as it runs.
         bound["a bare join"]()
-        found = bench.take_turns(f"Live, {CAMERAS} cameras at {FPS} fps", bound)
+        return bench.take_turns(f"Live, {cameras} cameras at {FPS} fps", bound)
+
+
+def full_replica(bench):
+    measure(bench, 300)
+
+
+def run(bench):
+    found = measure(bench, 100)
     bench.check("% of a core", found["streamfuse, % of a core"], most=60)
     later = found["streamfuse, p99 ms"] - found["a bare join, p99 ms"]
     bench.check("ms later than the join at p99", later, most=10)
