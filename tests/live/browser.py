@@ -1,6 +1,5 @@
 """Drives Chromium by its DevTools protocol, over a pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -81,9 +80,6 @@ class Browser:
             assert time.monotonic() < deadline, (self.each("body", "e.innerText"), self.complaints)
             meanwhile()
             time.sleep(0.03)
-
-    def screenshot(self):
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def close(self):
         # It quits when its pipe closes.
