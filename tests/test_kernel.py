@@ -16,6 +16,8 @@ def test_only_compiled_code_calls_a_step():
     assert "iou" in steps
     for module in MODULES:
         python = [node for node in module.body if not decorated(node, "step", "kernel")]
-        own = {getattr(node, "name", None) for node in python}
-        calls = [each for node in python for each in ast.walk(node) if isinstance(each, ast.Call)]
-        assert not {getattr(call.func, "id", None) for call in calls} & (steps - own)
+        nodes = [each for node in python for each in ast.walk(node)]
+        imported = {each.name for each in nodes if isinstance(each, ast.alias)} & steps
+        own = {node.name for node in module.body if decorated(node, "step")}
+        called = {getattr(each.func, "id", None) for each in nodes if isinstance(each, ast.Call)}
+        assert not called & (imported | own)

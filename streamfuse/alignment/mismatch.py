@@ -46,4 +46,4 @@ def _cause(aligner: Aligner, stream: Stream, source: int) -> str:
     unheard = (name for name, other in aligner.streams.items() if not other.voices[source].shown)
     if similar := get_close_matches(stream.name, list(islice(unheard, 1000)), n=1):
         return f"it says {stream.name!r} where others say {similar[0]!r}; set its stream_aliases"
-    return f"no other source sends {stream.name!r}; check its spelling, or the others' streams"
+    return f"no other source sends {stream.name!r}; check its spelling, or run `streamfuse doctor`"

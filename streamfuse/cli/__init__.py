@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -30,6 +31,23 @@ for command in (
     *(doctor, run, replay, tail, record, rewind),
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("streamfuse"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

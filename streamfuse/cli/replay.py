@@ -36,7 +36,8 @@ def replay(
     with progress_bars() as progress:
         dataset = files.load(paths, frames=frames, progress=progress)
         warn(dataset.warnings)
-        ticks = replaying.ticks(dataset.frames, dataset.sources, copies)
+        sizes = [] if dataset.normalised else [image.size for image in dataset.images]
+        ticks = replaying.ticks(dataset.frames, dataset.sources, copies, sizes)
         asyncio.run(replaying.replay(settings, list(paths), ticks, fps, progress))
     count, streams = copies * len(dataset.frames), copies * len(dataset.frames.streams)
-    print(f"Sent {count} frames of {streams} streams from {len(paths)} sources.")
+    print(f"Sent {count} frames (streams: {streams}, sources: {len(paths)}).")

@@ -12,6 +12,7 @@ from streamfuse.doctor.checks.keying import check_keying
 from streamfuse.doctor.checks.labels import check_labels
 from streamfuse.doctor.checks.naming import check_clocks, check_naming
 from streamfuse.doctor.checks.offsets import check_offsets
+from streamfuse.doctor.checks.placing import check_homographies, check_patterns
 from streamfuse.doctor.checks.rates import check_rates
 from streamfuse.doctor.checks.scores import check_model, check_scores
 from streamfuse.doctor.checks.streams import check_coverage, check_spellings
@@ -27,6 +28,7 @@ READING = (
 JUDGING = (
     *(check_topics, check_freshness, check_refusals, check_coverage, check_strides, check_silence),
     *(check_order, check_delays, check_labels, check_model, check_scores, check_keying),
+    *(check_patterns, check_homographies),
 )
 # A setting may be corrected once in the light of later advice, but cannot go to and fro.
 MOST_CHANGES = 2

@@ -90,7 +90,9 @@ def _facts(case: Case, name: str) -> Iterator[tuple[str, str]]:
     sizes = sorted({size for track in tracks if (size := track.size)})
     image = ", ".join(f"{width} x {height}" for width, height in sizes[:5])
     boxes = np.concatenate([track.counts for track in tracks]).mean()
-    yield "boxes", f"{boxes:.1f} a record, in an image of {image or 'no stated size'}"
+    mapped = any(each.matrix is not None for each in case.settings.sources[name].geometries)
+    unsized = "through a homography" if mapped else "in an image of no stated size"
+    yield "boxes", f"{boxes:.1f} a record, {f'in an image of {image}' if image else unsized}"
     if len(reading.scores):
         yield "scores", f"{reading.scores.min():.3g} to {reading.scores.max():.3g}"
         yield "labels", listed((label for label, _ in reading.labels.most_common()), 8)

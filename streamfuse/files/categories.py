@@ -77,7 +77,7 @@ def compare(
     if len(strange) == len(set(used)):
         problem = (
             f"{given.title} shares no label with {other.title}: it has {examples(strange)}, "
-            f"and the other has {examples(sorted(known))}"
+            f"and the other has {examples(sorted(known))}; --alias gives them one name"
         )
         if other.role != "source":
             raise InputError(problem)

@@ -62,5 +62,7 @@ def _spare_source(comparison: Comparison) -> Answer:
     if comparison.loss(least) >= WORTHWHILE:
         return Answer(question, "None for free", f"{least} adds the least. Without it, {change}")
     also = sum(comparison.loss(name) < WORTHWHILE for name in others)
-    more = f" Another {also} would each cost under half a point, but drop one at a time."
+    more = (
+        f" It would cost under half a point for {also} of the others too, but drop one at a time."
+    )
     return Answer(question, least, f"Without it, {change}{more if also else ''}")

@@ -43,7 +43,7 @@ class Rejects:
         if self.is_time_to_log(source, reason):
             copy = f"A copy is in {self._topic}; see" if self._topic else "See"
             log.warning(
-                "source %r sent a bad record: %s. %s docs/messages.md",
+                "source %r sent a bad record: %s. %s docs/messages.md, or run `streamfuse doctor`",
                 source,
                 detail,
                 copy,

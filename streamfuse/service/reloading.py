@@ -51,7 +51,7 @@ class Reloader:
             status.refused_change = True
             status.counts["reloads", "refused"] += 1
             unforeseen = not isinstance(error, StreamfuseError)
-            log.error("refused a change, and go on as before: %s", error, exc_info=unforeseen)
+            log.error("refused a change, so nothing changes: %s", error, exc_info=unforeseen)
 
     def _load(self) -> None:
         settings, running = read_settings(self._path), self._worker.wanted

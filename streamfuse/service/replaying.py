@@ -33,7 +33,13 @@ class Tick:
     records: dict[str, list[Outgoing]]
 
 
-def ticks(frames: Frames, sources: Mapping[str, Table], copies: int = 1) -> Iterator[Tick]:
+def ticks(
+    frames: Frames,
+    sources: Mapping[str, Table],
+    copies: int = 1,
+    sizes: Sequence[tuple[float, float] | None] = (),
+) -> Iterator[Tick]:
+    """`sizes` has each frame's image size, where that is known."""
     bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
     reports = {name: _reports(table, len(frames)) for name, table in sources.items()}
     total = int(np.diff(bounds).max(initial=0))
@@ -46,6 +52,8 @@ def ticks(frames: Frames, sources: Mapping[str, Table], copies: int = 1) -> Iter
                     frame = int(frames.ids[at])
                     mark = [(REPLAYED, source.encode())]
                     if report := report_at(at):
+                        if sizes and (size := sizes[at]):
+                            report.width, report.height = map(round, size)
                         values = [(name, write_message(name, frame, report)) for name in names]
                         records[source] += [(name.encode(), value, mark) for name, value in values]
         yield Tick(number, total, records)

@@ -1,5 +1,6 @@
 """Reads the settings file, and turns whatever is wrong with it into one line."""
 
+import os
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -83,6 +84,8 @@ def _explain(error: ErrorDetails, path: Path, lines: dict[tuple[str, ...], int])
     at = tuple(str(part) for part in error["loc"] if not _BRANCH.fullmatch(str(part)))
     known = next((at[:depth] for depth in range(len(at), 0, -1) if at[:depth] in lines), None)
     where, name = f"{path}, line {lines[known]}" if known else str(path), ".".join(at)
+    if (variable := f"STREAMFUSE_{'__'.join(at)}".upper()) in map(str.upper, os.environ):
+        where = f"the environment variable {variable}"
     if error["type"] in _UNKNOWN:
         valid = _names_in(at[:-1])
         nearest = get_close_matches(at[-1].lower(), valid, n=1)
@@ -90,6 +93,9 @@ def _explain(error: ErrorDetails, path: Path, lines: dict[tuple[str, ...], int])
         return f"{where}: {name} is not a setting; {hint}"
     if error["type"] == "missing":
         return f"{where}: {name} is missing"
+    if error["type"] == "tuple_type":
+        example = "[1920, 1080]" if at[-1] in ("size", "letterbox") else "[a, b]"
+        return f"{where}: {name} must be a list, such as {example}"
     if error["type"] in ("dataclass_type", "model_type"):
         return f"{where}: {name} must hold settings, from: {', '.join(_names_in(at))}"
     return f"{where}: {name}{': ' if name else ''}{error['msg'].removeprefix('Value error, ')}"

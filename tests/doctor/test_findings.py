@@ -46,6 +46,17 @@ def lossy(frame, _):
     return crc32(str(frame).encode()) % 10 > 0
 
 
+FLOOR = {"floor": {"radius": 0.1}}
+
+
+def mapped(scale, across=0, down=0):
+    return {"size": [*HD], "homography": [[scale, 0, across], [0, scale, down], [0, 0, 1]]}
+
+
+def two_cameras(first, second):
+    return {"sources": {"a": {"geometry": first}, "b": {"geometry": second}}}
+
+
 def everyone(**habits):
     return {name: Detector(**habits) for name in "abc"}
 
@@ -84,16 +95,12 @@ HEALTHY = {
     "margins": Site(b=Detector(scores=lambda scores: 10 * scores - 6.5)),
     "a muted source that sends nonsense": Site(b(muted=True), b=Detector(lambda *_, **__: b"?")),
     "cameras on a floor": Site(
-        {
-            "floor": {"radius": 0.5},
-            "sources": {
-                name: {"geometry": {"size": [*HD], "homography": np.diag([k, k, 1]).tolist()}}
-                for name, k in (("a", 0.01), ("b", 0.02))
-            },
-        },
-        b=Detector(boxes=halved),
-        c=None,
+        FLOOR | two_cameras(mapped(0.01), mapped(0.02)), b=Detector(boxes=halved), c=None
     ),
+    "cameras that share no floor": Site(
+        FLOOR | two_cameras(mapped(0.01), mapped(0.01, 30)), c=None
+    ),
+    "a second camera": Site(b(geometry=mapped(2)), b=Detector(boxes=halved)),
 }
 
 
@@ -134,7 +141,36 @@ UNMENDABLE = {
         Site(cameras=TWO, **everyone(stream=lambda _: "cam")),
         "Do several cameras have one name",
     ),
-    "no stream covered": (Site(b(streams=["dock*"])), "all its records are ignored"),
+    "no stream covered": (Site(b(streams=["dock*"])), "so it has no records"),
+    "a misspelt camera on a shared topic": (
+        Site(
+            {
+                "sources": {
+                    "a": {"stream_aliases": {"cam1": "hall"}},
+                    "b": {"topic": "test.a", "stream_aliases": {"cam_2": "hall"}},
+                }
+            },
+            TWO,
+            c=None,
+        ),
+        "The topic of 'b' has 'cam2'",
+    ),
+    "a misspelt stream in stream_geometry": (
+        Site(b(stream_geometry={"cam_1": {"size": [*HD]}})),
+        "has 'cam_1', which fits no stream in the sample. Is 'cam1' meant?",
+    ),
+    "a wrong homography": (
+        Site(b(geometry=mapped(1, across=300))),
+        "the boxes of 'b' seldom lie on another source's on 'cam1'",
+    ),
+    "a mirrored floor": (
+        Site(FLOOR | two_cameras(mapped(0.01), mapped(-0.01, 19.2, 10.8)), c=None),
+        "the boxes of 'a', 'b' seldom lie",
+    ),
+    "no floor": (
+        Site(two_cameras(mapped(0.01), mapped(0.01, 3)), c=None),
+        "If they lead to a floor, set `floor.radius`",
+    ),
     "far behind": (
         Site(frames=450, b=Detector(delay=8, sends=lambda frame, _: frame < 210)),
         "'b' is 8000ms behind the other sources",

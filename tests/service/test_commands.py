@@ -49,7 +49,7 @@ def test_mot17_through_kafka_gives_the_boxes_of_fuse(on_kafka, data, offline, li
     if live:
         site.started(limits={"open_frames": 40_000}, alignment={"timeout": "2s"})
         result = site.command("replay", *sources(data / "mot17/test"), "--fps", "300")
-        assert result.stdout == "Sent 1575 frames of 2 streams from 3 sources.\n"
+        assert result.stdout == "Sent 1575 frames (streams: 2, sources: 3).\n"
     else:
         for name in MOT17:  # Each topic is a whole video ahead of the next.
             assert site.command("replay", *sources(data / "mot17/test", [name])).returncode == 0

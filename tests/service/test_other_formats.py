@@ -53,6 +53,15 @@ def test_replay_stands_in_for_any_format_and_geometry(on_kafka, tmp_path):
     assert found == [(frame, [[10, 20, 40, 60]], ()) for frame in (1, 2)]
 
 
+def test_replay_keeps_the_size_of_a_recording(on_kafka, tmp_path):
+    sent = '{"stream": "s", "frame": 1, "width": 64, "height": 48, "boxes": [], "scores": []}'
+    (tmp_path / "a.jsonl").write_text(sent)
+    site = on_kafka(partitions={"a": 1})
+    assert site.command("replay", f"--source=a={tmp_path / 'a.jsonl'}").returncode == 0
+    site.start()
+    assert [(frame.width, frame.height) for frame in site.wait_for(1)] == [(64, 48)]
+
+
 def test_names_aliases_and_gates_go_by_source(in_memory):
     a = {"names": ["cat", "pedestrian"], "aliases": {"pedestrian": "person"}, "gates": {"cat": 0.9}}
     site = in_memory(partitions={"a": 1, "b": 1}, sources={"a": a})

@@ -54,6 +54,17 @@ def test_paths_are_taken_from_the_file_s_folder(read, tmp_path):
     assert read(SHORTEST + "model: m.json").model == tmp_path / "m.json"
 
 
+def test_a_misspelt_variable_is_not_blamed_on_the_file(read, monkeypatch):
+    monkeypatch.setenv("STREAMFUSE_KAFKA__GRUOP", "night")
+    with pytest.raises(InputError, match=r"^the environment variable \w+GRUOP: .* mean group"):
+        read(SHORTEST)
+
+
+def test_a_size_that_is_no_list_gets_an_example(read):
+    with pytest.raises(InputError, match=r"size must be a list, such as \[1920, 1080\]"):
+        read(SHORTEST.replace("topic:", "geometry: {size: 640x512}, topic:", 1))
+
+
 def test_the_environment_overrides_the_file(read, monkeypatch):
     monkeypatch.setenv("STREAMFUSE_KAFKA__BOOTSTRAP_SERVERS", "one:1,two:2")
     monkeypatch.setenv("STREAMFUSE_KAFKA__SASL__PASSWORD", "1234")

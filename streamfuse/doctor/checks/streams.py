@@ -62,10 +62,13 @@ def _gist(stream: str) -> tuple[str, ...]:
 
 def check_coverage(case: Case) -> Iterator[Finding]:
     for name, reading in case.readings.items():
-        if reading.ignored and not reading.keyed:
+        topic = case.settings.sources[name].topic
+        # On a shared topic, a stream that nobody claims may be any source's.
+        ignored = sorted({stream for each in case.read(topic).values() for stream in each.ignored})
+        if ignored and not reading.keyed:
             yield Finding(
-                f"{name!r} sends {listed(sorted(reading.ignored))}, which its `streams` and "
-                "`stream_aliases` do not cover, so all its records are ignored."
+                f"The topic of {name!r} has {listed(ignored)}, which its `streams` and "
+                "`stream_aliases` do not cover, so it has no records."
             )
     for name, tracks in case.tracks.items():
         source = case.settings.sources[name]
