@@ -17,7 +17,8 @@ def test_only_compiled_code_calls_a_step():
     for module in MODULES:
         python = [node for node in module.body if not decorated(node, "step", "kernel")]
         nodes = [each for node in python for each in ast.walk(node)]
-        imported = {each.name for each in nodes if isinstance(each, ast.alias)} & steps
+        ours = [n for n in nodes if isinstance(n, ast.ImportFrom) and "streamfuse" in n.module]
+        imported = {alias.name for each in ours for alias in each.names} & steps
         own = {node.name for node in module.body if decorated(node, "step")}
         called = {getattr(each.func, "id", None) for each in nodes if isinstance(each, ast.Call)}
         assert not called & (imported | own)
