@@ -4,6 +4,8 @@ It installs the packages and compiles every kernel, so pytest collects this file
 """
 
 import json
+import os
+import signal
 import subprocess
 from contextlib import closing
 
@@ -20,7 +22,12 @@ class Contained(on_kafka.Process):
     def __init__(self, settings, command):
         self.path, self.log = settings, settings.with_suffix(".log")
         with self.log.open("wb") as output:
-            self.process = subprocess.Popen(command, stderr=output)
+            self.process = subprocess.Popen(command, stderr=output, start_new_session=True)
+
+    def kill(self):
+        # As another user's process, the service would outlive bubblewrap.
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
 
 
 @pytest.fixture(scope="module")

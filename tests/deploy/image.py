@@ -84,5 +84,5 @@ class Image:
             *("bwrap", "--die-with-parent", *BASE, "--ro-bind", self.root / "opt", "/opt"),
             *("--dir", "/tmp", "--dir", "/etc", *mounts, "--remount-ro", "/", "--chdir", "/"),
             *("setpriv", f"--reuid={user}", f"--regid={group}", "--clear-groups"),
-            *("--pdeathsig=KILL", "env", "-i", *variables, *words),
+            *("env", "-i", *variables, *words),
         ]
