@@ -10,17 +10,16 @@ from streamfuse.cli.fusion_options import (
     Aliases,
     NameFiles,
     SourceGates,
-    check_source_gates,
     library_warnings,
-    names_of,
     refuse_to_overwrite,
     source_options,
 )
+from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table, printable
 from streamfuse.errors import InputError
-from streamfuse.options import MethodName
+from streamfuse.options import Fusion, MethodName
 
 if TYPE_CHECKING:
     from streamfuse.report import Comparison
@@ -48,24 +47,21 @@ def compare(
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as report.html")
 
-    from streamfuse import files, fitting, report
+    from streamfuse import fitting, report
 
-    aliases = {name: each.aliases for name, each in options.items()}
     warnings, datasets = [], []
     if fit_truth.resolve() == truth.resolve():
         warnings.append("--fit-truth and --truth are the same frames, which flatters fusion")
     with progress_bars() as progress, library_warnings():
         for which, true, given in ("fitting", fit_truth, fit_paths), ("test", truth, paths):
-            dataset = files.load(
-                given, truth=true, aliases=aliases, names=names_of(options), progress=progress
-            )
+            dataset = load_sources(given, options, progress, truth=true)
             if dataset.truth is None or dataset.truth.ignored.all():
                 raise InputError(f"{true}: the truth has no objects, so there is no AP")
             warnings += [f"in the {which} frames, {line}" for line in dataset.warnings]
             datasets.append(dataset)
         warn(warnings)
         fit, test = datasets
-        check_source_gates(options, fit.sources)
+        check_targets(fit, options, Fusion())
         assert fit.truth is not None
         progress("Fitting", 0, 1)
         model = fitting.fit(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamfuse.cli.fusion_options import Aliases, NameFiles, names_of, source_options
+from streamfuse.cli.fusion_options import Aliases, NameFiles, source_options
+from streamfuse.cli.loading import load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table
@@ -31,19 +32,11 @@ def evaluate(
     """Score each source against the truth, by COCO average precision."""
     paths = parse_sources(source)
     options = source_options(paths, alias, None, name_files=names)
-    aliases = {name: each.aliases for name, each in options.items()}
 
-    from streamfuse import evaluation, files
+    from streamfuse import evaluation
 
     with progress_bars() as progress:
-        dataset = files.load(
-            paths,
-            truth=truth,
-            frames=frames,
-            aliases=aliases,
-            names=names_of(options),
-            progress=progress,
-        )
+        dataset = load_sources(paths, options, progress, truth=truth, frames=frames)
         warn(dataset.warnings)
         if dataset.truth is None or dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is no AP")
@@ -52,7 +45,7 @@ def evaluate(
         for name, table in dataset.sources.items():
             progress("Scoring", len(scores), len(paths))
             scores[name] = evaluation.evaluate(
-                true, dataset.in_coco_order(table.renamed(aliases[name]))
+                true, dataset.in_coco_order(table.renamed(options[name].aliases))
             )
     boxes = {name: len(table) for name, table in dataset.sources.items()}
     if as_json:

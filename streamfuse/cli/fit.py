@@ -14,12 +14,11 @@ from streamfuse.cli.fusion_options import (
     Scales,
     SourceGates,
     SourceWeights,
-    check_source_gates,
     library_warnings,
-    names_of,
     refuse_to_overwrite,
     source_options,
 )
+from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.errors import InputError
@@ -78,7 +77,7 @@ def fit(
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as model.json")
 
-    from streamfuse import files, fitting
+    from streamfuse import fitting
     from streamfuse.fitting.models import USUAL_METHODS
     from streamfuse.model.format import Model
 
@@ -86,16 +85,11 @@ def fit(
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
     aliases = {name: {**known.get(name, {}), **each.aliases} for name, each in options.items()}
     with progress_bars() as progress, library_warnings():
-        dataset = files.load(
-            paths,
-            truth=truth,
-            frames=frames,
-            aliases=aliases,
-            names=names_of(options),
-            progress=progress,
+        dataset = load_sources(
+            paths, options, progress, truth=truth, frames=frames, aliases=aliases
         )
         warn(dataset.warnings)
-        check_source_gates(options, dataset.sources)
+        check_targets(dataset, options, fusion)
         if dataset.truth is not None and dataset.truth.ignored.all():
             raise InputError(f"{truth}: the truth has no objects, so there is nothing to fit to")
         progress("Fitting", 0, 1)

@@ -14,12 +14,11 @@ from streamfuse.cli.fusion_options import (
     NameFiles,
     Scales,
     SourceGates,
-    check_targets,
     library_warnings,
-    names_of,
     source_options,
     target_options,
 )
+from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.errors import InputError
@@ -52,21 +51,14 @@ def focus(
     if sized and (unsized := sorted(paths.keys() - sized)):
         raise InputError(f"--size is missing for {unsized[0]!r}; give every source's, or none")
 
-    from streamfuse import files
     from streamfuse.contributions import contributions
     from streamfuse.fuser import Fuser
 
     with progress_bars() as progress, library_warnings():
         fuser = Fuser(sources=options, weights="fixed", **target_options(label, gate))
-        dataset = files.load(
-            paths,
-            frames=frames,
-            aliases=fuser.plan.aliases,
-            names=names_of(options),
-            progress=progress,
-        )
+        dataset = load_sources(paths, options, progress, frames=frames)
         warn(dataset.warnings)
-        check_targets(fuser.plan.fusion, options.values(), fuser.plan.labels_of(dataset.sources))
+        check_targets(dataset, options, fuser.plan.fusion)
         found = contributions(fuser, dataset.frames, dataset.sources, by_shapley=by_shapley)
     if as_json:
         print(json.dumps({name: found[name]._asdict() for name in paths}))

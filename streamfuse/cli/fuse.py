@@ -16,13 +16,12 @@ from streamfuse.cli.fusion_options import (
     Scales,
     SourceGates,
     SourceWeights,
-    check_targets,
     library_warnings,
-    names_of,
     refuse_to_overwrite,
     source_options,
     target_options,
 )
+from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.options import Confidence, Fusion, MethodName, Weighting, choices
@@ -122,17 +121,11 @@ def fuse(
         )
         absent = [name for name in fuser.sources if name not in paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
-        dataset = files.load(
-            paths,
-            frames=frames,
-            aliases=fuser.plan.aliases,
-            names=names_of(options),
-            progress=progress,
-        )
+        dataset = load_sources(paths, options, progress, frames=frames, aliases=fuser.plan.aliases)
         warn(dataset.warnings)
         if carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
-        check_targets(fuser.plan.fusion, options.values(), fuser.plan.labels_of(dataset.sources))
+        check_targets(dataset, options, fuser.plan.fusion, fuser.plan.aliases)
         form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
         progress("Fusing", 0, 1)
         fused = fuse_tables(

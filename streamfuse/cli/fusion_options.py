@@ -1,19 +1,16 @@
 """Options that the commands on files share, and the library's warnings as theirs."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from streamfuse.cli.progress import warn
 from streamfuse.errors import InputError
-from streamfuse.options import Fusion, Scale, Source, choices
-
-if TYPE_CHECKING:
-    from streamfuse.detections import Table
+from streamfuse.options import Scale, Source, choices
 
 Aliases = Annotated[
     list[str] | None,
@@ -84,24 +81,6 @@ def _gates(option: str, gates: Sequence[str]) -> dict[str, Any]:
         except ValueError:
             raise InputError(f"{option} {each!r} is not a number, or LABEL=NUMBER") from None
     return {"gate": given.pop("", 0.0), "gates": given}
-
-
-def check_targets(fusion: Fusion, sources: Iterable[Source], known: Collection[str]) -> None:
-    """A misspelt label would silently leave out the one that was meant."""
-    for label in (*(fusion.labels or ()), *fusion.gates, *(x for s in sources for x in s.gates)):
-        if label not in known:
-            some = ", ".join(map(repr, sorted(known)[:20]))
-            raise InputError(f"no source has the label {label!r}; they have {some}")
-
-
-def check_source_gates(options: Mapping[str, Source], tables: "Mapping[str, Table]") -> None:
-    """As `check_targets`, where there is no fuser to ask for the labels."""
-    meant = (table.renamed(options[name].aliases).names for name, table in tables.items())
-    check_targets(Fusion(), options.values(), set[str]().union(*meant))
-
-
-def names_of(options: Mapping[str, Source]) -> dict[str, Sequence[str] | Mapping[int, str]]:
-    return {name: source.names for name, source in options.items()}
 
 
 def source_options(

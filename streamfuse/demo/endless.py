@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import count
 
-import msgspec
 import numpy as np
 
 from streamfuse.arrays import Bools
@@ -46,12 +45,6 @@ class Fault:
 HALVED, SILENT = Fault("careful", "camera-3", 6, 24), Fault("margin", "camera-6", 16, 30)
 
 
-def _with_size(record: Outgoing) -> Outgoing:
-    key, value, headers = record
-    message = msgspec.msgpack.decode(value or b"") | {"width": WIDTH, "height": HEIGHT}
-    return key, msgspec.msgpack.encode(message), headers
-
-
 def _sent() -> Iterator[dict[str, list[Outgoing]]]:
     """Each tick's records, by source."""
     busy = {name: deque[list[Outgoing]]([[]] * delay) for name, delay in DELAYS.items()}
@@ -60,9 +53,9 @@ def _sent() -> Iterator[dict[str, list[Outgoing]]]:
         sources[HALVED.source] = halved(sources[HALVED.source], HALVED.during(frames))
         absent = np.flatnonzero(SILENT.during(frames))
         sources[SILENT.source] = replace(sources[SILENT.source], absent=absent)
-        for tick in ticks(frames, sources):
+        for tick in ticks(frames, sources, sizes=[(WIDTH, HEIGHT)] * len(frames)):
             for name, records in tick.records.items():
-                busy[name].append([_with_size(record) for record in records])
+                busy[name].append(records)
             yield {name: waiting.popleft() for name, waiting in busy.items()}
 
 

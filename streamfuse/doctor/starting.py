@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -15,22 +14,15 @@ from streamfuse.service.settings import Settings
 from streamfuse.service.settings_file import read_settings
 
 OUTPUT = "streamfuse.fused"
-_FPS = "STREAMFUSE_ALIGNMENT__FPS"
+
+
+class _Unfinished(Settings):
+    needs_fps = False
 
 
 def read_unfinished(path: Path) -> Settings:
     """As the service reads it, except that `alignment.fps` may be lacking: that is measured."""
-    try:
-        return read_settings(path)
-    except InputError as error:
-        if _FPS in os.environ or "needs alignment.fps" not in str(error):
-            raise
-    os.environ[_FPS] = "1"
-    try:
-        settings = read_settings(path)
-    finally:
-        del os.environ[_FPS]
-    return settings.model_copy(update={"alignment": replace(settings.alignment, fps=None)})
+    return read_settings(path, _Unfinished)
 
 
 def outline(servers: str, topics: Sequence[str]) -> Changes:

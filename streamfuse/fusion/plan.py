@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.arrays import F64, I32
-from streamfuse.detections import Table
 from streamfuse.errors import InputError
 from streamfuse.fusion.evidence import Edges, feature_names
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
@@ -40,13 +39,17 @@ class LabelSpace:
         return label_array(self.names)
 
 
+def method_of(fusion: Fusion, model: Model | None) -> str:
+    return fusion.method or (model.method if model else WITHOUT_MODEL)
+
+
 class Plan:
     """All that is fixed while a fuser runs. Sources are numbered in the order of their names."""
 
     def __init__(self, sources: Mapping[str, Source], model: Model | None, fusion: Fusion) -> None:
         self.sources = dict(sorted(sources.items()))
         self.fusion = fusion
-        self.method_name = fusion.method or (model.method if model else WITHOUT_MODEL)
+        self.method_name = method_of(fusion, model)
         if self.method_name not in METHODS:
             raise InputError(f"no method {self.method_name!r}; choose from {', '.join(METHODS)}")
         self.method = METHODS[self.method_name]
@@ -68,10 +71,6 @@ class Plan:
         self._number_curves()
         # Label lists seldom change, so nearly every batch finds its space here.
         self.space = lru_cache(maxsize=32)(self._space)
-
-    def labels_of(self, tables: Mapping[str, Table]) -> set[str]:
-        """The labels that these sources know, as they are meant."""
-        return {self.aliases[name].get(x, x) for name, table in tables.items() for x in table.names}
 
     def _number_curves(self) -> None:
         """Curves are keyed by source (None for the fused score) and label (None for any other)."""

@@ -25,12 +25,12 @@ def sort_rows(keys: F64, hints: F64, count: int, order: I64, spare: I64) -> None
     if count > FEW:
         _merge_sort(keys, count, order, spare)
         return
-    # Counting takes no branches, which a processor would guess wrong half of the time.
     falls = False
     for row in range(count):
         order[row] = spare[row] = row
     for row in range(1, count):
         falls |= hints[row] < hints[row - 1]
+    # Counting takes no branches, which a processor would guess wrong half of the time.
     for row in range(count * falls):
         lower, hint = 0, hints[row]
         for other in range(count):

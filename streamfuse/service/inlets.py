@@ -50,9 +50,7 @@ class Inlet:
         self._correction = cache(Correction)
 
     def open(self, entry: Entry) -> tuple[Parsed, Route]:
-        value = entry.value
-        if value and len(value) > self._settings.limits.message_bytes:
-            self._decoder.check_size(value)
+        self._decoder.check_size(value := entry.value)
         parsed, lead = self._parse(value), self._lead
         spelt = parsed.stream if self._in_value else lead.stream
         if spelt is None or spelt == "":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
@@ -117,6 +117,8 @@ class Settings(BaseSettings):
         validate_default=False,
     )
 
+    needs_fps: ClassVar[bool] = True
+
     kafka: Kafka
     sources: Annotated[dict[str, SourceSettings], Field(min_length=1)]
     output: Output
@@ -179,7 +181,7 @@ class Settings(BaseSettings):
         if self.floor and self.fusion.method not in (None, "wbf"):
             raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")
         for name, source in self.sources.items():
-            if source.by_time(self.alignment) and self.alignment.fps is None:
+            if self.needs_fps and source.by_time(self.alignment) and self.alignment.fps is None:
                 raise ValueError(f"sources.{name} is matched by time, which needs alignment.fps")
             calibrated = [each for each in source.geometries if each.matrix is not None]
             if self.floor and not (calibrated and all(each.size for each in calibrated)):

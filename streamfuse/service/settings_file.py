@@ -20,7 +20,7 @@ _BRANCH = re.compile(r"Tls|bool|str|constrained-\w+|[\w-]+\[.*\]")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path, kind: type[Settings] = Settings) -> Settings:
     """Relative paths in the file are taken from the file's own folder."""
     lines: dict[tuple[str, ...], int] = {}
     try:
@@ -43,7 +43,7 @@ def read_settings(path: Path) -> Settings:
         # Only the constructor reads the environment, and it takes these as options of its own.
         if private := [name for name in values if name.startswith("_") or name == "self"]:
             raise InputError(f"{path}: {private[0]} is not a setting")
-        return Settings(**values)
+        return kind(**values)
     except SettingsError as error:
         raise InputError(f"a STREAMFUSE_ environment variable is wrong: {error}") from None
     except ValidationError as error:

@@ -8,6 +8,7 @@ from streamfuse.batches import Report
 from streamfuse.detections import Detections
 from streamfuse.engine import fuse_closed
 from streamfuse.fuser import Fuser
+from streamfuse.fusion.plan import method_of
 from streamfuse.geometry.planes import affine
 from streamfuse.geometry.scenes import FLOOR_IOU, Scenes
 from streamfuse.geometry.warping import warp
@@ -28,7 +29,7 @@ class Setup:
 
     @cached_property
     def about(self) -> dict[str, str]:
-        method = self.settings.fusion.method or (self.model.method if self.model else "wbf")
+        method = method_of(self.settings.fusion, self.model)
         return {
             "model": self.model.id if self.model else "",
             "method": "wbf" if self.settings.floor else method,

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 from collections.abc import AsyncGenerator
-from math import isnan
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
@@ -13,7 +12,7 @@ from streamfuse.kafka import clients, reading, topics
 from streamfuse.service.access import access
 from streamfuse.service.settings import Settings
 from streamfuse.wire.decoding import BadRecord
-from streamfuse.wire.fused import FusedFrame, read_fused
+from streamfuse.wire.fused import FusedFrame, read_fused, with_nulls
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +60,7 @@ def whole(frame: FusedFrame) -> str:
     columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
     if frame.positions is not None and frame.member_boxes is not None:
         columns["positions"] = frame.positions.tolist()
-        listed = frame.member_boxes.tolist()
-        columns["member_boxes"] = [[None if isnan(b[0]) else b for b in row] for row in listed]
+        columns["member_boxes"] = with_nulls(frame.member_boxes.tolist())
     return json.dumps(
         {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import isnan
 from typing import Any, Literal
 
 import msgspec
@@ -13,7 +12,7 @@ from streamfuse.batches import FusedBatch
 from streamfuse.kernel import kernel
 from streamfuse.labels import as_given
 from streamfuse.records import Closed
-from streamfuse.wire.fused import FusedMessage
+from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
 
 Format = Literal["msgpack", "json"]
@@ -139,8 +138,7 @@ class Encoder:
             message.positions, message.member_boxes = positions.tobytes(), member_boxes.tobytes()
         else:
             message.positions = as_lists(positions)
-            listed = as_lists(member_boxes)
-            message.member_boxes = [[None if isnan(b[0]) else b for b in row] for row in listed]
+            message.member_boxes = with_nulls(as_lists(member_boxes))
 
 
 def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:

@@ -1,6 +1,7 @@
 """The fused message, and how a consumer reads it."""
 
 from dataclasses import dataclass
+from math import isnan
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -101,6 +102,11 @@ def read_fused(value: bytes) -> FusedFrame:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
     about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
     return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor)
+
+
+def with_nulls(member_boxes: list[Any]) -> list[Any]:
+    """For JSON: None in place of the NaNs of a source that has no member."""
+    return [[None if isnan(box[0]) else box for box in row] for row in member_boxes]
 
 
 def _array(column: bytes | list[Any] | None, kind: str, *shape: int) -> Any:

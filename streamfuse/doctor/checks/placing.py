@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
 import numpy as np
 
+from streamfuse.alignment.rules import for_stream
 from streamfuse.batches import Batch
 from streamfuse.doctor.case import Case
 from streamfuse.doctor.findings import Finding, listed
@@ -22,9 +22,8 @@ def check_patterns(case: Case) -> Iterator[Finding]:
     for name, tracks in case.tracks.items():
         source = case.settings.sources[name]
         plain = [stream for stream in tracks if source.geometry_of(stream) is source.geometry]
-        for pattern in source.stream_geometry:
-            fits = any(stream == pattern or fnmatchcase(stream, pattern) for stream in tracks)
-            if not fits:
+        for pattern, geometry in source.stream_geometry.items():
+            if not any(for_stream({pattern: geometry}, stream) for stream in tracks):
                 near = get_close_matches(pattern, plain, n=1)
                 yield Finding(
                     f"The `stream_geometry` of {name!r} has {pattern!r}, which fits no stream in "
