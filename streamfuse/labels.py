@@ -1,5 +1,6 @@
 """Labels. Each is a name; a bare id is the name that its digits spell, so 3 and "3" are one."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,18 +21,20 @@ class Names:
     """The list that a report's label ids index. Compared by identity: get one from `intern`.
 
     A `declared` list is all that the source can report, so its silence about any other label is
-    no evidence. An undeclared one merely covers the report.
+    no evidence. An undeclared one merely covers the report. `size` is about its bytes in memory.
     """
 
     labels: tuple[str, ...]
     declared: bool
+    size: int
 
 
 @lru_cache(maxsize=1024)
 def intern(labels: tuple[str, ...], declared: bool) -> Names:
     if len(labels) > MAX_NAMES:
         raise InputError(f"{len(labels)} different labels; the limit is {MAX_NAMES}")
-    return Names(labels, declared and bool(labels))
+    size = sys.getsizeof(labels) + sum(map(sys.getsizeof, labels))
+    return Names(labels, declared and bool(labels), size)
 
 
 NO_NAMES = intern((), False)
