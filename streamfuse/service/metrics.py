@@ -22,7 +22,8 @@ from streamfuse.service.settings import Settings
 from streamfuse.service.status import Status
 
 REJECTED = ("malformed", "invalid", "too_large", "too_many_streams", "misplaced")
-OUTCOMES = ("accepted", "late", "duplicate", "stray", "unmatched", "uncovered", "muted", *REJECTED)
+IGNORED = ("late", "duplicate", "stray", "unmatched", "uncovered", "muted")
+OUTCOMES = ("accepted", "realigned", *IGNORED, *REJECTED)
 
 COUNTERS = {
     "records": ("Input records, by what became of them.", "source", "outcome"),
@@ -54,7 +55,10 @@ GAUGES = {
     "stream_weight": ("The source's weight on the stream.", "stream", "source"),
     "lag_records": ("Input records not yet aligned.", "source"),
     "silent_streams": ("Live streams on which the source is no longer waited for.", "source"),
-    "unmatched_streams": ("Live streams on which it has never met another's frames.", "source"),
+    "unmatched_streams": (
+        "Live streams on which the source's frame ids are out of step with the others'.",
+        "source",
+    ),
     "alarmed_streams": ("Live streams on which the source has the alarm.", "source", "alarm"),
     "least_weight": ("The source's lowest weight on any live stream.", "source"),
     "mean_weight": ("The source's mean weight over live streams.", "source"),

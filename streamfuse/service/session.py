@@ -127,7 +127,7 @@ class Session:
             name = self.engine.fuser.sources[source]
             if self._rejects.is_time_to_log(name, "mismatch"):
                 about = {"source": name, "streams": mismatch.streams}
-                log.warning("source %r never matches: %s", name, mismatch.cause, extra=about)
+                log.warning("source %r is out of step: %s", name, mismatch.cause, extra=about)
         doubts = self._intake.copartitioning.doubts() if self._intake.copartitioning else {}
         for name, doubt in doubts.items():
             if self._rejects.is_time_to_log(name, "doubt"):
