@@ -43,8 +43,9 @@ def doctor(
         starting.refuse_existing(write)
     outline = starting.outline(servers or "", topic or ())
     setup = Setup.of(starting.read_unfinished(config) if config else starting.settings_of(outline))
-    # What it would log comes back as an error or a finding.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    # What they would log comes back as an error or a finding.
+    for name in "aiokafka", "streamfuse.service.inlets":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     sample = asyncio.run(take_sample(setup.settings, records, seconds))
     diagnosis = diagnose(Case(setup.settings, sample, setup.model))
     # A file is never overwritten, so one with a mistyped topic would only be in the way.

@@ -15,7 +15,7 @@ from streamfuse.doctor.checks.offsets import check_offsets
 from streamfuse.doctor.checks.placing import check_homographies, check_patterns
 from streamfuse.doctor.checks.rates import check_rates
 from streamfuse.doctor.checks.scores import check_model, check_scores
-from streamfuse.doctor.checks.streams import check_coverage, check_spellings
+from streamfuse.doctor.checks.streams import check_coverage, check_merging, check_spellings
 from streamfuse.doctor.checks.topics import check_freshness, check_topics
 from streamfuse.doctor.findings import Changes, Finding
 
@@ -28,7 +28,7 @@ READING = (
 JUDGING = (
     *(check_topics, check_freshness, check_refusals, check_coverage, check_strides, check_silence),
     *(check_order, check_delays, check_labels, check_model, check_scores, check_keying),
-    *(check_patterns, check_homographies),
+    *(check_patterns, check_homographies, check_merging),
 )
 # A setting may be corrected once in the light of later advice, but cannot go to and fro.
 MOST_CHANGES = 2

@@ -1,11 +1,10 @@
 """The sample as the service would read it: each source's records, by stream."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -16,10 +15,10 @@ from streamfuse.records import Record
 from streamfuse.service.inlets import Inlet
 from streamfuse.service.settings import Settings
 from streamfuse.wire.decoding import BadRecord
-from streamfuse.wire.naming import without_secrets
+from streamfuse.wire.urls import without_secrets
 
-# A quoted URL may have been cut off before the @ by which its password is known.
-_QUOTED_URL = re.compile(r"(?<=://)\S*")
+# A URL that returns to a stream this often is no token being replaced.
+TURNS = 5
 
 
 def boxes_of(record: Record) -> F32:
@@ -34,10 +33,6 @@ def labels_of(record: Record) -> list[str | None]:
     """None for an id that is past the record's `names`."""
     names, ids = record.names.labels, memoryview(record.labels).cast("H")
     return [names[at] if at < len(names) else None for at in ids]
-
-
-def cause_of(error: BadRecord) -> str:
-    return _QUOTED_URL.sub("...", str(error))
 
 
 def position_of(record: Record) -> float:
@@ -98,6 +93,7 @@ class Reading:
     Attributes:
         keyed: each good record with its Kafka key. The record's `partition` is Kafka's.
         spellings: by stream, what the source itself calls it.
+        merged: by stream, the spellings whose records take turns in it, without their secrets.
         bad: how many records were refused for each cause; `places` has the last of each.
         ignored: how many were of each stream that the source is not set to cover.
     """
@@ -105,6 +101,7 @@ class Reading:
     keyed: list[tuple[bytes | None, Record]] = field(default_factory=list)
     tracks: dict[str, Track] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
+    merged: dict[str, list[str]] = field(default_factory=dict)
     bad: Counter[str] = field(default_factory=Counter)
     places: dict[str, tuple[int, int]] = field(default_factory=dict)
     ignored: Counter[str] = field(default_factory=Counter)
@@ -133,6 +130,7 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
     sources = {number: settings.sources[name] for number, name in names.items()}
     inlet = Inlet(settings.model_copy(update={"alignment": timing}), sources, 1)
     readings = {number: Reading() for number in names}
+    spelt: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     for partition, entries in sample.entries.items():
         for entry in entries:
             reading = readings[inlet.first]
@@ -144,15 +142,20 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
                     continue
                 record = route.read(parsed, entry)
             except BadRecord as error:
-                reading.bad[cause := cause_of(error)] += 1
+                reading.bad[cause := str(error)] += 1
                 reading.places[cause] = partition, entry.offset
                 continue
             record.stream, record.keyed = route.stream, entry.key == route.key
             record.partition = record.shard = partition
             record.stamp = entry.timestamp
             reading.keyed.append((entry.key, record))
+            spelt[route.source, route.stream].append((entry.timestamp, route.key))
             if route.stream not in reading.spellings:
                 reading.spellings[route.stream] = without_secrets(route.key.decode())
+    for (number, stream), keys in spelt.items():
+        turns = Counter(key for key, _ in groupby(key for _, key in sorted(keys)))
+        if len(urls := [key.decode() for key, count in turns.items() if count > TURNS]) > 1:
+            readings[number].merged[stream] = sorted({*map(without_secrets, urls)})
     for number, reading in readings.items():
         streams = defaultdict(list)
         for record in reading.records:

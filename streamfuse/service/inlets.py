@@ -1,5 +1,6 @@
 """Reads one topic's records as its sources' settings say: format, names, time and geometry."""
 
+import logging
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +15,10 @@ from streamfuse.service.source_settings import SourceSettings
 from streamfuse.wire.decoding import BadRecord, Decoder
 from streamfuse.wire.formats import PARSERS, Parsed
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message
-from streamfuse.wire.naming import Entry, find_number, find_stream, without_secrets
+from streamfuse.wire.naming import Entry, find_number, find_stream
+from streamfuse.wire.urls import Aliases, without_query, without_secrets
+
+log = logging.getLogger(__name__)
 
 REMEMBERED = 50_000
 # Where no source wants a record, its route says why in place of how to read it.
@@ -48,6 +52,9 @@ class Inlet:
         self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
         self._routes: dict[str | int, Route] = {}
         self._correction = cache(Correction)
+        self._owners = {alias: n for n, each in sources.items() for alias in each.stream_aliases}
+        self._aliases = Aliases(self._owners)
+        self._caught: dict[str, set[str]] = {}
 
     def open(self, entry: Entry) -> tuple[Parsed, Route]:
         self._decoder.check_size(value := entry.value)
@@ -58,15 +65,16 @@ class Inlet:
         return parsed, self._routes.get(spelt) or self._add_route(spelt)
 
     def _add_route(self, given: str | int) -> Route:
-        spelt = without_secrets(str(given))
-        owners = (n for n, source in self._sources.items() if spelt in source.stream_aliases)
-        number = next(owners, self.first)
+        stream, alias = without_secrets(str(given)), self._aliases.find(str(given))
+        number = self.first if alias is None else self._owners[alias]
         source = self._sources[number]
-        stream = source.stream_aliases.get(spelt, spelt)
+        if alias is not None:
+            self._notice_merging(alias, stream, source.stream_aliases[alias])
+            stream = source.stream_aliases[alias]
         if not 0 < len(stream) <= MAX_TEXT:
             raise BadRecord("invalid", f"its stream's name must have 1 to {MAX_TEXT} characters")
         read: Callable[[Parsed, Entry], Record] | str
-        if len(self._sources) > 1 and spelt not in source.stream_aliases:
+        if len(self._sources) > 1 and alias is None:
             read = UNCOVERED
         elif not source.covers(stream):
             read = MUTED if source.muted else UNCOVERED
@@ -80,6 +88,17 @@ class Inlet:
         shard = shard_of(stream.encode(), self._shards)
         route = self._routes[given] = Route(number, stream, str(given).encode(), shard, read)
         return route
+
+    def _notice_merging(self, alias: str, spelt: str, stream: str) -> None:
+        if len(caught := self._caught.setdefault(alias, set())) < 2:
+            caught.add(spelt)
+            if len(caught) == 2:
+                log.warning(
+                    "one alias makes both %r and %r the stream %r. If they are two cameras, "
+                    "give each its own entry in `stream_aliases`",
+                    *sorted(caught),
+                    stream,
+                )
 
 
 class _Reader:
@@ -97,7 +116,8 @@ class _Reader:
     ) -> None:
         self._source, self._pack, self._correction = source, decoder.pack, correction
         self._by_time = source.by_time(settings.alignment)
-        self._fps = settings.alignment.fps_of(stream)
+        fps_of = settings.alignment.fps_of
+        self._fps = fps_of(stream) or fps_of(without_query(stream))
         moved = source.frame_offset or source.clock_offset or correction or self._by_time
         self._plain = source.frame_from == source.time_from == "auto" and not moved
 

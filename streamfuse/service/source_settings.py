@@ -13,6 +13,7 @@ from streamfuse.geometry.options import Geometry, Real
 from streamfuse.options import Source
 from streamfuse.wire.formats import FormatName
 from streamfuse.wire.messages import MAX_TEXT
+from streamfuse.wire.urls import without_query
 
 
 def _topic(name: str) -> str:
@@ -79,7 +80,11 @@ class SourceSettings(Source, Habits):
         return [self.geometry, *self.stream_geometry.values()]
 
     def geometry_of(self, stream: str) -> Geometry:
-        return for_stream(self.stream_geometry, stream) or self.geometry
+        own = for_stream(self.stream_geometry, stream)
+        return own or for_stream(self.stream_geometry, without_query(stream)) or self.geometry
+
+    def covers(self, stream: str) -> bool:
+        return super().covers(stream) or super().covers(without_query(stream))
 
     def by_time(self, timing: Timing) -> bool:
         has_no_ids = self.format == "dlstreamer" and self.frame_from == "auto"

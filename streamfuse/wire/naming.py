@@ -11,8 +11,6 @@ from streamfuse.wire.messages import MAX_FRAME
 REPLAYED = "streamfuse-replayed"
 
 _NAME_AND_NUMBER = re.compile(rb"(.+)\D(\d+)", re.DOTALL)
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
-_QUERY = re.compile(r"^(\w+://[^?]*)\?.*", re.DOTALL)
 
 
 class Entry(Protocol):
@@ -34,9 +32,10 @@ def header(entry: Entry, name: str) -> bytes | None:
     return next((value for each, value in reversed(entry.headers) if each == name), None)
 
 
-def without_secrets(stream: str) -> str:
-    """A stream that is named by its URL would publish the camera's password or token."""
-    return _QUERY.sub(r"\1", _LOGIN.sub("", stream))
+def _quoted(found: bytes) -> str:
+    """For an error, which is logged. The rest of a URL may hold a password."""
+    start, scheme_end, _ = found[:40].partition(b"://")
+    return repr(start + (scheme_end and b"://..."))
 
 
 def find_stream(entry: Entry, where: str, numbered_key: bool) -> str:
@@ -55,7 +54,7 @@ def find_stream(entry: Entry, where: str, numbered_key: bool) -> str:
     try:
         return found.decode()
     except UnicodeDecodeError:
-        raise BadRecord("invalid", f"its stream {found[:40]!r} is not UTF-8 text") from None
+        raise BadRecord("invalid", f"its stream {_quoted(found)} is not UTF-8 text") from None
 
 
 def find_number(entry: Entry, where: str, usual_header: str) -> int | None:
@@ -69,5 +68,5 @@ def find_number(entry: Entry, where: str, usual_header: str) -> int | None:
     if not found:
         return None
     if not (len(digits := found.strip()) < 20 and digits.isdigit() and int(digits) <= MAX_FRAME):
-        raise BadRecord("invalid", f"its {usual_header} {found[:40]!r} is not a number in digits")
+        raise BadRecord("invalid", f"its {usual_header} {_quoted(found)} is not a number in digits")
     return int(digits)

@@ -349,3 +349,14 @@ def test_faults_are_found_exactly_in_real_detections(tmp_path, data):
             "frame_offset": -40,
         },
     }
+
+
+@pytest.mark.parametrize(
+    ("query", "told"), [("channel", "'rtsp://nvr/c?channel=cam2'"), ("token", "only in secrets")]
+)
+def test_two_cameras_under_one_alias_are_found(tmp_path, query, told):
+    sends = Detector(stream=lambda camera: f"rtsp://u:hunter2@nvr/c?{query}={camera}")
+    site = Site(b(stream_aliases={"rtsp://nvr/c": "cam1"}), b=sends, cameras=["cam1", "cam2"])
+    text = " ".join(said(site.diagnose(tmp_path)).split())
+    assert f"{told} at the same time, and all become 'cam1'" in text
+    assert "hunter2" not in text

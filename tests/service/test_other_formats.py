@@ -72,3 +72,16 @@ def test_names_aliases_and_gates_go_by_source(in_memory):
     found = site.wait_for(1)[0].detections
     scores = dict(zip(found.labels, found.scores.astype(float).round(3), strict=True))
     assert scores == {"person": 0.8, "dog": 0.8, "cat": 0.4}
+
+
+def test_two_cameras_of_one_recorder_keep_every_frame_while_tokens_rotate(in_memory):
+    site = in_memory()
+    site.start()
+    for frame in range(6):
+        urls = [f"rtsp://u:pw@nvr/cam?channel={n}&token={frame // 2}" for n in (1, 2)]
+        site.play([frame], urls)
+    found = {
+        s: [(f.frame, f.missing) for f in fs] for s, fs in by_stream(site.wait_for(12)).items()
+    }
+    whole = [(frame, ()) for frame in range(6)]
+    assert found == {f"rtsp://nvr/cam?channel={n}": whole for n in (1, 2)}

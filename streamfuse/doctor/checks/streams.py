@@ -60,6 +60,18 @@ def _gist(stream: str) -> tuple[str, ...]:
     return tuple(part.lstrip("0") for part in parts) or (stream,)
 
 
+def check_merging(case: Case) -> Iterator[Finding]:
+    for name, reading in case.readings.items():
+        for stream, spellings in reading.merged.items():
+            if stream in reading.tracks and reading.tracks[stream].repeats:
+                told = listed(spellings) if spellings[1:] else "URLs that differ only in secrets"
+                yield Finding(
+                    f"{name!r} sends {told} at the same time, and all become {stream!r}. If they "
+                    "are different cameras, give each its own entry in `stream_aliases`, with the "
+                    "parameter that tells it from the others."
+                )
+
+
 def check_coverage(case: Case) -> Iterator[Finding]:
     for name, reading in case.readings.items():
         topic = case.settings.sources[name].topic
