@@ -49,6 +49,8 @@ def summary(frame: FusedFrame) -> str:
     sources += [f"{name}=missing" for name in frame.missing]
     stream = frame.stream if frame.stream.isprintable() else ascii(frame.stream)
     boxes = f"{len(frame.detections)} boxes"
+    if frame.truncated:
+        boxes += f" ({frame.truncated} truncated)"
     name = f"{stream}  epoch {frame.epoch}  frame {frame.frame}"
     return f"{name}  {boxes}  {frame.closed}  {' '.join(sources)}"
 
@@ -57,6 +59,8 @@ def whole(frame: FusedFrame) -> str:
     found = frame.detections
     about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
     fields = {name: getattr(frame, name) for name in about}
+    if frame.truncated:
+        fields["truncated"] = frame.truncated
     columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
     if frame.positions is not None and frame.member_boxes is not None:
         columns["positions"] = frame.positions.tolist()

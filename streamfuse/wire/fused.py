@@ -55,6 +55,7 @@ class FusedFrame:
     Attributes:
         positions: on a floor, shape (n, 2).
         member_boxes: on a floor, shape (n, sources, 4): each camera's box in its image, or NaN.
+        truncated: how many of the worst boxes were left out to fit the topic.
     """
 
     stream: str
@@ -69,6 +70,7 @@ class FusedFrame:
     height: int | None
     positions: F32 | None = None
     member_boxes: F32 | None = None
+    truncated: int = 0
 
 
 parse_fused = Parser(FusedMessage).parse
@@ -101,7 +103,7 @@ def read_fused(value: bytes) -> FusedFrame:
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
     about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
-    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor)
+    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor, m.truncated)
 
 
 def with_nulls(member_boxes: list[Any]) -> list[Any]:

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from streamfuse import Detections, read_fused
 from streamfuse.batches import Report
+from streamfuse.service.tailing import whole
 from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.fused import FusedMessage
 from streamfuse.wire.messages import write_message
 from tests.wire.examples import DECODER, SCHEMAS, decode, fuse
 from tests.wire.fuzz import check
@@ -172,3 +174,15 @@ def test_a_damaged_message_harms_nothing(example, at, removed, inserted):
     value = example.read_bytes()
     at %= len(value)
     check(value[:at] + inserted + value[at + removed :])
+
+
+@FORMS
+def test_every_field_of_a_fused_message_is_read_and_shown(write):
+    sent = LISTS | {"v": 1, "epoch": 2, "closed": "timeout", "model": "m", "truncated": 7}
+    sent |= {"sources": ["a"], "missing": ["b"], "weights": {"a": 0.5}, "time_ns": 9}
+    sent |= {"width": 64, "height": 48, "members": [[3], [-1]], "carried": [False, True]}
+    sent |= {"quality": [0.5, 0.25], "positions": [[1, 2], [3, 4]], "member_boxes": [[P], [None]]}
+    assert {*sent, "names"} == set(FusedMessage.__struct_fields__)
+    frame = read_fused(write(sent | {"labels": [1, 0], "names": ["cat", "dog"]}))
+    assert frame.truncated == 7
+    assert json.loads(whole(frame)) == sent
