@@ -77,11 +77,7 @@ def fit(
         model.methods[each] = fit_method(each, folds, truth, fixed, advance)
         while done < goal:
             advance()
-    lead = NOISE / sum(count_objects(truth).values()) ** 0.5
-    standing = {
-        name: (f.ap or 0) + lead * (name == "evidence") for name, f in model.methods.items()
-    }
-    model.method = method or max(tried, key=standing.__getitem__)
+    model.method = method or _best(model.methods, truth)
     renamed = {name: source.table for name, source in marked.items()}
     agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
     for name, source in fitted.items():
@@ -100,7 +96,8 @@ def refit(
 
     The other sources need no boxes. They and the methods stay as they are, but `evidence` loses
     its terms for a refitted source, and the DBF paper's baselines, which are learned from all
-    sources' raw scores together, leave the model.
+    sources' raw scores together, leave the model. If one of them was its default method, the best
+    of the rest takes its place.
     """
     options = {}
     for name in sorted(tables):
@@ -114,7 +111,21 @@ def refit(
         for name, fit in model.methods.items()
         if not fit.baseline
     }
-    return structs.replace(model, sources={**model.sources, **fitted}, methods=methods)
+    method = model.method
+    if method in model.methods.keys() - methods:
+        method = _best(methods, truth)
+        log.warning(
+            "%s must be fitted on all sources together, so the model's method is now %s",
+            model.method,
+            method,
+        )
+    return structs.replace(model, method=method, sources=model.sources | fitted, methods=methods)
+
+
+def _best(methods: Mapping[str, MethodFit], truth: Table) -> str:
+    lead = NOISE / sum(count_objects(truth).values()) ** 0.5
+    standing = {name: (f.ap or 0) + lead * (name == "evidence") for name, f in methods.items()}
+    return max(standing, key=standing.__getitem__, default=WITHOUT_MODEL)
 
 
 def _forgetting(fit: MethodFit, sources: set[str]) -> MethodFit:
