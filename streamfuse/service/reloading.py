@@ -9,13 +9,15 @@ from pathlib import Path
 from streamfuse.compiling import compile_aside, runs_from_cache
 from streamfuse.errors import InputError, StreamfuseError
 from streamfuse.service.settings import Settings
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings_file import Ending, read_settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 
 log = logging.getLogger(__name__)
 
 EVERY = 1.0
+# So many looks must a file stay the same if its end is missing, since its writer may have stalled.
+PATIENCE = 30
 # The clients and the HTTP server are made from these.
 FIXED = "kafka", "output", "http", "log"
 
@@ -37,11 +39,14 @@ class Reloader:
         # Unknown, since the files may have changed while the kernels were loading.
         self._tried: tuple[Stamp, Stamp] | None = None
         self._seen: tuple[Stamp, Stamp] | None = None
+        self._looks = 0
+        self._ending = Ending(path)
 
     def look(self) -> None:
-        """Files are read once they have stayed the same for two looks, so none is half written."""
-        before, self._seen = self._seen, (_stamp(self._path), _stamp(self._model))
-        if self._seen != before or self._seen == self._tried:
+        """Files are read once they have stayed the same for two looks, or longer if cut short."""
+        before, self._seen = self._seen, self._stamps()
+        self._looks = self._looks + 1 if self._seen == before else 0
+        if not self._looks or self._seen == self._tried:
             return
         self._tried, status = self._seen, self._worker.status
         try:
@@ -53,9 +58,28 @@ class Reloader:
             unforeseen = not isinstance(error, StreamfuseError)
             log.error("refused a change, so nothing changes: %s", error, exc_info=unforeseen)
 
+    def _stamps(self) -> tuple[Stamp, Stamp]:
+        return _stamp(self._path), _stamp(self._model)
+
     def _load(self) -> None:
         settings, running = read_settings(self._path), self._worker.wanted
+        ending = Ending(self._path)
+        if self._stamps() != self._seen:
+            return  # A writer began while they were read.
         _check_reloadable(running.settings, settings)
+        if lost := ending.lacks(self._ending):
+            if running.settings.model and not (settings.model or ending.clears("model")):
+                raise InputError(
+                    f"{self._path} has lost its end and its model, so it may be half written. "
+                    "To fuse without a model, write `model: null`"
+                )
+            if self._looks < PATIENCE:
+                if self._looks == 1:
+                    wait = "%s has lost %s, so it may be half written; waiting %.0f s for the rest"
+                    log.warning(wait, self._path, lost, PATIENCE * EVERY)
+                self._tried = None
+                return
+        self._ending = ending
         if settings.model != self._model:
             self._model, self._tried = settings.model, None
             return  # Until that file has settled too.

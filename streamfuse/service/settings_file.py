@@ -52,6 +52,47 @@ def read_settings(path: Path, kind: type[Settings] = Settings) -> Settings:
         raise InputError(_explain(first, path, lines)) from None
 
 
+class Ending:
+    """How a settings file ends. The first part of a file is often valid, and only this tells."""
+
+    def __init__(self, path: Path) -> None:
+        self._target = path.resolve()
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+            self._tree, self._newline = yaml.load(text, yaml.BaseLoader), text.endswith("\n")
+        except (OSError, ValueError, yaml.YAMLError, RecursionError):
+            self._tree, self._newline = {}, False
+
+    def lacks(self, before: "Ending") -> str | None:
+        """What an earlier version ended with, if that is gone."""
+        # Kubernetes moves a link, and only once the file is whole.
+        if self._target != before._target:
+            return None
+        last, node = [], before._tree
+        while keys := _keys(node):
+            last.append(keys[-1])
+            node = node[keys[-1]]
+        if not self._has(last):
+            return f"its last setting, {'.'.join(map(str, last))}"
+        return "its last line break" if before._newline and not self._newline else None
+
+    def clears(self, name: str) -> bool:
+        """Whether it says `name: null`. A bare `name:` may be a line that was cut."""
+        return self._has([name]) and self._tree[name] in _NULLS[1:]
+
+    def _has(self, setting: Sequence[str | int]) -> bool:
+        node = self._tree
+        for key in setting:
+            if key not in _keys(node):
+                return False
+            node = node[key]
+        return True
+
+
+def _keys(node: Any) -> Sequence[str | int]:
+    return range(len(node)) if isinstance(node, list) else [*node] if isinstance(node, dict) else ()
+
+
 def _values(
     node: yaml.Node, at: tuple[str, ...], lines: dict[tuple[str, ...], int], path: Path
 ) -> Any:

@@ -4,7 +4,10 @@ from itertools import groupby
 import pytest
 
 from streamfuse.model.format import Model
-from streamfuse.service.reloading import Reloader
+from streamfuse.service.reloading import PATIENCE, Reloader
+from streamfuse.service.settings_file import read_settings
+from streamfuse.service.setup import Setup
+from streamfuse.service.worker import Worker
 from tests.service.deployment import by_stream
 from tests.service.scraping import metric
 from tests.stored.test_format_1 import MODEL
@@ -112,3 +115,61 @@ def test_a_bad_change_is_refused_and_the_old_setup_stays(running, tmp_path, chan
     assert (
         metric(replica, "change_refused") == metric(replica, "reloads_total", result="applied") == 0
     )
+
+
+HEAD = """kafka: {bootstrap_servers: "memory:0"}
+output: {topic: fused}
+sources: {a: {topic: a}, b: {topic: b}}
+"""
+TAIL = "model: model.json\nfusion:\n  labels:\n    - car\n    - bus\n  gate: 0.25\n"
+
+
+@pytest.fixture
+def watched(tmp_path, monkeypatch):
+    """A file, and a call that gives the settings wanted after some looks at it."""
+    monkeypatch.setattr("streamfuse.service.reloading.prepare", lambda setup: None)
+    shutil.copy(MODEL, tmp_path / "model.json")
+    (path := tmp_path / "streamfuse.yaml").write_text(HEAD + TAIL)
+    worker = Worker(Setup.of(read_settings(path)))
+    reloader = Reloader(path, worker)
+
+    def after(looks):
+        for _ in range(looks):
+            reloader.look()
+        return worker.wanted.settings
+
+    return path, after
+
+
+def test_a_file_that_is_caught_half_written_is_not_applied_wherever_it_is_cut(watched):
+    path, after = watched
+    before, text = after(2), HEAD + TAIL.replace("car", "van")
+    for end in range(len(HEAD) - 1, len(text)):
+        path.write_text(text[:end])
+        assert after(4) == before, text[:end]
+    path.write_text(text)
+    assert after(2).fusion.labels == ("van", "bus")
+
+
+def test_a_last_setting_that_stays_away_was_removed_on_purpose(watched):
+    path, after = watched
+    path.write_text(HEAD + TAIL.removesuffix("  gate: 0.25\n"))
+    assert after(PATIENCE).fusion.gate == 0.25
+    assert after(1).fusion.gate == 0
+
+
+def test_a_writer_that_dies_never_costs_the_model(watched, caplog):
+    path, after = watched
+    path.write_text(HEAD)
+    assert after(2 * PATIENCE).model
+    assert caplog.text.count("write `model: null`") == 1
+    path.write_text(HEAD + "model: null\n")
+    assert after(2 * PATIENCE).model is None
+
+
+def test_a_file_behind_a_moved_link_is_whole(watched):
+    path, after = watched
+    path.with_name("next").write_text(HEAD)
+    path.unlink()
+    path.symlink_to("next")
+    assert after(4).model is None
