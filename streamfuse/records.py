@@ -17,6 +17,7 @@ class Record(Report, array_like=True, gc=False):
         stamp: its Kafka timestamp, in milliseconds, but never in the future.
         keyed: its key is its stream, so the stream keeps to this partition.
         tick: if it is matched by time: that time, in frames. Alignment then sets `frame`.
+        indices: each box's index in the message, where that also had entries that are no boxes.
     """
 
     stream: str = ""
@@ -28,6 +29,7 @@ class Record(Report, array_like=True, gc=False):
     keyed: bool = False
     source: int = 0
     tick: float | None = None
+    indices: list[int] | None = None
 
 
 class Closed(msgspec.Struct, gc=False):

@@ -123,10 +123,11 @@ class _Reader:
 
     def read(self, parsed: Parsed, entry: Entry) -> Record:
         if isinstance(parsed, Message):
-            message, clock = parsed, None
+            message, clock, record = parsed, None, self._pack(parsed)
         else:
-            message, clock = parsed.translate(self._source.unscored)
-        record = self._pack(message)
+            message, clock, indices = parsed.translate(self._source.unscored)
+            record = self._pack(message)
+            record.indices = indices
         if self._plain and message.frame is not None and not entry.headers:
             record.frame = message.frame
             return record

@@ -165,3 +165,14 @@ def test_any_value_in_any_field_is_refused_or_read_whole(name, data):
         node = node[at]
     node[at] = data.draw(ANY)
     check_foreign(json.dumps(message).encode())
+
+
+@pytest.mark.parametrize(
+    ("name", "no_box"), [("deepstream", ""), ("dlstreamer", {"age": {"label": "35"}})]
+)
+def test_a_box_keeps_its_index_in_a_message_with_entries_that_are_no_boxes(name, no_box):
+    message = json.loads(SENDERS[name](*FRAME))
+    assert read(message, format=name).indices is None
+    first, second = message["objects"]
+    record = read(message | {"objects": [no_box, first, no_box, second]}, format=name)
+    assert (rows(record), record.indices) == (ROWS, [1, 3])

@@ -47,7 +47,9 @@ def _fit(format: FormatName, values: Sequence[bytes | None]) -> tuple[int, int]:
     for value in values:
         try:
             parsed = PARSERS[format](value)
-            message, clock = (parsed, None) if isinstance(parsed, Message) else parsed.translate(0)
+            message, clock = (
+                (parsed, None) if isinstance(parsed, Message) else parsed.translate(0)[:2]
+            )
         except BadRecord:
             continue
         with_boxes += bool(message.boxes)

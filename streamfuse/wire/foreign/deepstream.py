@@ -40,7 +40,9 @@ class DeepStream(Part):
             scores=float32(scores),
             labels=[*labels],
         )
-        return message, None
+        if len(scores) == len(self.objects):
+            return message, None, None
+        return message, None, [at for at, text in enumerate(self.objects) if text]
 
 
 def _confidence(sections: str, unscored: float) -> float:

@@ -79,7 +79,10 @@ class DLStreamer(Part):
             labels=labels,
         )
         timed = self.timestamp is not None and self.timestamp <= MAX_FRAME
-        return message, self.timestamp if timed else None
+        indices = None
+        if len(scores) < len(self.objects):
+            indices = [at for at, each in enumerate(self.objects) if each.detection is not None]
+        return message, self.timestamp if timed else None, indices
 
 
 def _agrees(exact: _Fractions, width: int, x: float, w: float) -> bool:

@@ -9,8 +9,9 @@ from streamfuse.wire.messages import Message
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
-# Our message, and the time in nanoseconds on a clock of the stream's own, if it has one.
-Translated = tuple[Message, int | None]
+# Our message; the time in nanoseconds on a clock of the stream's own, if it has one; and each box's
+# index among the entries that were sent, if any of those was no box.
+Translated = tuple[Message, int | None, list[int] | None]
 
 
 class Part(msgspec.Struct, gc=False):

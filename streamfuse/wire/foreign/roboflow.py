@@ -62,4 +62,4 @@ class Roboflow(Part):
             scores=float32([each.confidence for each in found]),
             labels=[each.name or each.class_id for each in found],
         )
-        return message, None
+        return message, None, None

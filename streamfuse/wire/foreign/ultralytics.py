@@ -66,4 +66,4 @@ class Ultralytics(Part):
             scores=float32(scores),
             labels=labels,
         )
-        return message, None
+        return message, None, None
