@@ -23,6 +23,7 @@ settings:
 model:
   content: ""    # --set-file model.content=model.json
   configMap: ""  # the name of an existing one
+  parts: 0       # with configMap, for a large model: as `streamfuse configmaps` says
   volume: {}     # any volume source, such as {persistentVolumeClaim: {claimName: models}}
   file: model.json
 

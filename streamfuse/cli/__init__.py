@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamfuse.cli.compare import compare
+from streamfuse.cli.configmaps import configmaps
 from streamfuse.cli.demo import demo
 from streamfuse.cli.doctor import doctor
 from streamfuse.cli.evaluate import evaluate
@@ -28,7 +29,7 @@ app = typer.Typer(
 )
 for command in (
     *(demo, fit, fuse, evaluate, compare, focus),
-    *(doctor, run, replay, tail, record, rewind),
+    *(doctor, run, replay, tail, record, rewind, configmaps),
 ):
     app.command()(command)
 

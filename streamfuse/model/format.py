@@ -1,6 +1,8 @@
 """The model file: one JSON document with a format version."""
 
+import gzip
 import hashlib
+import zlib
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +12,8 @@ import msgspec
 from streamfuse.errors import InputError
 
 FORMAT = 1
+# A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.
+_PART = "model.json.gz."
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -174,14 +178,23 @@ class Model(Part):
         except OSError as error:
             raise InputError(f"{path}: cannot write the model: {error.strerror}") from None
 
+    def parts(self, size: int) -> dict[str, bytes]:
+        """By name, files of at most `size` bytes. `load` reads a folder that holds them."""
+        packed = gzip.compress(msgspec.json.encode(self, order="sorted"), 6, mtime=0)
+        starts = enumerate(range(0, len(packed), size))
+        return {f"{_PART}{number:04}": packed[at : at + size] for number, at in starts}
+
     @classmethod
     def load(cls, path: Path) -> "Model":
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            parts = b"".join(part.read_bytes() for part in sorted(path.glob(f"{_PART}*")))
+            text = (gzip.decompress(parts) if parts else path.read_bytes()).decode("utf-8-sig")
             version = msgspec.json.decode(text, type=_Versioned, strict=False).format
             if version > FORMAT:
                 raise InputError(f"{path}: model format {version} needs a newer streamfuse")
             return msgspec.json.decode(text, type=cls, strict=False)
+        except (gzip.BadGzipFile, zlib.error, EOFError):
+            raise InputError(f"{path}: a part of the model is missing or damaged") from None
         except OSError as error:
             raise InputError(f"{path}: cannot read the model: {error.strerror}") from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -43,6 +43,8 @@ def test_the_schema_knows_every_section_of_the_settings():
         ({"settings": {"kafka": {"sasl": {"password": "x"}}}}, "stored in a ConfigMap"),
         ({"settings": {"kafka": {"tls": {"key_password": "x"}}}}, "stored in a ConfigMap"),
         ({"model": {"content": "{}", "configMap": "models"}}, "only one of"),
+        ({"model": {"content": "x" * (1 << 20)}}, "`streamfuse configmaps`"),
+        ({"model": {"parts": 2}}, "needs model.configMap"),
         ({"keda": {"enabled": True}}, "set keda.prometheus"),
         ({"prometheusRule": {"enabled": True, "disabled": ["Drift"]}}, "no alert is named Drift"),
     ],
@@ -86,6 +88,51 @@ def test_the_model_and_secrets_are_mounted_as_whole_folders(model):
     assert mounted["/models"] == model.get("volume", {"configMap": {"name": "models"}})
     assert mounted["/secrets/login"] == {"secret": {"secretName": "login"}}
     assert "model: /models/site.json" in objects["ConfigMap"]["data"]["streamfuse.yaml"]
+
+
+def typed(tmp_path, settings, **options):
+    """Renders settings as a person typed them, with no quotes added."""
+    (tmp_path / "values.yaml").write_text(f"settings: {settings}")
+    files = "-f", CHART.parent / "values.example.yaml", "-f", tmp_path / "values.yaml"
+    return run("helm", "template", CHART, *files, "-s", "templates/settings.yaml", **options)
+
+
+def test_a_bare_off_turns_the_live_page_off_and_switches_take_any_spelling(tmp_path):
+    text = """{http: {live: off}, kafka: {tls: on, copartitioned: y},
+        fusion: {carry: yes, smooth: no},
+        sources: {dpm: {muted: on, shadow: n, stream_geometry: {a: {normalised: off}}}}}"""
+    settings = read_settings(mount(yaml.safe_load(typed(tmp_path, text)), tmp_path / "etc"))
+    assert (settings.http.live, settings.kafka.tls, settings.fusion.smooth) == ("off", True, False)
+    assert settings.sources["dpm"].muted
+
+
+def test_the_chart_knows_every_switch():
+    template = (CHART / "templates/_settings.tpl").read_text()
+    known = re.findall(r"\w+", re.search(r"\$switches := (.*)", template)[1])
+    for section in Settings.model_json_schema()["$defs"].values():
+        for name, setting in section.get("properties", {}).items():
+            if any(kind.get("type") == "boolean" for kind in setting.get("anyOf", [setting])):
+                assert name in known
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("{fusion: {labels: [car, no]}}", "fusion.labels.1"),
+        ("{sources: {dpm: {aliases: {on: lit}}}}", "sources.dpm.aliases.true"),
+        ("{sources: {dpm: {stream: n}}}", "sources.dpm.stream"),
+        ("{sources: {y: {topic: t}}}", "sources.true"),
+    ],
+)
+def test_a_name_that_helm_took_for_a_boolean_is_refused(tmp_path, text, place):
+    assert f"settings.{place}: Helm reads a bare" in typed(tmp_path, text, fails=True)
+
+
+def test_a_release_may_be_named_like_a_boolean():
+    objects = render(**EVERYTHING, fullnameOverride="no")
+    assert objects["Service"]["metadata"]["name"] == "no"
+    assert objects["ScaledObject"]["spec"]["scaleTargetRef"]["name"] == "no"
+    assert pod(objects)["spec"]["volumes"][0]["configMap"]["name"] == "no"
 
 
 def test_numbers_and_names_reach_the_service_unchanged(tmp_path):

@@ -4,14 +4,19 @@ import json
 import secrets
 import ssl
 import urllib.request
+from base64 import b64decode
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 import pytest
 
+from streamfuse.cli.configmaps import configmaps
+from streamfuse.model.format import Curve, Model
 from tests.deploy.chart import CHART, EVERYTHING, helm
 from tests.deploy.programs import program, run, running, until
 from tests.kafka.broker import free_port
+from tests.stored.test_format_1 import MODEL
 
 CUSTOM = {
     "ServiceMonitor": ("monitoring.coreos.com", "v1"),
@@ -132,3 +137,32 @@ def test_a_release_installs_upgrades_and_rolls_back(cluster):
     assert state() == (1, False)
     upgrade(values={**EVERYTHING, "settings": {"sources": {"new": {"topic": "new"}}}})
     assert state() == (2, False)
+
+
+def test_a_model_of_thousands_of_labels_reaches_its_pods(cluster, tmp_path, capsys):
+    model, random = Model.load(MODEL), np.random.default_rng(0)
+    for source in model.sources.values():
+        for label in range(3000):
+            columns = np.sort(random.random((5, 16))).round(6).tolist()
+            columns[0] = np.sort(random.random(16, np.float32) + np.arange(16)).tolist()
+            source.labels[str(label)] = Curve(
+                **dict(zip(Curve.__struct_fields__, columns, strict=True))
+            )
+    model.save(tmp_path / "model.json")
+    configmaps(tmp_path / "model.json")
+    printed = capsys.readouterr()
+    cluster.call("/api/v1/namespaces", {"metadata": {"name": "video"}})
+    maps = "/api/v1/namespaces/video/configmaps"
+    for each in json.loads(printed.out)["items"]:
+        cluster.call(maps, each)
+    advised = printed.err.split()[-2:]
+    helm("install", "site", CHART, "-n", "video", *cluster.login, *advised, values={})
+    deployment = cluster.call("/apis/apps/v1/namespaces/video/deployments/site-streamfuse")
+    [volume] = [v for v in deployment["spec"]["template"]["spec"]["volumes"] if "projected" in v]
+    (folder := tmp_path / "models").mkdir()
+    for each in volume["projected"]["sources"]:
+        for name, text in cluster.call(f"{maps}/{each['configMap']['name']}")["binaryData"].items():
+            (folder / name).write_bytes(b64decode(text))
+    assert len(list(folder.iterdir())) > 1
+    assert Model.load(folder).id == model.id
+    assert "model: /models\n" in cluster.call(f"{maps}/site-streamfuse")["data"]["streamfuse.yaml"]

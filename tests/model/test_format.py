@@ -8,6 +8,7 @@ from streamfuse.errors import InputError
 from streamfuse.model.format import Model
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import assert_same, scene
+from tests.stored.test_format_1 import MODEL
 
 
 def test_a_saved_model_loads_as_the_same_model(tmp_path):
@@ -63,3 +64,15 @@ def test_a_file_that_is_no_model_is_refused_by_name(tmp_path, content):
         path.write_bytes(content)
     with pytest.raises(InputError, match=f"^{path}"):
         Model.load(path)
+
+
+def test_a_model_in_parts_is_the_same_model_and_a_missing_part_is_noticed(tmp_path):
+    model = Model.load(MODEL)
+    for name, content in model.parts(100).items():
+        (tmp_path / name).write_bytes(content)
+    assert Model.load(tmp_path) == model
+    first, *_, middle, _, last = sorted(tmp_path.iterdir())
+    for part in last, middle, first:
+        part.unlink()
+        with pytest.raises(InputError, match="a part of the model is missing"):
+            Model.load(tmp_path)

@@ -18,7 +18,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{/* Takes the root context, and labels to add. */}}
 {{- define "streamfuse.metadata" -}}
 {{- $root := first . -}}
-name: {{ include "streamfuse.name" $root }}
+name: {{ include "streamfuse.name" $root | quote }}
 namespace: {{ $root.Release.Namespace | quote }}
 labels:
   {{- merge (include "streamfuse.labels" $root | fromYaml) (last .) | toYaml | nindent 2 }}

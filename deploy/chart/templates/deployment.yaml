@@ -69,12 +69,20 @@ spec:
             {{- end }}
       volumes:
         - name: settings
-          configMap: {name: {{ include "streamfuse.name" . }}}
+          configMap: {name: {{ include "streamfuse.name" . | quote }}}
         - name: tmp
           emptyDir: {sizeLimit: 256Mi}
         {{- with .Values.model.configMap }}
         - name: model
+          {{- if $.Values.model.parts }}
+          projected:
+            sources:
+              {{- range until (int $.Values.model.parts) }}
+              - configMap: {name: {{ printf "%s-%d" $.Values.model.configMap . | quote }}}
+              {{- end }}
+          {{- else }}
           configMap: {name: {{ quote . }}}
+          {{- end }}
         {{- end }}
         {{- with .Values.model.volume }}
         - name: model

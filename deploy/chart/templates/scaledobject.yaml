@@ -7,7 +7,7 @@ metadata:
   {{- include "streamfuse.metadata" (list . dict) | nindent 2 }}
 spec:
   scaleTargetRef:
-    name: {{ include "streamfuse.name" . }}
+    name: {{ include "streamfuse.name" . | quote }}
   minReplicaCount: {{ min .Values.keda.minReplicas $most }}
   maxReplicaCount: {{ $most }}
   advanced:
