@@ -10,6 +10,7 @@ from typing import NamedTuple
 from streamfuse.errors import BusError
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import Outgoing, java_hash
+from streamfuse.kafka.topics import Topic
 from streamfuse.service.bus import Fetched
 
 FIRST_MS = 1_800_000_000_000
@@ -27,6 +28,7 @@ class MemoryLog:
     def __init__(self, topics: Mapping[str, int], state_topic: str) -> None:
         self.time = 0.0
         self.counts, self.state_topic = dict(topics), state_topic
+        self.ids: dict[str, str] = {}
         self.entries: dict[Place, list[Stored]] = {}
         self.firsts: dict[Place, int] = {}
         self._trimmed: dict[Place, int] = {}
@@ -96,8 +98,11 @@ class MemoryBus:
     def largest_record(self, topic: str) -> int:
         return 1 << 20
 
-    async def partition_counts(self) -> Mapping[str, int]:
-        return self.log.counts
+    def topics(self) -> Mapping[str, Topic]:
+        return {name: Topic(n, self.log.ids.get(name, name)) for name, n in self.log.counts.items()}
+
+    def is_compacted(self, topic: str) -> bool | None:
+        return False
 
     async def join(self) -> list[int]:
         log = self.log
@@ -156,6 +161,10 @@ class MemoryBus:
         await turn("send")
         for record in records:
             self.log.append(topic, record, partition)
+
+    def offer(self, topic: str, letters: list[Outgoing]) -> None:
+        for letter in letters:
+            self.log.append(topic, letter)
 
     async def flush(self) -> None:
         await turn("flush")

@@ -1,18 +1,15 @@
 """Sends records in whole batches, in order, and never lets a failure pass unseen."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Self
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
 from streamfuse.kafka import clients
-
-log = logging.getLogger(__name__)
 
 # Key, value and headers.
 Outgoing = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
@@ -27,15 +24,10 @@ def java_hash(key: bytes) -> int:
 
 
 class Sender:
-    """`send` returns once its records are queued, and waits while the broker is behind.
-
-    Records that the broker refuses for an `optional` topic are only logged, once.
-    """
+    """`send` returns once its records are queued, and waits while the broker is behind."""
 
     def __init__(self, producer: Any) -> None:
         self._producer = producer
-        self.optional: set[str] = set()
-        self._warned = False
         self._pending: set[asyncio.Future[Any]] = set()
         self._failure: BaseException | None = None
 
@@ -68,16 +60,12 @@ class Sender:
     async def _send_batch(self, batch: Any, topic: str, partition: int) -> None:
         delivery = await self._producer.send_batch(batch, topic, partition=partition)
         self._pending.add(delivery)
-        delivery.add_done_callback(partial(self._delivered, topic))
+        delivery.add_done_callback(self._delivered)
 
-    def _delivered(self, topic: str, delivery: asyncio.Future[Any]) -> None:
+    def _delivered(self, delivery: asyncio.Future[Any]) -> None:
         self._pending.discard(delivery)
         failure = None if delivery.cancelled() else delivery.exception()
-        if topic not in self.optional:
-            self._failure = self._failure or failure
-        elif failure and not self._warned:
-            self._warned = True
-            log.error("records for %s are being lost: %s", topic, failure)
+        self._failure = self._failure or failure
 
     def _check(self) -> None:
         if self._failure:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import Outgoing
+from streamfuse.kafka.topics import Topic
 from streamfuse.wire.naming import Entry
 
 
@@ -36,7 +37,11 @@ class Bus(Protocol):
 
     def largest_record(self, topic: str) -> int: ...
 
-    async def partition_counts(self) -> Mapping[str, int]: ...
+    def topics(self) -> Mapping[str, Topic]:
+        """Those of the deployment's topics that existed a moment ago."""
+
+    def is_compacted(self, topic: str) -> bool | None:
+        """None if we may not know."""
 
     async def join(self) -> list[int]:
         """Wait for the group to hand out shards; there may be none for us."""
@@ -55,6 +60,9 @@ class Bus(Protocol):
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
         """Queue records, in order."""
+
+    def offer(self, topic: str, letters: list[Outgoing]) -> None:
+        """Queue dead letters. Nothing waits for them, and those that are lost are counted."""
 
     async def flush(self) -> None:
         """Return once all that was sent is in the log."""

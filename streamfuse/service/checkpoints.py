@@ -4,7 +4,6 @@ A checkpoint is written in chunks under keys of its own, and counts once the gro
 it. The broker refuses that commit from a former owner, so one cannot overwrite its successor's.
 """
 
-import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -16,8 +15,6 @@ from streamfuse.engine import Snapshot
 from streamfuse.errors import InputError
 from streamfuse.kafka.reading import Place
 from streamfuse.service.bus import Bus
-
-log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -32,6 +29,7 @@ class Checkpoint(msgspec.Struct):
     inputs: dict[Place, int]
     outputs: dict[Place, int]
     state: Snapshot
+    topic_ids: dict[str, str] = {}
 
 
 class _Versioned(msgspec.Struct):
@@ -65,8 +63,6 @@ class Store:
                 # Kafka forgets the offsets of a group that has been idle for some days.
                 if offset > firsts[place]:
                     whole = await self._read(place, range(firsts[place], ends[place]))
-                if name and not whole:
-                    log.warning("a checkpoint is gone; starting afresh", extra={"shard": place[1]})
                 name = next(reversed(whole), None)
             if name is not None:
                 found[place[1]] = read_checkpoint(whole[name], f"{place[0]}, partition {place[1]}")
@@ -106,6 +102,13 @@ class Store:
             if outdated := sorted(self._outdated[shard]):
                 await bus.send(self._topic, [(key, None, ()) for key in outdated], shard)
             self._outdated[shard] = set(keys)
+
+
+async def any_checkpoint(bus: Bus, topic: str) -> Checkpoint | None:
+    """The latest of some shard, whoever owns it: one that is committed, if any is."""
+    shards = range(bus.topics()[topic].partitions if topic in bus.topics() else 0)
+    chosen = sorted(await bus.committed(shards) or shards)[:1] if shards else []
+    return next(iter((await Store(bus, topic).load(chosen)).values()), None)
 
 
 def _keys(name: str, count: int) -> list[bytes]:

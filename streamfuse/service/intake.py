@@ -1,5 +1,6 @@
 """Decodes what was fetched, and queues the records that belong to this replica's shards."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from streamfuse.alignment.aligner import Aligner
@@ -50,6 +51,8 @@ class Intake:
         self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
         # By source: the detector versions heard. Whoever reads them empties them.
         self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
+        # By topic: the offsets that held no record. Whoever reads them empties them.
+        self.gaps: Counter[str] = Counter()
         self._room = [1] * len(self.places)
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
@@ -65,11 +68,11 @@ class Intake:
         }
 
     def take(
-        self, fetched: Iterable[Fetched], corrupt: Iterable[Place], now: float, wall_ms: int
+        self, fetched: Iterable[Fetched], unreadable: Iterable[Place], now: float, wall_ms: int
     ) -> None:
         for each in fetched:
             self._take(each, now, wall_ms)
-        for place in corrupt:
+        for place in unreadable:
             # Frames must close without a partition that cannot be read.
             partition = self.aligner.partitions[self._numbers[place]]
             partition.extend([], partition.fetched, partition.fetched, now, now)
@@ -111,6 +114,8 @@ class Intake:
                 self.versions[self._names[source]].add(version)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
+        if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
+            self.gaps[topic] += gap
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
 
     def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:

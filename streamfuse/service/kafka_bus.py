@@ -1,7 +1,6 @@
 """The bus on Apache Kafka."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -10,36 +9,37 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.errors import RefusedError
-from streamfuse.kafka import clients, reading, topics
+from streamfuse.kafka import clients, metadata, reading
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.kafka.sending import BATCH_BYTES, Outgoing, Sender
-from streamfuse.service import following, layout
+from streamfuse.kafka.topics import Topic
+from streamfuse.service import admission, following, layout
 from streamfuse.service.access import access
 from streamfuse.service.bus import Bus, Fetched
+from streamfuse.service.catalog import FRAMING, Catalog
+from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.following import Follower
 from streamfuse.service.group import Group
 from streamfuse.service.settings import Settings
+from streamfuse.service.status import Status
 from streamfuse.wire.naming import Entry
-
-log = logging.getLogger(__name__)
-
-# Kafka's default limit on a batch, and what a batch adds to its one record's value.
-LARGEST_BATCH, FRAMING = 1 << 20, 4096
 
 
 class KafkaBus:
     def __init__(
         self,
+        settings: Settings,
         admin: Any,
         lookup: Any,
         follower: Follower,
         sender: Sender,
         group: Group,
-        largest: Mapping[str, int],
+        catalog: Catalog,
+        letters: DeadLetters,
     ) -> None:
         self._admin, self._lookup, self._follower = admin, lookup, follower
-        self._sender, self._group, self._largest = sender, group, largest
+        self._sender, self._group, self._catalog = sender, group, catalog
+        self._settings, self._letters = settings, letters
         self.corrupt = follower.corrupt
 
     @property
@@ -53,20 +53,26 @@ class KafkaBus:
         return time.time_ns() // 1_000_000
 
     def largest_record(self, topic: str) -> int:
-        return self._largest[topic] - FRAMING
+        return self._catalog.largest_record(topic)
 
-    async def partition_counts(self) -> Mapping[str, int]:
-        return await topics.partition_counts(self._admin)
+    def topics(self) -> Mapping[str, Topic]:
+        return self._catalog.topics
+
+    def is_compacted(self, topic: str) -> bool | None:
+        return self._catalog.compacted.get(topic)
 
     async def join(self) -> list[int]:
-        return await self._group.join()
+        shards = await self._group.join()
+        await admission.check_group(self._settings, self._admin, self)
+        return shards
 
     def release(self) -> None:
         self._follower.follow({})
         self._group.release()
 
     async def offsets(self, places: Collection[Place], moment: Moment) -> dict[Place, int]:
-        return await reading.offsets(self._lookup, places, moment)
+        lookup = reading.offsets(self._lookup, places, moment)
+        return await self._catalog.while_present({topic for topic, _ in places}, lookup)
 
     async def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[Sequence[Entry]]:
         async for entries in reading.scan(self._lookup, ranges):
@@ -84,8 +90,11 @@ class KafkaBus:
         # Lets the batch leave, and a heartbeat with it, before more is fused.
         await asyncio.sleep(0)
 
+    def offer(self, topic: str, letters: list[Outgoing]) -> None:
+        self._letters.offer(letters)
+
     async def flush(self) -> None:
-        await self._sender.flush()
+        await self._catalog.while_present(layout.vital_topics(self._settings), self._sender.flush())
 
     async def committed(self, shards: Collection[int]) -> dict[int, tuple[int, str]]:
         return await self._group.committed(self._admin, shards)
@@ -95,41 +104,47 @@ class KafkaBus:
 
 
 @asynccontextmanager
-async def connect(settings: Settings) -> AsyncIterator[Bus]:
+async def connect(settings: Settings, status: Status | None = None) -> AsyncIterator[Bus]:
     """Run it in an event loop of its own: only closing that stops a client that is stuck."""
-    login = access(settings.kafka)
+    kafka, login, status = settings.kafka, access(settings.kafka), status or Status()
+    metadata.confine(layout.all_topics(settings))
     async with AsyncExitStack() as stack:
 
         async def client(kind: Any, **options: Any) -> Any:
             return await stack.enter_async_context(clients.connected(kind, login, **options))
 
         admin = await client(AIOKafkaAdminClient)
-        counts = await topics.partition_counts(admin)
-        own = layout.own_topics(settings, counts)
-        absent = {topic: wanted for topic, wanted in own.items() if topic not in counts}
-        if refused := await topics.create(admin, absent):
-            needed = {topic: wanted for topic, wanted in absent.items() if topic in refused}
-            raise RefusedError(
-                f"Kafka refused to create topics ({', '.join(sorted(set(refused.values())))}). "
-                f"Create them: {layout.describe(needed)}. {layout.rights(settings)}"
-            )
-        if absent:
-            log.info("created topics", extra={"topics": layout.describe(absent)})
-        largest = dict.fromkeys(own, LARGEST_BATCH) | await topics.largest_records(admin, own)
+        catalog, vital = Catalog(settings, admin), layout.vital_topics(settings)
+        await catalog.look()
+        # Settings that have worked are not misspelt. Those that are must create no topic.
+        proven = bool(status.counts["rebalances",])
+        if not proven and kafka.state_topic not in catalog.topics:
+            await admission.check_inputs(settings, admin, catalog.topics, None)
+        await catalog.create(*vital)
 
-        inputs = sum(layout.input_counts(settings, counts).values())
+        counts = layout.counts_of(catalog.topics)
+        inputs = sum(counts.get(topic, 1) for topic in settings.topics)
         consumer = await client(AIOKafkaConsumer, **following.options(inputs))
         lookup = await client(AIOKafkaConsumer, **following.options(1))
-        sender = await Sender.start(login, min(BATCH_BYTES, *largest.values()) - FRAMING)
-        # Bad input must not stop the good, whatever is wrong with this topic.
-        sender.optional.add(settings.kafka.dead_letter_topic)
-        group = Group(settings.kafka, login)
+        batch_bytes = min(BATCH_BYTES - FRAMING, *map(catalog.largest_record, vital))
+        sender = await Sender.start(login, batch_bytes)
+        client_id = admission.Wiring.of(settings).client_id(kafka.group)
+        group = Group(kafka, {**login, "client_id": client_id})
+        letters = DeadLetters(kafka.dead_letter_topic, login, catalog, status)
+        bus = KafkaBus(settings, admin, lookup, Follower(consumer), sender, group, catalog, letters)
         try:
+            await admission.check_group(settings, admin, bus, newcomer=not proven)
+            if not proven:
+                await admission.check_inputs(settings, admin, catalog.topics, bus)
+            for upkeep in catalog.watch(), letters.run():
+                stack.callback(asyncio.ensure_future(upkeep).cancel)
+            stack.push_async_callback(letters.finish)
             await group.start()
-            yield KafkaBus(admin, lookup, Follower(consumer), sender, group, largest)
+            yield bus
         finally:
             # Leaving starts the next owner, who must find all that we will ever have written.
             if await sender.close():
-                group.consumer.unsubscribe()
+                if group.consumer.subscription():
+                    group.consumer.unsubscribe()
                 group.release()
                 await clients.close(group.consumer)

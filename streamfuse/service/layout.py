@@ -1,12 +1,12 @@
 """The topics that a deployment needs, and which shard a record belongs to."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from streamfuse.errors import RefusedError
+from streamfuse.errors import BusError, RefusedError
 from streamfuse.kafka.reading import Place
-from streamfuse.kafka.topics import Wanted
+from streamfuse.kafka.topics import Topic, Wanted
 from streamfuse.service.settings import Settings
 
 # Compaction removes old checkpoints once they are tombstoned, but only from closed segments.
@@ -15,6 +15,37 @@ STATE_CONFIGS = {
     "segment.ms": "600000",
     "delete.retention.ms": "600000",
 }
+
+
+def vital_topics(settings: Settings) -> tuple[str, str]:
+    """The two without which nothing can be fused."""
+    return settings.output.topic, settings.kafka.state_topic
+
+
+def all_topics(settings: Settings) -> list[str]:
+    return [*settings.topics, *vital_topics(settings), settings.kafka.dead_letter_topic]
+
+
+def muted_topics(settings: Settings) -> set[str]:
+    return settings.topics.keys() - {s.topic for s in settings.sources.values() if not s.muted}
+
+
+def counts_of(topics: Mapping[str, Topic]) -> dict[str, int]:
+    return {name: topic.partitions for name, topic in topics.items()}
+
+
+def unusable(settings: Settings, topics: Mapping[str, Topic]) -> dict[str, str]:
+    """The input topics that the others must do without, and why."""
+    state, muted, reasons = topics.get(settings.kafka.state_topic), muted_topics(settings), {}
+    for name in settings.topics:
+        if (topic := topics.get(name)) is None:
+            reasons[name] = "it does not exist, or this user may not describe it"
+        elif topic.leaderless and name in muted:
+            reasons[name] = "it is muted, and has a partition without a leader"
+        elif settings.kafka.copartitioned and state and topic.partitions != state.partitions:
+            needs = f"kafka.copartitioned needs {state.partitions}"
+            reasons[name] = f"it has {topic.partitions} partitions, and {needs}"
+    return reasons
 
 
 def input_counts(settings: Settings, counts: Mapping[str, int]) -> dict[str, int]:
@@ -31,7 +62,7 @@ def input_counts(settings: Settings, counts: Mapping[str, int]) -> dict[str, int
 
 def own_topics(settings: Settings, counts: Mapping[str, int]) -> dict[str, Wanted]:
     """The topics that we write, as we would create them."""
-    kafka, widest = settings.kafka, max(input_counts(settings, counts).values())
+    kafka, widest = settings.kafka, max(counts.get(topic, 1) for topic in settings.topics)
     return {
         settings.output.topic: Wanted(widest),
         kafka.state_topic: Wanted(widest if kafka.copartitioned else kafka.shards, STATE_CONFIGS),
@@ -59,18 +90,39 @@ def rights(settings: Settings) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """The partition counts at one time. A replica starts afresh when they change."""
+    """The topics at one time. A replica restores when they change.
+
+    Attributes:
+        absent: the inputs that cannot be read, and why. They stand in `inputs` as if empty.
+        ids: by topic, what tells it from an earlier one of its name.
+    """
 
     inputs: dict[str, int]
     shards: int
     outputs: tuple[Place, ...]
     copartitioned: bool
+    absent: dict[str, str] = field(default_factory=dict)
+    ids: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def found(cls, settings: Settings, topics: Mapping[str, Topic]) -> "Layout":
+        """For a running replica, which goes on without any input that it cannot read."""
+        vital, counts, absent = (
+            vital_topics(settings),
+            counts_of(topics),
+            unusable(settings, topics),
+        )
+        if gone := [topic for topic in vital if topic not in topics]:
+            raise BusError(f"these topics are gone: {', '.join(gone)}")
+        width = counts[settings.kafka.state_topic] if settings.kafka.copartitioned else 1
+        ids = {name: topics[name].id for name in (*settings.topics, *vital) if name not in absent}
+        return replace(
+            cls.of(settings, counts | dict.fromkeys(absent, width)), absent=absent, ids=ids
+        )
 
     @classmethod
     def of(cls, settings: Settings, counts: Mapping[str, int]) -> "Layout":
         kafka, output = settings.kafka, settings.output.topic
-        if gone := {t: w for t, w in own_topics(settings, counts).items() if t not in counts}:
-            raise RefusedError(f"these topics are gone: {describe(gone)}")
         inputs = input_counts(settings, counts)
         sizes = {**inputs, kafka.state_topic: counts[kafka.state_topic]}
         if kafka.copartitioned and len(set(sizes.values())) > 1:
@@ -87,3 +139,11 @@ class Layout:
             for number in range(count)
             if (number in shards if self.copartitioned else shards)
         ]
+
+    def readable(self, shards: Collection[int]) -> list[Place]:
+        return [place for place in self.places(shards) if place[0] not in self.absent]
+
+    def is_recreated(self, topic: str, ids: Mapping[str, str]) -> bool:
+        """Whether it is another topic than the one that had its name when `ids` were noted."""
+        then, now = ids.get(topic), self.ids.get(topic)
+        return bool(then and now and then != now)

@@ -64,7 +64,7 @@ class Output:
             self._counts["skipped_frames",] += engine.skipped
             self._counts["truncated_frames",] += self._encoder.truncated
             engine.skipped = self._encoder.truncated = 0
-        await self._rejects.send(bus)
+        self._rejects.send(bus)
 
     def _count(self, step: Step) -> None:
         for reason, count in Counter([frame.reason for frame in step.frames]).items():

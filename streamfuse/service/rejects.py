@@ -56,9 +56,9 @@ class Rejects:
             self._logged[source, reason] = now
         return due
 
-    async def send(self, bus: Bus) -> None:
+    def send(self, bus: Bus) -> None:
         if self._topic and self._letters:
             room = bus.largest_record(self._topic)
             letters = [(key, value and value[:room], about) for key, value, about in self._letters]
             self._letters = []
-            await bus.send(self._topic, letters)
+            bus.offer(self._topic, letters)

@@ -1,26 +1,30 @@
 """Finds where each shard stands: its checkpoint, and what was published after it."""
 
 import logging
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import Collection, Mapping
 
 from streamfuse.alignment.saving import Key
 from streamfuse.engine import Snapshot
 from streamfuse.errors import InputError
 from streamfuse.kafka.reading import Moment, Place
 from streamfuse.service.bus import Bus
-from streamfuse.service.checkpoints import Checkpoint
+from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
 from streamfuse.service.layout import Layout
+from streamfuse.service.settings import Kafka
 from streamfuse.service.status import Status
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import parse_name
 
 log = logging.getLogger(__name__)
 
+# The most records that are read back to learn the output's epochs.
+TAIL = 2000
+
 
 async def fresh_checkpoints(
     bus: Bus, layout: Layout, shards: Collection[int], moment: Moment, epoch: int = 0
 ) -> dict[int, Checkpoint]:
-    inputs = await bus.offsets(layout.places(shards), moment)
+    inputs = await bus.offsets(layout.readable(shards), moment)
     outputs = await bus.offsets(layout.outputs, "latest")
     return {
         shard: Checkpoint(
@@ -28,9 +32,10 @@ async def fresh_checkpoints(
             bus.wall_ms(),
             layout.shards,
             layout.copartitioned,
-            {place: inputs[place] for place in layout.places([shard])},
+            {place: inputs[place] for place in layout.readable([shard])},
             outputs,
             Snapshot(epoch_floor=epoch),
+            layout.ids,
         )
         for shard in shards
     }
@@ -41,14 +46,55 @@ async def completed(
     layout: Layout,
     shards: Collection[int],
     found: Mapping[int, Checkpoint],
-    start: Moment,
+    kafka: Kafka,
+    status: Status,
 ) -> dict[int, Checkpoint]:
     """A checkpoint for every shard. One that knows none of today's inputs only gives an epoch."""
     kept = {s: was for s, was in found.items() if any(t in layout.inputs for t, _ in was.inputs)}
-    if new := [shard for shard in shards if shard not in kept]:
-        epoch = max((was.state.next_epoch() for was in found.values()), default=0)
-        kept |= await fresh_checkpoints(bus, layout, new, start, epoch)
-    return kept
+    if not (new := [shard for shard in shards if shard not in kept]):
+        return kept
+    lacking, (time_ms, ids) = [shard for shard in new if shard not in found], status.checkpointed
+    start = time_ms if layout.is_recreated(kafka.state_topic, ids) else kafka.start
+    floor = await _first_epoch(bus, layout, kafka.state_topic, lacking) if lacking else 0
+    epoch = max([floor, *(was.state.next_epoch() for was in found.values())])
+    if floor:
+        status.counts["lost_checkpoints",] += len(lacking)
+        log.warning(
+            "the output has frames that no checkpoint accounts for: %s was deleted or has expired, "
+            "or kafka.group is new. Streams go on in epoch %d, with fresh weights",
+            kafka.state_topic,
+            epoch,
+            extra={"shards": lacking, "start": start},
+        )
+    return kept | await fresh_checkpoints(bus, layout, new, start, epoch)
+
+
+async def _first_epoch(bus: Bus, layout: Layout, state_topic: str, shards: list[int]) -> int:
+    """For shards without a checkpoint."""
+    # In this order: a replica that started with us has committed before it has published.
+    ends = await bus.offsets(layout.outputs, "latest")
+    if not any(ends.values()):
+        return 0
+    expired = await bus.offsets([(state_topic, shard) for shard in shards], "earliest")
+    if not any(expired.values()) and (sibling := await any_checkpoint(bus, state_topic)):
+        # Ours have never run, and the other has seen what came before either.
+        check_sharding(layout, {0: sibling})
+        return sibling.state.epoch_floor
+    return await epoch_above_output(bus, ends)
+
+
+async def epoch_above_output(bus: Bus, ends: Mapping[Place, int]) -> int:
+    """An epoch above any that the output has had below `ends`.
+
+    Where its tail is not all that it ever held, that takes the Unix time in seconds: epochs
+    start at 0 or at such a time, and a stream restarts less often than once a second.
+    """
+    firsts = await bus.offsets(ends, "earliest")
+    whole = not any(firsts.values()) and sum(ends.values()) <= TAIL
+    share = TAIL if whole else max(TAIL // len(ends), 1)
+    tails = {place: range(max(firsts[place], end - share), end) for place, end in ends.items()}
+    seen = [epoch + 1 for epoch, _ in (await _last_frames(bus, tails)).values()]
+    return max([0 if whole else bus.wall_ms() // 1000, *seen])
 
 
 def check_sharding(layout: Layout, checkpoints: Mapping[int, Checkpoint]) -> None:
@@ -66,21 +112,33 @@ async def starting_points(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint], status: Status
 ) -> dict[int, dict[Place, int]]:
     """Each shard's input positions, for today's topics and as far as Kafka still has them."""
-    places = layout.places(checkpoints)
+    places = layout.readable(checkpoints)
     firsts, ends = await bus.offsets(places, "earliest"), await bus.offsets(places, "latest")
     starts: dict[int, dict[Place, int]] = {}
     expired: dict[Place, int] = {}
+    recreated = set()
     for shard, checkpoint in checkpoints.items():
         saved, topics = checkpoint.inputs, {topic for topic, _ in checkpoint.inputs}
+        own, starts[shard] = layout.readable([shard]), {}
         # A new source joins from the checkpoint's time; a new partition is read whole.
-        if joining := [place for place in layout.places([shard]) if place[0] not in topics]:
+        if joining := [place for place in own if place[0] not in topics]:
             saved = saved | await bus.offsets(joining, checkpoint.time_ms)
             ends |= await bus.offsets(joining, "latest")
-        starts[shard] = {place: saved.get(place, firsts[place]) for place in layout.places([shard])}
-        for place, offset in starts[shard].items():
-            if not firsts[place] <= offset <= ends[place]:
-                starts[shard][place] = firsts[place]
+        for place in own:
+            offset = saved.get(place, firsts[place])
+            if layout.is_recreated(place[0], checkpoint.topic_ids) or offset > ends[place]:
+                recreated.add(place[0])
+                offset = 0
+            if offset < firsts[place]:
                 expired[place] = max(expired.get(place, 0), firsts[place] - offset)
+            starts[shard][place] = max(offset, firsts[place])
+    for topic in sorted(recreated):
+        status.counts["topic_resets", topic] += 1
+        log.warning(
+            "the input topic %s was made anew or cut back, so it is read from its start; "
+            "whatever it held unread before that is lost",
+            topic,
+        )
     for (topic, partition), count in expired.items():
         status.counts["expired_records", topic] += count
         log.warning(
@@ -94,29 +152,30 @@ async def published_since(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint]
 ) -> dict[str, Key]:
     """The last frame of each stream, of any shard, on the output after these checkpoints."""
-    last: dict[str, Key] = {}
-    async for value in _output_since(bus, layout, checkpoints):
-        try:
-            name = parse_name(value)
-        except BadRecord:
-            continue  # Not ours.
-        last[name.stream] = max((name.epoch, name.frame), last.get(name.stream, (0, 0)))
-    return last
-
-
-async def _output_since(
-    bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint]
-) -> AsyncIterator[bytes | None]:
-    # What another output topic already holds is no answer of ours.
-    written = [was.outputs for was in checkpoints.values() if layout.outputs[0] in was.outputs]
+    written = [
+        {} if layout.is_recreated(layout.outputs[0][0], was.topic_ids) else was.outputs
+        for was in checkpoints.values()
+        # What another output topic already holds is no answer of ours.
+        if layout.outputs[0] in was.outputs
+    ]
     if not written:
-        return
+        return {}
     firsts = await bus.offsets(layout.outputs, "earliest")
     ends = await bus.offsets(layout.outputs, "latest")
     ranges = {}
     for place in layout.outputs:
         saved = min(outputs.get(place, 0) for outputs in written)
         ranges[place] = range(max(saved, firsts[place]), ends[place])
+    return await _last_frames(bus, ranges)
+
+
+async def _last_frames(bus: Bus, ranges: Mapping[Place, range]) -> dict[str, Key]:
+    last: dict[str, Key] = {}
     async for entries in bus.scan(ranges):
         for entry in entries:
-            yield entry.value
+            try:
+                name = parse_name(entry.value)
+            except BadRecord:
+                continue  # Not ours.
+            last[name.stream] = max((name.epoch, name.frame), last.get(name.stream, (0, 0)))
+    return last

@@ -84,7 +84,7 @@ def _keep_serving(worker: Worker) -> None:
 
 async def _serve_until_stopped(worker: Worker) -> None:
     async def serve() -> None:
-        async with connect(worker.setup.settings) as bus:
+        async with connect(worker.setup.settings, worker.status) as bus:
             await worker.serve(bus)
 
     serving = asyncio.ensure_future(serve())

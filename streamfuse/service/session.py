@@ -9,6 +9,7 @@ from streamfuse.alignment.mismatch import mismatches
 from streamfuse.engine import Engine
 from streamfuse.errors import BusError
 from streamfuse.kafka.reading import Place
+from streamfuse.kafka.topics import Topic
 from streamfuse.service import restoring
 from streamfuse.service.bus import Bus
 from streamfuse.service.checkpoints import Checkpoint, Store
@@ -16,7 +17,7 @@ from streamfuse.service.copartitioning import ADVICE
 from streamfuse.service.gauges import measure, measure_streams
 from streamfuse.service.inlets import shard_of
 from streamfuse.service.intake import Intake
-from streamfuse.service.layout import Layout
+from streamfuse.service.layout import Layout, vital_topics
 from streamfuse.service.output import Output
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.setup import Setup
@@ -34,6 +35,8 @@ UPKEEP = 0.05
 
 
 class Session:
+    """Once it is `outdated`, an input topic has changed, and the next session must take over."""
+
     def __init__(
         self,
         setup: Setup,
@@ -41,6 +44,7 @@ class Session:
         status: Status,
         layout: Layout,
         store: Store,
+        checkpoints: Mapping[int, Checkpoint],
         starts: Mapping[int, Mapping[Place, int]],
     ) -> None:
         self._settings = settings = setup.settings
@@ -53,24 +57,38 @@ class Session:
         delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
         intake.aligner.delays, intake.aligner.waits = delays, status.histograms["alignment_wait",]
         self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
-        self._answered = dict.fromkeys(intake.places, now)
+        followed = {place: intake.beginning[place] for place in layout.readable(starts)}
+        self._absent = [place for place in intake.places if place not in followed]
+        # How far an absent topic was read is kept, in case the same one comes back.
+        self._kept = {
+            shard: (
+                {place: at for place, at in was.inputs.items() if place[0] in layout.absent},
+                {topic: its for topic, its in was.topic_ids.items() if topic in layout.absent},
+            )
+            for shard, was in checkpoints.items()
+        }
+        self._answered = dict.fromkeys(followed, now)
+        self._topics: Mapping[str, Topic] = {}
+        self.outdated = False
         self._more, self._fetched_at = False, now
         self._checkpoint_due, self._gauges_due = inf, -inf
-        bus.follow(intake.beginning)
+        bus.follow(followed)
 
     @classmethod
     async def restore(cls, setup: Setup, bus: Bus, status: Status, shards: list[int]) -> Self:
         settings = setup.settings
-        layout = Layout.of(settings, await bus.partition_counts())
+        layout = Layout.found(settings, bus.topics())
+        for topic, reason in layout.absent.items():
+            log.warning("going on without the input topic %s until it is back: %s", topic, reason)
         store = Store(bus, settings.kafka.state_topic)
         checkpoints = await store.load(shards)
         restoring.check_sharding(layout, checkpoints)
         published = await restoring.published_since(bus, layout, checkpoints)
         checkpoints = await restoring.completed(
-            bus, layout, shards, checkpoints, settings.kafka.start
+            bus, layout, shards, checkpoints, settings.kafka, status
         )
         starts = await restoring.starting_points(bus, layout, checkpoints, status)
-        session = cls(setup, bus, status, layout, store, starts)
+        session = cls(setup, bus, status, layout, store, checkpoints, starts)
         for shard, checkpoint in checkpoints.items():
             session.engine.restore(shard, checkpoint.state, bus.now())
         for stream, key in published.items():
@@ -87,15 +105,16 @@ class Session:
         fetched = await bus.fetch(wait, full)
         now, wall_ms = bus.now(), bus.wall_ms()
         self._output.check_awake()
-        self._intake.take(fetched, bus.corrupt, now, wall_ms)
+        self._check_topics()
+        if self.outdated:
+            return  # What was fetched may be of another topic, at the old one's offsets.
+        self._intake.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
         answered = [*(each.place for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
         self._more, self._fetched_at = engine.aligner.read(now), now
         await self._output.publish()
         if now >= self._checkpoint_due:
             await self.checkpoint()
-            if Layout.of(self._settings, await bus.partition_counts()) != self._layout:
-                raise BusError("a topic's partitions have changed")
 
     async def checkpoint(self) -> None:
         bus, layout = self._bus, self._layout
@@ -103,12 +122,13 @@ class Session:
         outputs, began = await bus.offsets(layout.outputs, "latest"), bus.now()
         self.engine.forget_quiet(began)
         sharding = bus.wall_ms(), layout.shards, layout.copartitioned
-        await self._store.save(
-            {
-                shard: Checkpoint(1, *sharding, self._intake.positions(shard), outputs, state)
-                for shard, state in self.engine.snapshot(self._shards, began).items()
-            }
-        )
+        checkpoints = {}
+        for shard, state in self.engine.snapshot(self._shards, began).items():
+            inputs, ids = self._kept[shard]
+            inputs = inputs | self._intake.positions(shard)
+            checkpoints[shard] = Checkpoint(1, *sharding, inputs, outputs, state, ids | layout.ids)
+        await self._store.save(checkpoints)
+        self._status.checkpointed = sharding[0], layout.ids
         self._status.counts["checkpoints",] += 1
         every = self._settings.kafka.checkpoint_every
         self._checkpoint_due = bus.now() + min(max(every, (bus.now() - began) / UPKEEP), 4 * every)
@@ -117,6 +137,7 @@ class Session:
         """When it is due: check that every partition answers, warn, and measure."""
         if (now := self._bus.now()) < self._gauges_due:
             return
+        self._count_gaps()
         for (topic, partition), answered in self._answered.items():
             if self._fetched_at - answered > WATCHDOG:
                 raise BusError(
@@ -138,8 +159,37 @@ class Session:
             **versions.measure(self._intake.versions, now),
             "shards": {(): len(self._shards)},
             "corrupt_partitions": {(): len(self._bus.corrupt)},
+            "absent_topics": {(): len(self._layout.absent)},
             "misplaced_sources": {(): len(doubts)},
         }
         for heard in self._intake.versions.values():
             heard.clear()
         self._gauges_due = now + max(1.0, (self._bus.now() - now) / UPKEEP)
+
+    def _check_topics(self) -> None:
+        if (topics := self._bus.topics()) == self._topics:
+            return
+        self._topics, was, now = topics, self._layout, Layout.found(self._settings, topics)
+        remade = any(now.is_recreated(topic, was.ids) for topic in vital_topics(self._settings))
+        if remade or (now.shards, now.outputs) != (was.shards, was.outputs):
+            raise BusError("the output or state topic was made anew, or has more partitions")
+        self.outdated = now != was
+
+    def _count_gaps(self) -> None:
+        """Compaction leaves offsets without a record, but so do transactions."""
+        counts = self._status.counts
+        for topic, count in self._intake.gaps.items():
+            about = {"topic": topic, "offsets": count}
+            if compacted := self._bus.is_compacted(topic):
+                counts["expired_records", topic] += count
+                if self._rejects.is_time_to_log(topic, "compacted"):
+                    log.warning("compaction deleted records before they were read", extra=about)
+            elif compacted is None:
+                if not counts["empty_offsets", topic]:
+                    log.warning(
+                        "some offsets hold no record. Unless the topic's producer uses "
+                        "transactions, it is compacted, and frames are being lost",
+                        extra=about,
+                    )
+                counts["empty_offsets", topic] += count
+        self._intake.gaps.clear()

@@ -23,6 +23,7 @@ class Status:
         about: the model's id and the method.
         onlooker: while somebody watches, it is shown each step that is published.
         refused_change: the settings or the model on disk are not those in use.
+        checkpointed: the time of the last checkpoint in milliseconds, and the topics' ids then.
     """
 
     counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -33,6 +34,7 @@ class Status:
     about: Mapping[str, str] = field(default_factory=dict)
     onlooker: Callable[["Step"], None] | None = None
     refused_change: bool = False
+    checkpointed: tuple[int, Mapping[str, str]] = (0, {})
     joined: bool = False
     stopping: bool = False
     beat: float = field(default_factory=time.monotonic)

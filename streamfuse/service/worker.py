@@ -58,7 +58,9 @@ class Worker:
     async def _work(self, bus: Bus) -> None:
         status, session = self.status, self.session
         assert session
-        while not (bus.revoked or status.stopping) and self.wanted is self.setup:
+        while (
+            not (bus.revoked or status.stopping or session.outdated) and self.wanted is self.setup
+        ):
             await session.step()
             session.watch(self._versions)
             status.beat = time.monotonic()

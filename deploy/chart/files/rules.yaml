@@ -182,7 +182,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Source {{ $labels.source }} meets no other source on {{ $value }} of the streams.
+          summary: Source {{ $labels.source }} is out of step with the others on {{ $value }} of the streams.
 
       - alert: StreamfuseInvalidRecords
         expr: |

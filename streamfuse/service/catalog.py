@@ -1,0 +1,101 @@
+"""What Kafka says of the deployment's topics, kept fresh beside the fusing."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Collection, Mapping
+from typing import Any, TypeVar
+
+from streamfuse.errors import BusError, RefusedError
+from streamfuse.kafka import topics
+from streamfuse.kafka.topics import Topic
+from streamfuse.service import layout
+from streamfuse.service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+EVERY, SOON, PATIENCE = 1.0, 0.1, 3.0
+# One broker that is down fails many a look, so only a long run of failures is worth a warning.
+FAILURES = 20
+# Kafka's default limit on a batch, and what a batch adds to its one record's value.
+LARGEST_BATCH, FRAMING = 1 << 20, 4096
+
+
+class Catalog:
+    """`topics` holds those that exist, and `compacted` those whose settings we may read."""
+
+    def __init__(self, settings: Settings, admin: Any) -> None:
+        self._settings, self._admin = settings, admin
+        self._names = layout.all_topics(settings)
+        self.topics: Mapping[str, Topic] = {}
+        self.compacted: Mapping[str, bool] = {}
+        self._largest: Mapping[str, str] = {}
+
+    def largest_record(self, topic: str) -> int:
+        return int(self._largest.get(topic, LARGEST_BATCH)) - FRAMING
+
+    async def look(self) -> None:
+        await self._adopt(await topics.describe(self._admin, self._names))
+
+    async def _adopt(self, found: Mapping[str, Topic]) -> None:
+        configs = await topics.configs(
+            self._admin, self._names, "max.message.bytes", "cleanup.policy"
+        )
+        compacted = {topic: "compact" in each for topic, each in configs["cleanup.policy"].items()}
+        for topic, _ in sorted(compacted.items() - self.compacted.items()):
+            if compacted[topic] and topic in self._settings.topics:
+                log.warning(
+                    "the input topic %s is compacted, so Kafka can delete frames before they are "
+                    "read; set its cleanup.policy to delete",
+                    topic,
+                )
+            elif not compacted[topic] and topic == self._settings.kafka.state_topic:
+                log.warning(
+                    "checkpoints in %s can expire; set its cleanup.policy to compact", topic
+                )
+        self.topics, self.compacted, self._largest = found, compacted, configs["max.message.bytes"]
+
+    async def create(self, *needed: str) -> None:
+        """If any of these is absent, create all of our own that are."""
+        if self.topics.keys() >= {*needed}:
+            return
+        own = layout.own_topics(self._settings, layout.counts_of(self.topics))
+        absent = {topic: wanted for topic, wanted in own.items() if topic not in self.topics}
+        refused = await topics.create(self._admin, absent)
+        if refused.keys() & needed:
+            raise RefusedError(
+                f"Kafka refused to create topics ({'; '.join(sorted(set(refused.values())))}). "
+                f"Create them: {layout.describe({t: absent[t] for t in absent if t in refused})}. "
+                f"{layout.rights(self._settings)}"
+            )
+        made = {topic: wanted for topic, wanted in absent.items() if topic not in refused}
+        log.info("created topics", extra={"topics": layout.describe(made)})
+        await self.look()
+
+    async def watch(self) -> None:
+        """Runs until it is cancelled. While Kafka does not answer, the last answer stands."""
+        last, failures = self.topics, 0
+        while True:
+            await asyncio.sleep(EVERY if last == self.topics else SOON)
+            try:
+                before, last = last, await topics.describe(self._admin, self._names, PATIENCE)
+                # Said twice, since one broker may be behind the others.
+                if before == last != self.topics:
+                    await self._adopt(last)
+                failures = 0
+            except BusError as error:
+                last, failures = self.topics, failures + 1
+                if not failures % FAILURES:
+                    log.warning("%s; changes of the topics go unnoticed meanwhile", error)
+
+    async def while_present(self, names: Collection[str], call: Awaitable[T]) -> T:
+        """A call on a deleted topic would otherwise wait out its deadline."""
+        task = asyncio.ensure_future(call)
+        try:
+            while not (await asyncio.wait([task], timeout=SOON))[0]:
+                if gone := sorted({*names} - self.topics.keys()):
+                    raise BusError(f"these topics are gone: {', '.join(gone)}")
+            return task.result()
+        finally:
+            task.cancel()
