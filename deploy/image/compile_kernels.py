@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-import numpy as np
-
 from streamfuse.demo.scene import DETECTORS, simulate
-from streamfuse.files.decimals import parse, spell
 from streamfuse.fitting import fit
 from streamfuse.options import MethodName, Weighting
 from streamfuse.service.settings import Settings
@@ -35,6 +32,3 @@ def setups() -> Iterator[Setup]:
 if __name__ == "__main__":
     for setup in setups():
         setup.warm_up()
-    # Those that read and write long MOT files.
-    parse(np.frombuffer(b"1", np.uint8), ord(","), 1, np.empty((1, 1)))
-    spell(np.ones((2, 2)))

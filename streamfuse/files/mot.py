@@ -151,13 +151,8 @@ def write_sequence(dataset: Dataset, table: Table) -> Iterator[bytes]:
 
 
 def _text(ids: I64, table: Table, rows: I64) -> bytes:
-    from streamfuse.files.decimals import spell
-
     frames, edges = ids[table.frames[rows]], shortened(table.boxes.take(rows, axis=0)).T
-    values = np.full((10, len(rows)), -1.0)
     with np.errstate(invalid="ignore"):
-        values[2:4], values[4:6] = edges[:2], rounded(edges[2:] - edges[:2])
-    values[0], values[6] = frames, table.scores[rows]
-    return spell(values).tobytes() or lines(
-        [frames.tolist(), repeat(-1), *values[2:7].tolist(), *[repeat(-1)] * 3], b","
-    )
+        sides = rounded(edges[2:] - edges[:2])
+    columns = *edges[:2].tolist(), *sides.tolist(), table.scores[rows].tolist()
+    return lines([frames.tolist(), repeat(-1), *columns, *[repeat(-1)] * 3], b",")

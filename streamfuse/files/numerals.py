@@ -25,8 +25,8 @@ def ranked(scores: F64) -> F64:
 
 def lines(columns: Iterable[Iterable[Any]], delimiter: bytes) -> bytes:
     """Columns of numbers as text. JSON's encoder formats floats many times faster than `%`."""
-    text = msgspec.json.encode(list(zip(*columns, strict=False)))[2:-2].replace(b"],[", b"\n")
-    return text and text.replace(b",", delimiter).replace(b"null", b"nan") + b"\n"
+    text = msgspec.json.Encoder().encode_lines(zip(*columns, strict=False))
+    return text.translate(bytes.maketrans(b",", delimiter), b"[]").replace(b"null", b"nan")
 
 
 def blocks(rows: I64) -> Iterator[I64]:

@@ -1,7 +1,7 @@
 """Lines of numbers, as programs, people and spreadsheets save them.
 
-numpy parses a tidy file in one call, and a kernel a large one. Any other is read line by line,
-which either gives the same result or finds the line at fault.
+numpy parses a tidy file in one call. Any other is read line by line, which either gives the same
+result or finds the line at fault.
 """
 
 import csv
@@ -38,8 +38,6 @@ _HEADINGS = {column: set(words.split()) for column, words in _COLUMN_WORDS.items
 _ANY_HEADING: set[str] = set().union(*_HEADINGS.values())
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf)", re.I)
 _LINE = re.compile(r"[^\r\n]+")
-# From this many characters, the compiled parser repays the time to load it.
-_LARGE = 1 << 20
 # Beside decimal commas a point may group thousands, so it becomes something that is refused.
 _COMMA_TO_POINT = str.maketrans(",.", ".,")
 _SURELY_DECIMAL_COMMA = re.compile(r"[0-9],(?![0-9]{3}(?![0-9]))[0-9]|(?<![0-9])0,[0-9]")
@@ -191,8 +189,6 @@ def _expected(layout: Layout) -> str:
 def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F64, list[str]]:
     if start.delimiter != "," and text.find(",", start.offset) >= 0:
         raise ValueError("decimal commas")
-    if len(text) > _LARGE and (plain := _parse_plain(text, start, layout, count)) is not None:
-        return plain, []
     lines = text[start.offset :].split("\n")
     if layout.named:
         if '"' in text or "#" in text:
@@ -210,25 +206,6 @@ def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F6
     if values.shape[1] < count or (values.shape[1] > count and not layout.extra):
         raise ValueError("the wrong number of columns")
     return values[:, :count], []
-
-
-def _parse_plain(text: str, start: Start, layout: Layout, count: int) -> F64 | None:
-    """The rows, if they are nothing but short decimals and delimiters."""
-    if not layout.extra or len(start.fields) < count:
-        return None
-    from streamfuse.files.decimals import parse
-
-    # A field takes two characters or more. Memory that is never written costs nothing.
-    values = np.empty(((len(text) + 1) // (2 * len(start.fields)), count))
-    at, done = start.offset, 0
-    while at < len(text):
-        end = text.find("\n", at + _LARGE // 16) + 1 or len(text)
-        piece = np.frombuffer(text[at:end].encode(), np.uint8)
-        rows = parse(piece, ord(start.delimiter or " "), len(start.fields), values[done:])
-        if rows < 0:
-            return None
-        at, done = end, done + rows
-    return values[:done]
 
 
 def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
