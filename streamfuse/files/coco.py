@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,8 +31,6 @@ RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
 _PIECE = 1 << 17
-_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
-_PACKED_BOX = np.dtype([("tag", "u1"), ("edges", _PACKED_FLOAT, 4)])
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -221,22 +219,13 @@ def _columns(
     images: Numbering[RawId],
     labels: Numbering[RawId],
 ) -> tuple[I64, I64, F64, F64]:
+    edges = chain.from_iterable([row.bbox for row in rows])
     return (
         images.of([row.image_id for row in rows]),
         labels.of([row.category_id for row in rows]),
-        corners(_floats([row.bbox for row in rows], _PACKED_BOX).reshape(-1, 4)),
-        _floats([row.score for row in rows], _PACKED_FLOAT),
+        corners(np.fromiter(edges, np.float64, 4 * len(rows)).reshape(-1, 4)),
+        np.array([row.score for row in rows], np.float64),
     )
-
-
-def _floats(values: list[Any], packed: np.dtype[Any]) -> F64:
-    """As `np.array`, several times faster: in msgpack, floats lie at fixed steps."""
-    data = msgspec.msgpack.encode(values)
-    header = 1 if len(values) < 16 else 3 if len(values) < 1 << 16 else 5
-    if len(data) != header + len(values) * packed.itemsize:
-        return np.array(values, dtype=np.float64)
-    rows = np.frombuffer(data, packed, offset=header)
-    return (rows["edges"] if packed == _PACKED_BOX else rows)["value"].astype(np.float64)
 
 
 def _id(raw: RawId) -> Id:
