@@ -1,7 +1,8 @@
 """MOTChallenge text files: one file a sequence, one row a box."""
 
-import re
 from collections.abc import Iterator
+from configparser import ConfigParser, ParsingError
+from contextlib import suppress
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -26,7 +27,6 @@ _IGNORED_CLASSES = (2, 7, 8, 12)
 # Past this, frame numbers are taken for clock ticks, and the gaps between them are not filled.
 LONGEST = 1_000_000
 
-_SETTING = re.compile(r"\s*(\w+)\s*[=:]([^;#]*)")
 _BOX = ("frame", "id", "left", "top", "width", "height")
 DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
 _TRUTH = Layout("MOTChallenge", (*_BOX, "consider", "class"), needed=6, extra=True)
@@ -110,17 +110,23 @@ def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None
     path = folder and child(folder, "seqinfo.ini")
     if path is None:
         return 0, None
-    given = {"seqlength": 0, "imwidth": 0, "imheight": 0}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        setting = _SETTING.match(line)
-        if setting and setting[1].lower() in given:
-            value = setting[2].strip().strip("\"'")
-            try:
-                given[setting[1].lower()] = int(float(value or 0))
-            except (ValueError, OverflowError):
-                cause = f"{setting[1]} is {value[:40]!r}, not a plain number"
-                raise InputError(f"{path}, line {number}: {cause}") from None
-    length, width, height = given.values()
+    # Unindented, or a line would go on the one before; and under a heading, which may be absent.
+    text = [line.strip() for line in read_text(path).split("\n")]
+    parser = ConfigParser(strict=False, interpolation=None, allow_no_value=True)
+    with suppress(ParsingError):  # It is raised at the end, for lines that are no settings.
+        parser.read_file(["[Sequence]", *text])
+    given = {name: value for section in parser.values() for name, value in section.items()}
+
+    def whole(name: str) -> int:
+        value = (given.get(name.lower()) or "").split(";")[0].split("#")[0].strip().strip("\"'")
+        try:
+            return int(float(value or 0))
+        except (ValueError, OverflowError):
+            at = max(n for n, line in enumerate(text, 1) if line.lower().startswith(name.lower()))
+            cause = f"{name} is {value[:40]!r}, not a plain number"
+            raise InputError(f"{path}, line {at}: {cause}") from None
+
+    length, width, height = map(whole, ("seqLength", "imWidth", "imHeight"))
     return length, (width, height) if width > 0 and height > 0 else None
 
 

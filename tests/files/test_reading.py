@@ -226,6 +226,7 @@ def test_a_name_may_look_like_a_number_a_heading_or_a_comment(tmp_path, names):
     [
         "[Sequence]\rseqLength=4\rimWidth=20\rimHeight=10",
         'Camera 2\n[sequence]\n  SEQLENGTH = "4"\nimWidth: 20.0 ; pixels\n\timHeight=10',
+        "=====\nseqLength=9\nname=5%\n[Sequence];;\nseqLength=4;;\nimWidth=20#px\nimHeight=10",
     ],
 )
 def test_seqinfo_reads_the_same_however_it_was_saved(tmp_path, text):
