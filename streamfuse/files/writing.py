@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from streamfuse.atomic import write_whole
 from streamfuse.detections import Table
 from streamfuse.errors import InputError
 from streamfuse.files import coco, mot, training, voc, yolo
@@ -43,9 +44,9 @@ def write(
     chosen = check_output(path, dataset, format=format)
     with _reporting(path):
         if chosen == "coco":
-            _write_file(path.resolve(), coco.write(dataset, table, extra or {}))
+            write_whole(path.resolve(), coco.write(dataset, table, extra or {}))
         elif _is_file(path):
-            _write_file(path.resolve(), mot.write_sequence(dataset, table))
+            write_whole(path.resolve(), mot.write_sequence(dataset, table))
         else:
             _write_folder(path.resolve(), _WRITERS[chosen](dataset, table))
 
@@ -56,7 +57,7 @@ def write_labels(path: Path, dataset: Dataset, table: Table) -> None:
     chosen = check_labels(path, dataset)
     with _reporting(path):
         if chosen == "coco":
-            _write_file(path.resolve(), [training.as_coco(dataset, table)])
+            write_whole(path.resolve(), [training.as_coco(dataset, table)])
         else:
             _write_folder(path.resolve(), training.as_yolo(dataset, table))
 
@@ -134,16 +135,6 @@ def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
             f"{path}: a folder takes the sources' format, and they are {had}; {_USE_JSON}"
         )
     return min(dataset.formats)
-
-
-def _write_file(path: Path, pieces: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # A folder of its own, since a temporary file would be readable by its owner alone.
-    with TemporaryDirectory(prefix=".streamfuse-", dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        with draft.open("wb") as file:
-            file.writelines(pieces)
-        draft.replace(path)
 
 
 def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:

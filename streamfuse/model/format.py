@@ -9,6 +9,7 @@ from typing import Annotated
 
 import msgspec
 
+from streamfuse.atomic import write_whole
 from streamfuse.errors import InputError
 
 FORMAT = 1
@@ -169,12 +170,8 @@ class Model(Part):
         return hashlib.sha256(msgspec.json.encode(loaded, order="sorted")).hexdigest()[:12]
 
     def save(self, path: Path) -> None:
-        # A running service may be reading the file, so it appears whole or not at all.
-        draft = path.with_name(f".{path.name}.partial")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(msgspec.json.encode(self, order="sorted") + b"\n")
-            draft.replace(path)
+            write_whole(path, [msgspec.json.encode(self, order="sorted"), b"\n"])
         except OSError as error:
             raise InputError(f"{path}: cannot write the model: {error.strerror}") from None
 
