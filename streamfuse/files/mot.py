@@ -161,4 +161,5 @@ def _text(ids: I64, table: Table, rows: I64) -> bytes:
     with np.errstate(invalid="ignore"):
         sides = rounded(edges[2:] - edges[:2])
     columns = *edges[:2].tolist(), *sides.tolist(), table.scores[rows].tolist()
-    return lines([frames.tolist(), repeat(-1), *columns, *[repeat(-1)] * 3], b",")
+    text = lines([frames.tolist(), repeat(-1), *columns, *[repeat(-1)] * 3], b",")
+    return text.replace(b".0,", b",")
