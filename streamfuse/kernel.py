@@ -24,7 +24,9 @@ def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk."""
     # numba's cache notices a change to the kernel's own file, but not to one that it calls.
     function.__qualname__ += f"_{_called_code(Path(function.__code__.co_filename).parent.name)}"
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    # Without `_nrt`, one that a step calls would inherit the step's ban on allocating.
+    options = {"_nrt": True, "no_cfunc_wrapper": True}
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
     return cast(Function, compile_(function))
 
 

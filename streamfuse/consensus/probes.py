@@ -4,14 +4,14 @@ A probe is one of a source's boxes, looked for among the other sources' boxes. P
 so that a source that breaks changes nothing between the others.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamfuse.arrays import F32, F64, I32, I64, Bools
 from streamfuse.batches import Batch
+from streamfuse.fusion.boxes import box_at, iou
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
-from streamfuse.fusion.overlap import box_at, iou
 from streamfuse.fusion.views import sees
 from streamfuse.kernel import kernel, step
 
@@ -174,7 +174,8 @@ def _echo(
 def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
     """Give each probe each source's best IoU with it: under any label, then under its own."""
     sources, zero = groups.heard.shape[1], np.float32(0)
-    # The inner loop is in float32, without branches, and of a round length, to be vectorised.
+    # Probes are so few that trying them all is quicker than building the spatial index. The inner
+    # loop is in float32, without branches, and of a round length, to be vectorised.
     lanes = (count + LANES - 1) // LANES * LANES
     for column in range(len(probes)):
         for probe in range(0 if FIRST_FIT <= column < len(probes) - 1 else count, lanes):
@@ -184,12 +185,11 @@ def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
         for row in range(groups.starts[group], groups.starts[group + 1]):
             left, top = np.float32(groups.boxes[row, 0]), np.float32(groups.boxes[row, 1])
             right, bottom = np.float32(groups.boxes[row, 2]), np.float32(groups.boxes[row, 3])
-            area, column = (right - left) * (bottom - top), FIRST_FIT + groups.source[row]
+            box: Any = left, top, right, bottom
+            column = FIRST_FIT + groups.source[row]
             anywhere, labelled = probes[column], probes[column + sources]
             for at in range(np.uint64(lanes)):
-                width = max(min(x2[at], right) - max(x1[at], left), zero)
-                shared = width * max(min(y2[at], bottom) - max(y1[at], top), zero)
-                fit = shared / ((x2[at] - x1[at]) * (y2[at] - y1[at]) + area - shared)
+                fit: Any = iou((x1[at], y1[at], x2[at], y2[at]), box)
                 anywhere[at] = fit if fit > anywhere[at] else anywhere[at]
                 fit = fit if its_group[at] == np.float32(group) else zero
                 labelled[at] = fit if fit > labelled[at] else labelled[at]

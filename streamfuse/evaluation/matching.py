@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamfuse.arrays import F64, I32, I64, Bools
 from streamfuse.detections import Table
-from streamfuse.kernel import kernel
+from streamfuse.fusion.boxes import area, box_at, intersection, iou
+from streamfuse.fusion.overlap import UNLIMITED, Index, full_tree, near_items, new_index
+from streamfuse.kernel import kernel, step
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAX_DETECTIONS = 100
@@ -61,6 +63,15 @@ class Ranking(NamedTuple):
     iou: F64
 
 
+class Truth(NamedTuple):
+    """The true boxes in the order of their groups, with their `rows` in the table."""
+
+    boxes: F64
+    groups: I64
+    regions: Bools
+    rows: I64
+
+
 def match(
     truth: Table,
     detections: Table,
@@ -80,8 +91,7 @@ def match(
     ranking = rank(truth, detections, thresholds, max_detections, details=True)
     back = np.empty_like(ranking.rows)
     back[ranking.rows] = np.arange(len(back))
-    outcome, row, iou = ranking.outcome[back], ranking.truth[back], ranking.iou[back]
-    return Matches(outcome.T, row.T, iou.T)
+    return Matches(ranking.outcome[back].T, ranking.truth[back].T, ranking.iou[back].T)
 
 
 def ignored_rows(truth: Table) -> Bools:
@@ -92,21 +102,24 @@ def rank(
     truth: Table, detections: Table, thresholds: ArrayLike, cap: int | None, *, details: bool
 ) -> Ranking:
     labels, count = _labels_as_in(truth, detections), len(truth.names) + len(detections.names)
-    rows, starts = _by_label(_best_first(detections.scores), labels, count)
-    frames = 1 + max(truth.frames.max(initial=0), detections.frames.max(initial=0))
+    rows, starts = _sorted_by(_best_first(detections.scores), labels, count)
+    frames = detections.frames.astype(np.int64, copy=False)
+    places, _ = _sorted_by(np.arange(len(rows)), frames[rows], int(frames.max(initial=0)) + 1)
+    # A group is a frame and label. Its objects come before its ignored regions.
+    true_groups = truth.frames.astype(np.int64) * count + truth.labels
     ignored = ignored_rows(truth)
-    # Within a frame and label, objects come before ignored regions, and so are preferred.
-    order = np.lexsort((ignored, truth.frames, truth.labels))
+    order = np.lexsort((ignored, true_groups))
     columns = _match(
-        np.ascontiguousarray(detections.boxes, dtype=np.float64).take(rows, axis=0),
-        detections.frames.astype(np.int64, copy=False)[rows],
-        starts,
-        np.ascontiguousarray(truth.boxes[order], dtype=np.float64),
-        truth.frames[order].astype(np.int64),
-        np.searchsorted(truth.labels[order], np.arange(len(starts))),
-        ignored[order],
-        order,
-        int(frames),
+        np.ascontiguousarray(detections.boxes, dtype=np.float64),
+        frames * count + labels,
+        rows[places],
+        places,
+        Truth(
+            np.ascontiguousarray(truth.boxes[order], dtype=np.float64),
+            true_groups[order],
+            ignored[order],
+            order,
+        ),
         np.minimum(np.array(thresholds, dtype=np.float64).ravel(), 1 - 1e-10),
         len(rows) if cap is None else cap,
         details,
@@ -114,8 +127,11 @@ def rank(
     return Ranking(rows, starts, *columns)
 
 
-def closest(truth: Table, detections: Table) -> tuple[F64, F64]:
-    """Each detection's largest IoU with an object of its label, and with one of another label."""
+def closest(truth: Table, detections: Table, least: float) -> tuple[F64, F64]:
+    """Each detection's largest IoU with an object of its label, and with one of another label.
+
+    An IoU under `least` may be given as 0.
+    """
     objects = truth.select(~ignored_rows(truth))
     return _closest(
         np.ascontiguousarray(detections.boxes, dtype=np.float64),
@@ -124,6 +140,7 @@ def closest(truth: Table, detections: Table) -> tuple[F64, F64]:
         np.searchsorted(objects.frames, detections.frames, "right"),
         np.ascontiguousarray(objects.boxes, dtype=np.float64),
         objects.labels.astype(np.int64),
+        least,
     )
 
 
@@ -149,101 +166,103 @@ def _best_first(scores: F64) -> I64:
 
 
 @kernel
-def _by_label(order: I64, labels: I64, count: int) -> tuple[I64, I64]:
-    """A stable counting sort, and where each label starts."""
+def _sorted_by(order: I64, keys: I64, count: int) -> tuple[I64, I64]:
+    """A stable counting sort, and where each key starts."""
     starts = np.zeros(count + 1, dtype=np.int64)
-    for label in labels:
-        starts[label + 1] += 1
+    for key in keys:
+        starts[key + 1] += 1
     starts = np.cumsum(starts)
     free = starts.copy()
     rows = np.empty_like(order)
     for row in order:
-        rows[free[labels[row]]] = row
-        free[labels[row]] += 1
+        rows[free[keys[row]]] = row
+        free[keys[row]] += 1
     return rows, starts
 
 
 @kernel
-def _overlap(boxes: F64, row: int, true_boxes: F64, true_row: int, region: bool) -> float:
-    x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
-    left, right = true_boxes[true_row, 0], true_boxes[true_row, 2]
-    top, bottom = true_boxes[true_row, 1], true_boxes[true_row, 3]
-    width, height = min(x2, right) - max(x1, left), min(y2, bottom) - max(y1, top)
-    if not (width > 0 and height > 0):
-        return 0.0
-    shared, area = width * height, (x2 - x1) * (y2 - y1)
-    overlap: float = shared / (area if region else area + (right - left) * (bottom - top) - shared)
-    return overlap
-
-
-@kernel
 def _closest(
-    boxes: F64, labels: I64, first: I64, end: I64, true_boxes: F64, true_labels: I64
+    boxes: F64, labels: I64, first: I64, end: I64, true_boxes: F64, true_labels: I64, least: float
 ) -> tuple[F64, F64]:
     own, other = np.zeros(len(boxes)), np.zeros(len(boxes))
-    for row in range(len(boxes)):
-        for true in range(first[row], end[row]):
-            most = own if true_labels[true] == labels[row] else other
-            most[row] = max(most[row], _overlap(boxes, row, true_boxes, true, False))
+    index, row = new_index(len(true_boxes)), 0
+    while row < len(boxes):
+        start, stop = first[row], end[row]
+        tree = full_tree(index, true_boxes[start:stop], least, UNLIMITED)
+        while row < len(boxes) and first[row] == start and end[row] == stop:
+            box = box_at(boxes, row)
+            for at in range(near_items(index, tree, box, 0, stop - start, 0)):
+                true = start + index.found[at]
+                most = own if true_labels[true] == labels[row] else other
+                overlap = iou(box, box_at(true_boxes, true))
+                if overlap > most[row]:
+                    most[row] = overlap
+            row += 1
     return own, other
+
+
+@step
+def _best_free(
+    index: Index, count: int, taken: Bools, level: int, least: float
+) -> tuple[int, float]:
+    """The found row that overlaps most, or -1, and by how much. As in COCO, the last wins a tie."""
+    best, most = -1, least
+    for at in range(count):
+        true, overlap = index.found[at], index.ious[at]
+        if (overlap > most or (overlap == most and true > best)) and not taken[true, level]:
+            best, most = true, overlap
+    return best, most
 
 
 @kernel
 def _match(
     boxes: F64,
-    frames: I64,
-    starts: I64,
-    true_boxes: F64,
-    true_frames: I64,
-    true_starts: I64,
-    regions: Bools,
-    true_rows: I64,
-    frame_count: int,
+    groups: I64,
+    rows: I64,
+    places: I64,
+    truth: Truth,
     thresholds: F64,
     cap: int,
     details: bool,
 ) -> tuple[Outcomes, I32, F64]:
-    levels = len(thresholds)
+    """The `rows` go by group and then best first. Their results go to their `places`."""
+    levels, size = len(thresholds), len(truth.boxes)
     outcome = np.zeros((len(boxes), levels), dtype=np.int8)
     matched = np.full((len(boxes) if details else 0, levels), -1, dtype=np.int32)
-    iou = np.zeros(matched.shape)
-    taken = np.zeros((len(true_boxes), levels), dtype=np.bool_)
-    # For the label at hand: each frame's span of true boxes, and its detections so far.
-    first, end, seen = np.zeros((3, frame_count), dtype=np.int64)
-    near, overlaps = np.empty(len(true_boxes), dtype=np.int64), np.empty(len(true_boxes))
-    lowest = thresholds.min() if levels else 1.0
-    for label in range(len(starts) - 1):
-        for true in range(true_starts[label], true_starts[label + 1]):
-            if end[true_frames[true]] == 0:
-                first[true_frames[true]] = true
-            end[true_frames[true]] = true + 1
-        for row in range(starts[label], starts[label + 1]):
-            frame = frames[row]
-            seen[frame] += 1
-            area = (boxes[row, 2] - boxes[row, 0]) * (boxes[row, 3] - boxes[row, 1])
-            if seen[frame] > cap or area < 0:
-                outcome[row] = IGNORED
-                continue
-            count = 0
-            for true in range(first[frame], end[frame]):
-                overlap = _overlap(boxes, row, true_boxes, true, regions[true])
-                if overlap >= lowest and overlap > 0:
-                    near[count], overlaps[count] = true, overlap
-                    count += 1
-            for level in range(levels if count else 0):
-                best, most = -1, thresholds[level]
-                for at in range(count):
-                    if best >= 0 and regions[near[at]] and not regions[best]:
-                        break
-                    if overlaps[at] >= most and not taken[near[at], level]:
-                        best, most = near[at], overlaps[at]
-                if best >= 0:
-                    taken[best, level] = not regions[best]
-                    outcome[row, level] = IGNORED if regions[best] else TRUE
-                    if details:
-                        matched[row, level], iou[row, level] = true_rows[best], most
-        for true in range(true_starts[label], true_starts[label + 1]):
-            end[true_frames[true]] = 0
-        for row in range(starts[label], starts[label + 1]):
-            seen[frames[row]] = 0
-    return outcome, matched, iou
+    overlap = np.zeros(matched.shape)
+    taken, index = np.zeros((size, levels), dtype=np.bool_), new_index(size)
+    lowest = max(thresholds.min(), 0.0) if levels else 1.0
+    start = first = 0
+    while start < len(rows):
+        group, stop = groups[rows[start]], start
+        while stop < len(rows) and groups[rows[stop]] == group:
+            if stop - start >= cap or area(box_at(boxes, rows[stop])) < 0:
+                outcome[places[stop]] = IGNORED
+            stop += 1
+        while first < size and truth.groups[first] < group:
+            first += 1
+        # The objects are matched first, and then the regions get the detections that are left.
+        while first < size and truth.groups[first] == group:
+            region, end = truth.regions[first], first
+            while end < size and truth.groups[end] == group and truth.regions[end] == region:
+                end += 1
+            # A detection may lie inside a region at any IoU.
+            tree = full_tree(index, truth.boxes[first:end], 0.0 if region else lowest, UNLIMITED)
+            for at in range(start, start + min(stop - start, cap)):
+                box, place, count = box_at(boxes, rows[at]), places[at], 0
+                for near in range(near_items(index, tree, box, 0, end - first, 0)):
+                    true = first + index.found[near]
+                    other = box_at(truth.boxes, true)
+                    share = intersection(box, other) / area(box) if region else iou(box, other)
+                    index.found[count], index.ious[count] = true, share
+                    count += share >= lowest and share > 0
+                for level in range(levels if count else 0):
+                    best, most = _best_free(index, count, taken, level, thresholds[level])
+                    if best >= 0 and outcome[place, level] == FALSE:
+                        taken[best, level] = not region
+                        outcome[place, level] = IGNORED if region else TRUE
+                        if details:
+                            matched[place, level], overlap[place, level] = truth.rows[best], most
+            first = end
+        start = stop
+    return outcome, matched, overlap

@@ -29,7 +29,7 @@ def mistakes(truth: Table, detections: Table) -> Mistakes:
     - background: any other.
     """
     matches = match(truth, detections, MATCHING, max_detections=None)
-    own, other = closest(truth, detections.select(matches.false[0]))
+    own, other = closest(truth, detections.select(matches.false[0]), TOUCHING)
     kinds = np.select([own >= MATCHING, other >= MATCHING, own >= TOUCHING], [1, 2, 0], 3)
     found = np.zeros(len(truth), np.bool_)
     found[matches.truth[0][matches.true[0]]] = True

@@ -5,16 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.arrays import F64, I32, I64
+from streamfuse.fusion.boxes import Box, box_at
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.overlap import (
-    Box,
-    Index,
-    box_at,
-    empty_grid,
-    file_box,
-    overlapping,
-    unfile_box,
-)
+from streamfuse.fusion.overlap import Index, add_item, empty_tree, file_box, move_item, overlapping
 from streamfuse.fusion.views import sees
 from streamfuse.kernel import kernel, step
 
@@ -102,11 +95,11 @@ def cluster_greedily(
     their value.
     """
     merged, members, held = out
-    grid = empty_grid(index, boxes)
+    tree = empty_tree(index, boxes, above, len(order))
     count = 0
     for row in order:
         box, best, best_iou = box_at(boxes, row), count, 0.0
-        for at in range(overlapping(index, grid, merged, box, above, count)):
+        for at in range(overlapping(index, tree, merged, box, row, count)):
             cluster, overlap = index.found[at], index.ious[at]
             closer = overlap > best_iou or (overlap == best_iou and cluster < best)
             if closer and not (one_a_source and members[cluster, source[row]] >= 0):
@@ -115,23 +108,22 @@ def cluster_greedily(
             for other in range(members.shape[1]):
                 members[best, other] = -1
             held[best] = 0.0
+            add_item(index, tree, best, row)
             count += 1
-        else:
-            unfile_box(index, grid, box_at(merged, best), best)
         if members[best, source[row]] < 0:
             members[best, source[row]] = row
         held[best] = absorb(merged, best, held[best], box, pull[row])
-        file_box(index, grid, box_at(merged, best), best)
+        move_item(index, tree, best, box_at(merged, best))
     return count
 
 
 @step
 def suppress(boxes: F64, value: F64, order: I64, above: float, index: Index) -> None:
     """Non-maximum suppression: discard each box that overlaps one kept earlier in `order`."""
-    grid = empty_grid(index, boxes)
+    tree = empty_tree(index, boxes, above, len(order))
     for row in order:
         box = box_at(boxes, row)
-        if overlapping(index, grid, boxes, box, above, len(boxes)):
+        if overlapping(index, tree, boxes, box, row, len(boxes)):
             value[row] = DISCARDED
         else:
-            file_box(index, grid, box, row)
+            file_box(index, tree, box, row, row)

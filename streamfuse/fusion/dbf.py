@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.arrays import F64, I32
+from streamfuse.fusion.boxes import box_at
 from streamfuse.fusion.clusters import (
     DISCARDED,
     Clusters,
@@ -16,7 +17,7 @@ from streamfuse.fusion.clusters import (
 )
 from streamfuse.fusion.groups import PRECISION, RECALL, Groups
 from streamfuse.fusion.neighbours import NOBODY
-from streamfuse.fusion.overlap import box_at, new_index
+from streamfuse.fusion.overlap import new_index
 from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 
@@ -85,6 +86,9 @@ def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64)
                 for other in range(sources):
                     repeated &= members[seed, other] == members[first, other]
                 value[seed], seeds[used] = DISCARDED, seed
+                # The index is laid out by every row's box, also that of a discarded one.
+                for edge in range(4):
+                    merged[seed, edge] = boxes[seed, edge]
                 used += (trust[source[seed]] > 0) & (not repeated)
             for at in range(used):
                 seed = seeds[at]

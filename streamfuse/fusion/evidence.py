@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.arrays import F64, I32
+from streamfuse.fusion.boxes import box_at, iou
 from streamfuse.fusion.clusters import (
     DISCARDED,
     TINY,
@@ -22,7 +23,7 @@ from streamfuse.fusion.clusters import (
 )
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
 from streamfuse.fusion.logistic import log_odds, predict
-from streamfuse.fusion.overlap import Index, box_at, file_all, iou, new_index, overlapping_pairs
+from streamfuse.fusion.overlap import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.fusion.sorting import sort_rows
 from streamfuse.kernel import kernel, step
 
@@ -171,9 +172,9 @@ def _find_rivals(
 
     Only the sources that the stronger lacks count in a follower: a duplicate is not agreement.
     """
-    grid, done = file_all(index, boxes), 0
+    tree, done = full_tree(index, boxes, RIVAL_IOU, len(boxes)), 0
     while done < len(boxes):
-        done, pairs = overlapping_pairs(index, grid, boxes, boxes, done, RIVAL_IOU, True)
+        done, pairs = overlapping_pairs(index, tree, boxes, boxes, done, True)
         for at in range(pairs):
             a, b = index.found[at], index.asked[at]
             strong = b if around[b, STRENGTH] > around[a, STRENGTH] else a

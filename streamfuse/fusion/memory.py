@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.arrays import F32, F64, I32, I64
+from streamfuse.fusion.boxes import box_at
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import log_odds, predict
-from streamfuse.fusion.overlap import Index, box_at, file_all, new_index, overlapping_pairs
+from streamfuse.fusion.overlap import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.fusion.ranking import CARRIED_COLUMNS, Carried
 from streamfuse.fusion.tracks import (
     COLUMNS,
@@ -202,18 +203,16 @@ def _match(
             _copy(clusters.boxes, row, seen, boxes)
             overlaps[boxes] = 0.0
             boxes += quality[row] >= LEAST_QUALITY
-    grid = file_all(index, predicted[:count])
+    tree = full_tree(index, predicted[:count], MATCHING_IOU, boxes)
     while done < boxes:
-        done, found = overlapping_pairs(
-            index, grid, predicted[:count], seen[:boxes], done, MATCHING_IOU, False
-        )
+        done, found = overlapping_pairs(index, tree, predicted[:count], seen[:boxes], done, False)
         best, most, closest = -1, 0.0, 0.0
         for at in range(found):
             box, track, overlap = index.asked[at], index.found[at], index.ious[at]
             free = (tracks[track, LABEL] == pairs[box, 1]) & (cover[track] >= 0)
             cover[track] = max(cover[track], overlap if free else -1.0)
             suits = free * overlap * (1 + tracks[track, STRENGTH])
-            if suits > most:
+            if suits > most or (suits == most and track < best):
                 best, most, closest = track, suits, overlap
             if at + 1 == found or index.asked[at + 1] != box:
                 if best >= 0:

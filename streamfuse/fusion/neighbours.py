@@ -4,10 +4,12 @@ import numpy as np
 
 from streamfuse.arrays import I32
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.overlap import file_all, new_index, overlapping_pairs
+from streamfuse.fusion.overlap import full_tree, new_index, overlapping_pairs
 from streamfuse.kernel import kernel
 
 NOBODY = np.iinfo(np.int32).max
+# Every source puts a box on an object, so each so many sources get a budget of their own.
+SOURCES_A_BUDGET = 4
 
 
 @kernel
@@ -18,15 +20,16 @@ def neighbours(groups: Groups, above: float) -> I32:
     """
     index, sources = new_index(groups.largest), groups.heard.shape[1]
     out = np.empty((len(groups.source), sources), np.int32)
+    shares = (sources + SOURCES_A_BUDGET - 1) // SOURCES_A_BUDGET
     for group in range(groups.frames[-1]):
         start, stop = groups.starts[group], groups.starts[group + 1]
         boxes, source, found = groups.boxes[start:stop], groups.source[start:stop], out[start:stop]
-        grid, done = file_all(index, boxes), 0
+        tree, done = full_tree(index, boxes, above, len(boxes) * shares), 0
         for row in range(stop - start):
             for other in range(sources):
                 found[row, other] = NOBODY
         while done < len(boxes):
-            done, pairs = overlapping_pairs(index, grid, boxes, boxes, done, above, True)
+            done, pairs = overlapping_pairs(index, tree, boxes, boxes, done, True)
             for at in range(pairs):
                 # Rows are surest first, so a source's lowest row is its best box.
                 a, b = index.asked[at], index.found[at]

@@ -1,7 +1,10 @@
-"""Finds the boxes that overlap a box, in time that does not grow with the crowd around it.
+"""The spatial index: finds the boxes that overlap a box, at much the same cost however they lie.
 
-A crowd is filed by its centres in a grid whose cells are about as large as a box. Fewer boxes are
-filed in blocks, each of which a few vector instructions compare with a box.
+It is an R-tree. A leaf holds up to LANES boxes, and a node the bounds of up to LANES leaves or
+nodes, so a few vector instructions search either. Few boxes fill the leaves in turn, with no nodes.
+
+Only in a heap, where every box overlaps a great many, is the exact answer costly. So the searches
+of one filling share a budget of comparisons. They are exact while it lasts, and short after that.
 """
 
 from typing import NamedTuple
@@ -10,218 +13,274 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamfuse.arrays import F32, F64, I64
+from streamfuse.fusion.boxes import Box, box_at, iou
 from streamfuse.fusion.lanes import LANES, lanes_between
+from streamfuse.fusion.leaves import SMALLEST_LEAF, assign_leaves
 from streamfuse.kernel import kernel, step
 
-Box = tuple[float, float, float, float]
-
-# Up to this many boxes, trying them all is quicker than a grid.
+# Up to this many boxes, trying every leaf is quicker than building nodes.
 FEW = 512
+# The comparisons that each search adds to the budget. Below LOOSE_IOU more boxes match in any
+# frame, and it adds more in proportion, down to LOOSEST_IOU.
+COMPARISONS, LOOSE_IOU, LOOSEST_IOU = 48, 0.3, 0.02
+SHORT_SEARCH = 16  # the comparisons that a search may always make
+UNLIMITED = 1 << 40  # searches, for a budget that cannot run out
 SPARE_PAIRS = 1024
-# A search ends at this many matches. No detector piles up more, unless it is broken, and then
-# comparing them all would hold up every other stream for seconds.
-PILE = 1024
-BLOCK_BITS = LANES.bit_length() - 1
+ROUNDING = 1e-6  # a margin, as a share of a box's side
+
+LANE_BITS = LANES.bit_length() - 1
 ALL_LANES = np.uint64((1 << LANES) - 1)
-
-
-class Grid(NamedTuple):
-    left: float
-    top: float
-    per_x: float
-    per_y: float
-    columns: int  # 0 if the boxes are in blocks
-    rows: int
+EDGES, MEASURES = 4, 6  # a box's measures are its edges, its width and its height
+LEAST, MOST = range(2)
+Measures = tuple[float, float, float, float, float, float]
+Window = tuple[Measures, Measures]  # the LEAST and the MOST that a match can have
 
 
 class Index(NamedTuple):
-    """A linked list of boxes for each cell, or the blocks, and room for the answer to a query."""
+    """The index's memory. A slot is a lane of a leaf; an item is the number of a filed box."""
 
-    first: I64
-    following: I64
-    found: I64
-    asked: I64
-    ious: F64
-    edges: F32  # by block, edge and lane
+    edges: F32  # by leaf, edge and lane
+    bounds: F32  # by node, measure, LEAST or MOST, and lane: the branches, then the roots
+    leaf_of: I64  # by row
+    filled: I64  # by leaf: its lanes in use
+    item_in: I64  # by slot
+    slot_of: I64  # by item
+    budget: I64  # one number: the comparisons that are left
+    found: I64  # the answer to a search: items,
+    asked: I64  # the rows that found them,
+    ious: F64  # and their overlaps
+
+
+class Tree(NamedTuple):
+    """One filling of the index."""
+
+    above: float  # the IoU that a match exceeds
+    rows: int
+    branches: int  # the nodes over leaves, or 0 for FEW boxes. Roots are the nodes over those.
+
+
+@step
+def _holding(lanes: int) -> int:
+    """How many leaves or nodes so many lanes take."""
+    return (lanes + LANES - 1) >> LANE_BITS
 
 
 @kernel
 def new_index(size: int) -> Index:
-    first = np.empty(2 * size + 1, np.int64)
-    edges, room = np.empty((FEW // LANES, 4, LANES), np.float32), size + SPARE_PAIRS + 4
-    found, asked = np.empty(room, np.int64), np.empty(room, np.int64)
-    return Index(first, np.empty(size, np.int64), found, asked, np.empty(room), edges)
+    crowd = size if size > FEW else 0
+    leaves, answers = max(crowd // SMALLEST_LEAF, FEW // LANES), size + SPARE_PAIRS + 4
+    nodes = _holding(leaves) + _holding(_holding(leaves))
+    return Index(
+        np.empty((leaves, EDGES, LANES), np.float32),
+        np.empty((nodes, MEASURES, 2, LANES), np.float32),
+        np.empty(crowd, np.int64),
+        np.empty(leaves, np.int64),
+        np.empty(leaves * LANES, np.int64),
+        np.empty(crowd, np.int64),
+        np.empty(1, np.int64),
+        np.empty(answers, np.int64),
+        np.empty(answers, np.int64),
+        np.empty(answers),
+    )
 
 
 @step
-def box_at(boxes: F64, row: int) -> Box:
-    # Unsigned, or every read would first ask whether the row counts from the end.
-    at = np.uint64(row)
-    return boxes[at, 0], boxes[at, 1], boxes[at, 2], boxes[at, 3]
-
-
-@step
-def iou(a: Box, b: Box) -> float:
-    width = max(min(a[2], b[2]) - max(a[0], b[0]), 0.0)
-    shared = width * max(min(a[3], b[3]) - max(a[1], b[1]), 0.0)
-    return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
-
-
-@step
-def _grid_for(boxes: F64) -> Grid:
-    """A grid that suits `boxes`, of at most two cells a box."""
-    count = len(boxes)
-    grid = Grid(0.0, 0.0, 0.0, 0.0, 0, 0)
-    if count > FEW:
-        left, top, right, bottom = box_at(boxes, 0)
-        widths = heights = 0.0
-        for row in range(count):
-            x1, y1, x2, y2 = box_at(boxes, row)
-            left, top, right, bottom = min(left, x1), min(top, y1), max(right, x2), max(bottom, y2)
-            widths += x2 - x1
-            heights += y2 - y1
-        across = min(1.5 * count * (right - left) / widths, 2.0 * count)
-        down = min(1.5 * count * (bottom - top) / heights, 2.0 * count)
-        shrink = min(1.0, np.sqrt(2 * count / (across * down)))
-        columns = max(1, int(across * shrink))
-        rows = max(1, min(int(down * shrink), 2 * count // columns))
-        grid = Grid(left, top, columns / (right - left), rows / (bottom - top), columns, rows)
-    return grid
-
-
-@step
-def empty_grid(index: Index, boxes: F64) -> Grid:
-    """Empty the index, for items that are rows of `boxes` or lie among them."""
-    grid = _grid_for(boxes)
-    for cell in range(grid.columns * grid.rows):
-        index.first[cell] = -1
-    for block in range(0 if grid.columns else (len(boxes) + LANES - 1) // LANES):
+def empty_tree(index: Index, boxes: F64, above: float, searches: int) -> Tree:
+    """Empty the index, for items that lie near the rows of `boxes`, and so many `searches`."""
+    looseness = LOOSE_IOU / min(max(above, LOOSEST_IOU), LOOSE_IOU)
+    index.budget[0] = int(searches * COMPARISONS * looseness)
+    leaves, branches = _holding(len(boxes)), 0
+    if len(boxes) > FEW:
+        leaves = assign_leaves(boxes, index.leaf_of)
+        branches = _holding(leaves)
+    for leaf in range(leaves):
+        index.filled[leaf] = 0
         for lane in range(LANES):
-            index.edges[block, 0, lane] = np.nan
-    return grid
+            index.edges[leaf, 0, lane] = np.nan
+    for node in range(branches + _holding(branches)):
+        for measure in range(MEASURES):
+            for lane in range(LANES):
+                index.bounds[node, measure, LEAST, lane] = np.inf
+                index.bounds[node, measure, MOST, lane] = -np.inf
+    return Tree(above, len(boxes), branches)
 
 
 @step
-def _place(grid: Grid, x: float, y: float) -> tuple[int, int]:
-    column = min(max((x - grid.left) * grid.per_x, 0.0), grid.columns - 1.0)
-    return int(column), int(min(max((y - grid.top) * grid.per_y, 0.0), grid.rows - 1.0))
+def full_tree(index: Index, boxes: F64, above: float, searches: int) -> Tree:
+    """As `empty_tree`, with each row filed as the item of that number."""
+    tree = empty_tree(index, boxes, above, searches)
+    for row in range(len(boxes)):
+        file_box(index, tree, box_at(boxes, row), row, row)
+    return tree
 
 
 @step
-def _cell_of(grid: Grid, box: Box) -> int:
-    column, row = _place(grid, (box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
-    return row * grid.columns + column
+def file_box(index: Index, tree: Tree, box: Box, item: int, row: int) -> None:
+    """File a new item in the leaf of a `row` that lies near it. A row serves only one item."""
+    add_item(index, tree, item, row)
+    move_item(index, tree, item, box)
 
 
 @step
-def file_box(index: Index, grid: Grid, box: Box, item: int) -> None:
-    if grid.columns:
-        cell = _cell_of(grid, box)
-        index.following[item] = index.first[cell]
-        index.first[cell] = item
-    else:
-        edges, block, lane = index.edges, item >> BLOCK_BITS, item & (LANES - 1)
-        edges[block, 0, lane], edges[block, 1, lane] = box[0], box[1]
-        edges[block, 2, lane], edges[block, 3, lane] = box[2], box[3]
+def add_item(index: Index, tree: Tree, item: int, row: int) -> None:
+    """As `file_box`, for an item that gets its box from `move_item` before the next search."""
+    if tree.branches:
+        leaf = index.leaf_of[row]
+        slot = LANES * leaf + index.filled[leaf]
+        index.item_in[slot], index.slot_of[item] = item, slot
+        index.filled[leaf] += 1
 
 
 @step
-def unfile_box(index: Index, grid: Grid, box: Box, item: int) -> None:
-    """Call before a filed box moves, and then file it again."""
-    if grid.columns:
-        cell = _cell_of(grid, box)
-        before = index.first[cell]
-        if before == item:
-            index.first[cell] = index.following[item]
-        else:
-            while index.following[before] != item:
-                before = index.following[before]
-            index.following[before] = index.following[item]
+def move_item(index: Index, tree: Tree, item: int, box: Box) -> None:
+    slot = index.slot_of[item] if tree.branches else item
+    leaf = slot >> LANE_BITS
+    for edge in range(EDGES):
+        index.edges[np.uint64(leaf), edge, slot & (LANES - 1)] = box[edge]
+    if tree.branches:
+        _widen(index.bounds, leaf, box)
+        _widen(index.bounds, LANES * tree.branches + (leaf >> LANE_BITS), box)
 
 
 @step
-def _in_cells(
-    index: Index, grid: Grid, boxes: F64, box: Box, above: float, below: int, count: int
-) -> int:
-    # At that IoU, centres are at most this many of the box's own sides apart.
-    reach = (1 - above) * max(1.0, 0.5 / max(above, 1e-100)) + 1e-6
-    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
-    reach_x, reach_y = reach * (box[2] - box[0]), reach * (box[3] - box[1])
-    left, top = _place(grid, x - reach_x, y - reach_y)
-    right, bottom = _place(grid, x + reach_x, y + reach_y)
-    matches = 0
-    for row in range(top, bottom + 1):
-        for cell in range(row * grid.columns + left, row * grid.columns + right + 1):
-            item = index.first[cell]
-            while item >= 0 and matches < PILE:
-                index.found[count] = item
-                count += item < below
-                matches += iou(box, box_at(boxes, item)) > above
-                item = index.following[item]
-    return count
+def _widen(bounds: F32, child: int, box: Box) -> None:
+    """Make the bounds of a child, counted over the lanes of all nodes, take in `box`."""
+    node, lane = np.uint64(child >> LANE_BITS), child & (LANES - 1)
+    measures = box[0], box[1], box[2], box[3], box[2] - box[0], box[3] - box[1]
+    for measure in range(MEASURES):
+        value = np.float32(measures[measure])
+        least, most = bounds[node, measure, LEAST, lane], bounds[node, measure, MOST, lane]
+        # Written so that NaN widens nothing.
+        bounds[node, measure, LEAST, lane] = value if value < least else least
+        bounds[node, measure, MOST, lane] = value if value > most else most
 
 
 @step
-def _in_blocks(index: Index, box: Box, above: float, below: int, count: int) -> int:
+def _window(box: Box, above: float) -> Window:
+    """Rounding keeps the order of numbers, so it lets every match through in float32 too."""
+    x1, y1, x2, y2 = box
+    width, height = x2 - x1, y2 - y1
     # At that IoU, an edge lies at most this many of the box's own sides within its, or beyond.
-    within, beyond = 1 - above + 1e-6, 1 / max(above, 1e-100) - 1 + 1e-6
-    width, height, edges = box[2] - box[0], box[3] - box[1], index.edges
-    out_x, out_y, in_x, in_y = beyond * width, beyond * height, within * width, within * height
-    for block in range((below + LANES - 1) >> BLOCK_BITS):
-        # Rounding keeps the order of numbers, so float32 lets every true match through.
-        at = 4 * LANES * block
-        near = lanes_between(edges, at, box[0] - out_x, box[0] + in_x)
-        near &= lanes_between(edges, at + LANES, box[1] - out_y, box[1] + in_y)
-        near &= lanes_between(edges, at + 2 * LANES, box[2] - in_x, box[2] + out_x)
-        near &= lanes_between(edges, at + 3 * LANES, box[3] - in_y, box[3] + out_y)
-        near &= ALL_LANES >> np.uint64(max(LANES * (block + 1) - below, 0))
+    within, beyond = 1 - above + ROUNDING, 1 / max(above, 1e-100) - 1 + ROUNDING
+    in_x, in_y, out_x, out_y = within * width, within * height, beyond * width, beyond * height
+    return (
+        (x1 - out_x, y1 - out_y, x2 - in_x, y2 - in_y, width - in_x, height - in_y),
+        (x1 + in_x, y1 + in_y, x2 + out_x, y2 + out_y, width + out_x, height + out_y),
+    )
+
+
+@step
+def _lanes_of_leaf(edges: F32, leaf: int, window: Window) -> np.uint64:
+    """A bit for each box that lies in the window."""
+    lanes = ALL_LANES
+    for edge in range(EDGES):
+        start = LANES * (EDGES * leaf + edge)
+        lanes &= lanes_between(edges, start, window[LEAST][edge], window[MOST][edge])
+    return lanes
+
+
+@step
+def _lanes_of_node(bounds: F32, node: int, window: Window) -> np.uint64:
+    """A bit for each child whose bounds reach into the window."""
+    lanes = ALL_LANES
+    for measure in range(MEASURES):
+        start = 2 * LANES * (MEASURES * node + measure)
+        lanes &= lanes_between(bounds, start + LANES * LEAST, -np.inf, window[MOST][measure])
+        lanes &= lanes_between(bounds, start + LANES * MOST, window[LEAST][measure], np.inf)
+    return lanes
+
+
+@step
+def _take_lane(lanes: np.uint64, parent: int) -> tuple[int, np.uint64]:
+    """The first of the lanes, counted over those of all parents, and the others."""
+    return LANES * parent + int(np.int64(trailing_zeros(lanes))), lanes & (lanes - np.uint64(1))
+
+
+@step
+def _search_in_turn(index: Index, window: Window, below: int, count: int, limit: int) -> int:
+    for leaf in range(_holding(below)):
+        lanes = _lanes_of_leaf(index.edges, leaf, window)
+        lanes &= ALL_LANES >> np.uint64(max(LANES * (leaf + 1) - below, 0))
         while True:
             # Taking a few at a time, needed or not, spares the processor its wrong guesses.
             for _ in range(3):
-                index.found[np.uint64(count)] = LANES * block + np.int64(trailing_zeros(near))
-                count += near != 0
-                near &= near - np.uint64(1)
-            if not near:
+                taken = lanes != 0
+                index.found[np.uint64(count)], lanes = _take_lane(lanes, leaf)
+                count += taken
+            if count >= limit:
+                return limit
+            if not lanes:
                 break
     return count
 
 
 @step
-def _near(
-    index: Index, grid: Grid, boxes: F64, box: Box, above: float, below: int, count: int
+def _search_leaf(
+    index: Index, leaf: int, window: Window, below: int, count: int, limit: int
 ) -> int:
-    """Add the filed rows `below` that may have an IoU `above` to the `count` found so far."""
-    if grid.columns:
-        return _in_cells(index, grid, boxes, box, above, below, count)
-    return _in_blocks(index, box, above, below, count)
-
-
-@step
-def overlapping(index: Index, grid: Grid, boxes: F64, box: Box, above: float, below: int) -> int:
-    """Count the filed `boxes`, of rows `below`, whose IoU with `box` is `above`.
-
-    The index then lists them, in no set order.
-    """
-    count = 0
-    for at in range(_near(index, grid, boxes, box, above, below, 0)):
-        item = index.found[at]
-        overlap = iou(box, box_at(boxes, item))
-        index.found[count], index.ious[count] = item, overlap
-        count += overlap > above
+    lanes = _lanes_of_leaf(index.edges, leaf, window)
+    while lanes and count < limit:
+        slot, lanes = _take_lane(lanes, leaf)
+        item = index.item_in[np.uint64(slot)]
+        if item >= below:
+            break
+        index.found[np.uint64(count)] = item
+        count += 1
     return count
 
 
 @step
-def file_all(index: Index, boxes: F64) -> Grid:
-    grid = empty_grid(index, boxes)
-    for row in range(len(boxes)):
-        file_box(index, grid, box_at(boxes, row), row)
-    return grid
+def _search_tree(
+    index: Index, tree: Tree, window: Window, row: int, below: int, count: int, limit: int
+) -> tuple[int, int]:
+    """Also returns how many leaves and nodes it opened, each of which costs a comparison."""
+    # The closest boxes come first, in case the search is cut short.
+    home, opened = index.leaf_of[min(row, tree.rows - 1)], 0
+    count = _search_leaf(index, home, window, below, count, limit)
+    for root in range(_holding(tree.branches) if count < limit else 0):
+        branches = _lanes_of_node(index.bounds, tree.branches + root, window)
+        while branches and count + opened < limit:
+            branch, branches = _take_lane(branches, root)
+            leaves = _lanes_of_node(index.bounds, branch, window)
+            opened += 1
+            while leaves and count + opened < limit:
+                leaf, leaves = _take_lane(leaves, branch)
+                if leaf != home:
+                    count = _search_leaf(index, leaf, window, below, count, limit - opened)
+                    opened += 1
+    return count, opened
+
+
+@step
+def near_items(index: Index, tree: Tree, box: Box, row: int, below: int, start: int) -> int:
+    """List the items `below` that may match `box` in `found`, from `start`, and return the end.
+
+    The search begins at the leaf of `row`. If `below` leaves items out, they were filed in order.
+    """
+    window, limit = _window(box, tree.above), start + max(index.budget[0], SHORT_SEARCH)
+    if tree.branches:
+        end, opened = _search_tree(index, tree, window, row, below, start, limit)
+    else:
+        end, opened = _search_in_turn(index, window, below, start, limit), 0
+    index.budget[0] -= end - start + opened
+    return end
+
+
+@step
+def overlapping(index: Index, tree: Tree, filed: F64, box: Box, row: int, below: int) -> int:
+    """Count the `near_items` that match. The index lists them and their IoUs, in no set order."""
+    count = 0
+    for at in range(near_items(index, tree, box, row, below, 0)):
+        item = index.found[at]
+        overlap = iou(box, box_at(filed, item))
+        index.found[np.uint64(count)], index.ious[np.uint64(count)] = item, overlap
+        count += overlap > tree.above
+    return count
 
 
 @step
 def overlapping_pairs(
-    index: Index, grid: Grid, filed: F64, asking: F64, row: int, above: float, same: bool
+    index: Index, tree: Tree, filed: F64, asking: F64, row: int, same: bool
 ) -> tuple[int, int]:
     """As `overlapping` for the rows of `asking` from `row` on, but much quicker than one by one.
 
@@ -231,16 +290,15 @@ def overlapping_pairs(
     near = count = 0
     while row < len(asking) and near < SPARE_PAIRS:
         before = near
-        below = row if same else len(filed)
-        near = _near(index, grid, filed, box_at(asking, row), above, below, near)
+        near = near_items(index, tree, box_at(asking, row), row, row if same else len(filed), near)
         for at in range(4):
             index.asked[np.uint64(before + at)] = row
         for at in range(before + 4, near):
-            index.asked[at] = row
+            index.asked[np.uint64(at)] = row
         row += 1
     for at in range(near):
-        item, asker = index.found[at], index.asked[at]
+        item, asker, to = index.found[at], index.asked[at], np.uint64(count)
         overlap = iou(box_at(asking, asker), box_at(filed, item))
-        index.found[count], index.asked[count], index.ious[count] = item, asker, overlap
-        count += overlap > above
+        index.found[to], index.asked[to], index.ious[to] = item, asker, overlap
+        count += overlap > tree.above
     return row, count

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from streamfuse.arrays import F64, I32, I64
+from streamfuse.fusion.boxes import box_at, iou
 from streamfuse.fusion.clusters import DISCARDED, NEGLIGIBLE, TINY, Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.neighbours import NOBODY, neighbours
-from streamfuse.fusion.overlap import box_at, empty_grid, file_box, new_index, overlapping
+from streamfuse.fusion.overlap import empty_tree, file_box, new_index, overlapping
 from streamfuse.kernel import kernel
 
 # Soft-NMS drops a box that has less than this share of its value left.
@@ -52,11 +53,7 @@ class Seeds:
     @cached_property
     def overlaps(self) -> F64:
         """By seed and source: the member's IoU with the seed, or 0."""
-        seed, member = self.groups.boxes[: len(self._rows), None], self.groups.boxes[self._rows]
-        low, high = np.maximum(seed, member)[..., :2], np.minimum(seed, member)[..., 2:]
-        shared = (high - low).clip(0).prod(axis=2)
-        a, b = ((box[..., 2:] - box[..., :2]).prod(axis=2) for box in (seed, member))
-        return np.where(self.present, shared / (a + b - shared), 0.0)
+        return np.where(self.present, _ious(self.groups.boxes, self._rows), 0.0)
 
     def merged(self, pull: F64 | None) -> F64:
         """The mean of each cluster's members by `pull` and trust, or without it the seed's box."""
@@ -77,19 +74,28 @@ class Seeds:
 
 
 @kernel
+def _ious(boxes: F64, members: I64) -> F64:
+    out = np.empty(members.shape)
+    for seed in range(len(members)):
+        for source in range(members.shape[1]):
+            out[seed, source] = iou(box_at(boxes, seed), box_at(boxes, members[seed, source]))
+    return out
+
+
+@kernel
 def _suppress_groups(groups: Groups, all_boxes: F64, values: F64, above: float, soft: bool) -> None:
     index = new_index(groups.largest)
     for group in range(groups.frames[-1]):
         start, stop = groups.starts[group], groups.starts[group + 1]
         boxes, value = all_boxes[start:stop], values[start:stop]
-        grid = empty_grid(index, boxes)
+        tree = empty_tree(index, boxes, above, len(boxes))
         # A box's decay is worked out only when it comes to the top, which keeps crowds cheap.
         queue = [(-value[row], row) for row in range(stop - start) if value[row] != DISCARDED]
         heapq.heapify(queue)
         while queue:
             queued, row = heapq.heappop(queue)
             box, left = box_at(boxes, row), 1.0
-            for at in range(overlapping(index, grid, boxes, box, above, len(boxes))):
+            for at in range(overlapping(index, tree, boxes, box, row, len(boxes))):
                 left *= soft * (1 - index.ious[at])
             if left < LEAST_LEFT:
                 value[row] = DISCARDED
@@ -97,4 +103,4 @@ def _suppress_groups(groups: Groups, all_boxes: F64, values: F64, above: float, 
                 heapq.heappush(queue, (-left * value[row], row))
             else:
                 value[row] = -queued
-                file_box(index, grid, box, row)
+                file_box(index, tree, box, row, row)

@@ -5,7 +5,7 @@ Variances are relative to the error of a perfect-quality box, so the unit of coo
 """
 
 from streamfuse.arrays import F32
-from streamfuse.fusion.overlap import Box
+from streamfuse.fusion.boxes import Box
 from streamfuse.kernel import step
 
 X, Y, WIDTH, HEIGHT, SPEED_X, SPEED_Y = range(6)

@@ -5,9 +5,9 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source
 from streamfuse.fusion.dbf import LEAST_UNDECIDED, Masses, assign, combine
-from streamfuse.fusion.overlap import iou
 from streamfuse.model.format import Curve, MethodFit, Model, SourceModel
 from tests.fitting.models import scene_model
+from tests.fusion.reference import iou
 from tests.fusion.scenes import scene
 
 
@@ -62,14 +62,14 @@ def reference(model, frame, label, weights, overlap, nms_overlap):
         for seed in seeds:
             members = [seed]
             for other in found.keys() - {name}:
-                if near := [d for d in found[other] if iou.py_func(d[1], seed[1]) > overlap]:
+                if near := [d for d in found[other] if iou(d[1], seed[1]) > overlap]:
                     members.append(max(near, key=lambda d: d[0]))
             _, boxes, precisions, masses = zip(*members, strict=True)
             mass = reduce(combine.py_func, masses)
             clusters.append((mass.target - mass.other, np.average(boxes, 0, precisions)))
     kept = []
     for belief, box in sorted(clusters, key=lambda cluster: -cluster[0]):
-        if all(iou.py_func(box, other) <= nms_overlap for _, other in kept):
+        if all(iou(box, other) <= nms_overlap for _, other in kept):
             kept.append((belief, box))
     curve = fit.calibrations[label]
     return [(np.interp((1 + b) / 2, curve.scores, curve.probability), box) for b, box in kept]

@@ -9,9 +9,9 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source
 from streamfuse.fusion.methods import METHODS
-from streamfuse.fusion.overlap import iou
 from streamfuse.options import Weighting
 from tests.fitting.models import scene_model
+from tests.fusion.reference import iou
 from tests.fusion.scenes import assert_same, scene
 
 WEIGHTINGS = get_args(Weighting)
@@ -143,7 +143,7 @@ def test_members_point_to_the_boxes_that_were_merged(fuser, frames):
             boxes = np.array([given.boxes[member] for given, member in backers])
             slack = 1 if fusing.plan.fit.unbias else 0
             assert ((boxes.min(axis=0) - slack <= box) & (box <= boxes.max(axis=0) + slack)).all()
-            assert all(iou.py_func(box, member) > 0.1 for member in boxes)
+            assert all(iou(box, member) > 0.1 for member in boxes)
 
 
 def test_labels_match_by_name_whatever_their_ids_and_spelling(fuser):
