@@ -76,7 +76,9 @@ async def _first_epoch(bus: Bus, layout: Layout, state_topic: str, shards: list[
     if not any(ends.values()):
         return 0
     expired = await bus.offsets([(state_topic, shard) for shard in shards], "earliest")
-    if not any(expired.values()) and (sibling := await any_checkpoint(bus, state_topic)):
+    sibling = None if any(expired.values()) else await any_checkpoint(bus, state_topic)
+    # A replica that is slow to notice can write to the new topic what it knew of the old.
+    if sibling and not layout.is_recreated(state_topic, sibling.topic_ids):
         # Ours have never run, and the other has seen what came before either.
         check_sharding(layout, {0: sibling})
         return sibling.state.epoch_floor

@@ -3,6 +3,7 @@
 import pytest
 
 from streamfuse.service import restoring
+from streamfuse.service.inlets import shard_of
 from tests.service.accidents import create_topic, delete_topic, described
 from tests.service.deployment import ALL, after_discard_rule
 from tests.service.scraping import metric
@@ -58,6 +59,17 @@ def test_a_running_replica_makes_its_state_topic_anew_and_loses_no_frame(on_kafk
     site.until(lambda: metric(replica, "recoveries_total"))
     assert following(site)[-5:] == [(3, n) for n in range(50, 55)]
     assert described(site, "state").partitions == 6
+
+
+def test_a_checkpoint_left_from_before_the_loss_gives_no_other_shard_its_epoch(in_memory):
+    site, other = one_source(in_memory), 1
+    assert shard_of(b"cam", 6) != other
+    reach_epoch_2(site).stop()
+    stale = site.log.entries[site.topic("state"), other], site.log.commits[other]
+    lose_state(site)
+    site.log.entries[site.topic("state"), other], site.log.commits[other] = stale
+    site.started()
+    assert following(site) == [(3, n) for n in range(50, 55)]
 
 
 def test_expired_checkpoints_give_a_higher_epoch(in_memory):

@@ -59,29 +59,32 @@ def test_a_replica_that_does_not_show_its_topics_is_known_by_its_checkpoint(on_k
     assert SAID in second.logs()
 
 
-def test_of_two_deployments_that_start_at_once_one_is_left(on_kafka):
+def test_of_two_deployments_that_start_at_once_one_is_left(on_kafka, monkeypatch):
+    async def only_after_joining(*arguments, check=admission.check_group, **before_joining):
+        if not before_joining:
+            await check(*arguments)
+
+    monkeypatch.setattr(admission, "check_group", only_after_joining)
     one = on_kafka()
     other = on_kafka(kafka={"group": one.prefix})
     buses = [connect(read_settings(site.write_settings())) for site in (one, other)]
 
-    async def join(connection, both_let_in):
+    async def join(connection):
         async with connection as bus:
-            await both_let_in.wait()
             while len(await bus.join()) != 6 or not refused:
                 while not (bus.revoked or refused):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
                 bus.release()
 
-    async def attempt(*arguments):
+    async def attempt(connection):
         try:
-            await join(*arguments)
+            await join(connection)
         except RefusedError as error:
             refused.append(str(error))
 
     async def race():
-        barrier = asyncio.Barrier(2)
         async with asyncio.timeout(60):
-            await asyncio.gather(*(attempt(connection, barrier) for connection in buses))
+            await asyncio.gather(*map(attempt, buses))
 
     refused = []
     one.call(race())
