@@ -9,11 +9,12 @@ from streamfuse.alignment.aligner import Aligner
 from streamfuse.alignment.saving import Key, SavedNames, SavedStream, Saver
 from streamfuse.alignment.stream import SPAN, Stream
 from streamfuse.batches import Batch, FusedBatch
-from streamfuse.fuser import TEMPORAL, Fuser
+from streamfuse.fuser import Fuser
 from streamfuse.geometry.planes import Size
 from streamfuse.geometry.scenes import Scenes
 from streamfuse.geometry.sizes import Sizes
 from streamfuse.records import Closed
+from streamfuse.streams import StreamState, described
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
 STEP_FRAMES, STEP_BOXES = 1024, 100_000
@@ -23,8 +24,9 @@ class Snapshot(msgspec.Struct):
     """One shard's state. Part of the checkpoint format: old ones must keep opening.
 
     Attributes:
-        fuser: what `memories` depend on; they are dropped if it has changed.
-        model: what their tracks also depend on. Weights outlast a change of it.
+        states: by stream: the fuser's arrays.
+        settings: those under which `states` were made. Each array knows which it depends on.
+        fuser, memories, model: those two as 0.1 wrote them. They are converted on reading.
         sizes: by stream and source: the image size last stated.
         published: streams that are on the output beyond their saved state, and how far.
     """
@@ -37,12 +39,28 @@ class Snapshot(msgspec.Struct):
     published: dict[str, Key] = {}
     model: str = ""
     sizes: dict[str, dict[str, Size]] = {}
+    states: dict[str, StreamState] = {}
+    settings: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if self.fuser:
+            sources, weights, window = msgspec.json.decode(self.fuser)
+            self.settings = _settings(sources, weights, window, self.model)
+            self.states = {
+                name: described(raw, len(sources)) for name, raw in self.memories.items()
+            }
+            self.fuser, self.memories, self.model = "", {}, ""
 
     def next_epoch(self) -> int:
         """An epoch above any that it has used."""
         used = [stream.epoch for stream in self.streams.values()]
         used += [epoch for epoch, _ in self.published.values()]
         return max(self.epoch_floor, 1 + max(used, default=-1))
+
+
+def _settings(sources: Sequence[str], weights: str, window: int, model: str) -> dict[str, str]:
+    listed = msgspec.json.encode(sources).decode()
+    return {"sources": listed, "weights": weights, "window": str(window), "model": model}
 
 
 @dataclass(slots=True)
@@ -61,9 +79,8 @@ class Engine:
         self._restored_at = 0.0
         self._published: dict[str, Key] = {}
         self.model_id, fusion = fuser.model.id if fuser.model else None, fuser.plan.fusion
-        depends = fuser.sources, fusion.weights, fusion.window
-        self._fingerprint = msgspec.json.encode(depends).decode()
-        self._model = f"{self.model_id} {fuser.plan.method_name}"
+        model = f"{self.model_id} {fuser.plan.method_name}"
+        self._settings = _settings(fuser.sources, fusion.weights, fusion.window, model)
 
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
@@ -136,19 +153,19 @@ class Engine:
         snapshots, known = {}, self.aligner.streams
         for shard, streams in by_shard.items():
             saver = Saver(self.aligner, self.fuser.sources, now)
+            names = [stream.name for stream in streams]
             snapshots[shard] = Snapshot(
-                self.aligner.epoch_floors[shard],
-                self._fingerprint,
-                {stream.name: saver.save(stream) for stream in streams},
-                saver.names,
-                {stream.name: self.fuser.streams.snapshot(stream.name) for stream in streams},
-                {
+                epoch_floor=self.aligner.epoch_floors[shard],
+                streams={stream.name: saver.save(stream) for stream in streams},
+                names=saver.names,
+                published={
                     name: key
                     for name, key in self._published.items()
                     if name not in known or known[name].shard == shard
                 },
-                self._model,
-                self._sizes.snapshot([stream.name for stream in streams], self.fuser.sources),
+                sizes=self._sizes.snapshot(names, self.fuser.sources),
+                states={name: self.fuser.streams.snapshot(name) for name in names},
+                settings=self._settings,
             )
         return snapshots
 
@@ -156,12 +173,10 @@ class Engine:
         self._restored_at = now
         self.aligner.epoch_floors[shard] = snapshot.epoch_floor
         saver = Saver(self.aligner, self.fuser.sources, now)
+        changed = {name for name, _ in self._settings.items() - snapshot.settings.items()}
         for name, saved in snapshot.streams.items():
             saver.restore(name, shard, saved, snapshot.names)
-            if snapshot.fuser == self._fingerprint:
-                stale = () if snapshot.model == self._model else TEMPORAL
-                kept = {k: rows for k, rows in snapshot.memories[name].items() if k not in stale}
-                self.fuser.streams.restore(name, kept)
+            self.fuser.restore(name, snapshot.states.get(name, {}), changed)
         self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():
             self.note_published(name, key)

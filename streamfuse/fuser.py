@@ -1,7 +1,7 @@
 """Closed frames to fused frames. Owns each stream's weights and memory."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,12 +22,10 @@ from streamfuse.fusion.tracks import COLUMNS
 from streamfuse.model.format import Model
 from streamfuse.notices import Notices
 from streamfuse.options import Fusion, Source
-from streamfuse.streams import Streams
+from streamfuse.streams import Part, Streams, StreamState
 
 Numbers = Sequence[int] | I64
 TRACK_BYTES = 4 * COLUMNS
-# The parts of a stream's state that make its temporal memory.
-TEMPORAL = "tracks", "last"
 
 
 class Fuser:
@@ -69,8 +67,11 @@ class Fuser:
         self.plan = Plan(sources, self.model, self._fusion)
         self.sources = tuple(self.plan.sources)
         self.weigher = Weigher(self.plan, self._on_floor)
-        squashed, last = np.zeros(len(sources), np.int32), np.array([STILL, 0], np.int64)
-        self.streams = Streams({**self.weigher.fresh, "squashed": squashed, "last": last})
+        parts = self.weigher.parts | {
+            "squashed": Part(np.zeros(len(sources), np.int32), ("sources",)),
+            "last": Part(np.array([STILL, 0], np.int64), ("sources", "model")),
+        }
+        self.streams = Streams(parts, Part(np.zeros(COLUMNS, np.float32), ("sources", "model")))
         self._notices = Notices(self.plan)
 
     def fuse(
@@ -196,10 +197,16 @@ class Fuser:
         squashed = self.streams["squashed"]
         return group(*rows, space.lookup, self.plan.curves, slots, squashed, dropped), dropped
 
+    def restore(self, stream: str, state: StreamState, changed: Set[str]) -> None:
+        """Take up a stream from a fuser whose settings differed in `changed`."""
+        self.streams.restore(stream, state, changed)
+        self.weigher.reweigh(self.streams, self.streams.slots_of([stream])[0])
+
     def weights(self, stream: str = "") -> dict[str, float]:
         """The weights that a stream's next frame will get, none above 1."""
         slot = self.streams.slots.get(stream)
-        current = self.weigher.fresh["weights"] if slot is None else self.streams["weights"][slot]
+        fresh = self.weigher.parts["weights"].fresh
+        current = fresh if slot is None else self.streams["weights"][slot]
         return dict(zip(self.sources, current.tolist(), strict=True))
 
     def health(self, streams: Iterable[str] | None = None) -> Health:

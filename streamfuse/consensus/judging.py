@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.arrays import F64, I64
 from streamfuse.consensus.ledger import (
     ABSENT,
     ALARM,
@@ -12,6 +12,7 @@ from streamfuse.consensus.ledger import (
     EVIDENCE,
     FROZEN,
     GRADED,
+    SETTLED,
     TIED,
     TRUST,
     UNBACKED,
@@ -34,9 +35,10 @@ class Alarm(IntEnum):
 
 NONE, DISPUTED, ASTRAY, STALE, MISLABELLED, FLAT = map(int, Alarm)
 
-# What witnesses say is a tally's first kinds, then their overlap, and how much their word counts.
+# What witnesses say is a tally's first kinds, then their overlap, and how much their word counts:
+# in all, and on motion, of which only jurors can tell.
 OWN, REST = range(2)
-SHARED, SQUARED, SAY = range(AFTER + 1, AFTER + 4)
+SHARED, SQUARED, JURORS_SAY, SAY = range(AFTER + 1, AFTER + 5)
 
 # A source's measure over that of the others among themselves: it loses its weight below the first,
 # and has it back above the second.
@@ -101,14 +103,16 @@ def _word(panel: Panel, sums: F64, sources: F64, a: int, witness: int) -> float:
 
 
 @step
-def _hear(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F64) -> None:
+def _hear(
+    panel: Panel, sums: F64, sources: F64, kin: F64, seats: I64, source: int, heard: F64
+) -> None:
     """The mean sums between a source and its witnesses (OWN), and among those (REST)."""
     for side in range(2):
         for kind in range(SAY + 1):
             heard[side, kind] = 0.0
     for a in range(len(sources)):
         word = _word(panel, sums, sources, source, a) * (1 - kin[source, a])
-        for b in range(len(sources)):
+        for b in range(len(sources) if word else 0):
             side, say = OWN, word
             if b != source:
                 side = REST
@@ -122,21 +126,25 @@ def _hear(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F
                 shared = min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
                 heard[side, SHARED] += say * shared
                 heard[side, SQUARED] += say * shared * shared
+                heard[side, JURORS_SAY] += say * (seats[a] == SETTLED)
                 heard[side, SAY] += say
     for side in range(2):
-        for kind in range(SAY * (heard[side, SAY] > 0)):
-            heard[side, kind] /= heard[side, SAY]
+        for kind in range(JURORS_SAY):
+            say = heard[side, JURORS_SAY if BEFORE <= kind <= AFTER else SAY]
+            heard[side, kind] /= say if say else 1.0
     # The standard is set by the pairs that agree, so that a second broken source cannot lower it.
     if heard[REST, SHARED]:
         heard[REST, SHARED] = heard[REST, SQUARED] / heard[REST, SHARED]
 
 
 @step
-def judge(panel: Panel, sums: F64, sources: F64, kin: F64, source: int, heard: F64) -> int:
+def judge(
+    panel: Panel, sums: F64, sources: F64, kin: F64, seats: I64, source: int, heard: F64
+) -> int:
     """A source's alarm from now on. `heard` is scratch space, of shape (2, SAY + 1)."""
     alarm = int(sources[source, ALARM])
     out = alarm > DISPUTED
-    _hear(panel, sums, sources, kin, source, heard)
+    _hear(panel, sums, sources, kin, seats, source, heard)
     own, rest = heard[OWN], heard[REST]
     if not own[SAY]:
         return alarm if out else NONE

@@ -4,8 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64, Bools
-from streamfuse.consensus.probes import BACKED, KINDS, LINGERING, MASS, SPENT, Reports
+from streamfuse.arrays import F64, I64, Bools
+from streamfuse.consensus.probes import (
+    AFTER,
+    BACKED,
+    BEFORE,
+    HOLD,
+    KINDS,
+    LINGERING,
+    MASS,
+    SPENT,
+    STRIDE,
+    Reports,
+)
 from streamfuse.kernel import step
 
 # One more kind of sum: how much a pair has had to agree on, in sure objects times frames.
@@ -23,6 +34,9 @@ SILENCE = 3
 # In a crowd even a sound source has many unbacked boxes. So unless its mass is MOSTLY unbacked,
 # no more than STRAY of it counts in a frame.
 MOSTLY, STRAY = 0.6, 0.5
+# A seat is 0 for a source that is no juror, and otherwise counts its frames as one, up to this.
+# Only a juror's probes are kept, and by then those that it holds are surely from its time as one.
+SETTLED = 1 + HOLD + STRIDE
 
 # What is kept of each source:
 TRUST = 0  # its weight, before its family's share and its own weight
@@ -84,11 +98,16 @@ def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
 
 
 @step
-def enter(tally: F64, span: int, present: Bools, panel: Panel, sums: F64, sources: F64) -> None:
+def enter(
+    tally: F64, span: int, present: Bools, panel: Panel, sums: F64, sources: F64, seats: I64
+) -> None:
     """Fade the sums by `span` frames, and add a tally that stands for those."""
     count = len(sources)
-    objects = _in_view(tally, present, panel.prior, 0.0)
-    news = _in_view(tally, present, panel.prior, 1 - REPEATED)
+    for a in range(count):
+        for b in range(0 if seats[a] == SETTLED else count):
+            tally[a, b, BEFORE] = tally[a, b, AFTER] = 0.0
+    objects = _in_view(tally, present, panel.prior, seats, 0.0)
+    news = _in_view(tally, present, panel.prior, seats, 1 - REPEATED)
     worth = span * news / objects if objects else 0.0
     for a in range(count):
         unbacked = -1.0
@@ -116,9 +135,16 @@ def enter(tally: F64, span: int, present: Bools, panel: Panel, sums: F64, source
 
 
 @step
-def _in_view(tally: F64, present: Bools, prior: F64, discount: float) -> float:
+def _in_view(tally: F64, present: Bools, prior: F64, seats: I64, discount: float) -> float:
     """The median source's mass, less a `discount` on a few objects that were there before."""
-    median = np.inf
+    median, lingering = np.inf, 0.0
+    for juror in range(len(prior)):
+        if seats[juror] == SETTLED:
+            lingering = max(lingering, tally[juror, juror, LINGERING])
+    # A source that holds no probes takes the jurors' word for what has stayed.
+    for a in range(len(prior)):
+        if seats[a] != SETTLED:
+            tally[a, a, LINGERING] = lingering
     for a in range(len(prior)):
         mass, heard, greater = _discounted(tally, a, discount), 0, 0
         for b in range(len(prior)):

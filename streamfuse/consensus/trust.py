@@ -1,9 +1,21 @@
 """`consensus`: from each stream's tallies to its alarms, and on to its weights."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
+from streamfuse.arrays import F32, F64, I64, Bools
 from streamfuse.consensus.judging import DISPUTED, SAY, copies, judge
+from streamfuse.consensus.jury import (
+    FEW_SOURCES,
+    dismiss,
+    forget_pairs,
+    forget_probes,
+    serve,
+    summon,
+    suspect,
+    trace_copies,
+)
 from streamfuse.consensus.ledger import ALARM, TRUST, Panel, enter, follow_scores
 from streamfuse.consensus.probes import Reports
 from streamfuse.fusion.clusters import NEGLIGIBLE
@@ -15,43 +27,69 @@ STEP = 0.34
 FLOOR = round(NEGLIGIBLE / 10, 12)
 
 
+class Consensus(NamedTuple):
+    """The arrays of the streams' state, by slot."""
+
+    ledger: F64
+    standing: F64
+    kin: F64
+    seats: I64
+    suspects: I64
+    probes: F32
+    weights: F64
+
+
 @kernel
 def weigh_by_trust(
-    tallies: F64,
-    spans: I64,
-    reports: Reports,
-    slots: I64,
-    panel: Panel,
-    ledgers: F64,
-    standings: F64,
-    kinships: F64,
-    current: F64,
+    tallies: F64, spans: I64, reports: Reports, slots: I64, panel: Panel, state: Consensus
 ) -> F64:
-    """Each frame's weights, from the frames before it. The last four arrays are by stream."""
+    """Each frame's weights, from the frames before it."""
     frames, count = reports.present.shape
-    weights, alarms = np.empty((frames, count)), np.empty(count)
+    weights, alarms, origins = np.empty((frames, count)), np.empty(count), np.empty(count, np.int64)
     heard, everyone, sampled = np.empty((2, SAY + 1)), np.empty(count, np.bool_), 0
+    sat, many = np.empty(count, np.bool_), count > FEW_SOURCES
     for source in range(count):
         everyone[source] = True
     for frame in range(frames):
         slot, present = slots[frame], reports.present[frame]
-        sums, sources, kin = ledgers[slot], standings[slot], kinships[slot]
+        sums, sources, kin = state.ledger[slot], state.standing[slot], state.kin[slot]
         share_out(panel, sources, kin, present, weights[frame])
         follow_scores(reports, frame, sources)
         if not spans[frame]:
             continue
-        enter(tallies[sampled], spans[frame], present, panel, sums, sources)
+        tally, seats, suspects = tallies[sampled], state.seats[slot], state.suspects[slot]
         sampled += 1
+        enter(tally, spans[frame], present, panel, sums, sources, seats)
+        if many:
+            serve(spans[frame], present, seats)
+            summon(panel, tally, sums, sources, kin, seats)
+            suspect(tally, sums, suspects)
+            forget_pairs(seats, suspects, sums)
+            trace_copies(sums, origins)
         for a in range(count):
+            sat[a] = seats[a] > 0
             for b in range(count):
-                kin[a, b] = _towards(kin[a, b], 1.0 * (panel.family[a, b] or copies(sums, a, b)))
-        # All are judged before any trust moves, so that their order does not matter.
-        for a in range(count):
-            alarms[a] = judge(panel, sums, sources, kin, a, heard)
-        for a in range(count):
-            sources[a, ALARM] = alarms[a]
-            sources[a, TRUST] = _towards(sources[a, TRUST], FLOOR if alarms[a] > DISPUTED else 1.0)
-        share_out(panel, sources, kin, everyone, current[slot])
+                copied = origins[a] == origins[b] if many else copies(sums, a, b)
+                kin[a, b] = _towards(kin[a, b], 1.0 * (panel.family[a, b] or copied))
+        # Jurors go first, so that one who fails takes nobody with it. Within each turn all are
+        # judged before any trust moves, so that their order does not matter.
+        for turn in range(1 + many):
+            for a in range(count):
+                if sat[a] != turn:
+                    alarms[a] = judge(panel, sums, sources, kin, seats, a, heard)
+            for a in range(count):
+                if sat[a] != turn:
+                    wanted = FLOOR if alarms[a] > DISPUTED else 1.0
+                    sources[a, ALARM] = alarms[a]
+                    sources[a, TRUST] = _towards(sources[a, TRUST], wanted)
+            if many and not turn:
+                dismiss(panel, sources, kin, seats)
+                forget_pairs(seats, suspects, sums)
+        share_out(panel, sources, kin, everyone, state.weights[slot])
+    # Only now: all the batch's frames were tallied before the first was weighed.
+    for frame in range(frames if many else 0):
+        if spans[frame]:
+            forget_probes(state.seats[slots[frame]], state.probes[slots[frame]])
     return weights
 
 

@@ -1,10 +1,8 @@
 """Chooses the rule, lays out what it keeps of each stream, and runs it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamfuse.arrays import F64, I64
 from streamfuse.batches import Batch
@@ -12,17 +10,19 @@ from streamfuse.consensus import ledger
 from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
 from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
+from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
 from streamfuse.consensus.probes import fresh_probes, reports_of, tally_probes
-from streamfuse.consensus.trust import share_out, weigh_by_trust
+from streamfuse.consensus.trust import Consensus, share_out, weigh_by_trust
 from streamfuse.consensus.window import BUCKETS, slide
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
-from streamfuse.streams import Streams
+from streamfuse.streams import Part, Setting, Streams
 
 # Sums fade by 1/e so many times over the window, which leaves a thousandth.
 FADINGS = 7
 # However little two healthy sources overlapped, they are held to this share of the usual.
 LEAST_ALLOWANCE = 0.25
+RULE: tuple[Setting, ...] = "sources", "weights"
 
 
 class Weigher:
@@ -41,13 +41,13 @@ class Weigher:
         self._usual_confidence = np.array([u.confidence if u else np.nan for u in usual])
         self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual], on_floor)
         self._subsets = (shapley if self._rule == "shapley" else leave_one_out)(count)
-        self.fresh: dict[str, NDArray[Any]] = {"weights": self._prior.copy()}
+        self.parts = {"weights": Part(self._prior.copy(), RULE)}
         if self._rule == "consensus":
             self._start_consensus([bool(u and u.graded) for u in usual])
         elif self._rule != "fixed":
-            self.fresh["window"] = np.zeros((BUCKETS, count, 2))
-            self.fresh["seen"] = np.zeros((), np.int64)
-            self.fresh["focus"] = np.ones(count)
+            self.parts["window"] = Part(np.zeros((BUCKETS, count, 2)), (*RULE, "window"))
+            self.parts["seen"] = Part(np.zeros((), np.int64), (*RULE, "window"))
+            self.parts["focus"] = Part(np.ones(count), (*RULE, "window"))
 
     def _panel_of(self, plan: Plan, ungraded: list[bool], on_floor: bool) -> ledger.Panel:
         names = np.array([source.family or "" for source in plan.sources.values()], str)
@@ -70,11 +70,32 @@ class Weigher:
         sources, kin = np.zeros((count, ledger.COLUMNS)), self._panel.family.astype(np.float64)
         sources[:, ledger.TRUST], sources[:, ledger.SCORE] = 1, np.nan
         sources[:, ledger.GRADED] = graded
-        self.fresh["counts"], self.fresh["probes"] = fresh_probes(count)
-        self.fresh["ledger"] = np.zeros((count, count, ledger.EVIDENCE + 1))
-        self.fresh["standing"], self.fresh["kin"] = sources, kin
-        everyone = np.ones(count, np.bool_)
-        share_out.py_func(self._panel, sources, kin, everyone, self.fresh["weights"])  # type: ignore[attr-defined]
+        counts, probes = fresh_probes(count)
+        fresh = Consensus(
+            np.zeros((count, count, ledger.EVIDENCE + 1)),
+            sources,
+            kin,
+            np.full(count, ledger.SETTLED if count <= FEW_SOURCES else 0, np.int64),
+            np.full(count, NOBODY, np.int64),
+            probes,
+            self._shares(sources, kin),
+        )
+        # Sums only fade at another rate under another window, so they outlast a change of it.
+        self.parts = {name: Part(array, RULE) for name, array in fresh._asdict().items()}
+        self.parts["counts"] = Part(counts, RULE)
+
+    def _shares(self, sources: F64, kin: F64) -> F64:
+        weights, everyone = np.empty(len(sources)), np.ones(len(sources), np.bool_)
+        share_out.py_func(self._panel, sources, kin, everyone, weights)  # type: ignore[attr-defined]
+        return weights
+
+    def reweigh(self, streams: Streams, slot: int) -> None:
+        """Work out a restored stream's next weights: the sources' own may have changed."""
+        if self._rule == "consensus":
+            weights = self._shares(streams["standing"][slot], streams["kin"][slot])
+        else:
+            weights = self._prior * (1 if self._rule == "fixed" else streams["focus"][slot])
+        streams["weights"][slot] = weights
 
     def weigh(
         self, batch: Batch, lookup: Lookup, groups: Groups, slots: I64, streams: Streams
@@ -85,8 +106,8 @@ class Weigher:
         if self._rule == "consensus":
             reports = reports_of(batch, lookup, self._prior)
             tallies = tally_probes(groups, reports, slots, streams["counts"], streams["probes"])
-            state = streams["ledger"], streams["standing"], streams["kin"], streams["weights"]
-            return weigh_by_trust(*tallies, reports, slots, self._panel, *state)
+            state = Consensus(*map(streams.__getitem__, Consensus._fields))
+            return weigh_by_trust(*tallies, reports, slots, self._panel, state)
         subsets, credit = self._subsets
         tally = tally_focus(groups, subsets & (self._prior > 0), credit)
         window = streams["window"], streams["seen"], streams["focus"]
