@@ -1,16 +1,20 @@
 """Many frames as flat arrays with offsets: what the kernels read and write."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 
 from streamfuse.arrays import F32, F64, I32, I64, U16, Bools
 from streamfuse.detections import Detections, Table
-from streamfuse.labels import Names, intern, pack_labels
+from streamfuse.labels import Names, declare, intern, pack_labels
 
 EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
+# A label id that no list has, so its box is dropped.
+PAST_NAMES = 0xFFFF
 
 
 class Report(msgspec.Struct, array_like=True, gc=False):
@@ -31,7 +35,7 @@ class Report(msgspec.Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, detections: Detections) -> "Report":
-        labels, names = pack_labels(detections.labels.tolist(), intern(detections.names, True))
+        labels, names = pack_labels(detections.labels.tolist(), declare(detections.names))
         return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
 
 
@@ -44,6 +48,7 @@ class Batch:
         lists: shape (reports,): a position in `names`, or -1 where the source is missing.
         names: the distinct pairs of a source and a list that its label ids index.
         views: by frame and source: lines (a, b, c), such that it sees where all ax + by + c >= 0.
+        keep_names: the result must list all of `names`, as the other batches of its data set do.
     """
 
     boxes: F32
@@ -53,6 +58,7 @@ class Batch:
     lists: I32
     names: tuple[tuple[int, Names], ...]
     views: F64 = field(default_factory=lambda: EVERYWHERE)
+    keep_names: bool = False
 
     @classmethod
     def of_reports(cls, frames: Sequence[Sequence[Report | None]]) -> "Batch":
@@ -105,7 +111,19 @@ class Batch:
             # As one item a box, numpy moves them several times faster.
             boxes.view(np.complex128)[:, 0][to] = narrowed.view(np.complex128)[:, 0]
         names = tuple((source, intern(table.names, True)) for source, table in given)
-        return cls(boxes, scores, labels, offsets, lists.ravel(), names)
+        return cls(boxes, scores, labels, offsets, lists.ravel(), names, keep_names=True)
+
+    def narrowed(self) -> "tuple[U16, list[list[str]]]":
+        """By list, only the labels that its rows have; and each row's position among those."""
+        lists = self.lists.astype(np.int64).repeat(self.offsets[1:] - self.offsets[:-1])
+        keys, rows = np.unique(lists << 16 | self.labels, return_inverse=True)
+        starts = keys.searchsorted(np.arange(len(self.names) + 1) << 16).tolist()
+        ids, used, places = (keys & PAST_NAMES).tolist(), [], []
+        for (_, names), (start, stop) in zip(self.names, pairwise(starts), strict=True):
+            named = bisect_left(ids, len(names.labels), start, stop)
+            used.append([names.labels[at] for at in ids[start:named]])
+            places += [*range(named - start), *[PAST_NAMES] * (stop - named)]
+        return np.array(places, np.uint16)[rows], used
 
 
 @dataclass(slots=True)

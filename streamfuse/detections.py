@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamfuse import adapters
 from streamfuse.arrays import F32, F64, I32, I64, Bools
 from streamfuse.errors import InputError
-from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.labels import DEFAULT_LABEL, declare
 
 _FUSED_COLUMNS = ("support", "quality", "carried")
 
@@ -49,12 +49,12 @@ class Detections:
                 f"boxes have shape {self.boxes.shape}; give four numbers a box: x1, y1, x2, y2"
             )
         self.scores = _floats("scores", scores)
-        self.labels = _labels(labels, names, len(self.boxes))
+        self.names = () if names is None else declare(names).labels
+        by_id = names if names is None or isinstance(names, Mapping) else self.names
+        self.labels = _labels(labels, by_id, len(self.boxes))
         for what, column in ("scores", self.scores), ("labels", self.labels):
             if column.shape != (len(self.boxes),):
                 raise InputError(f"{len(self.boxes)} boxes, but {what} of shape {column.shape}")
-        listed = names.values() if isinstance(names, Mapping) else names
-        self.names = () if listed is None else tuple(map(str, listed))
 
     @staticmethod
     def from_supervision(detections: Any, names: adapters.LabelNames | None = None) -> "Detections":
@@ -153,11 +153,10 @@ def _labels(
         raise InputError(f"label {column[ids != column][0]} is neither a name nor a whole number")
     if names is None or ids.ndim != 1:
         return ids
-    by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
-    try:
-        return np.array([str(by_id[label]) for label in ids.tolist()], dtype=object)
-    except KeyError as error:
-        raise InputError(f"label id {error} is not among the {len(names)} names") from None
+    listed, known = ids.tolist(), names if isinstance(names, Mapping) else range(len(names))
+    if unknown := [label for label in listed if label not in known]:
+        raise InputError(f"label id {unknown[0]} is not among the {len(names)} names")
+    return np.array([str(names[label]) for label in listed], dtype=object)
 
 
 @dataclass(frozen=True)

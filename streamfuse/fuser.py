@@ -1,7 +1,7 @@
 """Closed frames to fused frames. Owns each stream's weights and memory."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ from streamfuse.fusion.groups import Groups, group
 from streamfuse.fusion.memory import SEEN_FEATURES, STILL, Timeline, remember
 from streamfuse.fusion.plan import LabelSpace, Plan
 from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
-from streamfuse.fusion.tracks import COLUMNS
+from streamfuse.fusion.tracks import COLUMNS, LABEL
 from streamfuse.model.format import Model
 from streamfuse.notices import Notices
 from streamfuse.options import Fusion, Source
@@ -101,13 +101,13 @@ class Fuser:
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
         reports = [detections.get(name) for name in self.sources]
         batch = Batch.of_reports([[None if d is None else Report.of(d) for d in reports]])
-        fused = self.fuse_batch(batch, [stream], None if frame is None else [frame])
+        fused, space = self._fuse(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
         weights = fused.weights[0].tolist()
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            self.plan.space(batch.names).array[fused.labels],
+            self.plan.label_array(batch.names, space)[fused.labels],
             members=fused.members.take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.dropped[0].tolist()),
@@ -126,11 +126,21 @@ class Fuser:
         Memory advances by the gaps in `ids`, and is cleared when a stream's epoch changes. Frames
         without ids, or of the epoch STILL, have none.
         """
-        space, slots = self.plan.space(batch.names), self.streams.slots_of(streams)
+        return self._fuse(batch, streams, ids, epochs)[0]
+
+    def _fuse(
+        self, batch: Batch, streams: Sequence[str], ids: Numbers | None, epochs: Numbers | None
+    ) -> tuple[FusedBatch, LabelSpace]:
+        slots = self.streams.slots_of(streams)
+        batch, space = self.plan.narrow(batch, self._tracked_labels(slots))
         groups, dropped = self.group(batch, space, slots)
         weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
         self._notices.look_at(batch, dropped, self.streams["squashed"], slots)
-        return self.fuse_groups(groups, weights, dropped, space, slots, ids, epochs)
+        return self.fuse_groups(groups, weights, dropped, space, slots, ids, epochs), space
+
+    def _tracked_labels(self, slots: I64) -> Iterator[int]:
+        for slot in set(slots.tolist()):
+            yield from map(int, set(self.streams.tracks_of(slot)[:, LABEL].tolist()))
 
     def fuse_groups(
         self,

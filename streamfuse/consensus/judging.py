@@ -94,7 +94,7 @@ def copies(sums: F64, a: int, b: int) -> bool:
 
 
 @step
-def _word(panel: Panel, sums: F64, sources: F64, a: int, witness: int) -> float:
+def word_of(panel: Panel, sums: F64, sources: F64, a: int, witness: int) -> float:
     """How much it counts what a witness says of source `a`."""
     heard = panel.prior[witness] > 0 and sources[witness, ABSENT] <= panel.patience
     if not heard or panel.family[a, witness] or sums[a, witness, EVIDENCE] < ENOUGH:
@@ -111,13 +111,13 @@ def _hear(
         for kind in range(SAY + 1):
             heard[side, kind] = 0.0
     for a in range(len(sources)):
-        word = _word(panel, sums, sources, source, a) * (1 - kin[source, a])
+        word = word_of(panel, sums, sources, source, a) * (1 - kin[source, a])
         for b in range(len(sources) if word else 0):
             side, say = OWN, word
             if b != source:
                 side = REST
-                say *= _word(panel, sums, sources, a, b) * max(1 - kin[a, b], COPIES_WORD)
-                say *= (1 - kin[source, b]) * (_word(panel, sums, sources, source, b) > 0)
+                say *= word_of(panel, sums, sources, a, b) * max(1 - kin[a, b], COPIES_WORD)
+                say *= (1 - kin[source, b]) * (word_of(panel, sums, sources, source, b) > 0)
             if say:
                 for kind in range(AFTER + 1):
                     heard[side, kind] += say * (
@@ -187,7 +187,7 @@ def _alone(panel: Panel, sums: F64, sources: F64, source: int) -> bool:
     """Whether a source has trusted witnesses, and agrees with none of them."""
     best = -1.0
     for other in range(len(sources)):
-        if _word(panel, sums, sources, source, other) and sources[other, ALARM] <= DISPUTED:
+        if word_of(panel, sums, sources, source, other) and sources[other, ALARM] <= DISPUTED:
             best = max(best, overlap(sums, source, other) / panel.allowance[source, other])
     return 0 <= best < OVERLAP[0] * TYPICAL
 

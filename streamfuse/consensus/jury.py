@@ -6,9 +6,9 @@ judge the rest. Each source is also compared with one suspect, which it may be a
 """
 
 from streamfuse.arrays import F32, F64, I64, Bools
-from streamfuse.consensus.judging import DISPUTED, copies
+from streamfuse.consensus.judging import DISPUTED, copies, overlap, word_of
 from streamfuse.consensus.ledger import ABSENT, ALARM, EVIDENCE, SETTLED, Panel
-from streamfuse.consensus.probes import DOUBTS, ECHOED, SPENT
+from streamfuse.consensus.probes import BACKED, DOUBTS, ECHOED, LINGERING, SPENT
 from streamfuse.kernel import step
 
 # Up to so many sources, each is a juror for good.
@@ -17,6 +17,24 @@ WITNESSES = 4
 NOBODY = -1
 # A suspect is cleared when it has echoed less than this share of a source's least sure boxes.
 SUSPICIOUS = 0.5
+# See `stands_apart`. It is above the shares at which a source is put out.
+REPRESENTATIVE = 0.6
+# Two more kinds that describe a source alone: its sums with all the others, both ways round.
+ALL_SPENT, ALL_BACKED = LINGERING + 1, LINGERING + 2
+
+
+@step
+def pool(tally: F64) -> None:
+    for a in range(len(tally)):
+        for b in range(len(tally)):
+            if a != b:
+                tally[a, a, ALL_SPENT] += tally[a, b, SPENT] + tally[b, a, SPENT]
+                tally[a, a, ALL_BACKED] += tally[a, b, BACKED] + tally[b, a, BACKED]
+
+
+@step
+def _support(sums: F64, source: int) -> float:
+    return float(sums[source, source, ALL_BACKED] / max(sums[source, source, ALL_SPENT], 1e-300))
 
 
 @step
@@ -27,20 +45,31 @@ def _may_sit(panel: Panel, sources: F64, source: int) -> bool:
 
 @step
 def summon(panel: Panel, tally: F64, sums: F64, sources: F64, kin: F64, seats: I64) -> None:
-    """Seat jurors for each source that lacks witnesses, among those that see what it sees."""
+    """Seat jurors for each source that lacks witnesses, of those that see what it sees.
+
+    They are the ones that have agreed best with all the others.
+    """
     count = len(seats)
     for a in range(count):
         witnesses = 0
         for b in range(count):
             known = sums[a, b, EVIDENCE] + tally[a, b, SPENT] + tally[b, a, SPENT] > 0
             witnesses += seats[b] > 0 and known and not kin[a, b]
-        for b in range(count):
-            if seats[a] or witnesses >= WITNESSES:
+        for _ in range(0 if seats[a] else WITNESSES - witnesses):
+            best = NOBODY
+            for b in range(count):
+                if b == a or seats[b] or kin[a, b] or not tally[a, b, SPENT] + tally[b, a, SPENT]:
+                    continue
+                better = best == NOBODY or _support(sums, b) > _support(sums, best)
+                if (
+                    better
+                    and _may_sit(panel, sources, b)
+                    and not _represented(kin, seats, b, count)
+                ):
+                    best = b
+            if best == NOBODY:
                 break
-            if seats[b] or kin[a, b] or not tally[a, b, SPENT] + tally[b, a, SPENT]:
-                continue
-            if _may_sit(panel, sources, b) and not _represented(kin, seats, b, count):
-                seats[b], witnesses = 1, witnesses + 1
+            seats[best] = 1
 
 
 @step
@@ -66,16 +95,36 @@ def suspect(tally: F64, sums: F64, suspects: I64) -> None:
 
 
 @step
-def serve(span: int, present: Bools, seats: I64) -> None:
+def settle(span: int, present: Bools, seats: I64) -> None:
     for source in range(len(seats)):
         if seats[source] and present[source]:
             seats[source] = min(seats[source] + span, SETTLED)
 
 
 @step
-def dismiss(panel: Panel, sources: F64, kin: F64, seats: I64) -> None:
+def stands_apart(panel: Panel, sums: F64, sources: F64, seats: I64, juror: int) -> bool:
+    """Whether most sources overlap a juror far less than its fellows do, or have far more support.
+
+    The first finds jurors that all break in one way, the second those that break each in its own.
+    """
+    fellows = shared = against = 0.0
+    for other in range(len(seats)):
+        if seats[other] and word_of(panel, sums, sources, juror, other):
+            fellows, shared = fellows + 1, shared + overlap(sums, juror, other)
+    least = REPRESENTATIVE * shared / max(fellows, 1.0)
+    for other in range(len(seats)):
+        word = word_of(panel, sums, sources, juror, other)
+        apart = overlap(sums, juror, other) < least * panel.allowance[juror, other]
+        weak = _support(sums, juror) < REPRESENTATIVE * _support(sums, other)
+        against += word if apart or weak else -word
+    return against > 0
+
+
+@step
+def dismiss(panel: Panel, sources: F64, kin: F64, apart: Bools, seats: I64) -> None:
     for source in range(len(seats)):
-        if not _may_sit(panel, sources, source) or _represented(kin, seats, source, source):
+        fit = seats[source] and not apart[source] and _may_sit(panel, sources, source)
+        if not fit or _represented(kin, seats, source, source):
             seats[source] = 0
 
 

@@ -103,11 +103,9 @@ def enter(
 ) -> None:
     """Fade the sums by `span` frames, and add a tally that stands for those."""
     count = len(sources)
-    for a in range(count):
-        for b in range(0 if seats[a] == SETTLED else count):
-            tally[a, b, BEFORE] = tally[a, b, AFTER] = 0.0
-    objects = _in_view(tally, present, panel.prior, seats, 0.0)
-    news = _in_view(tally, present, panel.prior, seats, 1 - REPEATED)
+    _without_unkept_probes(tally, seats)
+    objects = _in_view(tally, present, panel.prior, 0.0)
+    news = _in_view(tally, present, panel.prior, 1 - REPEATED)
     worth = span * news / objects if objects else 0.0
     for a in range(count):
         unbacked = -1.0
@@ -135,16 +133,25 @@ def enter(
 
 
 @step
-def _in_view(tally: F64, present: Bools, prior: F64, seats: I64, discount: float) -> float:
-    """The median source's mass, less a `discount` on a few objects that were there before."""
-    median, lingering = np.inf, 0.0
-    for juror in range(len(prior)):
+def _without_unkept_probes(tally: F64, seats: I64) -> None:
+    """Other sources than jurors say nothing of motion, and take their word for what has stayed."""
+    lingering = jurors = 0.0
+    for juror in range(len(seats)):
         if seats[juror] == SETTLED:
-            lingering = max(lingering, tally[juror, juror, LINGERING])
-    # A source that holds no probes takes the jurors' word for what has stayed.
-    for a in range(len(prior)):
+            lingering += tally[juror, juror, LINGERING]
+            jurors += tally[juror, juror, MASS] + tally[juror, juror, LINGERING] > 0
+    for a in range(len(seats)):
         if seats[a] != SETTLED:
-            tally[a, a, LINGERING] = lingering
+            for b in range(len(seats)):
+                if a != b:
+                    tally[a, b, BEFORE] = tally[a, b, AFTER] = 0.0
+            tally[a, a, LINGERING] = lingering / max(jurors, 1.0)
+
+
+@step
+def _in_view(tally: F64, present: Bools, prior: F64, discount: float) -> float:
+    """The median source's mass, less a `discount` on a few objects that were there before."""
+    median = np.inf
     for a in range(len(prior)):
         mass, heard, greater = _discounted(tally, a, discount), 0, 0
         for b in range(len(prior)):

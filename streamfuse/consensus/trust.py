@@ -11,7 +11,9 @@ from streamfuse.consensus.jury import (
     dismiss,
     forget_pairs,
     forget_probes,
-    serve,
+    pool,
+    settle,
+    stands_apart,
     summon,
     suspect,
     trace_copies,
@@ -47,7 +49,7 @@ def weigh_by_trust(
     frames, count = reports.present.shape
     weights, alarms, origins = np.empty((frames, count)), np.empty(count), np.empty(count, np.int64)
     heard, everyone, sampled = np.empty((2, SAY + 1)), np.empty(count, np.bool_), 0
-    sat, many = np.empty(count, np.bool_), count > FEW_SOURCES
+    sat, apart, many = np.empty(count, np.bool_), np.empty(count, np.bool_), count > FEW_SOURCES
     for source in range(count):
         everyone[source] = True
     for frame in range(frames):
@@ -59,9 +61,11 @@ def weigh_by_trust(
             continue
         tally, seats, suspects = tallies[sampled], state.seats[slot], state.suspects[slot]
         sampled += 1
+        if many:
+            pool(tally)
         enter(tally, spans[frame], present, panel, sums, sources, seats)
         if many:
-            serve(spans[frame], present, seats)
+            settle(spans[frame], present, seats)
             summon(panel, tally, sums, sources, kin, seats)
             suspect(tally, sums, suspects)
             forget_pairs(seats, suspects, sums)
@@ -83,7 +87,9 @@ def weigh_by_trust(
                     sources[a, ALARM] = alarms[a]
                     sources[a, TRUST] = _towards(sources[a, TRUST], wanted)
             if many and not turn:
-                dismiss(panel, sources, kin, seats)
+                for a in range(count):
+                    apart[a] = sat[a] and stands_apart(panel, sums, sources, seats, a)
+                dismiss(panel, sources, kin, apart, seats)
                 forget_pairs(seats, suspects, sums)
         share_out(panel, sources, kin, everyone, state.weights[slot])
     # Only now: all the batch's frames were tallied before the first was weighed.

@@ -12,16 +12,26 @@ from typing import Annotated, Generic, TypeVar
 import msgspec
 from annotated_types import Interval
 
+from streamfuse.batches import PAST_NAMES
+from streamfuse.cache import Cache
 from streamfuse.errors import InputError
-from streamfuse.labels import DEFAULT_LABEL, MAX_NAMES, NO_NAMES, Names, intern, pack_labels
+from streamfuse.labels import (
+    DEFAULT_LABEL,
+    MAX_NAMES,
+    NO_NAMES,
+    Names,
+    SharedNames,
+    intern,
+    pack_labels,
+)
 from streamfuse.records import Record
 from streamfuse.wire.messages import MAX_TEXT, Label, Message
 
 Parsed = TypeVar("Parsed")
 
 _JSON_STARTS = frozenset(b"{[ \t\r\n")
-# Records share one growing list of the labels met, since each new list costs the fuser a look-up.
-_MOST_MET = 2048
+# By the bytes of a message's `names`.
+_declared: Cache[bytes, Names] = Cache(32 << 20)
 _UNLABELLED = intern((DEFAULT_LABEL,), False)
 
 
@@ -71,10 +81,10 @@ class Decoder:
     """Decodes in two steps, so that another replica's record is dropped after the cheap one."""
 
     def __init__(self, limits: MessageLimits) -> None:
-        self._limits, self._met = limits, NO_NAMES
+        self._limits, self._shared = limits, SharedNames()
         self._parse = Parser(Message).parse
         self._parse_names = Parser(list[Label]).parse
-        self._declared = lru_cache(maxsize=64)(self._read_names)
+        self._last = b"", NO_NAMES
 
     def parse(self, value: bytes | None) -> Message:
         self.check_size(value)
@@ -95,20 +105,51 @@ class Decoder:
             raise BadRecord("invalid", f"{len(boxes) / 16:g} boxes but {len(scores) / 4:g} scores")
         if count > self._limits.boxes:
             raise _over(count, "boxes", "boxes", self._limits.boxes)
-        names = self._declared(bytes(message.names)) if message.names else NO_NAMES
+        names = self._names_of(bytes(message.names)) if message.names else NO_NAMES
         if labels is None:
             labels, names = bytes(2 * count), names if len(names.labels) == 1 else _UNLABELLED
         elif (given := len(labels) / 2 if isinstance(labels, bytes) else len(labels)) != count:
             raise BadRecord("invalid", f"{count} boxes but {given:g} labels")
         elif not isinstance(labels, bytes):
-            labels, names = _pack_list(labels, names if names.declared else self._met)
-            if not names.declared:
-                self._met = names if len(names.labels) <= _MOST_MET else NO_NAMES
+            labels, names = self._pack_list(labels, names)
         elif names is NO_NAMES and count:
-            labels, names = _pack_ids(labels)
+            ids = memoryview(labels).cast("H")
+            if (bits := max(ids).bit_length()) <= 10:
+                names = _all_ids(bits)
+            else:
+                labels, names = self._shared.pack(ids.tolist())
         time_ns = None if message.time_ns is None else int(message.time_ns)
         version = None if message.version is None else str(message.version)[:MAX_TEXT]
         return Record(boxes, scores, labels, names, time_ns, message.width, message.height, version)
+
+    def _pack_list(self, labels: list[Label], names: Names) -> tuple[bytes, Names]:
+        if names.declared:
+            # A box whose id is past the list is dropped later, as it is in the packed form.
+            ids = [label for label in labels if isinstance(label, int)]
+            if len(ids) == len(labels):
+                known = range(len(names.labels))
+                return array(
+                    "H", [at if at in known else PAST_NAMES for at in ids]
+                ).tobytes(), names
+            if ids:
+                raise BadRecord("invalid", "`labels` mixes names with ids into `names`")
+        try:
+            return pack_labels(labels, names) if names.declared else self._shared.pack(labels)
+        except InputError as error:
+            raise BadRecord("too_large", str(error)) from None
+
+    def _names_of(self, raw: bytes) -> Names:
+        last, names = self._last
+        # Comparing a long list with the last one is ten times as fast as hashing it.
+        if raw != last:
+            names = _declared.get(raw) or self._read_names(raw)
+            self._check_names(len(names.labels))
+            self._last = raw, names
+        return names
+
+    def _check_names(self, count: int) -> None:
+        if count > self._limits.labels:
+            raise _over(count, "names", "labels", self._limits.labels)
 
     def _read_names(self, raw: bytes) -> Names:
         if raw in (b"null", b"\xc0"):
@@ -117,9 +158,9 @@ class Decoder:
             names = self._parse_names(raw)
         except BadRecord as error:
             raise BadRecord("invalid", f"`names` is not a list of names: {error}") from None
-        if len(names) > self._limits.labels:
-            raise _over(len(names), "names", "labels", self._limits.labels)
-        return intern(tuple(map(str, names)), True) if names else NO_NAMES
+        self._check_names(len(names))
+        declared = intern(tuple(map(str, names)), True)
+        return _declared.put(raw, declared, len(raw) + declared.size)
 
 
 def _over(count: int, what: str, setting: str, limit: int) -> BadRecord:
@@ -132,27 +173,6 @@ def float32(values: Sequence[float | None]) -> bytes:
         return array("f", numbers).tobytes()
     except TypeError:
         return array("f", [nan if value is None else value for value in values]).tobytes()
-
-
-def _pack_list(labels: list[Label], names: Names) -> tuple[bytes, Names]:
-    if names.declared:
-        # A box whose id is past the list is dropped later, as it is in the packed form.
-        ids = [label for label in labels if isinstance(label, int)]
-        if len(ids) == len(labels):
-            known = range(len(names.labels))
-            return array("H", [at if at in known else 0xFFFF for at in ids]).tobytes(), names
-        if ids:
-            raise BadRecord("invalid", "`labels` mixes names with ids into `names`")
-    try:
-        return pack_labels(labels, names)
-    except InputError as error:
-        raise BadRecord("too_large", str(error)) from None
-
-
-def _pack_ids(labels: bytes) -> tuple[bytes, Names]:
-    ids = memoryview(labels).cast("H")
-    bits = max(ids).bit_length()
-    return (labels, _all_ids(bits)) if bits <= 10 else pack_labels(ids.tolist())
 
 
 @lru_cache

@@ -1,7 +1,6 @@
 """A fused batch to one message a frame, without a numpy call for each."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -9,8 +8,9 @@ import numpy as np
 
 from streamfuse.arrays import F32, I32, I64, U16
 from streamfuse.batches import FusedBatch
+from streamfuse.cache import Cache
 from streamfuse.kernel import kernel
-from streamfuse.labels import as_given
+from streamfuse.labels import LABEL_BYTES, as_given
 from streamfuse.records import Closed
 from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
@@ -43,10 +43,18 @@ def _number_labels(labels: I32, offsets: I64, ids: I64) -> tuple[U16, I32, I64]:
     return numbered, listed, starts
 
 
-@lru_cache(maxsize=32)
+# By the identity of a list of labels, which the entry keeps alive: hashing it would read it all.
+_spelt: Cache[int, tuple[tuple[str, ...], list[str | int], I64]] = Cache()
+
+
 def _labels_and_ids(names: tuple[str, ...]) -> tuple[list[str | int], I64]:
-    labels = [as_given(name) for name in names]
-    return labels, np.array([-1 if isinstance(x, str) else x for x in labels], np.int64)
+    if (found := _spelt.get(id(names))) is None:
+        # What starts with a letter is no id.
+        labels = [as_given(name) if name < "A" else name for name in names]
+        ids = np.array([-1 if isinstance(x, str) else x for x in labels], np.int64)
+        size = 2 * LABEL_BYTES * len(names) + sum(map(len, names))
+        found = _spelt.put(id(names), (names, labels, ids), size)
+    return found[1:]
 
 
 class Encoder:

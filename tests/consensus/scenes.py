@@ -1,5 +1,7 @@
 """Simulated video: objects that drift, and sources that see them more or less well."""
 
+from string import ascii_lowercase
+
 import numpy as np
 
 from benchmarks.breaking import broken, in_order
@@ -8,6 +10,7 @@ from streamfuse.detections import Table
 from tests.fusion.scenes import Scene, one_video, random_boxes
 
 LABELS = ("bike", "bus", "car", "dog", "person")
+NAMES = [*ascii_lowercase, *(f"z{letter}" for letter in ascii_lowercase)]
 
 
 def video(frames=400, objects=12, moving=1.0, sees=(0.9, 0.8, 0.7), invents=1.0, seed=0):
@@ -19,7 +22,7 @@ def video(frames=400, objects=12, moving=1.0, sees=(0.9, 0.8, 0.7), invents=1.0,
     at, ones = np.repeat(np.arange(frames), objects), np.ones(len(boxes))
     labels = np.tile(np.arange(objects, dtype=np.int32) % len(LABELS), frames)
     truth, tables = Table(at, boxes, ones, labels, LABELS, ones == 0), {}
-    for name, share in zip("abcde", sees, strict=False):
+    for name, share in zip(NAMES, sees, strict=False):
         rows, count = np.flatnonzero(rng.random(len(at)) < share), int(invents * frames)
         near = boxes[rows] + rng.normal(0, 2, (len(rows), 4))
         true = Table(at[rows], near, rng.beta(6, 1.5, len(rows)), labels[rows], LABELS)

@@ -6,8 +6,12 @@ frame 119 of `cam` open, after source `a` had broken.
 
 from pathlib import Path
 
+import msgspec
+import numpy as np
 import pytest
 
+from streamfuse import Fuser
+from streamfuse.engine import Snapshot
 from streamfuse.errors import InputError
 from streamfuse.model.format import Model
 from streamfuse.service.checkpoints import read_checkpoint
@@ -35,6 +39,26 @@ def test_the_checkpoint_keeps_its_open_frame_weights_and_memory(tmp_path):
     assert site.replicas[0].worker.session.engine.fuser.weights("cam")["a"] < 0.1
     assert not site.read("dead-letters")
     site.close()
+
+
+def test_every_array_of_bare_bytes_is_restored_whole():
+    data = CHECKPOINT.read_bytes()
+    raw = msgspec.msgpack.decode(data)["state"]["memories"]["cam"]
+    fuser = Fuser.load(MODEL)
+    fuser.restore("cam", read_checkpoint(data, "state").state.states["cam"], set())
+    assert fuser.streams.tracks[0] == raw.pop("tracks") != b""
+    assert {name: fuser.streams[name][0].tobytes() for name in raw} == raw
+
+
+@pytest.mark.parametrize("rule", ["focus", "shapley"])
+def test_a_window_of_bare_bytes_is_restored_whole(rule):
+    raw = {"window": np.arange(40.0), "seen": np.array(17), "focus": np.array([1, 0.5])}
+    memories = {"cam": {name: array.tobytes() for name, array in raw.items()}}
+    fields = {"fuser": f'[["a","b"],"{rule}",300]', "memories": memories}
+    fuser = Fuser(sources="ab", weights=rule)
+    fuser.restore("cam", msgspec.convert(fields, Snapshot).states["cam"], set())
+    assert {name: fuser.streams[name][0].tobytes() for name in raw} == memories["cam"]
+    assert fuser.weights("cam") == {"a": 1, "b": 0.5}
 
 
 @pytest.mark.parametrize(
