@@ -1,6 +1,6 @@
 """Reads a run's topics back with librdkafka and plain msgpack, and counts broken promises.
 
-The broker stamps every record, so what was on time is judged on one clock that is not ours.
+The brokers share a clock and stamp every record, so what was on time is not for us to say.
 """
 
 from collections import Counter, defaultdict
@@ -31,10 +31,11 @@ def read(servers: str, topic: str) -> Iterator[tuple[float, dict[str, Any]]]:
 
 @dataclass
 class Audit:
-    """`repeats` holds the time of each repeat, `published` each stream's times of output."""
+    """The times of repeats, of each stream's output, and by verdict those of the frames' input."""
 
     counts: Counter[str] = field(default_factory=Counter)
     repeats: list[float] = field(default_factory=list)
+    verdicts: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     published: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -58,7 +59,13 @@ def audit(servers: str, inputs: Mapping[str, str], output: str, timeout: float) 
         opened[name[0]] = min(opened.get(name[0], inf), *times.values())
         timely = {source for source, time in times.items() if time < opened[name[0]] + timeout}
         result.counts["frames"] += 1
-        result.counts["lost"] += name not in heard
-        result.counts["falsely partial"] += name in heard and not timely <= set(heard[name])
-        result.counts["rightly partial"] += name in heard and timely <= set(heard[name]) < {*inputs}
+        verdicts = {
+            "lost": name not in heard,
+            "falsely partial": name in heard and not timely <= set(heard[name]),
+            "rightly partial": name in heard and timely <= set(heard[name]) < {*inputs},
+        }
+        for verdict, holds in verdicts.items():
+            result.counts[verdict] += holds
+            if holds:
+                result.verdicts[verdict].append(min(times.values()))
     return result

@@ -16,6 +16,7 @@ from streamfuse import files
 from streamfuse.model.format import Model
 from streamfuse.service.replaying import ticks
 from tests.kafka.broker import Broker
+from tests.kafka.cluster import Cluster
 from tests.service.on_kafka import OnKafka
 
 SOURCES = ("dpm", "frcnn", "sdp")
@@ -85,7 +86,13 @@ def broker(**properties: object) -> Iterator[Broker]:
 
 
 @contextlib.contextmanager
-def deployment(on: Broker, partitions: tuple[int, ...] = (6, 6, 6)) -> Iterator[OnKafka]:
+def cluster(**properties: object) -> Iterator[Cluster]:
+    with tempfile.TemporaryDirectory() as folder, Cluster(folder, properties) as running:
+        yield running
+
+
+@contextlib.contextmanager
+def deployment(on: Broker | Cluster, partitions: tuple[int, ...] = (6, 6, 6)) -> Iterator[OnKafka]:
     """With the fitted model, and every setting at its default but where to start."""
     site = OnKafka(on.folder, on, dict(zip(SOURCES, partitions, strict=True)))
     kafka = {"bootstrap_servers": on.address, "group": site.prefix, "start": "earliest"}

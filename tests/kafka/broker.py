@@ -46,26 +46,38 @@ def _listed(ports):
 class Broker:
     """A broker whose data lives in `folder`, so that it can be stopped and started again.
 
-    `listeners` maps the name of each further listener to its security protocol.
+    `listeners` maps the name of each further listener to its security protocol. In a cluster,
+    `controllers` maps the id of each node to its controller's port.
     """
 
-    def __init__(self, folder, port=None, listeners=None, properties=None):
+    def __init__(
+        self,
+        folder,
+        port=None,
+        listeners=None,
+        properties=None,
+        *,
+        node=1,
+        controllers=None,
+        jvm=("-Xmx1g",),
+    ):
         fetch_jars()
         self.folder = Path(folder)
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.process = None
-        controller = f"127.0.0.1:{free_port()}"
+        self.process, self.answering, self._jvm = None, False, jvm
+        controllers = controllers or {node: free_port()}
+        voters = [f"{voter}@127.0.0.1:{port}" for voter, port in controllers.items()]
         self.ports = {"PLAINTEXT": self.port} | {name: free_port() for name in listeners or {}}
         self.advertised = dict(self.ports)
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.format_options = []
         self.properties = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "node.id": node,
+            "controller.quorum.voters": ",".join(voters),
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{_listed(self.ports)},CONTROLLER://{controller}",
+            "listeners": _listed(self.ports | {"CONTROLLER": controllers[node]}),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": self.folder / "data",
             "offsets.topic.replication.factor": 1,
@@ -81,7 +93,7 @@ class Broker:
 
     def _java(self, *arguments):
         quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-        return ["java", "-Xmx1g", quiet, "-cp", f"{JARS}/*", *arguments]
+        return ["java", *self._jvm, quiet, "-cp", f"{JARS}/*", *arguments]
 
     def start(self):
         if not self.file.exists():
@@ -96,14 +108,30 @@ class Broker:
         deadline = time.monotonic() + 90
         while time.monotonic() < deadline and self.process.poll() is None:
             with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                self.answering = True
                 return self
             time.sleep(0.1)
         self.stop()
         raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
 
     def stop(self):
+        self.answering = False
         self.process.kill()
         self.process.wait()
+
+    def shut_down(self):
+        """Cleanly: it first hands its partitions over."""
+        self.answering = False
+        self.process.terminate()
+        self.process.wait(90)
+
+    def hang(self):
+        self.answering = False
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.answering = True
 
     def __enter__(self):
         return self.start()

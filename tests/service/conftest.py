@@ -4,6 +4,7 @@ import logging
 import pytest
 
 from tests.kafka.broker import Broker, free_port
+from tests.kafka.cluster import Cluster
 from tests.service.in_memory import InMemory
 from tests.service.on_kafka import OnKafka
 from tests.service.proxy import Proxy
@@ -34,6 +35,14 @@ def own_broker(java, tmp_path_factory):
     broker.relayed = f"127.0.0.1:{broker.advertised['RELAYED']}"
     with broker:
         yield broker
+
+
+@pytest.fixture
+def cluster(java, tmp_path):
+    """It fences a silent broker sooner than Kafka's usual 9 s, and stamps every record."""
+    quick = {"broker.session.timeout.ms": 5000, "broker.heartbeat.interval.ms": 500}
+    with Cluster(tmp_path, quick | {"log.message.timestamp.type": "LogAppendTime"}) as cluster:
+        yield cluster
 
 
 @pytest.fixture
