@@ -1,6 +1,6 @@
 """Crashes, rebalances and outages. Numbers are those of docs/guarantees.md."""
 
-import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -163,17 +163,19 @@ def test_18_a_stalled_owner_changes_nothing(deploy):
     assert_whole(after_discard_rule(player.output()), player.count)
 
 
-def test_18_the_broker_refuses_a_stalled_owner_s_checkpoint(on_kafka):
-    site = on_kafka()
-    with asyncio.Runner() as stalled:  # Its heartbeats run only while it is called.
-        connection = connect(read_settings(site.write_settings()))
-        bus = stalled.run(connection.__aenter__())
-        shards = stalled.run(bus.join())
-        stalled.run(bus.commit({shards[0]: (0, "in time")}))
-        site.started()
+@pytest.fixture
+def site(on_kafka):
+    return on_kafka()
+
+
+async def test_18_the_broker_refuses_a_stalled_owner_s_checkpoint(site):
+    async with connect(read_settings(site.write_settings())) as bus:
+        shards = await bus.join()
+        await bus.commit({shards[0]: (0, "in time")})
+        with ThreadPoolExecutor() as pool:  # Waiting for it stops this owner's heartbeats.
+            pool.submit(site.started).result()
         with pytest.raises(BusError, match="committing a checkpoint"):
-            stalled.run(bus.commit({shards[0]: (0, "too late")}))
-        stalled.run(connection.__aexit__(None, None, None))
+            await bus.commit({shards[0]: (0, "too late")})
 
 
 def test_19_a_rolling_restart_adds_a_source_and_changes_the_model(deploy, tmp_path):

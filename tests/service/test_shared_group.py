@@ -30,19 +30,26 @@ def test_a_second_deployment_is_refused_and_the_first_never_notices(on_kafka):
     assert metric(replica, "rebalances_total") == 1
 
 
-def test_a_stopped_deployment_s_group_is_taken_over_only_after_a_while(on_kafka, monkeypatch):
+@pytest.fixture
+def successor(on_kafka):
+    """Another deployment, with the group of one that has just stopped."""
     first = on_kafka()
     second = on_kafka(kafka={"group": first.prefix})
     first.started().stop()
+    return second
 
+
+async def test_a_stopped_deployment_s_group_is_taken_over_only_after_a_while(
+    successor, monkeypatch
+):
     async def join():
-        async with connect(read_settings(second.write_settings())) as bus:
+        async with connect(read_settings(successor.write_settings())) as bus:
             return await bus.join()
 
     with pytest.raises(BusError, match="was in use a moment ago"):
-        asyncio.run(join())
+        await join()
     monkeypatch.setattr(admission, "RESTARTING_MS", 0)
-    assert len(asyncio.run(join())) == 6
+    assert len(await join()) == 6
 
 
 def test_a_replica_that_does_not_show_its_topics_is_known_by_its_checkpoint(on_kafka, monkeypatch):
