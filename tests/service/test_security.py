@@ -1,16 +1,21 @@
 """Logins and rights, against a real broker that has TLS, SASL and an authorizer."""
 
+import asyncio
 import subprocess
 
 import pytest
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.admin import CreateAclsRequest
 
-from streamfuse.kafka import topics
+from streamfuse.kafka import clients, topics
 from tests.kafka.broker import Broker
 from tests.service.on_kafka import OnKafka
+from tests.service.scraping import metric
 
 PASSWORD = "correct-horse-battery"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL"}
+LISTENERS["BRIEF"] = "SASL_PLAINTEXT"
+LOGIN_SECONDS = 4
 
 
 def certify(folder, name, authority=None):
@@ -53,7 +58,10 @@ def broker(java, tmp_path_factory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:admin;User:CN=client",
     }
-    for listener in "sasl", "sasltls":
+    for mechanism in "plain", "scram-sha-256", "scram-sha-512":
+        setting = f"listener.name.brief.{mechanism}.connections.max.reauth.ms"
+        properties[setting] = 1000 * LOGIN_SECONDS
+    for listener in "sasl", "sasltls", "brief":
         prefix = f"listener.name.{listener}"
         properties[f"{prefix}.plain.sasl.jaas.config"] = (
             f"{security}.plain.PlainLoginModule required {users};"
@@ -103,6 +111,26 @@ def test_frames_flow_over_each_kind_of_login(secured, listener, kafka):
     site.started()
     assert len(site.wait_for(3)) == 3
     assert PASSWORD not in site.logs()
+
+
+def test_logins_that_expire_cost_no_frame_and_no_restart(secured):
+    site = secured("BRIEF", sasl=login("SCRAM-SHA-256"))
+    replica = site.started()
+    site.play(range(10 * LOGIN_SECONDS), fps=4)
+    assert len(site.wait_for(10 * LOGIN_SECONDS)) == 10 * LOGIN_SECONDS
+    assert metric(replica, "recoveries_total") == 0
+    assert "Connection at" not in site.logs()
+
+
+async def test_an_idle_client_logs_in_again_before_it_asks(broker):
+    access = {"bootstrap_servers": f"127.0.0.1:{broker.ports['BRIEF']}"}
+    access |= {"security_protocol": "SASL_PLAINTEXT", "sasl_plain_username": "admin"}
+    async with clients.connected(
+        AIOKafkaAdminClient, access, sasl_plain_password=PASSWORD
+    ) as admin:
+        before = await admin.describe_cluster()
+        await asyncio.sleep(LOGIN_SECONDS + 0.2)
+        assert await admin.describe_cluster() == before
 
 
 def last_words(site):
