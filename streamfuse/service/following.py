@@ -12,12 +12,13 @@ from aiokafka import TopicPartition, errors
 
 from streamfuse.errors import BusError, DeniedError
 from streamfuse.kafka import clients, reading
+from streamfuse.kafka.ends import Ends
 from streamfuse.kafka.reading import Place
 from streamfuse.service.bus import Fetched
 
 log = logging.getLogger(__name__)
 
-# A frame times out up to twice this late, as marks move only when a fetch returns.
+# A frame times out up to three times this late, as marks move only when a fetch returns.
 FETCH_WAIT_MS = 20
 # Shared out among the partitions, it bounds what one round of fetches brings.
 FETCH_BYTES = 8 << 20
@@ -34,7 +35,7 @@ def options(partitions: int) -> dict[str, Any]:
 
 class Follower:
     def __init__(self, consumer: Any) -> None:
-        self._consumer = consumer
+        self._consumer, self._ends = consumer, Ends(consumer)
         self.corrupt: set[Place] = set()
         self.follow({})
 
@@ -43,9 +44,7 @@ class Follower:
         if positions:
             reading.seek(self._consumer, positions)
         self._positions = {TopicPartition(*place): at for place, at in positions.items()}
-        self._polled_at = time.monotonic()
-        # By partition: aiokafka's stamp on its last answer, and when the next was asked at soonest.
-        self._answers = dict.fromkeys(self._positions, (None, self._polled_at))
+        self._ends.forget()
         self._paused: set[Place] = set()
         self._careful_until = self._resting_until = -inf
         self.corrupt.clear()
@@ -61,23 +60,16 @@ class Follower:
         # `getmany` does not yield while it has data, and heartbeats need their turn.
         await asyncio.sleep(0)
         entries = await self._drain(wait)
-        now, wall, fetched = time.monotonic(), time.time(), []
-        for place, (stamp, asked) in self._answers.items():
-            answered = consumer.last_poll_timestamp(place)
-            if answered == stamp and place not in entries:
-                continue
-            # An answer may have lain unread for long, so only its question dates it, and that
-            # was sent after the answer before it had come.
-            came = min(max(now - wall + answered / 1000, self._polled_at), now)
-            self._answers[place] = answered, came
-            position = self._positions[place] = await consumer.position(place)
-            end = consumer.last_stable_offset(place)
-            fetched.append(Fetched(place, entries.get(place, ()), position, end, asked))
-        self._polled_at = now
+        answered, self._ends.answered, fetched = self._ends.answered, set(), []
+        for place in self._positions:
+            if place in answered or place in entries:
+                position = self._positions[place] = await consumer.position(place)
+                end, as_of = self._ends.known[place]
+                fetched.append(Fetched(place, entries.get(place, ()), position, end, as_of))
         if entries and all(each.position >= each.end for each in fetched):
             # Or aiokafka would ask at once, and the answer would be stale after the rest.
             self._pause(set(self._positions))
-            self._resting_until = now + PACE
+            self._resting_until = time.monotonic() + PACE
         return fetched
 
     def _pause(self, paused: set[Place]) -> None:
