@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka.protocol.commit import OffsetFetchRequest
 
+from streamfuse.errors import RefusedError
 from streamfuse.kafka import clients
 from streamfuse.service.settings import Kafka
 
-REBALANCE_TIMEOUT = 30.0
+REBALANCE_TIMEOUT, RETRY = 30.0, 0.1
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, access: clients.Access) -> None:
         self._name, self._topic, self._access = kafka.group, kafka.state_topic, access
-        self._patience = REBALANCE_TIMEOUT + kafka.session_timeout + clients.DEADLINE
+        self._session_timeout = kafka.session_timeout
         self.consumer = AIOKafkaConsumer(
             **access,
             group_id=kafka.group,
@@ -45,9 +47,17 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self._shards = sorted(partition.partition for partition in assigned)
 
     async def join(self) -> list[int]:
-        async with clients.bounded("joining the consumer group", self._patience):
+        patience = REBALANCE_TIMEOUT + self._session_timeout + clients.DEADLINE
+        async with clients.bounded("joining the consumer group", patience):
             while self._shards is None:
-                await self._poll()
+                try:
+                    await self._poll()
+                except errors.InvalidSessionTimeoutError:
+                    raise RefusedError(
+                        f"Kafka refused kafka.session_timeout: {self._session_timeout:g}s. Give "
+                        "one between the brokers' group.min.session.timeout.ms and "
+                        "group.max.session.timeout.ms, which by default are 6 s and 30 minutes"
+                    ) from None
                 await asyncio.sleep(0.01)
         self.revoked = False
         self._released.clear()
@@ -66,10 +76,24 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         polling.cancel()
 
     async def committed(self, admin: Any, shards: Collection[int]) -> dict[int, tuple[int, str]]:
-        partitions = [TopicPartition(self._topic, shard) for shard in shards]
         async with clients.bounded("reading the group's offsets"):
-            found = await admin.list_consumer_group_offsets(self._name, partitions=partitions)
-        return {p.partition: (at.offset, at.metadata) for p, at in found.items() if at.offset >= 0}
+            while True:
+                try:
+                    return await self._committed(admin, shards)
+                except errors.KafkaError as error:
+                    if not error.retriable:
+                        raise
+                await asyncio.sleep(RETRY)
+
+    async def _committed(self, admin: Any, shards: Collection[int]) -> dict[int, tuple[int, str]]:
+        """aiokafka's own calls overlook an error for the whole group, and so find no commit."""
+        request = OffsetFetchRequest(self._name, [(self._topic, [*shards])])
+        answer = await admin._send_request(request, await admin.find_coordinator(self._name))
+        found = [each for _, partitions in answer.topics for each in partitions]
+        for code in answer.error_code, *(code for *_, code in found):
+            if code:
+                raise errors.for_code(code)(self._name)
+        return {shard: (offset, note) for shard, offset, note, _ in found if offset >= 0}
 
     async def commit(self, commits: Mapping[int, tuple[int, str]]) -> None:
         async with clients.bounded("committing a checkpoint"):
