@@ -3,9 +3,12 @@
 import asyncio
 import atexit
 import contextlib
+import multiprocessing.util
 import operator
+import os
 import queue
 import threading
+import weakref
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
@@ -23,7 +26,8 @@ class Publisher:
     """Sends one source's frames to its topic, from a background thread. Safe to share.
 
     Short broker failures are retried. After a longer one, the next call raises BusError, the
-    frames not yet acknowledged are lost, and the call after that connects anew.
+    frames not yet acknowledged are lost, and the call after that connects anew. After a
+    `fork`, the child makes a connection of its own, and the parent sends what it had queued.
 
     Args:
         bootstrap_servers: such as "localhost:9092".
@@ -43,9 +47,11 @@ class Publisher:
         self._access = {"bootstrap_servers": bootstrap_servers, **kafka}
         self._topic, self._version = topic, version
         self._lock = threading.Lock()
-        self._line: _Line | None = _Line(self._access, topic)
+        self._line: _Line | None = self._connect()
         self._closed = False
+        self._inherited: list[_Line | None] = []
         atexit.register(self.close)
+        _publishers.add(self)
 
     def publish(
         self,
@@ -88,16 +94,41 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _connect(self) -> "_Line":
+        line = _Line(self._access, self._topic)
+        if multiprocessing.parent_process():
+            # Such a process ends without calling what `atexit` has.
+            multiprocessing.util.Finalize(None, self.close, exitpriority=0)
+        return line
+
+    def _after_fork(self) -> None:
+        """Only the forking thread lives on, so nothing serves the line or releases the lock."""
+        # Collecting the line would take its sockets out of the parent's event loop too.
+        self._inherited.append(self._line)
+        self._lock, self._line = threading.Lock(), None
+
     def _hand_over(self, record: Outgoing | None) -> None:
         with self._lock:
             if self._closed:
                 raise InputError("the publisher is closed")
-            line = self._line = self._line or _Line(self._access, self._topic)
+            line = self._line = self._line or self._connect()
             try:
                 line.put(record) if record else line.flush()
             except BusError:
                 self._line = None
                 raise
+
+
+_publishers = weakref.WeakSet[Publisher]()
+
+
+def _after_fork() -> None:
+    for publisher in _publishers:
+        publisher._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _whole(name: str, value: int) -> int:

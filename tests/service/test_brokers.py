@@ -1,0 +1,148 @@
+"""Brokers that restart, hang, load or refuse, and a publisher that forks."""
+
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import pytest
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.commit import OffsetFetchRequest
+from confluent_kafka import Producer
+
+from benchmarks.audit import audit
+from streamfuse.errors import BusError
+from streamfuse.kafka import clients, failover
+from streamfuse.kafka.sending import Sender
+from streamfuse.service.access import access
+from streamfuse.service.group import Group
+from streamfuse.service.settings import Kafka
+from tests.service.deployment import ALL, message
+from tests.service.on_kafka import OnKafka
+from tests.service.scraping import metric
+
+CAMERAS = [f"cam-{number}" for number in range(6)]
+
+
+def detect(site, done):
+    """Each source's frame follows the last one's, so that the service is often waiting for one."""
+    options = {"bootstrap.servers": site.address, "enable.idempotence": True, "log_level": 0}
+    producer, frames = Producer(options), 0
+    while not done.is_set():
+        for source in ALL:
+            for camera in CAMERAS:
+                producer.produce(site.topic(source), message(source, camera, frames), camera)
+            done.wait(0.05)
+        frames += 1
+    assert producer.flush(60) == 0
+    return frames * len(CAMERAS)
+
+
+def test_three_brokers_that_restart_and_hang_cost_no_frame(cluster, closing):
+    # Patient enough for a busy machine to send each frame in time, but less so than an outage.
+    settings = {"alignment": {"timeout": "1s"}, "kafka": {"session_timeout": "30s"}}
+    site = closing(OnKafka(cluster.folder, cluster, dict.fromkeys(ALL, 3), **settings))
+    replica, done = site.started(), Event()
+    with ThreadPoolExecutor() as pool:
+        sent = pool.submit(detect, site, done)
+        try:
+            for node, how in (1, "shut down"), (2, "hung"):
+                with cluster.without(node, how):
+                    before = metric(replica, "frames_total")
+                    site.until(lambda: metric(replica, "frames_total") > before + 60)  # noqa: B023
+        finally:
+            done.set()
+    site.wait_for(sent.result())
+    result = audit(site.address, {name: site.topic(name) for name in ALL}, site.topic("fused"), 1)
+    faults = [result.counts[what] for what in ("lost", "falsely partial", "out of order")]
+    assert (result.counts["frames"], faults, result.repeats) == (sent.result(), [0, 0, 0], [])
+
+
+async def test_a_bootstrap_broker_that_hangs_is_passed_over(kafka, monkeypatch):
+    # A client that waited for the first would now never get to the second.
+    monkeypatch.setattr(failover, "CONNECTING", None)
+    monkeypatch.setattr("random.shuffle", lambda _: None)
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        servers = f"127.0.0.1:{hung.getsockname()[1]},{kafka}"
+        async with clients.connected(AIOKafkaAdminClient, {"bootstrap_servers": servers}) as admin:
+            assert (await admin.describe_cluster())["brokers"]
+        hung.settimeout(0)
+        hung.accept()[0].close()
+
+
+@pytest.fixture
+async def member(kafka, request):
+    """A group that has committed, and a client whose next answers about that a test can spoil."""
+    settings = Kafka(bootstrap_servers=kafka, group=f"g{id(request)}")
+    login = access(settings)
+    sender = await Sender.start(login)
+    await sender.send(settings.state_topic, [(b"", b"", ())])
+    await sender.close()
+    group, spoilers = Group(settings, login), []
+    await group.start()
+    await group.join()
+    await group.commit({0: (1, "note")})
+    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+        send = admin._client.send
+
+        async def spoil(node, request):
+            answer = await send(node, request)
+            if spoilers and isinstance(request, OffsetFetchRequest):
+                vars(answer).update(spoilers.pop())
+            return answer
+
+        admin._client.send = spoil
+        yield lambda: group.committed(admin, [0]), spoilers
+    group.release()
+    await clients.close(group.consumer)
+
+
+async def test_an_error_from_the_coordinator_is_never_read_as_no_commit(member):
+    committed, spoilers = member
+    for error in errors.CoordinatorLoadInProgressError, errors.NotCoordinatorError:
+        spoilers.append({"error_code": error.errno, "topics": []})
+        spoilers.append({"topics": [("state", [(0, -1, "", error.errno)])]})
+    assert (await committed(), spoilers) == ({0: (1, "note")}, [])
+    spoilers.append({"error_code": errors.UnknownError.errno, "topics": []})
+    with pytest.raises(BusError, match="reading the group's offsets"):
+        await committed()
+
+
+def test_a_session_timeout_that_kafka_refuses_ends_the_first_start(on_kafka):
+    result = on_kafka().command("run", kafka={"session_timeout": "0.9s"})
+    assert result.returncode == 1
+    assert "Kafka refused kafka.session_timeout: 0.9s" in result.stderr.splitlines()[-1]
+
+
+FORKING = """
+import gc, multiprocessing, os, sys
+from streamfuse import Detections, Publisher
+
+publisher = Publisher(*sys.argv[1:])
+
+def publish(stream):
+    gc.collect()
+    for frame in range(50):
+        publisher.publish(stream, frame, Detections())
+
+publish("before")
+with publisher._lock:  # As if another thread were publishing.
+    child = os.fork()
+if not child:
+    sys.exit(publish("forked"))
+assert os.waitpid(child, 0)[1] == 0
+process = multiprocessing.get_context("fork").Process(target=publish, args=["process"])
+process.start()
+process.join()
+publish("after")
+"""
+
+
+def test_a_publisher_works_on_both_sides_of_a_fork(on_kafka):
+    site = on_kafka()
+    command = [sys.executable, "-c", FORKING, site.address, site.topic("a")]
+    subprocess.run(command, check=True, timeout=120)
+    keys = sorted(entry.key for entry in site.read("a"))
+    assert keys == sorted([b"before", b"forked", b"process", b"after"] * 50)
