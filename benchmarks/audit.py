@@ -61,6 +61,7 @@ def audit(servers: str, inputs: Mapping[str, str], output: str, timeout: float) 
         result.counts["frames"] += 1
         verdicts = {
             "lost": name not in heard,
+            "of the lost, late from every source": name not in heard and not timely,
             "falsely partial": name in heard and not timely <= set(heard[name]),
             "rightly partial": name in heard and timely <= set(heard[name]) < {*inputs},
         }

@@ -31,7 +31,8 @@ class Detectors(threading.Thread):
 
     def run(self) -> None:
         hashes = "murmur2_random", "consistent_random", "random"
-        senders = [workload.producer(self._site, partitioner) for partitioner in hashes]
+        # By default librdkafka waits a minute on a hung broker, and its records are that late.
+        senders = [workload.producer(self._site, each, timeout_ms=1000) for each in hashes]
         began = time.monotonic()
         while not self.done:
             time.sleep(max(began + self.frames / FPS - time.monotonic(), 0))

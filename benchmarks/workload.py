@@ -51,10 +51,12 @@ def value(source: str, camera: int, frame: int) -> bytes:
     return bytes(msgpack.packb(message | {"stream": f"cam-{camera}", "frame": frame}))
 
 
-def producer(site: OnKafka, partitioner: str = "murmur2_random", linger_ms: int = 5) -> Producer:
+def producer(
+    site: OnKafka, partitioner: str = "murmur2_random", linger_ms: int = 5, timeout_ms: int = 60_000
+) -> Producer:
     """librdkafka, which shares no code with the service."""
     options = {"enable.idempotence": True, "partitioner": partitioner, "log_level": 0}
-    options["linger.ms"] = linger_ms
+    options |= {"linger.ms": linger_ms, "socket.timeout.ms": timeout_ms}
     room = {"queue.buffering.max.messages": 500_000, "reconnect.backoff.max.ms": 500}
     return Producer({"bootstrap.servers": site.address, **options, **room})
 

@@ -29,7 +29,7 @@ CAMERAS = [f"cam-{number}" for number in range(6)]
 def detect(site, done):
     """Each source's frame follows the last one's, so that the service is often waiting for one."""
     options = {"bootstrap.servers": site.address, "enable.idempotence": True, "log_level": 0}
-    producer, frames = Producer(options), 0
+    producer, frames = Producer(options | {"socket.timeout.ms": 1500}), 0
     while not done.is_set():
         for source in ALL:
             for camera in CAMERAS:
