@@ -21,6 +21,9 @@ def settle(inputs: Sequence[Input], images: list[Image], positions: Sequence[I64
         stated = np.full((len(images), 2), np.nan)
         stated[position[position >= 0]] = _of(each.contents.images)[position >= 0]
         if each.role == "source":
+            # A frame with boxes and no size ends the last size; a missing one does not.
+            drawn = position[np.unique(each.contents.image)]
+            stated[drawn[drawn >= 0]] = np.nan_to_num(stated[drawn[drawn >= 0]])
             stated = _throughout_videos(stated, images)
             # As in the service, the wider wins between equal areas.
             area, most = stated.prod(axis=1), np.nan_to_num(largest.prod(axis=1))

@@ -60,3 +60,14 @@ def test_a_video_keeps_its_size_while_the_larger_source_is_missing(tmp_path):
     small = recording("a.jsonl", (100, 50), [("cam", 1), ("cam", 2), ("cam", 3), ("other", 1)])
     dataset = load({"a": small, "b": recording("b.jsonl", (200, 100), [("cam", 2)])})
     assert dataset.sources["a"].boxes.tolist() == [BOX, BOX, BOX, scaled(100, 50)]
+
+
+def test_a_size_that_a_source_stated_once_does_not_hold_for_its_whole_video(tmp_path):
+    def recording(name, sizes):
+        box = {"stream": "cam", "boxes": [BOX], "scores": [0.9]}
+        lines = [json.dumps({**box, "frame": frame, **size}) for frame, size in enumerate(sizes)]
+        return save(tmp_path, {f"{name}.jsonl": "\n".join(lines)})
+
+    usual, once = {"width": 200, "height": 100}, {"width": 400, "height": 200}
+    data = load({"a": recording("a", [usual] * 4), "b": recording("b", [{}, once, {}, {}])})
+    assert [image.size[0] for image in data.images] == [200, 400, 200, 200]
