@@ -7,7 +7,7 @@ import msgspec
 
 from streamfuse.alignment.aligner import Aligner
 from streamfuse.alignment.saving import Key, SavedNames, SavedStream, Saver
-from streamfuse.alignment.stream import SPAN, Stream
+from streamfuse.alignment.stream import SPAN, Stream, base_of
 from streamfuse.batches import Batch, FusedBatch
 from streamfuse.fuser import Fuser
 from streamfuse.geometry.planes import Size
@@ -128,15 +128,13 @@ class Engine:
         aligner = self.aligner
         streams = {stream.name: stream for stream in aligner.forgettable(now)}
         reread = all(partition.mark >= self._restored_at for partition in aligner.partitions)
-        for name, (epoch, _) in list(self._published.items()):
+        for name, (epoch, frame) in list(self._published.items()):
             stream = aligner.streams.get(name)
             if not reread:
                 streams.pop(name, None)
             elif stream is None:
                 del self._published[name]
-            # A restart that a former owner saw may not show again, if its records have expired.
-            # Left in its older epoch, the stream would never be published.
-            elif name in streams or stream.base // SPAN < epoch:
+            elif name in streams or _cannot_reach(stream, epoch * SPAN + frame):
                 del self._published[name]
                 stream.base = max(stream.base, epoch * SPAN)
                 streams[name] = stream
@@ -180,6 +178,18 @@ class Engine:
         self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():
             self.note_published(name, key)
+
+
+def _cannot_reach(stream: Stream, key: int) -> bool:
+    """A jump that a former owner followed may have expired, or be outvoted this time.
+
+    Left short of it, the stream would never be published.
+    """
+    jumps = [voice.jump for voice in stream.voices if voice.jump]
+    if any(jump.confirmed and not jump.alone for jump in jumps):
+        return False
+    disputed = jumps or any(voice.shift for voice in stream.voices)
+    return stream.base < base_of(key) or bool(disputed and stream.front < key)
 
 
 def fuse_closed(frames: list[Closed], fuser: Fuser, scenes: Scenes | None) -> Step:

@@ -5,20 +5,24 @@ These structures are part of the checkpoint format: old ones must keep opening.
 
 from collections.abc import Sequence
 from math import inf, nextafter
+from typing import TypeVar
 
 import msgspec
 
+from streamfuse.alignment import leaders
 from streamfuse.alignment.aligner import Aligner
-from streamfuse.alignment.stream import SPAN, Stream
+from streamfuse.alignment.jumps import Jump, Kind
+from streamfuse.alignment.stream import NOTHING, SPAN, Stream
 from streamfuse.labels import Names, intern
 from streamfuse.records import Record
 
 Key = tuple[int, int]  # epoch, frame id
+Value = TypeVar("Value")
 
 
 class SavedRecord(msgspec.Struct, array_like=True):
-    epoch: int | None  # None while its jump is unconfirmed
-    frame: int
+    epoch: int | None  # None while it has no place among the frames
+    frame: int  # as it was sent
     partition: int
     offset: int
     stamp: int
@@ -31,6 +35,20 @@ class SavedRecord(msgspec.Struct, array_like=True):
     width: int | None
     height: int | None
     tick: float | None
+    shift: int = 0
+    indices: list[int] | None = None
+
+
+class SavedJump(msgspec.Struct, array_like=True):
+    kind: Kind
+    origin: Key
+    epoch: int
+    ids: tuple[int, int]
+    first_stamp: int
+    lasts: dict[int, int]
+    count: int
+    alone: bool
+    held: int  # how many of the records without an epoch are its own; the rest came after it
 
 
 class SavedVoice(msgspec.Struct, array_like=True):
@@ -42,6 +60,9 @@ class SavedVoice(msgspec.Struct, array_like=True):
     matched: Key
     alone: int
     records: list[SavedRecord]
+    shift: int = 0
+    early: bool = False
+    jump: SavedJump | None = None
 
 
 class SavedStream(msgspec.Struct, array_like=True):
@@ -55,6 +76,7 @@ class SavedStream(msgspec.Struct, array_like=True):
     quiet_for: float
     voices: dict[str, SavedVoice]
     phases: dict[int, tuple[float, int]]
+    moved: Key = divmod(NOTHING, SPAN)
 
 
 SavedNames = tuple[tuple[str, ...], bool]
@@ -85,9 +107,10 @@ class Saver:
     def save(self, stream: Stream) -> SavedStream:
         voices = {}
         for source, voice in enumerate(stream.voices):
-            held = [(key // SPAN, stream.frames[key].records[source]) for key in stream.keys]
-            records = [self._save(epoch, record) for epoch, record in held if record]
-            records += [self._save(None, r) for s, r in stream.suspects if s == source]
+            held = [(key, stream.frames[key].records[source]) for key in stream.keys]
+            records = [self._save(key, record) for key, record in held if record]
+            if jump := voice.jump:
+                records += [self._save(None, record) for record in jump.records + jump.queued]
             voices[self._sources[source]] = SavedVoice(
                 {self._partitions[at].number: divmod(key, SPAN) for at, key in voice.shown.items()},
                 voice.keyed,
@@ -97,6 +120,9 @@ class Saver:
                 divmod(voice.matched, SPAN),
                 voice.alone,
                 records,
+                voice.shift,
+                voice.early,
+                self._save_jump(jump) if jump else None,
             )
         return SavedStream(
             stream.first_base // SPAN,
@@ -109,13 +135,24 @@ class Saver:
             self._now - stream.heard,
             voices,
             stream.phases.copy(),
+            divmod(stream.moved, SPAN),
         )
 
-    def _save(self, epoch: int | None, r: Record) -> SavedRecord:
+    def _save_jump(self, jump: Jump) -> SavedJump:
+        place = divmod(jump.origin, SPAN), jump.base // SPAN, (jump.low, jump.high)
+        lasts = {self._partitions[at].number: last for at, last in jump.lasts.items()}
+        progress = jump.count, jump.alone, len(jump.records)
+        return SavedJump(jump.kind, *place, jump.first_stamp, lasts, *progress)
+
+    def _save(self, key: int | None, r: Record) -> SavedRecord:
         names = self._names.setdefault(r.names, len(self._names))
         where = self._partitions[r.partition].number, r.offset, r.stamp, r.keyed
         columns = r.boxes, r.scores, r.labels, names
-        return SavedRecord(epoch, r.frame, *where, *columns, r.time_ns, r.width, r.height, r.tick)
+        epoch, frame = (None, r.frame) if key is None else divmod(key, SPAN)
+        image = r.time_ns, r.width, r.height
+        return SavedRecord(
+            epoch, r.frame, *where, *columns, *image, r.tick, frame - r.frame, r.indices
+        )
 
     def restore(self, name: str, shard: int, saved: SavedStream, names: list[SavedNames]) -> None:
         """Open frames get their whole timeout again: nobody was listening in between."""
@@ -123,26 +160,55 @@ class Saver:
         stream.base, stream.stamp = saved.epoch * SPAN, saved.stamp
         stream.front, stream.former_front = _key(saved.front), _key(saved.former_front)
         stream.closed, stream.whole = _key(saved.closed), _key(saved.whole)
-        stream.phases = saved.phases
+        stream.phases, stream.moved = saved.phases, _key(saved.moved)
+        frames, sequencer, unplaced = self._aligner.frames, self._aligner.sequencer, []
         for source, voice in enumerate(stream.voices):
-            voice.heard = self._now - saved.quiet_for
+            voice.heard = voice.advanced = self._now - saved.quiet_for
             was = saved.voices.get(self._sources[source])
             if was is None or not voice.covers:
                 continue
-            # The source may have moved to a topic with fewer partitions.
-            places = {number: self._places.get((source, number)) for number in was.shown}
-            voice.shown = {at: _key(was.shown[n]) for n, at in places.items() if at is not None}
+            voice.shown = {at: _key(key) for at, key in self._by_place(source, was.shown).items()}
             anywhere = self._aligner.closing.partitions_of[source][0]
             voice.keyed, voice.time_ns, voice.alone = was.keyed, was.time_ns, was.alone
             voice.began, voice.matched = _key(was.began), _key(was.matched)
             if was.silent:
                 voice.silenced = nextafter(voice.heard, inf)
+            voice.shift, voice.early, loose = was.shift, was.early, []
             for r in was.records:
                 report = r.boxes, r.scores, r.labels, intern(*names[r.names]), r.time_ns
                 where = self._places.get((source, r.partition), anywhere), r.offset, r.stamp
                 record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
                 record.keyed, record.source, record.tick = r.keyed, source, r.tick
+                record.indices = r.indices
                 if r.epoch is None:
-                    stream.suspects.append((source, record))
+                    loose.append(record)
                 else:
-                    self._aligner.admit(stream, source, record, _key((r.epoch, r.frame)), self._now)
+                    key = _key((r.epoch, r.frame + r.shift))
+                    frames.admit(stream, source, record, key, self._now)
+            held = was.jump.held if was.jump else 0
+            if was.jump:
+                voice.jump = self._restore_jump(source, was.jump, loose[:held])
+                sequencer.jumping[stream] = None
+            unplaced += loose[held:]
+        if any(voice.early for voice in stream.voices):
+            edge = max((v.latest for v in stream.voices if not v.early), default=stream.front)
+            leaders.postpone(stream, edge, self._now)
+        for record in unplaced:
+            sequencer.take(stream, record, self._now)
+        sequencer.settle(stream, self._now)
+
+    def _restore_jump(self, source: int, saved: SavedJump, records: list[Record]) -> Jump:
+        frames = self._aligner.frames
+        start = _key(saved.origin), saved.epoch * SPAN, self._now, frames.turn
+        jump = Jump(saved.kind, *start, *saved.ids, saved.first_stamp)
+        for record in records:
+            jump.add(record)
+            frames.hold(record)
+        jump.count, jump.alone, jump.solo = saved.count, saved.alone, None
+        jump.lasts |= self._by_place(source, saved.lasts)
+        return jump
+
+    def _by_place(self, source: int, by_number: dict[int, Value]) -> dict[int, Value]:
+        """The source may have moved to a topic with fewer partitions."""
+        places = ((self._places.get((source, n)), value) for n, value in by_number.items())
+        return {at: value for at, value in places if at is not None}

@@ -3,10 +3,12 @@
 A frame's *key* is `epoch * SPAN + id`, so one comparison orders frames across restarts.
 """
 
+from dataclasses import dataclass, field
 from math import inf
 
 import msgspec
 
+from streamfuse.alignment.jumps import Jump
 from streamfuse.records import Record
 
 SPAN = 1 << 64
@@ -14,48 +16,50 @@ NOTHING = -1
 
 
 class OpenFrame(msgspec.Struct, gc=False):
-    """`opened` (a time) and `turn` (a count) never fall from one frame to the next in a stream."""
+    """Its timeout runs from `opened`. `turn` never falls from one frame to the next in a stream."""
 
     records: list[Record | None]
     awaited: int
     opened: float
     turn: int
+    expired: bool = False  # it has stopped waiting for some partition
 
 
+@dataclass(slots=True, eq=False)
 class Voice:
     """One source on one stream.
 
     Attributes:
         shown: by partition, the highest key read there.
-        heard: when it last spoke, in time or not.
+        time_ns, stamp: those of the last record that raised one of these keys.
+        advanced: when that record was read.
+        heard: when it last spoke, in time or not; `came_late` is when it last was not.
         owing_since: when a frame first timed out on it; void once it has been heard since.
         silenced: when it was found silent; void likewise.
         began: its first key, or its first after a far jump.
         matched: the last partial frame that it shared with another source.
         alone: its records since `began` that were late or met no other source's.
+        shift: what was found must be added to its ids, to make them the stream's.
+        early: it runs ahead of the majority, so its records start no timeout.
+        jump: its records that have no place among the stream's frames.
     """
 
-    __slots__ = (
-        "alone",
-        "began",
-        "covers",
-        "heard",
-        "keyed",
-        "matched",
-        "owing_since",
-        "shown",
-        "silenced",
-        "time_ns",
-    )
-
-    def __init__(self, covers: bool) -> None:
-        self.covers = covers
-        self.shown: dict[int, int] = {}
-        self.keyed = True
-        self.heard = self.owing_since = self.silenced = -inf
-        self.time_ns: int | None = None
-        self.began = self.matched = NOTHING
-        self.alone = 0
+    covers: bool
+    shown: dict[int, int] = field(default_factory=dict)
+    keyed: bool = True
+    time_ns: int | None = None
+    stamp: int | None = None
+    advanced: float = -inf
+    heard: float = -inf
+    came_late: float = -inf
+    owing_since: float = -inf
+    silenced: float = -inf
+    began: int = NOTHING
+    matched: int = NOTHING
+    alone: int = 0
+    shift: int = 0
+    early: bool = False
+    jump: Jump | None = None
 
     @property
     def latest(self) -> int:
@@ -65,51 +69,47 @@ class Voice:
     def silent(self) -> bool:
         return self.silenced > self.heard
 
+    @property
+    def departed(self) -> bool:
+        """Its ids have left the stream's, and not just for a record or two."""
+        return self.jump is not None and self.jump.confirmed
 
+
+@dataclass(slots=True, eq=False)
 class Stream:
-    """Attributes:
-    base: the key of id 0 in the newest epoch.
-    front: the highest key so far; `former_front` is the highest of the epoch before.
-    closed: the key of the last frame closed; `whole` is the last that every source was in.
-    keys: those of the open frames, in order.
-    suspects: (source, record) for ids that jumped, until more records tell what to make of it.
-    phases: for matching by time, by block of frames: the phase, and how many records set it.
-    firsts: by key, when the first record of some recent frames came.
-    wake: no mark before this time can close its first open frame.
+    """One camera.
+
+    Attributes:
+        first_base, base: the key of id 0 in its first epoch, and in its newest.
+        front: the highest key so far; `former_front` is the highest of the epoch before.
+        stamp: that of the record that opened the frame at the front.
+        closed: the key of the last frame closed; `whole` is the last that every source was in.
+        moved: the first key after the last jump that it followed.
+        keys: those of the open frames, in order.
+        steady: every source is in step, so a record that follows its last needs no second look.
+        phases: for matching by time, by block of frames: the phase, and how many records set it.
+        firsts: by key, when the first record of some recent frames came.
+        wake: no mark before this time can close its first open frame.
     """
 
-    __slots__ = (
-        "base",
-        "closed",
-        "covered",
-        "first_base",
-        "firsts",
-        "former_front",
-        "frames",
-        "front",
-        "keys",
-        "name",
-        "phases",
-        "shard",
-        "stamp",
-        "suspects",
-        "voices",
-        "wake",
-        "whole",
-    )
-
-    def __init__(self, name: str, shard: int, epoch: int, voices: list[Voice]) -> None:
-        self.name, self.shard, self.voices = name, shard, voices
-        self.covered = sum(voice.covers for voice in voices)
-        self.base = self.first_base = epoch * SPAN
-        self.front = self.former_front = self.closed = self.whole = NOTHING
-        self.keys: list[int] = []
-        self.frames: dict[int, OpenFrame] = {}
-        self.suspects: list[tuple[int, Record]] = []
-        self.phases: dict[int, tuple[float, int]] = {}
-        self.firsts: dict[int, float] = {}
-        self.stamp = 0
-        self.wake = -inf
+    name: str
+    shard: int
+    voices: list[Voice]
+    covered: int
+    first_base: int
+    base: int
+    front: int = NOTHING
+    former_front: int = NOTHING
+    stamp: int = 0
+    closed: int = NOTHING
+    whole: int = NOTHING
+    moved: int = NOTHING
+    keys: list[int] = field(default_factory=list)
+    frames: dict[int, OpenFrame] = field(default_factory=dict)
+    steady: bool = True
+    phases: dict[int, tuple[float, int]] = field(default_factory=dict)
+    firsts: dict[int, float] = field(default_factory=dict)
+    wake: float = -inf
 
     @property
     def heard(self) -> float:
@@ -120,8 +120,19 @@ class Stream:
         """The base of the oldest epoch that can still take a frame."""
         return max(self.first_base, base_of(self.closed))
 
+    def lone_for(self, frame: OpenFrame) -> float:
+        """If one source alone is in the frame: the seconds from then to its latest record."""
+        if self.covered - frame.awaited > 1:
+            return 0
+        record = next(filter(None, frame.records))
+        return ((self.voices[record.source].stamp or record.stamp) - record.stamp) / 1000
+
+    def last_matched(self, voice: Voice) -> int:
+        return max(voice.matched, self.whole)
+
     def has_matched(self, voice: Voice) -> bool:
-        return max(voice.matched, self.whole) >= voice.began
+        """Whether it has shared a frame since its own ids, or the stream's, last jumped."""
+        return self.last_matched(voice) >= max(voice.began, self.moved)
 
 
 def base_of(key: int) -> int:

@@ -16,6 +16,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from streamfuse.alignment.sequencer import Cause
 from streamfuse.histogram import BOUNDS
 from streamfuse.records import Reason
 from streamfuse.service.settings import Settings
@@ -38,6 +39,7 @@ COUNTERS = {
     "topic_resets": ("Times that an input topic was found made anew, and read again.", "topic"),
     "lost_checkpoints": ("Shards that began with no checkpoint on an output that had frames.",),
     "lost_dead_letters": ("Dead letters that Kafka did not take.",),
+    "id_changes": ("Times that alignment followed or mended a change of frame ids.", "cause"),
     "version_changes": ("Times that a new detector version was heard.", "source"),
     "checkpoints": ("Checkpoints committed.",),
     "rebalances": ("Times that the replica was handed shards.",),
@@ -92,6 +94,7 @@ class _StatusCollector(Collector):
             "outcome": OUTCOMES,
             "reason": (*REJECTED, "bad_boxes"),
             "closed": get_args(Reason),
+            "cause": get_args(Cause),
         }
 
     def collect(self) -> Iterator[Metric]:

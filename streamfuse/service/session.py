@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import Self
 
-from streamfuse.alignment.mismatch import mismatches
+from streamfuse.alignment.mismatch import describe, mismatches
 from streamfuse.engine import Engine
 from streamfuse.errors import BusError
 from streamfuse.kafka.reading import Place
@@ -32,6 +32,8 @@ BUSY_WAIT, IDLE_WAIT = 0.01, 0.1
 WATCHDOG = 20.0
 # Checkpoints and gauges are spaced out so that each takes at most this share of the time.
 UPKEEP = 0.05
+# Of the changes of frame ids, so many a second are logged; all are counted.
+LOGGED_EVENTS = 10
 
 
 class Session:
@@ -55,7 +57,8 @@ class Session:
         self._intake = intake = Intake(settings, layout, starts, self._rejects, now)
         self.engine = Engine(intake.aligner, setup.new_fuser(), setup.new_scenes())
         delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
-        intake.aligner.delays, intake.aligner.waits = delays, status.histograms["alignment_wait",]
+        intake.aligner.frames.delays = delays
+        intake.aligner.waits = status.histograms["alignment_wait",]
         self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
         followed = {place: intake.beginning[place] for place in layout.readable(starts)}
         self._absent = [place for place in intake.places if place not in followed]
@@ -149,6 +152,7 @@ class Session:
             if self._rejects.is_time_to_log(name, "mismatch"):
                 about = {"source": name, "streams": mismatch.streams}
                 log.warning("source %r is out of step: %s", name, mismatch.cause, extra=about)
+        self._report_events()
         doubts = self._intake.copartitioning.doubts() if self._intake.copartitioning else {}
         for name, doubt in doubts.items():
             if self._rejects.is_time_to_log(name, "doubt"):
@@ -193,3 +197,12 @@ class Session:
                     )
                 counts["empty_offsets", topic] += count
         self._intake.gaps.clear()
+
+    def _report_events(self) -> None:
+        aligner, names = self.engine.aligner, self.engine.fuser.sources
+        events, aligner.sequencer.events = aligner.sequencer.events, []
+        for at, event in enumerate(events):
+            self._status.counts["id_changes", event.cause] += 1
+            if at < LOGGED_EVENTS:
+                about = {"stream": event.stream, "cause": event.cause}
+                log.warning("%s", describe(event, aligner, names), extra=about)

@@ -49,6 +49,20 @@ def test_an_operator_sees_which_source_is_wrong_on_which_stream(site, browser):
     until("#verdicts li", ["No answer from the service. Trying again."])
 
 
+def test_the_page_names_the_source_that_is_out_of_step_and_blames_no_other(site, browser):
+    site = site()
+    site.frame = 6000
+    site.film(20)
+    browser.open(site.serve())
+
+    def film():
+        site.faults["c", "cam"] = {"frame": site.frame - 6020, **ASTRAY}
+        site.film(1)
+
+    said = ["c is missing on cam", "c is out of step on 1 stream"]
+    browser.until(lambda: browser.each("#verdicts li") == said, film)
+
+
 def test_names_stay_text(site, browser):
     name, other = "<script>", '"><img src=x onerror=alert(1)>&stream=#%'
     site = site(name, "b", other)

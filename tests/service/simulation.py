@@ -18,6 +18,16 @@ from tests.service.in_memory import InMemory, Replica
 TIMEOUT, SESSION, TICK, PERIOD = 0.2, 0.6, 0.02, 0.04
 
 
+FAULTS = "restarts", "jumps", "slips", "runs ahead", "dies"
+
+
+class Fault(NamedTuple):
+    source: str
+    kind: str
+    start: int
+    offset: int
+
+
 class Sent(NamedTuple):
     time: float
     source: str
@@ -26,6 +36,8 @@ class Sent(NamedTuple):
     frame: int
     score: float
     late: bool
+    id: int  # as sent, which only a wayward source does not take from `frame`
+    wayward: bool
 
     @property
     def box(self):
@@ -63,6 +75,10 @@ class Simulation:
         self.site.largest[self.site.topic("state")] = pick.choice([500, 1 << 20])
         self.site.fetch_size = lambda place: pick.choice([None, 1, 3, 2000, 2000])
         self.hiccups = pick.random() < 0.3
+        # Its own generator, so that the other draws of a seed do not depend on it.
+        self.fate = random.Random(f"fate {seed}")
+        self.times = self.fate.random() < 0.5
+        self.faults = {}
         self.sent = sorted(s for n in range(pick.randint(1, 3)) for s in self.camera(f"cam{n}"))
         self.stalled_buses, self.published_at = set(), {}
 
@@ -72,6 +88,7 @@ class Simulation:
         names = [(0, first + n) for n in range(length)]
         if first and pick.random() < 0.5:
             names += [(1, n) for n in range(20)]
+        fault = self.draw_fault(stream, first, names)
         for source in self.sources:
             skipping, free = pick.choice([0, 0, 0.1, 0.4]), 0.0
             order = list(enumerate(names))
@@ -86,7 +103,38 @@ class Simulation:
                 hiccup = self.hiccups and source == "b" and pick.random() < 0.05
                 free = max(free + 1e-6, number * PERIOD + pick.uniform(0, 0.12) + 0.4 * hiccup)
                 late = free > number * PERIOD + TIMEOUT - 2 * TICK
-                yield Sent(free, source, stream, epoch, frame, pick.randint(1, 8) / 8, late)
+                wayward = bool(fault) and source == fault.source and number >= fault.start
+                if wayward and fault.kind == "dies":
+                    break
+                shown = frame + fault.offset if wayward else frame
+                # What it sends out of order just before may come after its jump.
+                wayward |= bool(fault) and source == fault.source and number == fault.start - 1
+                score = pick.randint(1, 8) / 8
+                yield Sent(free, source, stream, epoch, frame, score, late, shown, wayward)
+
+    def draw_fault(self, stream, first, names):
+        """On some cameras without a restart of their own, one source goes its own way."""
+        pick = self.fate
+        if names[-1][0] or pick.random() < 0.5:
+            return None
+        kind, start = pick.choice(FAULTS), pick.randint(10, 30)
+        # The others go on for long enough to be heard, and past any restart.
+        names += [(0, names[-1][1] + n) for n in range(1, start + pick.randint(40, 70))]
+        if kind == "slips" and len(self.sources) < 3:
+            kind = "jumps"  # After a backlog, it takes three to tell a slip from a delay.
+        if kind == "restarts" and not first:
+            start += 40
+            names += [(0, names[-1][1] + n) for n in range(1, 40)]
+        offset = {
+            "restarts": -first - start + 2,
+            "jumps": pick.choice([1000, 50_000, 1 << 40]),
+            "slips": pick.randint(12, 300),
+            "runs ahead": pick.choice([1000, 1 << 40]),
+            "dies": 0,
+        }[kind]
+        start *= kind != "runs ahead"
+        self.faults[stream] = Fault(pick.choice(self.sources), kind, start, offset)
+        return self.faults[stream]
 
     def start_replica(self):
         self.site.replicas.append(Replica(self.site, self.settings))
@@ -114,10 +162,10 @@ class Simulation:
 
     def deliver(self, sent):
         fields = {"boxes": [sent.box], "scores": [sent.score]}
+        if self.times and sent.stream in self.faults:
+            fields["time_ns"] = round(1e9 * (1 + sent.frame * PERIOD))
         stamp = self.site.now_ms() + self.skew[sent.source]
-        self.site.send(
-            sent.source, sent.stream, sent.frame, self.keying[sent.source], stamp, **fields
-        )
+        self.site.send(sent.source, sent.stream, sent.id, self.keying[sent.source], stamp, **fields)
 
     def disturb(self):
         pick, site = self.random, self.site
@@ -174,21 +222,33 @@ class Simulation:
         for each in self.sent:
             sent.setdefault((each.stream, each.epoch, each.frame), {})[each.source] = each
         found = {(frame.stream, frame.epoch, frame.frame): frame for frame in kept}
-        assert not found.keys() - sent.keys(), f"invented {found.keys() - sent.keys()}"
+        for stream, frames in by_stream(kept).items():
+            own = [(stream, frame.epoch, frame.frame) in sent for frame in frames]
+            # Once the others have stopped for good, a wayward source may be followed.
+            fault = self.faults.get(stream)
+            ended = fault and (fault.kind == "slips" or own == sorted(own, reverse=True))
+            assert all(own) or ended, f"invented {stream} {frames[own.index(False)].frame}"
         for name, records in sent.items():
-            timely = {source for source, each in records.items() if not each.late}
+            timely = {source for source, each in records.items() if not (each.late or each.wayward)}
             assert name in found or not timely, f"{name} lost"
             if frame := found.get(name):
                 heard = frame.detections.sources
-                assert timely <= set(heard) <= records.keys(), f"{name} has {heard}"
+                assert timely <= set(heard), f"{name} has {heard}"
+                fault = self.faults.get(name[0])
+                # In a backlog, ids that have slipped a little look like frames that were skipped.
+                if fault and fault.kind == "slips" and fault.source in heard:
+                    continue
+                assert set(heard) <= records.keys(), f"{name} has {heard}"
                 assert frame.detections.boxes.tolist() == [records[heard[0]].box], f"{name} mixed"
-        if not any(each.late for each in self.sent):
+        if not any(each.late or each.wayward for each in self.sent):
             self.check_weights(kept, sent)
         for value, time in self.published_at.items():
             frame = read_fused(value)
+            # The first frames after a jump also wait for it to be confirmed.
+            if frame.epoch or frame.stream in self.faults:
+                continue
             first = min(each.time for each in sent[frame.stream, frame.epoch, frame.frame].values())
-            # The first frames after a restart also wait for it to be confirmed.
-            assert frame.epoch or time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
+            assert time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
 
     def check_weights(self, kept, sent):
         fuser = self.site.replicas[-1].worker.setup.new_fuser()

@@ -27,7 +27,7 @@ def test_1_a_restart_opens_an_epoch_and_old_and_new_never_mix(in_memory):
     site.started()
     site.play(range(9000, 9011), sources="ab", fps=30)
     for step in range(60):
-        site.send("a", "cam", step)
+        site.send("a", "cam", step, boxes=[[0, 500, 50, 580]])
         site.send("b", "cam", 9011 + step)
         site.run(1 / 30)
     site.play(range(60, 71), sources="ab", fps=30)
@@ -35,7 +35,7 @@ def test_1_a_restart_opens_an_epoch_and_old_and_new_never_mix(in_memory):
     old, new = [f for f in frames if f.epoch == 0], [f for f in frames if f.epoch == 1]
     assert frames == old + new
     assert names(old[:11]) == [(0, frame) for frame in range(9000, 9011)]
-    assert heard(old) == ["ab"] * 11 + ["b"] * (len(old) - 11)
+    assert heard(old) == ["ab"] * 11 + ["b"] * 60
     assert names(new) == [(1, frame) for frame in range(71)]
     assert heard(new) == ["a"] * 60 + ["ab"] * 11
 
@@ -335,13 +335,13 @@ def test_16_a_source_that_never_matches_is_named(in_memory, stream, lead, cause,
     site = in_memory(sources={"b": cure if cured else {}})
     replica = site.started()
     for frame in range(120):
-        site.send("b", stream, frame + lead)
+        site.send("b", stream, frame + lead, boxes=[[0, 500, 50, 580]])
         site.play([frame], ["cam1"], "ac", fps=30)
     frames = by_stream(site.wait_for(120))["cam1"]
     assert [frame.frame for frame in frames] == list(range(120))
     assert set(heard(frames)) == {"abc" if cured else "ac"}
     assert metric(replica, "unmatched_streams") == (0 if cured else 1)
-    assert ("source 'b' never matches" in site.logs() and cause in site.logs()) != cured
+    assert ("source 'b' is out of step" in site.logs() and cause in site.logs()) != cured
 
 
 def test_frames_past_max_age_are_skipped_and_counted(in_memory):

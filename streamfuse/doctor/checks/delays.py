@@ -5,10 +5,10 @@ from math import ceil
 
 import numpy as np
 
+from streamfuse.alignment.likeness import nearest
 from streamfuse.arrays import F64
 from streamfuse.doctor.case import ENOUGH, Case
 from streamfuse.doctor.findings import Finding, Seconds, listed, note
-from streamfuse.doctor.likeness import nearest
 
 # So large a share of late records is let pass.
 LATE = 0.02

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from streamfuse.alignment.likeness import spaced
 from streamfuse.doctor.case import Case
 from streamfuse.doctor.findings import Finding, listed, of_source
-from streamfuse.doctor.likeness import spaced
 from streamfuse.options import choices
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.formats import PARSERS, FormatName

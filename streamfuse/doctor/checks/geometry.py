@@ -11,20 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from streamfuse.alignment.likeness import ALIKE, FRAMES, likeness, mean, spaced, stacked
 from streamfuse.arrays import F32
 from streamfuse.doctor.case import ENOUGH, Case
 from streamfuse.doctor.findings import Changes, Finding, note, of_source
-from streamfuse.doctor.likeness import (
-    ALIKE,
-    FRAMES,
-    likeness,
-    mean,
-    paired,
-    rough_likeness,
-    rough_pairings,
-    spaced,
-    stacked,
-)
+from streamfuse.doctor.pairing import paired, rough_likeness, rough_pairings
 from streamfuse.doctor.tracks import Track, boxes_of
 from streamfuse.geometry.options import Geometry
 from streamfuse.geometry.planes import Size

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
+from streamfuse.alignment.likeness import nearest, overlaps, stacked, surest_first
 from streamfuse.doctor.case import Case
 from streamfuse.doctor.findings import Finding, listed, note, of_source
-from streamfuse.doctor.likeness import nearest, overlaps, paired, stacked, surest_first
+from streamfuse.doctor.pairing import paired
 from streamfuse.doctor.tracks import labels_of
 from streamfuse.fusion.plan import Plan
 from streamfuse.labels import DEFAULT_LABEL, as_id

@@ -9,17 +9,15 @@ from functools import cache
 
 import numpy as np
 
+from streamfuse.alignment.likeness import ALIKE, beats, likeness, mean, nearest, spaced, stacked
 from streamfuse.alignment.phases import NEAR
 from streamfuse.arrays import F64
 from streamfuse.doctor.case import Case
 from streamfuse.doctor.findings import Finding, Seconds, of_source
-from streamfuse.doctor.likeness import ALIKE, likeness, mean, nearest, spaced, stacked
 from streamfuse.doctor.tracks import Track
 
 # Shifts are tried this many frames either side of each that the times suggest.
 REACH = 12
-# One shift beats another by at least this likeness, and this many standard errors.
-GAIN, SURE = 0.03, 4
 # In seconds: a `time_ns` may be set after the detector has run, and so be late by this much.
 LATENCY = 1.0
 
@@ -54,13 +52,7 @@ class _Comparison:
         )
 
     def beats(self, one: int, other: int) -> bool:
-        ours, theirs = self.likeness(one), self.likeness(other)
-        gains = (ours - theirs)[np.isfinite(ours - theirs)]
-        if mean(ours) < ALIKE:
-            return False
-        if len(gains) < 8:
-            return bool(np.isfinite(theirs).sum() >= 5) and mean(ours) > 2 * mean(theirs)
-        return bool(gains.mean() > max(GAIN, SURE * gains.std() / np.sqrt(len(gains))))
+        return beats(self.likeness(one), self.likeness(other))
 
     def _suggested(self, ours: F64, theirs: F64) -> int:
         """The shift at which records with the same time would meet."""

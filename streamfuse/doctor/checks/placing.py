@@ -5,11 +5,12 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from streamfuse.alignment.likeness import ALIKE, likeness, nearest, stacked
 from streamfuse.alignment.rules import for_stream
 from streamfuse.batches import Batch
 from streamfuse.doctor.case import Case
 from streamfuse.doctor.findings import Finding, listed
-from streamfuse.doctor.likeness import ALIKE, likeness, nearest, paired, stacked
+from streamfuse.doctor.pairing import paired
 from streamfuse.geometry.scenes import Scenes
 from streamfuse.records import Record
 from streamfuse.service.setup import Setup

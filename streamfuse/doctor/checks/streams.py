@@ -4,9 +4,10 @@ import glob
 import re
 from collections.abc import Iterator, Mapping
 
+from streamfuse.alignment.likeness import ALIKE
 from streamfuse.doctor.case import ENOUGH, Case
 from streamfuse.doctor.findings import Finding, listed, of_source
-from streamfuse.doctor.likeness import ALIKE, rough_likeness
+from streamfuse.doctor.pairing import rough_likeness
 from streamfuse.doctor.tracks import Track
 
 # Boxes are compared for at most so many pairs of streams.

@@ -15,7 +15,8 @@ class Source(msgspec.Struct):
     role: `fused`, `muted`, `shadow`, or `unused` if its weight is 0 everywhere.
     delay: the recent mean, in seconds, from a frame's first record to its own.
     late: that delay is beyond the timeout.
-    absent: on some stream it is silent, or has never met the others' frames.
+    silent: on some stream it is no longer waited for.
+    out_of_step: on how many streams its frame ids do not meet the others'.
     trusted: `consensus` trusts it on every stream, so a low weight is by design.
     alarms: on how many streams it has each alarm.
     """
@@ -24,7 +25,8 @@ class Source(msgspec.Struct):
     role: str
     delay: float | None
     late: bool
-    absent: bool
+    silent: bool
+    out_of_step: int
     trusted: bool
     alarms: dict[str, int]
 
@@ -55,7 +57,8 @@ class Sources:
                 next((role for role, holds in roles.items() if holds), "fused"),
                 delays.get(name),
                 delays.get(name, 0) > timeout,
-                bool(of("silent_streams") or of("unmatched_streams")),
+                bool(of("silent_streams")),
+                int(of("unmatched_streams") or 0),
                 of("mean_trust") == 1,
                 {alarm: int(count) for (its, alarm), count in alarmed if count and its == name},
             )

@@ -65,7 +65,9 @@ class Viewing:
         onlooker.wanted = tuple(self._asked)
         self._sources = sources = self._gauged.read(now)
         onlooker.muted = frozenset(n for n, s in enumerate(sources) if s.role == "muted")
-        onlooker.suspects = frozenset(n for n, s in enumerate(sources) if s.absent or s.late)
+        onlooker.suspects = frozenset(
+            n for n, s in enumerate(sources) if s.silent or s.out_of_step or s.late
+        )
         if (rebalances := self._status.counts["rebalances",]) != self._rebalances:
             # Streams that went to another replica would look quiet.
             onlooker.glances, self._rebalances = {}, rebalances

@@ -27,7 +27,7 @@ function ofProblem(problem, sources) {
 }
 
 /** What the metrics know of a source, and the stream list does not show. */
-function ofSource({ name, role, late, absent, alarms }, shownMissing) {
+function ofSource({ name, role, late, silent, out_of_step: astray, alarms }, shownMissing) {
   const keepsWeight = ([alarm]) => alarm === "disputed" || role === "shadow";
   const kept = Object.entries(alarms).filter(keepsWeight);
   const subject = () => html("b", "", named(name));
@@ -35,7 +35,11 @@ function ofSource({ name, role, late, absent, alarms }, shownMissing) {
     say("warn", [subject(), ` is ${alarm} on ${counted(count, "stream")}`], ALARMS[alarm]),
   );
   if (late) said.push(say("warn", [subject(), " comes after the timeout"]));
-  if (absent && !shownMissing) said.push(say("warn", [subject(), " is silent on some stream"]));
+  if (astray) {
+    const why = "its frame ids are not the others'; the log says by how much";
+    said.push(say("warn", [subject(), ` is out of step on ${counted(astray, "stream")}`], why));
+  }
+  if (silent && !shownMissing) said.push(say("warn", [subject(), " is silent on some stream"]));
   return said;
 }
 

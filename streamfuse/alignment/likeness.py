@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamfuse.arrays import F32, F64, I64
-from streamfuse.doctor.tracks import Track, boxes_of, scores_of
 from streamfuse.geometry.planes import Size
 from streamfuse.records import Record
 
@@ -15,21 +14,23 @@ FRAMES = 48
 LEAST_IOU = 0.3
 # Sources that see the same things have at least this likeness.
 ALIKE = 0.3
-# In seconds: records that were sent this close together show much the same scene.
-MOMENT = 0.25
+# A mean is taken of so many frames at least.
+ENOUGH = 5
+# One pairing of frames beats another by at least this likeness, and this many standard errors.
+GAIN, SURE = 0.03, 4
 
 Pairs = tuple[I64, I64]
 
 
 def surest_first(record: Record) -> I64:
-    return np.argsort(-scores_of(record), kind="stable")[:POOL]
+    return np.argsort(-np.frombuffer(record.scores, np.float32), kind="stable")[:POOL]
 
 
 def stacked(records: Sequence[Record], image: Size | None = None) -> F32:
     """Shape (records, POOL, 4), padded with NaN. Those that state a size are scaled to `image`."""
     stack = np.full((len(records), POOL, 4), np.nan, np.float32)
     for rows, record in zip(stack, records, strict=True):
-        boxes = boxes_of(record)[surest_first(record)]
+        boxes = np.frombuffer(record.boxes, np.float32).reshape(-1, 4)[surest_first(record)]
         rows[: len(boxes)] = boxes
         if image and record.width and record.height:
             with np.errstate(over="ignore"):
@@ -61,7 +62,17 @@ def likeness(ours: F32, theirs: F32) -> F64:
 def mean(values: F64) -> float:
     """0 if too few are known."""
     known = values[np.isfinite(values)]
-    return float(known.mean()) if len(known) >= 5 else 0.0
+    return float(known.mean()) if len(known) >= ENOUGH else 0.0
+
+
+def beats(ours: F64, theirs: F64) -> bool:
+    """Whether one pairing's likeness, frame by frame, is surely above another's."""
+    gains = (ours - theirs)[np.isfinite(ours - theirs)]
+    if mean(ours) < ALIKE:
+        return False
+    if len(gains) < 8:
+        return bool(np.isfinite(theirs).sum() >= ENOUGH) and mean(ours) > 2 * mean(theirs)
+    return bool(gains.mean() > max(GAIN, SURE * gains.std() / np.sqrt(len(gains))))
 
 
 def nearest(ours: F64, theirs: F64, within: float = 0.5) -> Pairs:
@@ -77,27 +88,3 @@ def nearest(ours: F64, theirs: F64, within: float = 0.5) -> Pairs:
 
 def spaced(count: int, most: int = FRAMES) -> I64:
     return np.linspace(0, count - 1, min(count, most)).astype(np.int64)
-
-
-def paired(
-    ours: Track, theirs: Track, pairs: Pairs, most: int = FRAMES
-) -> tuple[list[Record], list[Record]]:
-    """Some of the pairs in which both saw something."""
-    busy = np.flatnonzero(ours.counts[pairs[0]] * theirs.counts[pairs[1]])
-    some = busy[spaced(len(busy), most)]
-    return [ours.records[i] for i in pairs[0][some]], [theirs.records[i] for i in pairs[1][some]]
-
-
-def rough_pairings(ours: Track, theirs: Track) -> list[Pairs]:
-    """Ways to pair frames while an offset may be unknown: as numbered, as sent, from the end."""
-    lead = ours.positions[-1] - theirs.positions[-1]
-    return [
-        nearest(ours.positions, theirs.positions),
-        nearest(ours.stamps, theirs.stamps, MOMENT),
-        nearest(ours.positions - lead, theirs.positions),
-    ]
-
-
-def rough_likeness(ours: Track, theirs: Track) -> float:
-    pairings = (paired(ours, theirs, pairs, 16) for pairs in rough_pairings(ours, theirs))
-    return max(mean(likeness(stacked(a, theirs.size), stacked(b))) for a, b in pairings)
