@@ -1,6 +1,7 @@
 """A fused batch to one message a frame, without a numpy call for each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
@@ -66,6 +67,7 @@ class Encoder:
         self.truncated = 0
 
     def encode(self, frames: Sequence[Closed], fused: FusedBatch, max_bytes: int) -> list[bytes]:
+        fused = _members_as_sent(frames, fused)
         values = self._messages(frames, fused)
         for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
             self.truncated += 1
@@ -147,6 +149,18 @@ class Encoder:
         else:
             message.positions = as_lists(positions)
             message.member_boxes = with_nulls(as_lists(member_boxes))
+
+
+def _members_as_sent(frames: Sequence[Closed], fused: FusedBatch) -> FusedBatch:
+    """Members index a record's boxes, but its message may also have had entries that are none."""
+    members = None
+    for at, frame in enumerate(frames):
+        for record in frame.records:
+            if record and record.indices:
+                members = fused.members.copy() if members is None else members
+                theirs = members[fused.offsets[at] : fused.offsets[at + 1], record.source]
+                theirs[:] = np.array([*record.indices, -1])[theirs]
+    return fused if members is None else replace(fused, members=members)
 
 
 def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
