@@ -73,13 +73,14 @@ class Chaos:
         self.settle()
         took = time.time() - began
         print(f"{name}: {took:.0f} s, then {len(self.replicas)} replicas", flush=True)
-        for replica in self.site.replicas:
-            for line in replica.events():
-                if (
-                    line["level"] != "info"
-                    and datetime.fromisoformat(line["time"]).timestamp() > began
-                ):
-                    print("   ", line["message"], flush=True)
+        warnings = Counter(
+            line["message"]
+            for replica in self.site.replicas
+            for line in replica.events()
+            if line["level"] != "info" and datetime.fromisoformat(line["time"]).timestamp() > began
+        )
+        for message, count in warnings.items():
+            print(f"{count:6} x {message}", flush=True)
 
     def join(self) -> None:
         self.replicas.append(self.site.start())
