@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint tools image kafka accuracy bench wide simulate chaos soak fuzz schemas
+.PHONY: demo test lint tools image kafka accuracy bench wide placings simulate chaos soak fuzz schemas
 
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
@@ -34,7 +34,10 @@ bench: $(INSTALLED)-dev build/quix
 	$(BIN)/python -m benchmarks.speed
 
 wide: $(INSTALLED)-dev
-	$(BIN)/python -m benchmarks.speed shapes inputs data full --rounds 1
+	$(BIN)/python -m benchmarks.speed shapes inputs data crowds full --rounds 1
+
+placings: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks.placings
 
 simulate: $(INSTALLED)-dev
 	$(BIN)/python -m tests.service.simulation 0 10000

@@ -19,7 +19,13 @@ USUAL = {
     "scaling": backlog.scaling,
     "commands": commands.run,
 }
-WIDE = {"shapes": wide.shapes, "inputs": wide.inputs, "data": wide.data, "full": live.full_replica}
+WIDE = {
+    "shapes": wide.shapes,
+    "inputs": wide.inputs,
+    "data": wide.data,
+    "crowds": wide.crowds,
+    "full": live.full_replica,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(USUAL | WIDE)}")

@@ -13,13 +13,15 @@ from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
 from streamfuse import Detections, Fuser, report
 from streamfuse.batches import Report
-from streamfuse.detections import Frames
+from streamfuse.detections import Frames, Table
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
 from streamfuse.fusion.methods import METHODS
 from streamfuse.offline import fuse_tables
 from streamfuse.options import Source
 from streamfuse.wire.messages import write_message
+from tests.fusion.placings import video
+from tests.fusion.scenes import one_video
 from tests.service.in_memory import InMemory
 from tests.wire import senders
 
@@ -144,3 +146,19 @@ def data(bench):
         }
 
     bench.take_turns("MOT17, CPU-seconds", {f"{n} times": partial(seconds, n) for n in (1, 10)})
+
+
+def crowds(bench):
+    def seconds(boxes, count=10):
+        frames, tables = list(video("clean", boxes, count, sources=["a", "b", "c", "truth"])), {}
+        for name in frames[0]:
+            columns = zip(*((f[name].boxes, f[name].scores) for f in frames), strict=True)
+            edges, scores = (np.concatenate(each, dtype=np.float64) for each in columns)
+            at = np.repeat(np.arange(count), boxes)
+            tables[name] = Table(at, edges, scores, np.zeros(len(at), np.int32), ("person",))
+        truth = tables.pop("truth")
+        return cpu_seconds(lambda: fit(one_video(count), tables, truth))
+
+    seconds(100)
+    sizes = {f"{n:,} boxes a source": partial(seconds, n) for n in (1000, 3000, 10_000)}
+    bench.take_turns("`fit` on ten frames of a crowd, CPU-seconds", sizes)
