@@ -51,8 +51,10 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
     step = max(rest[0] - first if rest else 1, *(habits[source].stride for source in fronts))
     skipped = first - max(edge, stream.closed)
     leapt = skipped > SKIPPED * step
+    # A frame from a backlog, in which nobody's pace shows, is judged by numbers alone.
+    outvoted = len(others) > len(ahead) and stream.lone_for(stream.frames[first]) > timing.timeout
     if any(closing.mark(stream.voices[s], s) < opened + timing.timeout for s in others):
-        return Lead([], edge, False, False) if leapt else None
+        return Lead([], edge, False, False) if leapt or outvoted else None
     behind = [stream.voices[source] for source in others]
     if all(stream.voices[source].early for source in ahead):
         going = sum(voice.advanced > opened - EARLY_WAIT for voice in behind)
@@ -64,8 +66,8 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
         return Lead(ahead, edge, True, bool(rest))
     if leapt and skipped > gap and speaking >= len(ahead):
         return Lead(ahead, edge, True, False)
-    if stream.lone_for(stream.frames[first]) > 2 * timing.timeout:
-        going = speaking  # The frame is from a backlog, in which nobody's pace shows.
+    if outvoted and stream.lone_for(stream.frames[first]) > 2 * timing.timeout:
+        going = speaking
     incumbent = leapt and edge >= stream.closed
     return Lead(ahead, edge, False, False) if going + incumbent > len(ahead) else None
 
