@@ -14,7 +14,7 @@ from benchmarks.splits import DATA, NAMES, fitted, fused, read_split, row, score
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.fitting import fit, fit_unlabelled
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 
 
 def headline(folder):

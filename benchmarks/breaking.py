@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 
 
 def resent(table, origin):

@@ -5,7 +5,7 @@ The LiDAR's scores are logits, its boxes are too large, and it does not know the
 
 import numpy as np
 
-from streamfuse.detections import Frames, Table
+from streamfuse.core.detections import Frames, Table
 
 LABELS = ("car", "pedestrian", "cyclist")
 SHARES, SIZES = (0.72, 0.25, 0.03), np.array([(2.2, 1.5), (0.7, 1.75), (1.0, 1.7)])

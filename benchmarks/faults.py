@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.breaking import FAULTS, broken, extents, jittered, resent, shuffled
 from benchmarks.splits import DATA, NAMES, fitted, read_split
 from streamfuse import Fuser
-from streamfuse.batches import Batch
-from streamfuse.detections import Frames, Table
+from streamfuse.core.batch import Batch
+from streamfuse.core.detections import Frames, Table
 from streamfuse.evaluation import evaluate
 from streamfuse.model.format import Model
 from streamfuse.offline import fuse_tables

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.faults import weigh
 from streamfuse import Detections, Fuser
-from streamfuse.batches import Batch
+from streamfuse.core.batch import Batch
+from streamfuse.core.records import Closed
 from streamfuse.fitting import fit
-from streamfuse.records import Closed
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from streamfuse.wire.encoding import Encoder
 from tests.consensus.scenes import LABELS, video

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.speed.turns import Bench, cpu_seconds
 from streamfuse import Fuser
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from tests.fusion.placings import PLACINGS, video
 from tests.fusion.scenes import batch_of, walk
 

@@ -7,7 +7,7 @@ import numpy as np
 from ensemble_boxes import weighted_boxes_fusion
 
 from benchmarks.tuning import climb, true_shares
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.evaluation import evaluate
 
 WEIGHTS = [0.125, 0.25, 0.5, 1, 2, 4, 8]

@@ -14,7 +14,7 @@ from confluent_kafka import Producer
 from benchmarks.splits import DATA, fitted
 from streamfuse import files
 from streamfuse.model.format import Model
-from streamfuse.service.replaying import ticks
+from streamfuse.tools.replay import ticks
 from tests.kafka.broker import Broker
 from tests.kafka.cluster import Cluster
 from tests.service.on_kafka import OnKafka

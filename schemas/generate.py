@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from streamfuse.model.format import Model
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.fused import FusedMessage
 from streamfuse.wire.messages import Label, Message
 

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from streamfuse.detections import Detections, FusedDetections
-    from streamfuse.errors import StreamfuseError
+    from streamfuse.bus.publisher import Publisher
+    from streamfuse.core.detections import Detections, FusedDetections
+    from streamfuse.core.errors import StreamfuseError
+    from streamfuse.core.options import Source
     from streamfuse.fuser import Fuser
-    from streamfuse.options import Source
-    from streamfuse.publisher import Publisher
     from streamfuse.wire.fused import FusedFrame, read_fused
 
 __all__ = [
@@ -24,13 +24,13 @@ __all__ = [
 
 # Loaded on first use, so that a detector that only publishes never pays for numba.
 _HOMES = {
-    "Detections": "detections",
-    "FusedDetections": "detections",
+    "Detections": "core.detections",
+    "FusedDetections": "core.detections",
     "FusedFrame": "wire.fused",
     "Fuser": "fuser",
-    "Publisher": "publisher",
-    "Source": "options",
-    "StreamfuseError": "errors",
+    "Publisher": "bus.publisher",
+    "Source": "core.options",
+    "StreamfuseError": "core.errors",
     "read_fused": "wire.fused",
 }
 

@@ -7,22 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamfuse.arrays import F64, I32, I64
-from streamfuse.batches import Batch, FusedBatch, Report
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
-from streamfuse.detections import Detections, FusedDetections
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I32, I64
+from streamfuse.core.batch import Batch, FusedBatch, Report
+from streamfuse.core.detections import Detections, FusedDetections
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, Source
+from streamfuse.core.state import Part, Streams, StreamState
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups, group
-from streamfuse.fusion.memory import SEEN_FEATURES, STILL, Timeline, remember
+from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import LabelSpace, Plan
 from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
-from streamfuse.fusion.tracks import COLUMNS, LABEL
 from streamfuse.model.format import Model
-from streamfuse.notices import Notices
-from streamfuse.options import Fusion, Source
-from streamfuse.streams import Part, Streams, StreamState
+from streamfuse.tracking.motion import COLUMNS, LABEL
+from streamfuse.tracking.tracker import SEEN_FEATURES, STILL, Timeline, remember
 
 Numbers = Sequence[int] | I64
 TRACK_BYTES = 4 * COLUMNS

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.batches import Batch, FusedBatch
-from streamfuse.detections import Frames, Table
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.batch import Batch, FusedBatch
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.errors import InputError
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.memory import STILL
+from streamfuse.tracking.tracker import STILL
 
 # A batch ends at whichever comes first, which bounds the kernels' memory.
 BATCH_BOXES = 25_000

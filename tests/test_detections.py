@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections
-from streamfuse.detections import Table
-from streamfuse.errors import InputError
+from streamfuse.core.detections import Table
+from streamfuse.core.errors import InputError
 
 BOXES = [[0, 0, 1, 1], [0, 0, 2, 2]]
 

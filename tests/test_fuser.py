@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser, Source, offline
-from streamfuse.errors import InputError
-from streamfuse.fusion.methods import METHODS
+from streamfuse.core.errors import InputError
+from streamfuse.fusion.methods.registry import METHODS
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import assert_same, batch_of, columns, scene
 

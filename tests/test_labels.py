@@ -9,9 +9,9 @@ import pytest
 
 from benchmarks import growth
 from streamfuse import Detections, Fuser, Source
-from streamfuse.batches import Batch, Report
-from streamfuse.fusion.methods import METHODS
-from streamfuse.labels import MOST_SHARED, SharedNames
+from streamfuse.core.batch import Batch, Report
+from streamfuse.core.labels import MOST_SHARED, SharedNames
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import batch_of, columns, scene

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser, Source
-from streamfuse.streams import Part, Streams
+from streamfuse.core.state import Part, Streams
 
 TRACK = Part(np.zeros(2, np.float32), ("model",))
 

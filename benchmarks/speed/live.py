@@ -14,7 +14,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks import workload
 from benchmarks.speed import backlog
-from streamfuse.kafka import topics
+from streamfuse.bus.kafka import topics
 from streamfuse.wire.fused import FrameName
 
 FPS, WARM, SECONDS = 30, 6, 12

@@ -11,14 +11,15 @@ from benchmarks import workload
 from benchmarks.speed import backlog
 from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
-from streamfuse import Detections, Fuser, report
-from streamfuse.batches import Report
-from streamfuse.detections import Frames, Table
+from streamfuse import Detections, Fuser
+from streamfuse.core.batch import Report
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.offline import fuse_tables
-from streamfuse.options import Source
+from streamfuse.tools import compare as report
 from streamfuse.wire.messages import write_message
 from tests.fusion.placings import video
 from tests.fusion.scenes import one_video

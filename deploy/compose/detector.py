@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from streamfuse import Detections, Publisher
-from streamfuse.demo.scene import DETECTORS, HEIGHT, LABELS, WIDTH, simulate
+from streamfuse.tools.demo.scene import DETECTORS, HEIGHT, LABELS, WIDTH, simulate
 
 CAMERAS, LENGTH, FPS = 4, 1500, 15
 

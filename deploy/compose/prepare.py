@@ -6,12 +6,12 @@ from pathlib import Path
 
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.demo.scene import simulate
+from streamfuse.bus.kafka import clients, topics
 from streamfuse.fitting import fit
-from streamfuse.kafka import clients, topics
 from streamfuse.service.access import access
-from streamfuse.service.settings import Settings
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.schema import Settings
+from streamfuse.tools.demo.scene import simulate
 
 
 async def create_inputs(settings: Settings) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from streamfuse.demo.scene import DETECTORS, simulate
+from streamfuse.core.options import MethodName, Weighting
 from streamfuse.fitting import fit
-from streamfuse.options import MethodName, Weighting
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
+from streamfuse.tools.demo.scene import DETECTORS, simulate
 
 
 def settings(source: dict[str, Any] | None = None, **more: Any) -> Settings:

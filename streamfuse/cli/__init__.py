@@ -18,7 +18,7 @@ from streamfuse.cli.replay import replay
 from streamfuse.cli.rewind import rewind
 from streamfuse.cli.run import run
 from streamfuse.cli.tail import tail
-from streamfuse.errors import StreamfuseError
+from streamfuse.core.errors import StreamfuseError
 
 app = typer.Typer(
     help="Fuse the detections of several object detectors, live from Kafka or from files.",

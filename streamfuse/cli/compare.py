@@ -18,11 +18,11 @@ from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table, printable
-from streamfuse.errors import InputError
-from streamfuse.options import Fusion, MethodName
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, MethodName
 
 if TYPE_CHECKING:
-    from streamfuse.report import Comparison
+    from streamfuse.tools.compare import Comparison
 
 
 def compare(
@@ -47,7 +47,8 @@ def compare(
     if out.is_dir():
         raise InputError(f"{out}: is a folder; give a file, such as report.html")
 
-    from streamfuse import fitting, report
+    from streamfuse import fitting
+    from streamfuse.tools import compare as report
 
     warnings, datasets = [], []
     if fit_truth.resolve() == truth.resolve():
@@ -84,8 +85,8 @@ def compare(
 
 
 def _print(comparison: "Comparison") -> None:
-    from streamfuse.report.figures import HEADINGS, summary
-    from streamfuse.report.verdict import answers
+    from streamfuse.tools.compare.figures import HEADINGS, summary
+    from streamfuse.tools.compare.verdict import answers
 
     rows = (
         [entry.title + " (source)" * (entry.role == "source"), *summary(comparison, entry)]

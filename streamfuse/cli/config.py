@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 if TYPE_CHECKING:
-    from streamfuse.service.settings import Settings
+    from streamfuse.service.settings.schema import Settings
 
 Config = Annotated[Path, typer.Option(metavar="FILE", help="The settings, as YAML.")]
 
@@ -17,7 +17,7 @@ Config = Annotated[Path, typer.Option(metavar="FILE", help="The settings, as YAM
 def settings_from(path: Path) -> "Settings":
     """Read the settings, and set up logging as they say."""
     from streamfuse.service.logs import configure_logs
-    from streamfuse.service.settings_file import read_settings
+    from streamfuse.service.settings.reading import read_settings
 
     settings = read_settings(path)
     configure_logs(settings.log)

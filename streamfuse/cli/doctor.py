@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from streamfuse.cli.tables import printable
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 
 def doctor(
@@ -32,19 +32,19 @@ def doctor(
     import logging
     import shutil
 
-    from streamfuse.doctor import starting
-    from streamfuse.doctor.case import Case
-    from streamfuse.doctor.diagnosis import diagnose
-    from streamfuse.doctor.sampling import take_sample
-    from streamfuse.doctor.telling import tell
     from streamfuse.service.setup import Setup
+    from streamfuse.tools.doctor import starting
+    from streamfuse.tools.doctor.case import Case
+    from streamfuse.tools.doctor.diagnosis import diagnose
+    from streamfuse.tools.doctor.render import tell
+    from streamfuse.tools.doctor.sampling import take_sample
 
     if write:
         starting.refuse_existing(write)
     outline = starting.outline(servers or "", topic or ())
     setup = Setup.of(starting.read_unfinished(config) if config else starting.settings_of(outline))
     # What they would log comes back as an error or a finding.
-    for name in "aiokafka", "streamfuse.service.inlets":
+    for name in "aiokafka", "streamfuse.service.deserializer":
         logging.getLogger(name).setLevel(logging.CRITICAL)
     sample = asyncio.run(take_sample(setup.settings, records, seconds))
     diagnosis = diagnose(Case(setup.settings, sample, setup.model))

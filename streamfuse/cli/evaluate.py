@@ -12,7 +12,7 @@ from streamfuse.cli.loading import load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.tables import print_table
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 if TYPE_CHECKING:
     from streamfuse.evaluation import Scores

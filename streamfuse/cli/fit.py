@@ -21,8 +21,8 @@ from streamfuse.cli.fusion_options import (
 from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
-from streamfuse.errors import InputError
-from streamfuse.options import Fusion, MethodName, choices
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, MethodName, choices
 
 if TYPE_CHECKING:
     from streamfuse.model.format import Model

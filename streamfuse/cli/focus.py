@@ -21,7 +21,7 @@ from streamfuse.cli.fusion_options import (
 from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 
 def focus(
@@ -51,8 +51,8 @@ def focus(
     if sized and (unsized := sorted(paths.keys() - sized)):
         raise InputError(f"--size is missing for {unsized[0]!r}; give every source's, or none")
 
-    from streamfuse.contributions import contributions
     from streamfuse.fuser import Fuser
+    from streamfuse.tools.contributions import contributions
 
     with progress_bars() as progress, library_warnings():
         fuser = Fuser(sources=options, weights="fixed", **target_options(label, gate))

@@ -24,7 +24,7 @@ from streamfuse.cli.fusion_options import (
 from streamfuse.cli.loading import check_targets, load_sources
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
-from streamfuse.options import Confidence, Fusion, MethodName, Weighting, choices
+from streamfuse.core.options import Confidence, Fusion, MethodName, Weighting, choices
 
 
 def fuse(

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from streamfuse.cli.progress import warn
-from streamfuse.errors import InputError
-from streamfuse.options import Scale, Source, choices
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Scale, Source, choices
 
 Aliases = Annotated[
     list[str] | None,

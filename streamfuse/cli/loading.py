@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamfuse.errors import InputError
-from streamfuse.options import Fusion, Source
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, Source
 
 if TYPE_CHECKING:
     from streamfuse.files import Dataset

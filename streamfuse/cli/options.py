@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 Sources = Annotated[
     list[str],

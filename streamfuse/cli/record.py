@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from streamfuse.cli.config import Config, moment_of, settings_from
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 
 def record(
@@ -29,7 +29,7 @@ def record(
     from contextlib import ExitStack
 
     from streamfuse.files.naming import file_name
-    from streamfuse.service import recording
+    from streamfuse.tools import record as recording
 
     paths = [out / file_name(name, ".jsonl") for name in sorted(settings.sources)]
     if taken := [path for path in paths if path.is_file() and path.stat().st_size]:

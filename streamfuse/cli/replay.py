@@ -6,7 +6,7 @@ import typer
 from streamfuse.cli.config import Config, settings_from
 from streamfuse.cli.options import Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 
 def replay(
@@ -31,7 +31,7 @@ def replay(
     import asyncio
 
     from streamfuse import files
-    from streamfuse.service import replaying
+    from streamfuse.tools import replay as replaying
 
     with progress_bars() as progress:
         dataset = files.load(paths, frames=frames, progress=progress)

@@ -18,7 +18,7 @@ def tail(
     import asyncio
     from contextlib import aclosing
 
-    from streamfuse.service.tailing import fused_frames, summary, whole
+    from streamfuse.tools.tail import fused_frames, summary, whole
 
     async def work() -> None:
         shown = 0

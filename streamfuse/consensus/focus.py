@@ -4,12 +4,12 @@ from math import comb
 
 import numpy as np
 
-from streamfuse.arrays import F64, Bools
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.errors import InputError
 from streamfuse.fusion.clusters import cluster_greedily, new_clusters
 from streamfuse.fusion.groups import CONFIDENCE, Groups
-from streamfuse.fusion.overlap import new_index
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.shapes.index import new_index
 
 FOCUS_IOU = 0.5
 MAX_SHAPLEY_SOURCES = 10

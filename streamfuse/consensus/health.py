@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
 from streamfuse.consensus.ledger import ENOUGH, EVIDENCE
 from streamfuse.consensus.probes import BACKED, MASS, SPENT, SURENESS
+from streamfuse.core.arrays import F64, I64, Bools
 
 
 @dataclass(frozen=True)

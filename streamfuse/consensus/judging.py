@@ -4,7 +4,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
 from streamfuse.consensus.ledger import (
     ABSENT,
     ALARM,
@@ -19,7 +18,8 @@ from streamfuse.consensus.ledger import (
     Panel,
 )
 from streamfuse.consensus.probes import AFTER, BACKED, BEFORE, DOUBTS, ECHOED, PLACED, SPENT
-from streamfuse.kernel import step
+from streamfuse.core.arrays import F64, I64
+from streamfuse.jit.kernel import step
 
 
 class Alarm(IntEnum):

@@ -5,11 +5,11 @@ unrelated sources for each to have its witnesses. So every source judges the jur
 judge the rest. Each source is also compared with one suspect, which it may be a copy of.
 """
 
-from streamfuse.arrays import F32, F64, I64, Bools
 from streamfuse.consensus.judging import DISPUTED, copies, overlap, word_of
 from streamfuse.consensus.ledger import ABSENT, ALARM, EVIDENCE, SETTLED, Panel
 from streamfuse.consensus.probes import BACKED, DOUBTS, ECHOED, LINGERING, SPENT
-from streamfuse.kernel import step
+from streamfuse.core.arrays import F32, F64, I64, Bools
+from streamfuse.jit.kernel import step
 
 # Up to so many sources, each is a juror for good.
 FEW_SOURCES = 8

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
 from streamfuse.consensus.probes import (
     AFTER,
     BACKED,
@@ -17,7 +16,8 @@ from streamfuse.consensus.probes import (
     STRIDE,
     Reports,
 )
-from streamfuse.kernel import step
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.jit.kernel import step
 
 # One more kind of sum: how much a pair has had to agree on, in sure objects times frames.
 EVIDENCE = KINDS

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I32, I64, Bools
-from streamfuse.batches import Batch
-from streamfuse.fusion.boxes import box_at, iou
+from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.batch import Batch
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
-from streamfuse.fusion.views import sees
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.shapes.box import box_at, iou
+from streamfuse.shapes.views import sees
 
 # A tally is by source, other source and kind. A kind sums the mass of the source's probes:
 SPENT = 0  # of a label that the other knows, where it can see

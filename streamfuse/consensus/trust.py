@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I64, Bools
 from streamfuse.consensus.judging import DISPUTED, SAY, copies, judge
 from streamfuse.consensus.jury import (
     FEW_SOURCES,
@@ -20,8 +19,9 @@ from streamfuse.consensus.jury import (
 )
 from streamfuse.consensus.ledger import ALARM, TRUST, Panel, enter, follow_scores
 from streamfuse.consensus.probes import Reports
+from streamfuse.core.arrays import F32, F64, I64, Bools
 from streamfuse.fusion.clusters import NEGLIGIBLE
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
 
 # The most that trust, or kinship, moves in one sampled frame.
 STEP = 0.34

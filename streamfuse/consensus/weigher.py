@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
-from streamfuse.batches import Batch
 from streamfuse.consensus import ledger
 from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
@@ -14,9 +12,11 @@ from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
 from streamfuse.consensus.probes import fresh_probes, reports_of, tally_probes
 from streamfuse.consensus.trust import Consensus, share_out, weigh_by_trust
 from streamfuse.consensus.window import BUCKETS, slide
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.batch import Batch
+from streamfuse.core.state import Part, Setting, Streams
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
-from streamfuse.streams import Part, Setting, Streams
 
 # Sums fade by 1/e so many times over the window, which leaves a thousandth.
 FADINGS = 7

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
 from streamfuse.consensus.focus import judge_focus
-from streamfuse.kernel import kernel
+from streamfuse.core.arrays import F64, I64
+from streamfuse.jit.kernel import kernel
 
 BUCKETS = 10
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamfuse.arrays import F64, I32, I64, Bools
-from streamfuse.detections import Table
-from streamfuse.fusion.boxes import area, box_at, intersection, iou
-from streamfuse.fusion.overlap import UNLIMITED, Index, full_tree, near_items, new_index
-from streamfuse.kernel import kernel, step
+from streamfuse.core.arrays import F64, I32, I64, Bools
+from streamfuse.core.detections import Table
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.shapes.box import area, box_at, intersection, iou
+from streamfuse.shapes.index import UNLIMITED, Index, full_tree, near_items, new_index
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAX_DETECTIONS = 100

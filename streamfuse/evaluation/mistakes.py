@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import Bools
-from streamfuse.detections import Table
+from streamfuse.core.arrays import Bools
+from streamfuse.core.detections import Table
 from streamfuse.evaluation.matching import closest, match
 
 KINDS = ("localisation", "duplicate", "other class", "background")

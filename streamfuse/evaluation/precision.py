@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import F64
-from streamfuse.detections import Table
+from streamfuse.core.arrays import F64
+from streamfuse.core.detections import Table
 from streamfuse.evaluation.matching import (
     IGNORED,
     MAX_DETECTIONS,
@@ -15,7 +15,7 @@ from streamfuse.evaluation.matching import (
     ignored_rows,
     rank,
 )
-from streamfuse.kernel import kernel
+from streamfuse.jit.kernel import kernel
 
 RECALLS = np.linspace(0, 1, 101)
 _AT_50, _AT_75 = 0, 5

@@ -5,7 +5,7 @@ from decimal import ROUND_FLOOR, Context
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
+from streamfuse.core.arrays import F64, I64, Bools
 
 
 @dataclass(frozen=True)

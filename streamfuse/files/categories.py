@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Id, Input, examples
 
 

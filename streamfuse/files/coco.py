@@ -13,16 +13,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.arrays import F64, I64
-from streamfuse.detections import Table
-from streamfuse.digits import left_top_size
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.detections import Table
+from streamfuse.core.digits import left_top_size
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import as_id
 from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import decode, read_bytes
 from streamfuse.files.naming import folder_and_stem, label_name
 from streamfuse.files.numerals import blocks, ranked
-from streamfuse.labels import as_id
 
 Parsed = TypeVar("Parsed")
 # JavaScript writes NaN as null.

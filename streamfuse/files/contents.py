@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.options import Source
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.options import Source
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.detections import Frames, Table
+from streamfuse.core.detections import Frames, Table
 from streamfuse.files.contents import Id, Image
 
 

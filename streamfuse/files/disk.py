@@ -4,7 +4,7 @@ import io
 import os
 from pathlib import Path
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 
 
 def read_bytes(path: Path, about: int | None = None) -> bytes:

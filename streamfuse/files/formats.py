@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isnan, nan
 from pathlib import Path
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.files import coco, messages, mot, voc, yolo
 from streamfuse.files.contents import Contents, Meaning, Request, Role
 from streamfuse.files.disk import entries, read_bytes, read_text

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 
-from streamfuse.arrays import I64
-from streamfuse.detections import Frames
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import I64
+from streamfuse.core.detections import Frames
+from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering, examples
 from streamfuse.files.mot import LONGEST
 from streamfuse.files.naming import folder_and_stem, natural

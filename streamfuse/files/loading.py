@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
-from streamfuse.detections import Table
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.detections import Table
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Source
 from streamfuse.files import categories, formats, messages, sizes
 from streamfuse.files.contents import Input, Meaning, Progress, Role, no_progress
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.images import as_frames, line_up
 from streamfuse.files.naming import natural
-from streamfuse.options import Source
 
 
 def load(

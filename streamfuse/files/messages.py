@@ -5,11 +5,11 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import Names, as_given
+from streamfuse.core.records import Record
 from streamfuse.files.contents import Contents, Image, Numbering, Request
 from streamfuse.files.disk import read_text
-from streamfuse.labels import Names, as_given
-from streamfuse.records import Record
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
 from streamfuse.wire.messages import Whole
 

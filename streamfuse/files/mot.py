@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.detections import Table
-from streamfuse.digits import rounded, shortened
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.detections import Table
+from streamfuse.core.digits import rounded, shortened
+from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, entries, read_text

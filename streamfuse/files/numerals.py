@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F64, I64
-from streamfuse.digits import shortened
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.digits import shortened
 
 _BLOCK = 2048
 

@@ -14,8 +14,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.errors import InputError
 from streamfuse.files.disk import read_text
 
 _COLUMN_WORDS = {

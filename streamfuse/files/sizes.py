@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering
 
 _UNKNOWN = np.nan, np.nan

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 import yaml
 
-from streamfuse.detections import Table
-from streamfuse.digits import left_top_size, shortened
+from streamfuse.core.detections import Table
+from streamfuse.core.digits import left_top_size, shortened
+from streamfuse.core.labels import as_given
 from streamfuse.files import yolo
 from streamfuse.files.contents import Id, Image
 from streamfuse.files.dataset import Dataset
-from streamfuse.labels import as_given
 
 NOTICE = "Model-labelled: fused from detectors' outputs by streamfuse, and not checked by a person."
 

@@ -9,10 +9,10 @@ from xml.parsers.expat import ErrorString
 
 import numpy as np
 
-from streamfuse.arrays import I64
-from streamfuse.detections import Table
-from streamfuse.digits import shortened
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import I64
+from streamfuse.core.detections import Table
+from streamfuse.core.digits import shortened
+from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Contents, Image, Numbering, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes

@@ -9,9 +9,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from streamfuse.atomic import write_whole
-from streamfuse.detections import Table
-from streamfuse.errors import InputError
+from streamfuse.core.atomic import write_whole
+from streamfuse.core.detections import Table
+from streamfuse.core.errors import InputError
 from streamfuse.files import coco, mot, training, voc, yolo
 from streamfuse.files.contents import examples
 from streamfuse.files.dataset import Dataset

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from streamfuse.arrays import F64, Bools
-from streamfuse.detections import Table
-from streamfuse.digits import rounded, shortened
-from streamfuse.errors import InputError
+from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.detections import Table
+from streamfuse.core.digits import rounded, shortened
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import as_id
 from streamfuse.files.contents import Contents, Id, Image, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, read_text
 from streamfuse.files.naming import file_name, label_name, name_of
 from streamfuse.files.numerals import groups, lines, ranked
 from streamfuse.files.rows import Layout, is_whole, read_rows
-from streamfuse.labels import as_id
 
 NAME_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names")
 # A box may reach outside its image, but one past this is in pixels.

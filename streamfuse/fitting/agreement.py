@@ -7,7 +7,7 @@ import numpy as np
 from streamfuse.consensus.health import backed_shares, mean_confidence
 from streamfuse.consensus.ledger import EVIDENCE
 from streamfuse.consensus.probes import SPENT, fresh_probes, reports_of, tally_probes
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.fuser import Fuser
 from streamfuse.model.format import Agreement
 from streamfuse.offline import batches

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.arrays import F64, Bools
-from streamfuse.detections import Table
+from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.detections import Table
 from streamfuse.evaluation.matching import ignored_rows
 from streamfuse.fitting.folds import Fold, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import regress
 from streamfuse.fitting.search import Fits, Search
-from streamfuse.fusion.baselines import BINS, Context, bin_of, d2r_features, filled, scaled
 from streamfuse.fusion.groups import SCORE
+from streamfuse.fusion.methods.baselines import BINS, Context, bin_of, d2r_features, filled, scaled
 from streamfuse.fusion.seeds import Seeds
 from streamfuse.model.format import Baseline, MethodFit
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64, Bools
+from streamfuse.core.arrays import F64, Bools
 from streamfuse.model.format import Calibration, Curve
 
 MAX_KNOTS = 32

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.core.arrays import F64
 from streamfuse.model.format import MOST_BIAS, EdgeErrors
 
 # A label's errors are shrunk to its source's, which count as this many boxes.

@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from streamfuse.arrays import I64
-from streamfuse.batches import Batch
-from streamfuse.detections import Frames, Table
+from streamfuse.core.arrays import I64
+from streamfuse.core.batch import Batch
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.options import Source
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.memory import LONGEST_UNSEEN, STILL
 from streamfuse.fusion.seeds import places
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
-from streamfuse.options import Source
+from streamfuse.tracking.tracker import LONGEST_UNSEEN, STILL
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3

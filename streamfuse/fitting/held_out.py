@@ -6,15 +6,15 @@ from copy import copy
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.detections import Frames, Table
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.scorers import FADING, NEVER, SHRINK, frame_examples
-from streamfuse.fusion.evidence import SHARED, feature_names
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.evidence import SHARED, feature_names
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.model.format import Memory, MethodFit, Scorer, SourceModel
-from streamfuse.options import Source
 
 # Not chosen: a held-out source's loose boxes favour a lower one than the truth does.
 IOU = 0.65

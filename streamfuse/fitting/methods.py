@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.fitting.baselines import LEARNERS, learn_baseline
 from streamfuse.fitting.curves import Outcomes, fit_calibration
 from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.outcomes import count_objects, mark
 from streamfuse.fitting.search import Search
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.model.format import Calibration, MethodFit
 
 Sweep = tuple[str, tuple[float, ...]]  # a parameter, and the values to try

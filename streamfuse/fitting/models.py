@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from streamfuse.detections import Frames, Table
-from streamfuse.errors import InputError
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, MethodName, Source
 from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.methods import candidates, fit_method
 from streamfuse.fitting.outcomes import Marked, count_objects, mark
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.evidence import SHARED, feature_names
 from streamfuse.fusion.groups import valid
-from streamfuse.fusion.methods import WITHOUT_MODEL
+from streamfuse.fusion.methods.evidence import SHARED, feature_names
+from streamfuse.fusion.methods.registry import WITHOUT_MODEL
 from streamfuse.model.format import MethodFit, Model, SourceModel
-from streamfuse.options import Fusion, MethodName, Source
 
 log = logging.getLogger("streamfuse")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.detections import Table
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.detections import Table
 from streamfuse.evaluation import match
 from streamfuse.evaluation.matching import ignored_rows
 from streamfuse.fitting.curves import Outcomes

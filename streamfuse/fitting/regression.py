@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64
+from streamfuse.core.arrays import F64
 from streamfuse.fusion.logistic import coefficients
 from streamfuse.model.format import Scorer
 

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.arrays import F64, I64, Bools
-from streamfuse.detections import Table
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.detections import Table
 from streamfuse.fitting.folds import Fold, Folds, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.search import Fits
 from streamfuse.fusion.clusters import DISCARDED, Clusters
-from streamfuse.fusion.evidence import SHARED, evidence, feature_names
-from streamfuse.fusion.memory import SEEN_FEATURES, UNSEEN_COUNT, UNSEEN_FEATURES
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.evidence import SHARED, evidence, feature_names
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.model.format import MethodFit, Scorer
+from streamfuse.tracking.tracker import SEEN_FEATURES, UNSEEN_COUNT, UNSEEN_FEATURES
 
 SHRINK = 1.0
 # A source's own terms are held closer, so the shared ones also serve a source that is added later.

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from streamfuse.detections import Frames, Table
-from streamfuse.errors import InputError
+from streamfuse.core.detections import Frames, Table
+from streamfuse.core.errors import InputError
+from streamfuse.core.options import Fusion, MethodName, Source
 from streamfuse.evaluation import match
 from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.held_out import HeldOut
@@ -16,11 +17,10 @@ from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.pairs import edges_from_pairs
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.fusion.scales import out_of_range
 from streamfuse.model.format import Curve, Model, SourceModel
 from streamfuse.offline import fuse_tables
-from streamfuse.options import Fusion, MethodName, Source
 
 # A fused box counts as an object by its probability, from the first; outright, from the second.
 POSSIBLE, LIKELY = 0.02, 0.3

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64, I32, I64
-from streamfuse.fusion.boxes import Box, box_at
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.overlap import Index, add_item, empty_tree, file_box, move_item, overlapping
-from streamfuse.fusion.views import sees
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.shapes.box import Box, box_at
+from streamfuse.shapes.index import Index, add_item, empty_tree, file_box, move_item, overlapping
+from streamfuse.shapes.views import sees
 
 # Keeps a mean of boxes defined when every member's score is 0.
 TINY = 1e-12

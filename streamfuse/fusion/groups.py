@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I32, I64, U16, Bools
+from streamfuse.core.arrays import F32, F64, I32, I64, U16, Bools
 from streamfuse.fusion.scales import (
     AUTO,
     SQUASHED_REPORTS,
@@ -15,10 +15,10 @@ from streamfuse.fusion.scales import (
     out_of_range,
     to_unit,
 )
-from streamfuse.fusion.sorting import sort_rows
-from streamfuse.fusion.views import sees
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.sorting import sort_rows
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
+from streamfuse.shapes.views import sees
 
 CONFIDENCE, PRECISION, RECALL, QUALITY, SCORE = range(5)
 UNKNOWN, UNSAID, KNOWN = range(3)

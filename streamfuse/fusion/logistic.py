@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.arrays import F64
-from streamfuse.kernel import step
+from streamfuse.core.arrays import F64
+from streamfuse.jit.kernel import step
 from streamfuse.model.format import Scorer
 
 # Keeps the log-odds of 0 and 1 finite.

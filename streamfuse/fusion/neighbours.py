@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamfuse.arrays import I32
+from streamfuse.core.arrays import I32
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.overlap import full_tree, new_index, overlapping_pairs
-from streamfuse.kernel import kernel
+from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.index import full_tree, new_index, overlapping_pairs
 
 NOBODY = np.iinfo(np.int32).max
 # Every source puts a box on an object, so each so many sources get a budget of their own.

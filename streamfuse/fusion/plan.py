@@ -10,20 +10,20 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.arrays import F32, F64, I32, Bools
-from streamfuse.batches import Batch
-from streamfuse.cache import Cache
-from streamfuse.errors import InputError
-from streamfuse.fusion.evidence import Edges, feature_names
+from streamfuse.core.arrays import F32, F64, I32, Bools
+from streamfuse.core.batch import Batch
+from streamfuse.core.cache import Cache
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import Names, all_ids, label_array
+from streamfuse.core.options import Fusion, Source
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
 from streamfuse.fusion.logistic import coefficients
-from streamfuse.fusion.memory import SEEN_FEATURES, UNSEEN_FEATURES, Recall
-from streamfuse.fusion.methods import METHODS, WITHOUT_MODEL
+from streamfuse.fusion.methods.evidence import Edges, feature_names
+from streamfuse.fusion.methods.registry import METHODS, WITHOUT_MODEL
 from streamfuse.fusion.scales import SCALES, UNIT
-from streamfuse.labels import Names, all_ids, label_array
 from streamfuse.model.curves import NO_CURVE, lay_out
 from streamfuse.model.format import Calibration, Model
-from streamfuse.options import Fusion, Source
+from streamfuse.tracking.tracker import SEEN_FEATURES, UNSEEN_FEATURES, Recall
 
 Lists = tuple[tuple[int, Names], ...]
 # Narrowing a batch of no boxes takes as long as laying out so many labels.

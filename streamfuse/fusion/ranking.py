@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F32, F64, I32, I64
+from streamfuse.core.arrays import F32, F64, I32, I64
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.sorting import sort_rows
-from streamfuse.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.sorting import sort_rows
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 
 CARRIED_COLUMNS = 7

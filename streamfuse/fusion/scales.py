@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamfuse.kernel import step
+from streamfuse.jit.kernel import step
 
 AUTO, UNIT, PERCENT, UNBOUNDED = range(4)
 SCALES = {"auto": AUTO, "unit": UNIT, "percent": PERCENT, "unbounded": UNBOUNDED}

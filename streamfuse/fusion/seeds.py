@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from streamfuse.arrays import F64, I32, I64
-from streamfuse.fusion.boxes import box_at, iou
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.clusters import DISCARDED, NEGLIGIBLE, TINY, Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.neighbours import NOBODY, neighbours
-from streamfuse.fusion.overlap import empty_tree, file_box, new_index, overlapping
-from streamfuse.kernel import kernel
+from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.box import box_at, iou
+from streamfuse.shapes.index import empty_tree, file_box, new_index, overlapping
 
 # Soft-NMS drops a box that has less than this share of its value left.
 LEAST_LEFT = 1e-3

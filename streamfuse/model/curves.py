@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.arrays import F64, I64
-from streamfuse.kernel import step
+from streamfuse.core.arrays import F64, I64
+from streamfuse.jit.kernel import step
 from streamfuse.model.format import Calibration, Curve
 
 NO_CURVE = -1

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from streamfuse.atomic import write_whole
-from streamfuse.errors import InputError
+from streamfuse.core.atomic import write_whole
+from streamfuse.core.errors import InputError
 
 FORMAT = 1
 # A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from streamfuse.errors import InputError
-from streamfuse.kafka.clients import Access
-from streamfuse.service.settings import Kafka, Tls
+from streamfuse.bus.kafka.clients import Access
+from streamfuse.core.errors import InputError
+from streamfuse.service.settings.schema import Kafka, Tls
 
 
 def access(kafka: Kafka) -> Access:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 
 from aiokafka import errors
 
-from streamfuse.errors import BusError, RefusedError
-from streamfuse.kafka import clients, topics
-from streamfuse.kafka.topics import Topic
+from streamfuse.bus.kafka import clients, topics
+from streamfuse.bus.kafka.topics import Topic
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import BusError, RefusedError
 from streamfuse.service import layout
-from streamfuse.service.bus import Bus
 from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
 from streamfuse.service.layout import Layout
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 
 # For this long after its last checkpoint, a deployment may only be restarting.
 RESTARTING_MS = 30_000

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Awaitable, Collection, Mapping
 from typing import Any, TypeVar
 
-from streamfuse.errors import BusError, RefusedError
-from streamfuse.kafka import topics
-from streamfuse.kafka.topics import Topic
+from streamfuse.bus.kafka import topics
+from streamfuse.bus.kafka.topics import Topic
+from streamfuse.core.errors import BusError, RefusedError
 from streamfuse.service import layout
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.engine import Snapshot
-from streamfuse.errors import InputError
-from streamfuse.kafka.reading import Place
-from streamfuse.service.bus import Bus
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import InputError
+from streamfuse.streaming.engine import Snapshot
 
 FORMAT = 1
 

@@ -3,8 +3,8 @@
 from itertools import combinations
 from zlib import crc32
 
-from streamfuse.kafka.sending import java_hash
-from streamfuse.records import Record
+from streamfuse.bus.kafka.sending import java_hash
+from streamfuse.core.records import Record
 from streamfuse.wire.decoding import BadRecord
 
 REMEMBERED = 100_000

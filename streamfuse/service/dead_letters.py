@@ -10,9 +10,9 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from streamfuse.errors import BusError
-from streamfuse.kafka import clients
-from streamfuse.kafka.sending import Outgoing
+from streamfuse.bus.kafka import clients
+from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.core.errors import BusError
 from streamfuse.service.catalog import FRAMING, Catalog
 from streamfuse.service.rejects import LOG_EVERY
 from streamfuse.service.status import Status

@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
-from streamfuse.alignment.mismatch import Mismatch
-from streamfuse.arrays import F64
 from streamfuse.consensus.judging import Alarm
-from streamfuse.engine import Engine
-from streamfuse.service.settings import Metrics
+from streamfuse.core.arrays import F64
+from streamfuse.service.settings.schema import Metrics
 from streamfuse.service.status import Gauges
+from streamfuse.streaming.engine import Engine
+from streamfuse.streaming.mismatch import Mismatch
 
 
 def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> Gauges:

@@ -7,9 +7,9 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.protocol.commit import OffsetFetchRequest
 
-from streamfuse.errors import RefusedError
-from streamfuse.kafka import clients
-from streamfuse.service.settings import Kafka
+from streamfuse.bus.kafka import clients
+from streamfuse.core.errors import RefusedError
+from streamfuse.service.settings.schema import Kafka
 
 REBALANCE_TIMEOUT, RETRY = 30.0, 0.1
 

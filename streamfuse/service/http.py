@@ -10,9 +10,9 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.service.live.routes import add_live_page
-from streamfuse.service.settings import Http
+from streamfuse.service.settings.schema import Http
 from streamfuse.service.status import Status
 
 # Above the longest that a Kafka outage can keep the loop from a turn: only a stuck loop fails.

@@ -9,18 +9,19 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.kafka import clients, metadata, reading
-from streamfuse.kafka.reading import Moment, Place
-from streamfuse.kafka.sending import BATCH_BYTES, Outgoing, Sender
-from streamfuse.kafka.topics import Topic
-from streamfuse.service import admission, following, layout
+from streamfuse.bus.kafka import clients, metadata, reading
+from streamfuse.bus.kafka import fetcher as following
+from streamfuse.bus.kafka.fetcher import Follower
+from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.kafka.sending import BATCH_BYTES, Outgoing, Sender
+from streamfuse.bus.kafka.topics import Topic
+from streamfuse.bus.protocol import Bus, Fetched
+from streamfuse.service import admission, layout
 from streamfuse.service.access import access
-from streamfuse.service.bus import Bus, Fetched
 from streamfuse.service.catalog import FRAMING, Catalog
 from streamfuse.service.dead_letters import DeadLetters
-from streamfuse.service.following import Follower
 from streamfuse.service.group import Group
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
 from streamfuse.wire.naming import Entry
 

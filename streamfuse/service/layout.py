@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from streamfuse.errors import BusError, RefusedError
-from streamfuse.kafka.reading import Place
-from streamfuse.kafka.topics import Topic, Wanted
-from streamfuse.service.settings import Settings
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.topics import Topic, Wanted
+from streamfuse.core.errors import BusError, RefusedError
+from streamfuse.service.settings.schema import Settings
 
 # Compaction removes old checkpoints once they are tombstoned, but only from closed segments.
 STATE_CONFIGS = {

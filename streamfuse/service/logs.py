@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from streamfuse.service.settings import Log
+from streamfuse.service.settings.schema import Log
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "taskName"}
 

@@ -16,11 +16,11 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamfuse.alignment.sequencer import Cause
-from streamfuse.histogram import BOUNDS
-from streamfuse.records import Reason
-from streamfuse.service.settings import Settings
+from streamfuse.core.histogram import BOUNDS
+from streamfuse.core.records import Reason
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
+from streamfuse.streaming.sequencer import Cause
 
 REJECTED = ("malformed", "invalid", "too_large", "too_many_streams", "misplaced")
 IGNORED = ("late", "duplicate", "stray", "unmatched", "uncovered", "muted")

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.engine import Engine, Step
-from streamfuse.errors import BusError
-from streamfuse.histogram import SAMPLED
-from streamfuse.kafka.reading import Place
-from streamfuse.records import Record
-from streamfuse.service.bus import Bus
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import BusError
+from streamfuse.core.histogram import SAMPLED
+from streamfuse.core.records import Record
 from streamfuse.service.rejects import Rejects
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
+from streamfuse.streaming.engine import Engine, Step
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.messages import write_message
 

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from math import inf
 
-from streamfuse.kafka.reading import Place
-from streamfuse.kafka.sending import Outgoing
-from streamfuse.service.bus import Bus
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.bus.protocol import Bus
 from streamfuse.service.status import Status
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from streamfuse.compiling import compile_aside, runs_from_cache
-from streamfuse.errors import InputError, StreamfuseError
-from streamfuse.service.settings import Settings
-from streamfuse.service.settings_file import Ending, read_settings
+from streamfuse.core.errors import InputError, StreamfuseError
+from streamfuse.jit.compiling import compile_aside, runs_from_cache
+from streamfuse.service.settings.reading import Ending, read_settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Collection, Mapping
 
-from streamfuse.alignment.saving import Key
-from streamfuse.engine import Snapshot
-from streamfuse.errors import InputError
-from streamfuse.kafka.reading import Moment, Place
-from streamfuse.service.bus import Bus
+from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import InputError
 from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
 from streamfuse.service.layout import Layout
-from streamfuse.service.settings import Kafka
+from streamfuse.service.settings.schema import Kafka
 from streamfuse.service.status import Status
+from streamfuse.streaming.engine import Snapshot
+from streamfuse.streaming.snapshot import Key
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import parse_name
 

@@ -1,12 +1,12 @@
 """Sets a stopped deployment to start again from a given moment."""
 
-from streamfuse.errors import InputError
-from streamfuse.kafka.reading import Moment
+from streamfuse.bus.kafka.reading import Moment
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import InputError
 from streamfuse.service import restoring
-from streamfuse.service.bus import Bus
 from streamfuse.service.checkpoints import Store
 from streamfuse.service.layout import Layout
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 
 
 async def rewind(settings: Settings, bus: Bus, moment: Moment) -> int:

@@ -12,14 +12,14 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from streamfuse.errors import BusError, DeniedError, RefusedError
+from streamfuse.core.errors import BusError, DeniedError, RefusedError
 from streamfuse.service import layout
 from streamfuse.service.access import access
 from streamfuse.service.http import serve_http
 from streamfuse.service.kafka_bus import connect
 from streamfuse.service.metrics import registry
 from streamfuse.service.reloading import prepare, reloading
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 

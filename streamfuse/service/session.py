@@ -5,24 +5,24 @@ from collections.abc import Mapping
 from math import inf
 from typing import Self
 
-from streamfuse.alignment.mismatch import describe, mismatches
-from streamfuse.engine import Engine
-from streamfuse.errors import BusError
-from streamfuse.kafka.reading import Place
-from streamfuse.kafka.topics import Topic
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.topics import Topic
+from streamfuse.bus.protocol import Bus
+from streamfuse.core.errors import BusError
 from streamfuse.service import restoring
-from streamfuse.service.bus import Bus
 from streamfuse.service.checkpoints import Checkpoint, Store
 from streamfuse.service.copartitioning import ADVICE
+from streamfuse.service.deserializer import shard_of
 from streamfuse.service.gauges import measure, measure_streams
-from streamfuse.service.inlets import shard_of
-from streamfuse.service.intake import Intake
+from streamfuse.service.ingest import Intake
 from streamfuse.service.layout import Layout, vital_topics
 from streamfuse.service.output import Output
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
 from streamfuse.service.versions import Versions
+from streamfuse.streaming.engine import Engine
+from streamfuse.streaming.mismatch import describe, mismatches
 
 log = logging.getLogger(__name__)
 

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from streamfuse.batches import Report
-from streamfuse.detections import Detections
-from streamfuse.engine import fuse_closed
+from streamfuse.core.batch import Report
+from streamfuse.core.detections import Detections
+from streamfuse.core.records import Closed, Record
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_of
-from streamfuse.geometry.planes import affine
-from streamfuse.geometry.scenes import FLOOR_IOU, Scenes
-from streamfuse.geometry.warping import warp
 from streamfuse.model.format import Model
-from streamfuse.records import Closed, Record
-from streamfuse.service.settings import Settings
+from streamfuse.service.settings.schema import Settings
+from streamfuse.shapes.planes import affine
+from streamfuse.shapes.transforms import warp
+from streamfuse.streaming.engine import fuse_closed
+from streamfuse.streaming.scenes import FLOOR_IOU, Scenes
 from streamfuse.wire.encoding import Encoder
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from streamfuse.histogram import Histogram
+from streamfuse.core.histogram import Histogram
 
 if TYPE_CHECKING:
-    from streamfuse.engine import Step
+    from streamfuse.streaming.engine import Step
 
 # By a gauge's name, then by its label values. Measured about once a second.
 Gauges = dict[str, dict[tuple[str, ...], float]]

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from streamfuse.service.bus import Bus
+from streamfuse.bus.protocol import Bus
 from streamfuse.service.session import Session
 from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status

@@ -12,10 +12,10 @@ from typing import Annotated, Generic, TypeVar
 import msgspec
 from annotated_types import Interval
 
-from streamfuse.batches import PAST_NAMES
-from streamfuse.cache import Cache
-from streamfuse.errors import InputError
-from streamfuse.labels import (
+from streamfuse.core.batch import PAST_NAMES
+from streamfuse.core.cache import Cache
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import (
     DEFAULT_LABEL,
     MAX_NAMES,
     NO_NAMES,
@@ -24,7 +24,7 @@ from streamfuse.labels import (
     intern,
     pack_labels,
 )
-from streamfuse.records import Record
+from streamfuse.core.records import Record
 from streamfuse.wire.messages import MAX_TEXT, Label, Message
 
 Parsed = TypeVar("Parsed")

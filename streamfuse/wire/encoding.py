@@ -7,12 +7,12 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F32, I32, I64, U16
-from streamfuse.batches import FusedBatch
-from streamfuse.cache import Cache
-from streamfuse.kernel import kernel
-from streamfuse.labels import LABEL_BYTES, as_given
-from streamfuse.records import Closed
+from streamfuse.core.arrays import F32, I32, I64, U16
+from streamfuse.core.batch import FusedBatch
+from streamfuse.core.cache import Cache
+from streamfuse.core.labels import LABEL_BYTES, as_given
+from streamfuse.core.records import Closed
+from streamfuse.jit.kernel import kernel
 from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
 

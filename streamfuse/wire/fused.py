@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F32
-from streamfuse.detections import FusedDetections
-from streamfuse.labels import label_array
-from streamfuse.records import Reason
+from streamfuse.core.arrays import F32
+from streamfuse.core.detections import FusedDetections
+from streamfuse.core.labels import label_array
+from streamfuse.core.records import Reason
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
 from streamfuse.wire.messages import Label, Message, Text, Whole
 

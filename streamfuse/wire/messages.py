@@ -6,8 +6,8 @@ from typing import Annotated, Literal, cast
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from streamfuse.batches import Report
-from streamfuse.labels import as_given
+from streamfuse.core.batch import Report
+from streamfuse.core.labels import as_given
 
 MAX_TEXT = 256
 MAX_FRAME = (1 << 63) - 1

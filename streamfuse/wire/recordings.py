@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F32
-from streamfuse.digits import shortened
-from streamfuse.labels import as_given
-from streamfuse.records import Closed, Record
+from streamfuse.core.arrays import F32
+from streamfuse.core.digits import shortened
+from streamfuse.core.labels import as_given
+from streamfuse.core.records import Closed, Record
 
 
 def as_lists(values: F32) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.breaking import broken, in_order
 from benchmarks.faults import weigh
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from tests.fusion.scenes import Scene, one_video, random_boxes
 
 LABELS = ("bike", "bus", "car", "dog", "person")

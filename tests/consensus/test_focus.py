@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser, Source, files
-from streamfuse.batches import Batch
 from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
-from streamfuse.errors import InputError
+from streamfuse.core.batch import Batch
+from streamfuse.core.errors import InputError
 from tests.fusion.scenes import batch_of, groups_of
 
 P, R = [0.1, 0.1, 0.2, 0.2], [0.3, 0.3, 0.4, 0.4]

@@ -10,7 +10,7 @@ from streamfuse import Detections, Fuser, Source
 from streamfuse.consensus.judging import Alarm
 from streamfuse.consensus.trust import FLOOR, STEP
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from tests.consensus.scenes import breaking, changed, video, weights_over
 from tests.fitting.models import real_model, real_scene
 from tests.fusion.scenes import assert_same, batch_of, scene

@@ -6,10 +6,10 @@ import sys
 import time
 import urllib.request
 
-from streamfuse.demo.endless import CYCLE_SECONDS, HALVED, KEPT_RECORDS, SILENT, Endless
-from streamfuse.demo.story import fit_model
-from streamfuse.demo.streaming import FPS
 from streamfuse.service.live.viewing import Viewing
+from streamfuse.tools.demo.endless import CYCLE_SECONDS, HALVED, KEPT_RECORDS, SILENT, Endless
+from streamfuse.tools.demo.story import fit_model
+from streamfuse.tools.demo.streaming import FPS
 from tests.cli.running import run
 
 

@@ -11,8 +11,8 @@ from contextlib import closing
 
 import pytest
 
-from streamfuse.demo.scene import simulate
 from streamfuse.fitting import fit
+from streamfuse.tools.demo.scene import simulate
 from tests.deploy.image import Image, copy_context
 from tests.deploy.programs import DEPLOY, ROOT, program, run
 from tests.service import on_kafka

@@ -4,12 +4,12 @@ import re
 import pytest
 import yaml
 
-from streamfuse.demo.scene import simulate
 from streamfuse.fitting import fit
 from streamfuse.model.format import Model
 from streamfuse.service.reloading import FIXED
-from streamfuse.service.settings import Settings
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.schema import Settings
+from streamfuse.tools.demo.scene import simulate
 from tests.deploy.chart import CHART, EVERYTHING, helm, mount, render
 from tests.deploy.programs import run
 from tests.kafka.broker import free_port

@@ -13,14 +13,14 @@ import msgpack
 import numpy as np
 import yaml
 
-from streamfuse.demo.log import FIRST_MS, Stored
-from streamfuse.doctor.case import Case
-from streamfuse.doctor.diagnosis import diagnose
-from streamfuse.doctor.samples import Sample, TopicSample
-from streamfuse.doctor.starting import read_unfinished
-from streamfuse.doctor.telling import tell
-from streamfuse.kafka.sending import java_hash
+from streamfuse.bus.kafka.sending import java_hash
+from streamfuse.bus.memory import FIRST_MS, Stored
 from streamfuse.service.setup import Setup
+from streamfuse.tools.doctor.case import Case
+from streamfuse.tools.doctor.diagnosis import diagnose
+from streamfuse.tools.doctor.render import tell
+from streamfuse.tools.doctor.samples import Sample, TopicSample
+from streamfuse.tools.doctor.starting import read_unfinished
 from tests.service.deployment import merged
 from tests.service.in_memory import InMemory
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from tests.doctor.sites import (
     HD,
     Detector,

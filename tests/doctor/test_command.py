@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from streamfuse.kafka import topics
-from streamfuse.service.settings_file import read_settings
+from streamfuse.bus.kafka import topics
+from streamfuse.service.settings.reading import read_settings
 from tests.cli.running import run
 from tests.doctor.sites import FPS, Detector, Site, deepstream, dlstreamer, roboflow, share_whole
 from tests.doctor.test_advice import halved, nothing

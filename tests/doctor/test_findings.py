@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from streamfuse.doctor.samples import TopicSample
+from streamfuse.tools.doctor.samples import TopicSample
 from tests.doctor.sites import (
     FPS,
     HD,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.evaluation import calibration_error
 from streamfuse.evaluation.calibration import reliability
 from streamfuse.evaluation.mistakes import KINDS, mistakes

@@ -3,7 +3,7 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.evaluation import FALSE, IGNORED, TRUE, evaluate, match
 from streamfuse.files import load
 from tests.evaluation.reference import reference

@@ -1,6 +1,6 @@
 import pytest
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.files import load
 from tests.files.samples import BOXES, SOURCES, TRUTHS, load_source, result, rows, save, xml
 

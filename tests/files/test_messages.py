@@ -3,7 +3,7 @@ import json
 import pytest
 
 from streamfuse import Fuser, files
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.offline import fuse_tables
 
 P = [10, 10, 20, 30]

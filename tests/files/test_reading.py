@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.files import load
 from streamfuse.files.yolo import read_names
 from tests.files.samples import SOURCES, TRUTHS, load_source, result, rows, save, xml

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamfuse.detections import Table
-from streamfuse.errors import InputError
+from streamfuse.core.detections import Table
+from streamfuse.core.errors import InputError
 from streamfuse.files import coco, load, write
 from tests.files.samples import SOURCES, TRUTHS, coco_results, load_source, result, rows, save
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from benchmarks.splits import fitted, read_split
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods import METHODS
+from streamfuse.fusion.methods.registry import METHODS
 from tests.fusion.scenes import Scene, scene, walk
 
 

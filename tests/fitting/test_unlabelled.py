@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks.splits import read_split, scored
 from streamfuse import Source
-from streamfuse.demo.scene import DETECTORS, broken, simulate
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.fitting import fit_unlabelled
 from streamfuse.model.format import Model
+from streamfuse.tools.demo.scene import DETECTORS, broken, simulate
 
 FRAMES, TABLES, _ = simulate(2, 200, seed=0)
 OTHER = simulate(2, 200, seed=1)

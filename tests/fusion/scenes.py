@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse import Detections
-from streamfuse.batches import Batch, Report
-from streamfuse.detections import Frames, Table
+from streamfuse.core.batch import Batch, Report
+from streamfuse.core.detections import Frames, Table
 
 LABELS = ("car", "person")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser, Source
-from streamfuse.fusion.dbf import LEAST_UNDECIDED, Masses, assign, combine
+from streamfuse.fusion.methods.dbf import LEAST_UNDECIDED, Masses, assign, combine
 from streamfuse.model.format import Curve, MethodFit, Model, SourceModel
 from tests.fitting.models import scene_model
 from tests.fusion.reference import iou

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
+from streamfuse.core.records import Closed
 from streamfuse.evaluation import evaluate
-from streamfuse.fusion.memory import LONGEST_UNSEEN
 from streamfuse.offline import fuse_tables
-from streamfuse.records import Closed
+from streamfuse.tracking.tracker import LONGEST_UNSEEN
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.fused import parse_fused, read_fused
 from tests.fitting.models import walk_model

@@ -3,19 +3,19 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser
-from streamfuse.detections import Table
+from streamfuse.core.detections import Table
 from streamfuse.evaluation import match
 from streamfuse.evaluation.matching import closest
-from streamfuse.fusion import overlap
-from streamfuse.fusion.boxes import box_at
 from streamfuse.fusion.clusters import DISCARDED
 from streamfuse.fusion.groups import CONFIDENCE
+from streamfuse.fusion.methods.suppression import nms
+from streamfuse.fusion.methods.wbf import wbf
 from streamfuse.fusion.neighbours import neighbours
-from streamfuse.fusion.overlap import COMPARISONS, SHORT_SEARCH, UNLIMITED
 from streamfuse.fusion.seeds import Seeds
-from streamfuse.fusion.sorting import sort_rows
-from streamfuse.fusion.suppression import nms
-from streamfuse.fusion.wbf import wbf
+from streamfuse.jit.sorting import sort_rows
+from streamfuse.shapes import index as overlap
+from streamfuse.shapes.box import box_at
+from streamfuse.shapes.index import COMPARISONS, SHORT_SEARCH, UNLIMITED
 from tests.fitting.models import walk_model
 from tests.fusion import reference
 from tests.fusion.placings import HEAPED, PLACINGS, SPREAD, video

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser, Source
-from streamfuse.fusion.methods import METHODS
-from streamfuse.options import Weighting
+from streamfuse.core.options import Weighting
+from streamfuse.fusion.methods.registry import METHODS
 from tests.fitting.models import scene_model
 from tests.fusion.reference import iou
 from tests.fusion.scenes import assert_same, scene

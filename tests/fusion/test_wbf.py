@@ -5,7 +5,7 @@ import pytest
 from ensemble_boxes import weighted_boxes_fusion
 
 from streamfuse import Detections, Fuser, Source
-from streamfuse.options import Confidence
+from streamfuse.core.options import Confidence
 
 
 def sparse_frame(rng):

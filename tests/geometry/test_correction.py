@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from streamfuse.geometry.planes import fit_homography
+from streamfuse.shapes.planes import fit_homography
 from streamfuse.wire.decoding import BadRecord
 from tests.wire.reading import read, rows
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import floor
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from tests.service.in_memory import InMemory
 from tests.service.scraping import metric
 

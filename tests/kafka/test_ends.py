@@ -7,7 +7,7 @@ import pytest
 from aiokafka import errors
 from aiokafka.protocol.fetch import FetchRequest
 
-from streamfuse.kafka import ends
+from streamfuse.bus.kafka import ends
 
 
 class Script:

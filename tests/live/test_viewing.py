@@ -1,6 +1,7 @@
 import pytest
 
-from streamfuse.service.live import onlooker, picture, viewing
+from streamfuse.service.live import picture, viewing
+from streamfuse.service.live import sampler as onlooker
 from tests.live.site import ASTRAY, OBJECTS, SILENT, boxes_at
 from tests.service.deployment import answers
 

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from streamfuse import Fuser
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.model.format import Model
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import assert_same, scene

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from streamfuse import Source
 from streamfuse.files import Dataset
-from streamfuse.report import compare
+from streamfuse.tools.compare import compare
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import scene
 

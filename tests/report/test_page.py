@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 import pytest
 
-from streamfuse.report import beliefs, render
+from streamfuse.tools.compare import beliefs, render
 from tests.conftest import unavailable
 from tests.fusion.scenes import scene
 from tests.report.scenes import ODD_LABELS, ODD_SOURCES, compared, oddly_named, plain, with_table

@@ -2,7 +2,7 @@
 
 import uuid
 
-from streamfuse.kafka import topics
+from streamfuse.bus.kafka import topics
 
 
 def delete_topic(site, name):

@@ -5,11 +5,11 @@ from collections import deque
 
 from prometheus_client import generate_latest
 
-from streamfuse.demo.log import MemoryBus, MemoryLog, turn
-from streamfuse.errors import BusError
+from streamfuse.bus.memory import MemoryBus, MemoryLog, turn
+from streamfuse.core.errors import BusError
 from streamfuse.service.layout import own_topics
 from streamfuse.service.metrics import registry
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from tests.service.deployment import Deployment

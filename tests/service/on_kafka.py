@@ -14,8 +14,8 @@ from collections import defaultdict
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
 
-from streamfuse.kafka import reading, topics
-from streamfuse.service.settings_file import read_settings
+from streamfuse.bus.kafka import reading, topics
+from streamfuse.service.settings.reading import read_settings
 from streamfuse.service.setup import Setup
 from tests.service.deployment import Deployment
 

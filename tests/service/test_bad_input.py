@@ -6,7 +6,7 @@ import tracemalloc
 import msgpack
 import pytest
 
-from streamfuse.kafka import topics
+from streamfuse.bus.kafka import topics
 from tests.service.deployment import ALL, by_stream, message
 from tests.service.scraping import metric, samples
 

@@ -13,12 +13,12 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from confluent_kafka import Producer
 
 from benchmarks.audit import audit
-from streamfuse.errors import BusError
-from streamfuse.kafka import clients, failover
-from streamfuse.kafka.sending import Sender
+from streamfuse.bus.kafka import clients, failover
+from streamfuse.bus.kafka.sending import Sender
+from streamfuse.core.errors import BusError
 from streamfuse.service.access import access
 from streamfuse.service.group import Group
-from streamfuse.service.settings import Kafka
+from streamfuse.service.settings.schema import Kafka
 from tests.service.deployment import ALL, message
 from tests.service.on_kafka import OnKafka
 from tests.service.scraping import metric

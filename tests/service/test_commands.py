@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Publisher, StreamfuseError
-from streamfuse.kafka import topics
+from streamfuse.bus.kafka import topics
 from tests.kafka.broker import free_port
 from tests.service.deployment import after_discard_rule, by_stream
 from tests.service.on_kafka import COMMAND

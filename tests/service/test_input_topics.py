@@ -2,8 +2,8 @@
 
 import pytest
 
-from streamfuse.demo.log import MemoryBus
-from streamfuse.kafka import topics
+from streamfuse.bus.kafka import topics
+from streamfuse.bus.memory import MemoryBus
 from tests.service.accidents import create_topic, delete_topic, described
 from tests.service.deployment import ALL
 from tests.service.scraping import metric

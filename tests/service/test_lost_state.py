@@ -3,7 +3,7 @@
 import pytest
 
 from streamfuse.service import restoring
-from streamfuse.service.inlets import shard_of
+from streamfuse.service.deserializer import shard_of
 from tests.service.accidents import create_topic, delete_topic, described
 from tests.service.deployment import ALL, after_discard_rule
 from tests.service.scraping import metric

@@ -1,8 +1,8 @@
 from msgspec import structs
 
-from streamfuse.demo.scene import broken, simulate
 from streamfuse.fitting import fit_unlabelled
-from streamfuse.service.replaying import ticks
+from streamfuse.tools.demo.scene import broken, simulate
+from streamfuse.tools.replay import ticks
 from tests.fitting.models import scene_model
 from tests.service.deployment import ALL
 from tests.service.scraping import metric, samples

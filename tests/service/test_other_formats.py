@@ -1,8 +1,8 @@
 import numpy as np
 
 from benchmarks.splits import read_split, scored
-from streamfuse.demo.streaming import as_table
 from streamfuse.evaluation import evaluate
+from streamfuse.tools.demo.streaming import as_table
 from tests.fitting.models import real_model
 from tests.service.deployment import by_stream
 from tests.wire import senders

@@ -5,7 +5,7 @@ import pytest
 
 from streamfuse.model.format import Model
 from streamfuse.service.reloading import PATIENCE, Reloader
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from tests.service.deployment import by_stream

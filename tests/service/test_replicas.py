@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from streamfuse.demo.scene import broken, simulate
-from streamfuse.errors import BusError
+from streamfuse.core.errors import BusError
 from streamfuse.fitting import fit
 from streamfuse.service.kafka_bus import connect
-from streamfuse.service.replaying import ticks
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
+from streamfuse.tools.demo.scene import broken, simulate
+from streamfuse.tools.replay import ticks
 from tests.service.deployment import ALL, after_discard_rule, answers, by_stream
 from tests.service.scraping import metric
 

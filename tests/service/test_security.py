@@ -7,7 +7,7 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.admin import CreateAclsRequest
 
-from streamfuse.kafka import clients, topics
+from streamfuse.bus.kafka import clients, topics
 from tests.kafka.broker import Broker
 from tests.service.on_kafka import OnKafka
 from tests.service.scraping import metric

@@ -1,8 +1,8 @@
 import pytest
 
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.service.access import access
-from streamfuse.service.settings_file import read_settings
+from streamfuse.service.settings.reading import read_settings
 
 SHORTEST = """\
 kafka:

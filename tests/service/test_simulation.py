@@ -2,11 +2,11 @@
 
 import pytest
 
-from streamfuse.alignment.closing import Closing
-from streamfuse.alignment.reading import Partition
-from streamfuse.alignment.saving import Saver
-from streamfuse.engine import Engine
-from streamfuse.streams import Streams
+from streamfuse.core.state import Streams
+from streamfuse.streaming.closing import Closing
+from streamfuse.streaming.engine import Engine
+from streamfuse.streaming.snapshot import Saver
+from streamfuse.streaming.watermarks import Partition
 from tests.service.in_memory import FaultyBus
 from tests.service.simulation import first_failure
 

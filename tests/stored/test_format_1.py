@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from streamfuse import Fuser
-from streamfuse.engine import Snapshot
-from streamfuse.errors import InputError
+from streamfuse.core.errors import InputError
 from streamfuse.model.format import Model
 from streamfuse.service.checkpoints import read_checkpoint
+from streamfuse.streaming.engine import Snapshot
 from tests.service.in_memory import InMemory
 
 MODEL, CHECKPOINT = (Path(__file__).with_name(n) for n in ("model.json", "checkpoint.msgpack"))

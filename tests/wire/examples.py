@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from streamfuse import Detections, Fuser
-from streamfuse.batches import Batch, Report
-from streamfuse.records import Closed
+from streamfuse.core.batch import Batch, Report
+from streamfuse.core.records import Closed
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.messages import write_message

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamfuse.demo.log import Stored
-from streamfuse.service.inlets import inlets
-from streamfuse.service.settings import Settings
+from streamfuse.bus.memory import Stored
+from streamfuse.service.deserializer import inlets
+from streamfuse.service.settings.schema import Settings
 
 
 @lru_cache

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfuse import Detections, read_fused
-from streamfuse.batches import Report
-from streamfuse.service.tailing import whole
+from streamfuse.core.batch import Report
+from streamfuse.tools.tail import whole
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import FusedMessage
 from streamfuse.wire.messages import write_message

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.service.live.onlooker import Glance
+from streamfuse.service.live.sampler import Glance
 from streamfuse.service.live.sources import Source
 
 State = Literal["low", "missing", "sound", "muted", "shadow", "unused", "uncovered"]

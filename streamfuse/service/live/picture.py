@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from streamfuse.arrays import F32, I32, U16
-from streamfuse.engine import Step
+from streamfuse.core.arrays import F32, I32, U16
+from streamfuse.streaming.engine import Step
 
 MOST_BOXES, LONGEST_LABEL = 200, 40
 

@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 
 from streamfuse.service.live.gate import stranger
 from streamfuse.service.live.viewing import LINGER, Viewing
-from streamfuse.service.settings import Http
+from streamfuse.service.settings.schema import Http
 from streamfuse.service.status import Status
 
 HEADERS = {

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from streamfuse.service.live.onlooker import Glance, Onlooker
 from streamfuse.service.live.overview import Problem, Row, problems, row_of
 from streamfuse.service.live.picture import picture_of
+from streamfuse.service.live.sampler import Glance, Onlooker
 from streamfuse.service.live.sources import Source, Sources
 from streamfuse.service.status import Status
 

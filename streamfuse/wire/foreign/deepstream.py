@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, float32
 from streamfuse.wire.foreign.envelope import Part, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, float32
 from streamfuse.wire.foreign.envelope import Part, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_FRAME, Label, Message, Side, Whole

@@ -4,7 +4,7 @@ from math import nan
 
 from msgspec import field
 
-from streamfuse.labels import DEFAULT_LABEL
+from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import float32
 from streamfuse.wire.foreign.envelope import Part, Translated
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole

@@ -1,0 +1,1 @@
+"""The log that the service reads and writes: its protocol, Kafka, and one in memory."""

@@ -1,0 +1,107 @@
+"""Learns how far each fetched partition reached, and when."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from math import inf
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+
+from streamfuse.bus.kafka.reading import Place
+
+# With this for a replica's id, ListOffsets gives the log end offset, not the high watermark.
+DEBUGGING_CONSUMER = -2
+# The least time between two such questions about a partition.
+INTERVAL = 0.02
+# A broker is in trouble if records wait this long for their copies, or if it is a new leader.
+STUCK = 0.5
+# How long producers then have to send what they had to hold back, and the most that this may delay.
+GRACE, LONGEST_DELAY = 2.0, 20.0
+
+
+class Ends:
+    """Looks on at a consumer's fetches.
+
+    A fetch shows only the high watermark. That stands still while a follower is dead but not yet
+    fenced, and falls back under a new leader, though the log holds more. So a question for the log
+    end offset goes just ahead of a fetch, which only a leader answers, and the question's time
+    counts once the high watermark has reached that offset.
+
+    A broker in trouble holds up its producers too, so its silence says nothing about the sources.
+
+    Attributes:
+        known: by partition, an offset and a time at which nothing but open transactions lay beyond.
+        answered: the partitions whose leader has answered. Whoever reads it empties it.
+    """
+
+    def __init__(self, consumer: Any) -> None:
+        self._send, consumer._client.send = consumer._client.send, self._look_on
+        self.forget()
+
+    def forget(self) -> None:
+        self.known: dict[Place, tuple[int, float]] = {}
+        self.answered: set[Place] = set()
+        self._leaders: dict[Place, int] = {}
+        self._troubled_until: dict[int, float] = {}
+        self._asked: dict[Place, float] = {}
+        # A log end offset that the high watermark has yet to reach, and when it was asked for.
+        self._awaited: dict[Place, tuple[int, float]] = {}
+
+    async def _look_on(self, node: int, request: Any, **group: Any) -> Any:
+        if not isinstance(request, FetchRequest):
+            return await self._send(node, request, **group)
+        now, log_ends = time.monotonic(), {}
+        places = [place for place, _ in _by_place(request)]
+        if all(now < self._asked.get(place, -inf) + INTERVAL for place in places):
+            fetched = await self._send(node, request)
+        else:
+            self._asked.update(dict.fromkeys(places, now))
+            latest = OffsetResetStrategy.LATEST
+            topics = [(name, [(p[0], latest) for p in listed]) for name, listed in request.topics]
+            question = self._send(node, OffsetRequest(DEBUGGING_CONSUMER, 0, topics))
+            offsets, fetched = await asyncio.gather(question, self._send(node, request))
+            for place, (code, *_, offset) in _by_place(offsets):
+                # Where a broker will not say at all, its high watermark has to do.
+                if not errors.for_code(code).retriable:
+                    log_ends[place] = -1 if code else offset
+        found = {place: rest[:2] for place, (code, *rest) in _by_place(fetched) if not code}
+        self._note(node, now, log_ends, found)
+        return fetched
+
+    def _note(
+        self, node: int, asked: float, log_ends: dict[Place, int], found: dict[Place, list[int]]
+    ) -> None:
+        """`found` has each partition's high watermark and last stable offset."""
+        reached, trouble = {}, False
+        for place, (high_watermark, _) in found.items():
+            trouble |= self._leaders.get(place, node) != node
+            self._leaders[place] = node
+            # The older one is kept, as a busy partition may never reach the newest.
+            if (awaited := self._awaited.pop(place, None)) and awaited[0] <= high_watermark:
+                reached[place], awaited = awaited[1], None
+            if log_ends.get(place, inf) <= high_watermark:
+                reached[place] = asked
+            elif awaited:
+                self._awaited[place] = awaited
+                trouble |= asked - awaited[1] > STUCK
+            elif place in log_ends:
+                self._awaited[place] = log_ends[place], asked
+        if trouble:
+            self._troubled_until[node] = asked + GRACE
+        latest = asked - LONGEST_DELAY if asked < self._troubled_until.get(node, -inf) else asked
+        for place, (_, last_stable) in found.items():
+            end, as_of = self.known.get(place, (0, -inf))
+            if place in reached:
+                self.known[place] = last_stable, max(as_of, min(reached[place], latest))
+            else:
+                self.known[place] = max(end, last_stable), as_of
+        self.answered.update(found)
+
+
+def _by_place(message: Any) -> Iterator[tuple[Place, list[Any]]]:
+    for topic, partitions in message.topics:
+        for partition, *fields in partitions:
+            yield (topic, partition), fields

@@ -1,0 +1,131 @@
+"""Fetches the input partitions, and notes how far each was known to reach, and when."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Collection, Mapping
+from math import inf
+from typing import Any
+
+from aiokafka import TopicPartition, errors
+
+from streamfuse.bus.kafka import clients, reading
+from streamfuse.bus.kafka.ends import Ends
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.protocol import Fetched
+from streamfuse.core.errors import BusError, DeniedError
+
+log = logging.getLogger(__name__)
+
+# A frame times out up to three times this late, as marks move only when a fetch returns.
+FETCH_WAIT_MS = 20
+# Shared out among the partitions, it bounds what one round of fetches brings.
+FETCH_BYTES = 8 << 20
+# Once caught up, it asks no more often than this: a fetch costs as much as fusing ten frames.
+PACE = 0.005
+
+
+def options(partitions: int) -> dict[str, Any]:
+    """For a consumer that follows this many partitions."""
+    share = min(max(FETCH_BYTES // partitions, 32 << 10), 1 << 20)
+    fetching = {"fetch_max_wait_ms": FETCH_WAIT_MS, "max_partition_fetch_bytes": share}
+    return reading.OPTIONS | fetching
+
+
+class Follower:
+    def __init__(self, consumer: Any) -> None:
+        self._consumer, self._ends = consumer, Ends(consumer)
+        self.corrupt: set[Place] = set()
+        self.follow({})
+
+    def follow(self, positions: Mapping[Place, int]) -> None:
+        self._consumer.unsubscribe()
+        if positions:
+            reading.seek(self._consumer, positions)
+        self._positions = {TopicPartition(*place): at for place, at in positions.items()}
+        self._ends.forget()
+        self._paused: set[Place] = set()
+        self._careful_until = self._resting_until = -inf
+        self.corrupt.clear()
+
+    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
+        if not self._positions:
+            await asyncio.sleep(wait)
+            return []
+        consumer = self._consumer
+        if wait and (rest := self._resting_until - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
+        self._pause(self.corrupt.union(full))
+        # `getmany` does not yield while it has data, and heartbeats need their turn.
+        await asyncio.sleep(0)
+        entries = await self._drain(wait)
+        answered, self._ends.answered, fetched = self._ends.answered, set(), []
+        for place in self._positions:
+            if place in answered or place in entries:
+                position = self._positions[place] = await consumer.position(place)
+                end, as_of = self._ends.known[place]
+                fetched.append(Fetched(place, entries.get(place, ()), position, end, as_of))
+        if entries and all(each.position >= each.end for each in fetched):
+            # Or aiokafka would ask at once, and the answer would be stale after the rest.
+            self._pause(set(self._positions))
+            self._resting_until = time.monotonic() + PACE
+        return fetched
+
+    def _pause(self, paused: set[Place]) -> None:
+        if paused != self._paused:
+            self._consumer.pause(*(TopicPartition(*place) for place in paused - self._paused))
+            self._consumer.resume(*(TopicPartition(*place) for place in self._paused - paused))
+            self._paused = paused
+
+    async def _drain(self, wait: float) -> Mapping[Place, list[Any]]:
+        if time.monotonic() < self._careful_until:
+            await asyncio.sleep(FETCH_WAIT_MS / 1000)
+            return {place: await self._drain_one(place) for place in self._positions}
+        try:
+            return await self._getmany(timeout_ms=1000 * wait)
+        except _Unreadable:
+            # What that call had drained from other partitions went with the exception.
+            for place, position in self._positions.items():
+                self._consumer.seek(place, position)
+            self._careful_until = time.monotonic() + 5
+            return {}
+
+    async def _drain_one(self, place: Place) -> list[Any]:
+        """A record at a time, to learn which partition is corrupt and keep all before the fault."""
+        entries: list[Any] = []
+        with contextlib.suppress(KeyError):
+            try:
+                while True:
+                    entries += (await self._getmany(place, max_records=1))[place]
+            except _Unreadable as error:
+                self.corrupt.add(place)
+                self._careful_until = -inf
+                offset = await self._consumer.position(place)
+                log.error(
+                    "a corrupt Kafka batch has paused a partition; its source counts as missing",
+                    extra={
+                        "topic": place[0],
+                        "partition": place[1],
+                        "offset": offset,
+                        "cause": error,
+                    },
+                )
+        return entries
+
+    async def _getmany(self, *places: Place, **limits: Any) -> Mapping[Place, list[Any]]:
+        try:
+            return dict(await self._consumer.getmany(*places, **limits))
+        except clients.DENIED as error:
+            raise DeniedError(f"Kafka denied access while reading: {error}") from None
+        except errors.CorruptRecordException as error:
+            raise _Unreadable(error) from None
+        except errors.KafkaError as error:
+            raise BusError(f"Kafka failed while reading: {error}") from None
+        except Exception as error:
+            # Each decompressor has its own exception for a batch that is not what it claims.
+            raise _Unreadable(repr(error)) from None
+
+
+class _Unreadable(Exception):
+    pass

@@ -1,0 +1,82 @@
+"""Sends records in whole batches, in order, and never lets a failure pass unseen."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.partitioner import murmur2
+
+from streamfuse.bus.kafka import clients
+
+# Key, value and headers.
+Outgoing = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
+
+BATCH_BYTES = 512 << 10
+
+
+@lru_cache(maxsize=1 << 16)
+def java_hash(key: bytes) -> int:
+    """As the Java client's. aiokafka computes it in Python, hence the cache."""
+    return int(murmur2(key)) & 0x7FFFFFFF
+
+
+class Sender:
+    """`send` returns once its records are queued, and waits while the broker is behind."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer = producer
+        self._pending: set[asyncio.Future[Any]] = set()
+        self._failure: BaseException | None = None
+
+    @classmethod
+    async def start(cls, access: clients.Access, batch_bytes: int = BATCH_BYTES) -> Self:
+        # Idempotence keeps a retry from repeating or reordering records.
+        options = {"enable_idempotence": True, "max_batch_size": batch_bytes, **access}
+        return cls(await clients.start(AIOKafkaProducer(**options), access))
+
+    async def send(
+        self, topic: str, records: Iterable[Outgoing], partition: int | None = None
+    ) -> None:
+        async with clients.bounded(f"writing to {topic}"):
+            self._check()
+            shares: defaultdict[int, list[Outgoing]] = defaultdict(list)
+            count = len(await self._producer.partitions_for(topic))
+            for record in records:
+                number = java_hash(record[0] or b"") % count if partition is None else partition
+                shares[number].append(record)
+            for number, share in shares.items():
+                batch = self._producer.create_batch()
+                for key, value, given in share:
+                    headers = [*given]
+                    # A batch always takes its first record, however large.
+                    while not batch.append(timestamp=None, key=key, value=value, headers=headers):
+                        await self._send_batch(batch, topic, number)
+                        batch = self._producer.create_batch()
+                await self._send_batch(batch, topic, number)
+
+    async def _send_batch(self, batch: Any, topic: str, partition: int) -> None:
+        delivery = await self._producer.send_batch(batch, topic, partition=partition)
+        self._pending.add(delivery)
+        delivery.add_done_callback(self._delivered)
+
+    def _delivered(self, delivery: asyncio.Future[Any]) -> None:
+        self._pending.discard(delivery)
+        failure = None if delivery.cancelled() else delivery.exception()
+        self._failure = self._failure or failure
+
+    def _check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    async def flush(self) -> None:
+        """Return once the broker has acknowledged every record; aiokafka's own hides failures."""
+        async with clients.bounded("waiting for records to be acknowledged"):
+            while self._pending and not self._failure:
+                await asyncio.wait(self._pending, return_when=asyncio.FIRST_EXCEPTION)
+            self._check()
+
+    async def close(self) -> bool:
+        return await clients.close(self._producer)

@@ -1,0 +1,1 @@
+"""The value types, options and errors that every other part shares."""

@@ -1,0 +1,45 @@
+"""What passes from the bus, through alignment, to fusion and back."""
+
+from typing import Literal
+
+import msgspec
+
+from streamfuse.core.batch import Report
+
+Reason = Literal["complete", "passed", "timeout", "silent", "overflow"]
+
+
+class Record(Report, array_like=True, gc=False):
+    """A report, with what it is about and where it was read.
+
+    Attributes:
+        partition: counted over all input topics together.
+        stamp: its Kafka timestamp, in milliseconds, but never in the future.
+        keyed: its key is its stream, so the stream keeps to this partition.
+        tick: if it is matched by time: that time, in frames. Alignment then sets `frame`.
+        indices: each box's index in the message, where that also had entries that are no boxes.
+    """
+
+    stream: str = ""
+    frame: int = 0
+    shard: int = 0
+    partition: int = 0
+    offset: int = -1
+    stamp: int = 0
+    keyed: bool = False
+    source: int = 0
+    tick: float | None = None
+    indices: list[int] | None = None
+
+
+class Closed(msgspec.Struct, gc=False):
+    """A frame that takes no more records. `records` goes by source; None is a missing one."""
+
+    stream: str
+    epoch: int
+    frame: int
+    records: list[Record | None]
+    reason: Reason
+    time_ns: int | None = None
+    width: int | None = None
+    height: int | None = None

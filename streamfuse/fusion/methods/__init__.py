@@ -1,0 +1,1 @@
+"""The fusion methods. `registry` lists them by name."""

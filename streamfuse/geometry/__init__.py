@@ -1,1 +1,0 @@
-"""Brings the sources' boxes into one image, or onto one floor."""

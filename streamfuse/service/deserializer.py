@@ -1,0 +1,197 @@
+"""Reads one topic's records as its sources' settings say: format, names, time and geometry."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+from zlib import crc32
+
+from streamfuse.core.errors import InputError
+from streamfuse.core.records import Record
+from streamfuse.service.settings.schema import Settings
+from streamfuse.service.settings.sources import SourceSettings
+from streamfuse.shapes.geometry import Geometry
+from streamfuse.shapes.transforms import Correction
+from streamfuse.wire.decoding import BadRecord, Decoder
+from streamfuse.wire.formats import PARSERS, Parsed
+from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message
+from streamfuse.wire.naming import Entry, find_number, find_stream
+from streamfuse.wire.urls import Aliases, without_query, without_secrets
+
+log = logging.getLogger(__name__)
+
+REMEMBERED = 50_000
+# Where no source wants a record, its route says why in place of how to read it.
+MUTED, UNCOVERED = "muted", "uncovered"
+
+
+def shard_of(stream: bytes, shards: int) -> int:
+    """Checkpoints depend on this never changing."""
+    return crc32(stream) % shards
+
+
+class Route(NamedTuple):
+    """For one spelling of a stream. `key` is what its records have if they are keyed by it."""
+
+    source: int
+    stream: str
+    key: bytes
+    shard: int
+    read: Callable[[Parsed, Entry], Record] | str
+
+
+class Inlet:
+    """Parsing is kept apart from reading, so that another replica's record costs little."""
+
+    def __init__(self, settings: Settings, sources: Mapping[int, SourceSettings], shards: int):
+        self._settings, self._sources, self._shards = settings, sources, shards
+        self.first = min(sources)
+        self._lead = sources[self.first]
+        self._decoder = Decoder(settings.limits)
+        self._parse = PARSERS[self._lead.format]
+        self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
+        self._routes: dict[str | int, Route] = {}
+        self._correction = cache(Correction)
+        self._owners = {alias: n for n, each in sources.items() for alias in each.stream_aliases}
+        self._aliases = Aliases(self._owners)
+        self._caught: dict[str, set[str]] = {}
+
+    def open(self, entry: Entry) -> tuple[Parsed, Route]:
+        self._decoder.check_size(value := entry.value)
+        parsed, lead = self._parse(value), self._lead
+        spelt = parsed.stream if self._in_value else lead.stream
+        if spelt is None or spelt == "":
+            spelt = find_stream(entry, lead.stream_from, lead.frame_from == "key")
+        return parsed, self._routes.get(spelt) or self._add_route(spelt)
+
+    def _add_route(self, given: str | int) -> Route:
+        stream, alias = without_secrets(str(given)), self._aliases.find(str(given))
+        number = self.first if alias is None else self._owners[alias]
+        source = self._sources[number]
+        if alias is not None:
+            self._notice_merging(alias, stream, source.stream_aliases[alias])
+            stream = source.stream_aliases[alias]
+        if not 0 < len(stream) <= MAX_TEXT:
+            raise BadRecord("invalid", f"its stream's name must have 1 to {MAX_TEXT} characters")
+        read: Callable[[Parsed, Entry], Record] | str
+        if len(self._sources) > 1 and alias is None:
+            read = UNCOVERED
+        elif not source.covers(stream):
+            read = MUTED if source.muted else UNCOVERED
+        else:
+            geometry, on_floor = source.geometry_of(stream), self._settings.floor is not None
+            plain = geometry == Geometry() and not on_floor
+            correction = None if plain else self._correction(geometry, on_floor)
+            read = _Reader(self._settings, source, stream, self._decoder, correction).read
+        if len(self._routes) >= REMEMBERED:
+            self._routes.clear()
+        shard = shard_of(stream.encode(), self._shards)
+        route = self._routes[given] = Route(number, stream, str(given).encode(), shard, read)
+        return route
+
+    def _notice_merging(self, alias: str, spelt: str, stream: str) -> None:
+        if len(caught := self._caught.setdefault(alias, set())) < 2:
+            caught.add(spelt)
+            if len(caught) == 2:
+                log.warning(
+                    "one alias makes both %r and %r the stream %r. If they are two cameras, "
+                    "give each its own entry in `stream_aliases`",
+                    *sorted(caught),
+                    stream,
+                )
+
+
+class _Reader:
+    """For one source on one stream."""
+
+    __slots__ = ("_by_time", "_correction", "_fps", "_pack", "_plain", "_source")
+
+    def __init__(
+        self,
+        settings: Settings,
+        source: SourceSettings,
+        stream: str,
+        decoder: Decoder,
+        correction: Correction | None,
+    ) -> None:
+        self._source, self._pack, self._correction = source, decoder.pack, correction
+        self._by_time = source.by_time(settings.alignment)
+        fps_of = settings.alignment.fps_of
+        self._fps = fps_of(stream) or fps_of(without_query(stream))
+        moved = source.frame_offset or source.clock_offset or correction or self._by_time
+        self._plain = source.frame_from == source.time_from == "auto" and not moved
+
+    def read(self, parsed: Parsed, entry: Entry) -> Record:
+        if isinstance(parsed, Message):
+            message, clock, record = parsed, None, self._pack(parsed)
+        else:
+            message, clock, indices = parsed.translate(self._source.unscored)
+            record = self._pack(message)
+            record.indices = indices
+        if self._plain and message.frame is not None and not entry.headers:
+            record.frame = message.frame
+            return record
+        seconds = self._set_time(record, clock, entry)
+        if self._by_time:
+            self._set_tick(record, seconds)
+        else:
+            self._set_frame(record, message.frame, entry)
+        if self._correction:
+            try:
+                self._correction.apply(record)
+            except InputError as error:
+                raise BadRecord("invalid", str(error)) from None
+        return record
+
+    def _set_time(self, record: Record, clock: int | None, entry: Entry) -> float | None:
+        """Returns the time to match by, which may be on the stream's own `clock`."""
+        where, offset = self._source.time_from, self._source.clock_offset
+        if where == "kafka":
+            record.time_ns = 1_000_000 * entry.timestamp if entry.timestamp >= 0 else None
+        elif where.startswith("header:"):
+            record.time_ns = find_number(entry, where, "time_ns")
+        elif record.time_ns is None and entry.headers:
+            record.time_ns = find_number(entry, "auto", "time_ns")
+        if clock is not None and where == "auto":
+            return clock / 1e9 + offset
+        if record.time_ns is None:
+            return None
+        seconds = record.time_ns / 1e9 + offset
+        record.time_ns = min(max(record.time_ns + round(1e9 * offset), 0), MAX_FRAME)
+        return seconds
+
+    def _set_tick(self, record: Record, seconds: float | None) -> None:
+        if seconds is None:
+            raise BadRecord("invalid", "it has no time to be matched by; see `time_from`")
+        if self._fps is None:
+            raise BadRecord("invalid", "no pattern of alignment.fps fits its stream")
+        record.tick = seconds * self._fps + self._source.frame_offset
+        if not -0.5 <= record.tick < 1 << 52:
+            raise BadRecord("invalid", f"with its offsets, its time is frame {record.tick:.0f}")
+
+    def _set_frame(self, record: Record, frame: int | None, entry: Entry) -> None:
+        if frame is None or self._source.frame_from != "auto":
+            frame = find_number(entry, self._source.frame_from, "frame")
+        if frame is None:
+            raise BadRecord("invalid", "it has no `frame`; set `frame_from`, or `match: time`")
+        record.frame = frame + self._source.frame_offset
+        if not 0 <= record.frame <= MAX_FRAME:
+            raise BadRecord("invalid", f"with its offset, the frame id is {record.frame}")
+
+
+def inlets(settings: Settings, shards: int) -> dict[str, Inlet]:
+    """By topic."""
+    return {
+        topic: Inlet(settings, {n: settings.sources[name] for n, name in names.items()}, shards)
+        for topic, names in settings.topics.items()
+    }
+
+
+def replay_inlets(settings: Settings, shards: int) -> dict[tuple[str, bytes], Inlet]:
+    """By topic and source, for files that `replay` sends: they need no correcting."""
+    found, flat = {}, settings.model_copy(update={"floor": None})
+    for number, (name, source) in enumerate(sorted(settings.sources.items())):
+        options = {each: getattr(source, each) for each in ("streams", "stream_aliases", "muted")}
+        plain = SourceSettings(topic=source.topic, match="id", **options)
+        found[source.topic, name.encode()] = Inlet(flat, {number: plain}, shards)
+    return found

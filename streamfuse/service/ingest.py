@@ -1,0 +1,124 @@
+"""Decodes what was fetched, and queues the records that belong to this replica's shards."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.protocol import Fetched
+from streamfuse.service.copartitioning import Copartitioning
+from streamfuse.service.deserializer import inlets, replay_inlets
+from streamfuse.service.layout import Layout
+from streamfuse.service.rejects import Rejects
+from streamfuse.service.settings.schema import Settings
+from streamfuse.streaming.aligner import Aligner
+from streamfuse.streaming.watermarks import Partition
+from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.naming import REPLAYED, Entry
+
+# Over all partitions. One that holds more than its share is not fetched until it is read.
+QUEUED_BYTES = 8 << 20
+RECORD_OVERHEAD = 400
+FOREIGN = 1 << 63
+
+
+class Intake:
+    """Makes and feeds an aligner.
+
+    `starts` gives, by shard, the offset in each partition below which all is accounted for.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        layout: Layout,
+        starts: Mapping[int, Mapping[Place, int]],
+        rejects: Rejects,
+        now: float,
+    ) -> None:
+        self._names = sorted(settings.sources)
+        self._shards, self._starts, self._rejects = layout.shards, starts, rejects
+        self._inlets = inlets(settings, layout.shards)
+        self._replayed = replay_inlets(settings, layout.shards)
+        self.places = layout.places(starts)
+        self._numbers = {place: number for number, place in enumerate(self.places)}
+        self._floors = [
+            [starts.get(shard, {}).get(place, FOREIGN) for shard in range(layout.shards)]
+            for place in self.places
+        ]
+        self.beginning = dict(zip(self.places, map(min, self._floors), strict=True))
+        topics, habits = settings.topics, [settings.sources[name] for name in self._names]
+        partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
+        self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
+        # By source: the detector versions heard. Whoever reads them empties them.
+        self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
+        # By topic: the offsets that held no record. Whoever reads them empties them.
+        self.gaps: Counter[str] = Counter()
+        self._room = [1] * len(self.places)
+        self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
+
+    def full(self) -> list[Place]:
+        partitions = zip(self.places, self.aligner.partitions, self._room, strict=True)
+        return [place for place, partition, room in partitions if len(partition.queue) >= room]
+
+    def positions(self, shard: int) -> dict[Place, int]:
+        partitions = self.aligner.partitions
+        return {
+            place: max(start, partitions[self._numbers[place]].position)
+            for place, start in self._starts[shard].items()
+        }
+
+    def take(
+        self, fetched: Iterable[Fetched], unreadable: Iterable[Place], now: float, wall_ms: int
+    ) -> None:
+        for each in fetched:
+            self._take(each, now, wall_ms)
+        for place in unreadable:
+            # Frames must close without a partition that cannot be read.
+            partition = self.aligner.partitions[self._numbers[place]]
+            partition.extend([], partition.fetched, partition.fetched, now, now)
+
+    def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
+        number = self._numbers[fetched.place]
+        partition, floors, records = self.aligner.partitions[number], self._floors[number], []
+        topic, usual, heard = fetched.place[0], self._inlets[fetched.place[0]], set()
+        # Where there is no stream to go by, the partition says whose record it is.
+        home, checker = fetched.place[1] % self._shards, self.copartitioning
+        for entry in fetched.entries:
+            inlet, shard, offset, stamp = usual, home, entry.offset, entry.timestamp
+            if entry.headers and entry.headers[0][0] == REPLAYED:
+                inlet = self._replayed.get((topic, entry.headers[0][1]), usual)
+            source = inlet.first
+            try:
+                parsed, (source, stream, key, hashed, read) = inlet.open(entry)
+                heard.add(source)
+                shard = home if checker else hashed
+                if offset < floors[shard]:
+                    continue
+                if isinstance(read, str):
+                    self.aligner.outcomes[source, read] += 1
+                    continue
+                record = read(parsed, entry)
+                record.stream, record.source, record.keyed = stream, source, entry.key == key
+                record.shard, record.partition, record.offset = shard, number, offset
+                record.stamp = stamp if 0 <= stamp < wall_ms else wall_ms
+                if checker:
+                    checker.check(self._names[source], entry.key, record)
+                records.append(record)
+            except BadRecord as error:
+                if offset >= floors[shard]:
+                    self._reject(source, fetched.place, entry, error)
+        for source in heard:
+            self.aligner.closing.spoke[source] = now
+        if records:
+            for source, version in {(record.source, record.version) for record in records}:
+                self.versions[self._names[source]].add(version)
+            size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
+            self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
+        if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
+            self.gaps[topic] += gap
+        partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
+
+    def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:
+        self.aligner.outcomes[source, error.reason] += 1
+        name, origin = self._names[source], (place, entry.offset)
+        self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)

@@ -1,0 +1,105 @@
+"""The part that runs on the worker's thread. It only takes notes; requests do the rest."""
+
+import logging
+from collections.abc import Callable
+from math import exp
+from random import Random
+from typing import NamedTuple
+
+from streamfuse.core.records import Closed
+from streamfuse.streaming.engine import Step
+
+log = logging.getLogger(__name__)
+
+# A stream is glanced at this often at most, and less if all would pass so many glances a second.
+SHORTEST_GAP, GLANCES = 0.2, 2000
+MOST_STREAMS = 50_000
+# The seconds over which a source's absence fades by 1/e.
+FADING = 1.5
+NOBODY: frozenset[int] = frozenset()
+
+
+class Glance(NamedTuple):
+    """A stream at one time. Sources go by number.
+
+    Attributes:
+        lacking: the recent share of frames that closed without a source that was due.
+        heard: the sources that have been in any frame.
+        excused: those that a complete frame lacked: they have a stride, or do not cover it.
+    """
+
+    at: float
+    weights: list[float]
+    lacking: list[float]
+    heard: frozenset[int]
+    excused: frozenset[int]
+
+
+class Onlooker:
+    """Another thread may read and set the attributes, so their values are replaced whole.
+
+    Attributes:
+        wanted: the streams whose boxes somebody watches.
+        frames: the latest frame of each of those: a step, and a position in it.
+        muted, suspects: sources that are not due, and ones known to be absent or late somewhere.
+    """
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._random = clock, Random(0)
+        self.glances: dict[str, Glance] = {}
+        self.wanted: tuple[str, ...] = ()
+        self.frames: dict[str, tuple[Step, int]] = {}
+        self.muted = self.suspects = NOBODY
+        self.failed = False
+
+    @property
+    def gap(self) -> float:
+        return max(SHORTEST_GAP, len(self.glances) / GLANCES)
+
+    def __call__(self, step: Step) -> None:
+        if self.failed:
+            return
+        try:
+            self._note(step)
+        except Exception:
+            self.failed = True
+            log.exception("the live page has failed; fusion goes on")
+
+    def _note(self, step: Step) -> None:
+        latest = {frame.stream: at for at, frame in enumerate(step.frames)}
+        self.frames = {
+            name: found
+            for name in self.wanted
+            if (found := (step, latest[name]) if name in latest else self.frames.get(name))
+        }
+        now, glances = self._clock(), self.glances
+        # Uneven, or the glances could all fall between the frames of a source with a stride.
+        due = now - self.gap * self._random.uniform(1, 1.5)
+        for name, at in latest.items():
+            before = glances.get(name)
+            if before.at <= due if before else len(glances) < MOST_STREAMS:
+                weights = step.fused.weights[at].tolist()
+                glances[name] = self._glance(step.frames[at], weights, before, now)
+
+    def _glance(
+        self, frame: Closed, weights: list[float], last: Glance | None, now: float
+    ) -> Glance:
+        kept = exp((last.at - now) / FADING) if last else 0.0
+        last = last or Glance(now, weights, [0.0] * len(weights), NOBODY, NOBODY)
+        heard, excused = last.heard, last.excused
+        absent = {source for source, record in enumerate(frame.records) if record is None}
+        if len(heard) < len(weights):
+            heard = heard.union(set(range(len(weights))) - absent)
+        absent -= self.muted
+        unknown = absent if frame.reason == "overflow" else NOBODY
+        if frame.reason == "complete" and absent:
+            # Between its frames, a source with a stride is neither missing nor back.
+            excused, unknown = excused | absent, absent & (heard | self.suspects)
+        # A frame says that it lacks a source that was due, but not which of several absent ones.
+        blamed = NOBODY if frame.reason == "complete" else absent - excused or absent
+        blamed = blamed & self.suspects or blamed
+        lacking = [
+            was if source in unknown else kept * was + (1 - kept) * (source in blamed)
+            for source, was in enumerate(last.lacking)
+        ]
+        return Glance(now, weights, lacking, heard, excused)

@@ -1,0 +1,191 @@
+"""The settings file. Environment variables such as STREAMFUSE_KAFKA__GROUP override it."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
+
+from streamfuse.core.options import Fusion
+from streamfuse.service.settings.sources import SourceSettings, Topic
+from streamfuse.shapes.geometry import Floor
+from streamfuse.streaming.timing import Duration, OpenLimits, Timing
+from streamfuse.wire.decoding import MessageLimits
+
+
+def _servers(servers: str | list[str]) -> str:
+    listed = servers.split(",") if isinstance(servers, str) else servers
+    for server in (listed := [server.strip() for server in listed]) or [""]:
+        host, _, port = server.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 1 << 16) or {*"/@ "} & {*host}:
+            # Not quoted: a URL may hold a password.
+            raise ValueError("give each server as host:port, such as localhost:9092")
+    return ",".join(listed)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+
+class Tls(Section):
+    """Without `ca_file` the system's authorities are trusted. `cert_file` is for mutual TLS."""
+
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    key_password_file: Path | None = None
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+    username: str
+    password: SecretStr | None = None
+    password_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _one_password(self) -> Self:
+        if (self.password is None) == (self.password_file is None):
+            raise ValueError("give one of `password` and `password_file`")
+        return self
+
+
+class Kafka(Section):
+    bootstrap_servers: Annotated[str | list[str], NoDecode, AfterValidator(_servers)]
+    group: Topic = "streamfuse"
+    start: Literal["latest", "earliest"] = "latest"
+    shards: Annotated[int, Field(ge=1)] = 12
+    copartitioned: bool = False
+    session_timeout: Duration = 10.0
+    checkpoint_every: Duration = 5.0
+    tls: Tls | bool = False
+    sasl: Sasl | None = None
+
+    @property
+    def state_topic(self) -> str:
+        return f"{self.group}.state"
+
+    @property
+    def dead_letter_topic(self) -> str:
+        return f"{self.group}.dead-letters"
+
+
+class Output(Section):
+    topic: Topic
+    format: Literal["msgpack", "json"] = "msgpack"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits(MessageLimits, OpenLimits):
+    """What one message may hold, and what one replica keeps."""
+
+
+class Http(Section):
+    """`live` says who gets the live page: this machine alone, anyone, or nobody."""
+
+    host: str = "0.0.0.0"
+    port: Annotated[int, Field(ge=0, lt=1 << 16)] = 9464
+    live: Literal["loopback", "open", "off"] = "loopback"
+
+
+class Metrics(Section):
+    """The streams that get series of their own, as shell patterns, and how many at most."""
+
+    streams: tuple[str, ...] = ()
+    max_streams: Annotated[int, Field(ge=1)] = 100
+
+
+class Log(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["auto", "json", "text"] = "auto"
+
+
+class Settings(BaseSettings):
+    """The settings of `streamfuse run`."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="STREAMFUSE_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        validate_default=False,
+    )
+
+    needs_fps: ClassVar[bool] = True
+
+    kafka: Kafka
+    sources: Annotated[dict[str, SourceSettings], Field(min_length=1)]
+    output: Output
+    model: Path | None = None
+    fusion: Fusion = Fusion()
+    alignment: Timing = Timing()
+    floor: Floor | None = None
+    limits: Limits = Limits()
+    http: Http = Http()
+    metrics: Metrics = Metrics()
+    log: Log = Log()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @property
+    def topics(self) -> dict[str, dict[int, str]]:
+        """By input topic, its sources by number. They are numbered in the order of their names."""
+        found: dict[str, dict[int, str]] = {}
+        for number, name in enumerate(sorted(self.sources)):
+            found.setdefault(self.sources[name].topic, {})[number] = name
+        return found
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        uses = {self.kafka.state_topic: "state", self.kafka.dead_letter_topic: "dead letters"}
+        named = [(topic, f"sources.{min(names.values())}") for topic, names in self.topics.items()]
+        for topic, use in [*named, (self.output.topic, "output")]:
+            if uses.setdefault(topic, use) != use:
+                raise ValueError(f"{uses[topic]} and {use} share the topic {topic!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _shared_topics_tell_their_sources(self) -> Self:
+        for topic, names in self.topics.items():
+            for one, other in combinations(names.values(), 2):
+                a, b = self.sources[one], self.sources[other]
+                both = f"sources.{one} and sources.{other} share the topic {topic!r}"
+                ours, theirs = a.stream_aliases.keys(), b.stream_aliases.keys()
+                if not (ours and theirs) or ours & theirs or a.stream or b.stream:
+                    raise ValueError(
+                        f"{both}, so each needs `stream_aliases` for streams of its own"
+                    )
+                if (a.format, a.stream_from) != (b.format, b.stream_from):
+                    raise ValueError(f"{both}, so they need the same `format` and `stream_from`")
+        return self
+
+    @model_validator(mode="after")
+    def _sources_are_complete(self) -> Self:
+        if all(source.muted for source in self.sources.values()):
+            raise ValueError("every source is muted, which leaves nothing to fuse")
+        if self.floor and self.fusion.method not in (None, "wbf"):
+            raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")
+        for name, source in self.sources.items():
+            if self.needs_fps and source.by_time(self.alignment) and self.alignment.fps is None:
+                raise ValueError(f"sources.{name} is matched by time, which needs alignment.fps")
+            calibrated = [each for each in source.geometries if each.matrix is not None]
+            if self.floor and not (calibrated and all(each.size for each in calibrated)):
+                raise ValueError(
+                    f"sources.{name}.geometry: a floor needs `size`, and `homography` or `points`"
+                )
+        return self

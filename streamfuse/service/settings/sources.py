@@ -1,0 +1,91 @@
+"""One source's section of the settings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Annotated
+
+from annotated_types import Len
+from pydantic import AfterValidator
+
+from streamfuse.core.options import Source
+from streamfuse.shapes.geometry import Geometry, Real
+from streamfuse.streaming.timing import Habits, Match, Offset, Timing, for_stream
+from streamfuse.wire.formats import FormatName
+from streamfuse.wire.messages import MAX_TEXT
+from streamfuse.wire.urls import without_query
+
+
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", name):
+        raise ValueError(f"{name!r} is no Kafka name: use letters, digits, '.', '_' and '-'")
+    return name
+
+
+def _place(*words: str) -> AfterValidator:
+    def check(place: str) -> str:
+        if match := re.fullmatch(r"header: ?(.+)", place):
+            return f"header:{match[1]}"
+        if place not in words:
+            raise ValueError(f"{place!r} is none of {', '.join(words)} and header:NAME")
+        return place
+
+    return AfterValidator(check)
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings(Source, Habits):
+    """One detector: its topic, what and how it sends, and how it is fused.
+
+    Attributes:
+        stream: all its records are of this stream.
+        stream_from, frame_from, time_from: where a record says these. `auto` is its value, then
+            the headers `stream`, `frame` and `time_ns`, and for the stream then its key.
+        match: in place of `alignment.match`.
+        clock_offset: added to its times.
+        unscored: the score of a box that has none.
+        stream_geometry: by a stream's name or a shell pattern: what differs from `geometry`.
+    """
+
+    topic: Topic
+    format: FormatName = "streamfuse"
+    stream: Annotated[str, Len(1, MAX_TEXT)] | None = None
+    stream_from: Annotated[str, _place("auto", "key")] = "auto"
+    frame_from: Annotated[str, _place("auto", "key")] = "auto"
+    time_from: Annotated[str, _place("auto", "kafka", "wall")] = "auto"
+    match: Match | None = None
+    clock_offset: Offset = 0.0
+    unscored: Real = 0.5
+    geometry: Geometry = field(default_factory=Geometry)
+    stream_geometry: Mapping[str, Geometry] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.silence is None:
+            # By default, these two send nothing for a frame without objects.
+            quiet = self.format in ("deepstream", "dlstreamer")
+            object.__setattr__(self, "silence", "empty" if quiet else "missing")
+        whole = {name: each.over(self.geometry) for name, each in self.stream_geometry.items()}
+        object.__setattr__(self, "stream_geometry", whole)
+
+    @property
+    def fused_as(self) -> Source:
+        return Source(**{each.name: getattr(self, each.name) for each in fields(Source)})
+
+    @property
+    def geometries(self) -> list[Geometry]:
+        return [self.geometry, *self.stream_geometry.values()]
+
+    def geometry_of(self, stream: str) -> Geometry:
+        own = for_stream(self.stream_geometry, stream)
+        return own or for_stream(self.stream_geometry, without_query(stream)) or self.geometry
+
+    def covers(self, stream: str) -> bool:
+        return super().covers(stream) or super().covers(without_query(stream))
+
+    def by_time(self, timing: Timing) -> bool:
+        has_no_ids = self.format == "dlstreamer" and self.frame_from == "auto"
+        return (self.match or ("time" if has_no_ids else timing.match)) == "time"

@@ -1,0 +1,1 @@
+"""Geometry: shapes, the spatial index, and transforms between images."""

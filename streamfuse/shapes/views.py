@@ -1,0 +1,20 @@
+"""A source's silence counts only where it can see. `views` are those of `Batch`."""
+
+from typing import Any
+
+from streamfuse.core.arrays import F64
+from streamfuse.jit.kernel import step
+
+
+@step
+def sees(views: F64, frame: int, source: int, x1: Any, y1: Any, x2: Any, y2: Any) -> bool:
+    """Whether the centre of a box lies in the source's view."""
+    inside, x, y = True, 0.5 * x1 + 0.5 * x2, 0.5 * y1 + 0.5 * y2
+    for side in range(views.shape[2]):
+        a, b, c = (
+            views[frame, source, side, 0],
+            views[frame, source, side, 1],
+            views[frame, source, side, 2],
+        )
+        inside &= a * x + b * y + c >= 0
+    return inside

@@ -1,0 +1,257 @@
+"""Gathers records into frames and closes them, in order within each stream."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
+from math import inf
+
+from streamfuse.core.histogram import SAMPLED, Histogram
+from streamfuse.core.labels import NO_NAMES
+from streamfuse.core.records import Closed, Reason, Record
+from streamfuse.streaming import leaders, phases
+from streamfuse.streaming.closing import Closing
+from streamfuse.streaming.epochs import FAR, epoch_base
+from streamfuse.streaming.frames import OpenFrames
+from streamfuse.streaming.sequencer import Sequencer
+from streamfuse.streaming.stream import SPAN, OpenFrame, Stream, Voice, base_of
+from streamfuse.streaming.timing import Habits, OpenLimits, Timing
+from streamfuse.streaming.watermarks import CAREFUL, CROWDED, Partition, chunks
+
+# One call reads about this much at most, so that heartbeats get their turn.
+STEP_RECORDS = 4096
+
+
+class Aligner:
+    """Sources go by number. The caller empties `closed`, `outcomes` and `refused` as it likes.
+
+    Attributes:
+        outcomes: how many records met each fate, by source.
+        refused: records whose stream was one too many.
+        waits: how long frames were open.
+        epoch_floors: by shard, the epoch of a new stream: above that of any it has forgotten.
+    """
+
+    def __init__(
+        self,
+        habits: Sequence[Habits],
+        timing: Timing,
+        limits: OpenLimits,
+        partitions: Sequence[Partition],
+        now: float,
+    ) -> None:
+        self.habits, self.timing, self.limits = habits, timing, limits
+        self.partitions = partitions
+        self.closing = Closing(habits, timing, partitions, now)
+        self.streams: dict[str, Stream] = {}
+        self.epoch_floors: defaultdict[int, int] = defaultdict(int)
+        self.closed: list[Closed] = []
+        self.frames = OpenFrames(len(habits), limits, timing.timeout)
+        self.sequencer = Sequencer(self.frames, self.closing)
+        self.outcomes = self.frames.outcomes
+        self.refused: list[Record] = []
+        self.waits = Histogram()
+        # A dictionary for its order: a set's would differ from run to run.
+        self._waiting: dict[Stream, None] = {}
+        self._names = [NO_NAMES] * len(habits)
+
+    @property
+    def load(self) -> float:
+        """The share of the limits that open frames take up."""
+        return self.frames.load
+
+    @property
+    def open_frames(self) -> int:
+        return self.frames.count
+
+    def urgency(self, record: Record) -> float:
+        """The turn of the frame or jump that a record would help to settle; or else infinite."""
+        if (stream := self.streams.get(record.stream)) is None:
+            return inf
+        voice = stream.voices[record.source]
+        if voice.jump and voice.jump.has_left(record.partition):
+            return inf
+        frame = record.frame if record.tick is None else phases.frame_at(stream, record.tick)
+        at = bisect_left(stream.keys, epoch_base(stream, voice, record) + frame + voice.shift)
+        if at < len(stream.keys):
+            return stream.frames[stream.keys[at]].turn
+        jumps = () if stream.steady else (each.jump for each in stream.voices)
+        return min((jump.turn for jump in jumps if jump and not jump.alone), default=inf)
+
+    def read(self, now: float) -> bool:
+        """Align what the partitions have queued. True if there is more to do at once."""
+        budget = STEP_RECORDS
+        for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
+            self._add(chunk, now)
+            if self.load > CAREFUL:
+                self._close_touched(now)
+            if self.load > CROWDED:
+                self._shed_strays(now)
+            if self.load > 1:
+                self._close_due(now)
+                # With room to spare, or every chunk would have to sort the streams again.
+                self.overflow(now, down_to=0.97)
+            budget -= len(chunk)
+            if budget <= 0:
+                break
+        self._close_due(now)
+        return budget <= 0 or (budget < STEP_RECORDS and any(p.queue for p in self.partitions))
+
+    def _add(self, records: list[Record], now: float) -> None:
+        """Take a run of records from one partition."""
+        partition, names, accepted = records[0].partition, self._names, [0] * len(self.habits)
+        streams, admit = self.streams, self.frames.admit
+        for record in records:
+            names[source := record.source] = record.names
+            stream = streams.get(record.stream) or self._meet(source, record)
+            if stream is None:
+                continue
+            voice = stream.voices[source]
+            if record.tick is not None and voice.covers:
+                phases.settle(stream, record, record.tick, self.habits[source].regular)
+            voice.heard, key = now, stream.base + record.frame
+            follows = 0 < key - voice.shown.get(partition, key) <= FAR
+            if follows and stream.steady and key > stream.closed and not voice.shift:
+                voice.shown[partition], voice.advanced = key, now
+                voice.time_ns, voice.stamp = record.time_ns, record.stamp
+                voice.keyed &= record.keyed
+                accepted[source] += admit(stream, source, record, key, now)
+            elif voice.covers:
+                self.sequencer.take(stream, record, now)
+            else:
+                self.outcomes[source, "uncovered"] += 1
+        for source in self.partitions[partition].sources:
+            self.outcomes[source, "accepted"] += accepted[source]
+
+    def _meet(self, source: int, record: Record) -> Stream | None:
+        if not self.habits[source].covers(record.stream):
+            self.outcomes[source, "uncovered"] += 1
+        elif len(self.streams) >= self.limits.streams:
+            self.refused.append(record)
+        else:
+            return self.new_stream(record.stream, record.shard, self.epoch_floors[record.shard])
+        return None
+
+    def new_stream(self, name: str, shard: int, epoch: int) -> Stream:
+        voices = [Voice(habits.covers(name)) for habits in self.habits]
+        covered, base = sum(voice.covers for voice in voices), epoch * SPAN
+        stream = self.streams[name] = Stream(name, shard, voices, covered, base, base)
+        return stream
+
+    def _close_touched(self, now: float) -> None:
+        """Close what the records since the last call have settled."""
+        touched, self.frames.touched = self.frames.touched, {}
+        for stream in touched:
+            self._close(stream, now)
+
+    def _close_due(self, now: float) -> None:
+        """Also close what the marks have settled."""
+        newest = max([partition.mark for partition in self.partitions], default=-inf)
+        for stream in [s for s, wake in self.sequencer.quorum.pending.items() if wake <= newest]:
+            self.sequencer.settle(stream, now)
+        due = {stream: None for stream in self._waiting if stream.wake <= newest}
+        self.frames.touched.update(due)
+        self._close_touched(now)
+
+    def _shed_strays(self, now: float) -> None:
+        """Records that no other source bears out must not crowd out those in step."""
+        if self.frames.held > self.limits.open_frames // 16:
+            for stream in list(self.sequencer.jumping):
+                if all(voice.jump.alone for voice in stream.voices if voice.jump):
+                    self.sequencer.shed(stream, now)
+
+    def overflow(self, now: float, down_to: float) -> None:
+        """Close the oldest frames until the load is that low."""
+        oldest = [(_oldest_turn(s), s.name) for s in self._waiting | self.sequencer.jumping]
+        heapify(oldest)
+        while oldest and oldest[0][0] < inf and self.load > down_to:
+            stream = self.streams[heappop(oldest)[1]]
+            if stream.keys and stream.frames[stream.keys[0]].turn == _oldest_turn(stream):
+                self._close(stream, now, force=True)
+            else:
+                self.sequencer.shed(stream, now)
+            heappush(oldest, (_oldest_turn(stream), stream.name))
+
+    def _close(self, stream: Stream, now: float, force: bool = False) -> None:
+        keys, lead = stream.keys, None
+        while keys:
+            frame = stream.frames[key := keys[0]]
+            reason: Reason | None = "complete"
+            if frame.awaited or key - stream.closed != 1:
+                reason = self.closing.reason(stream, key, frame, now)
+            if reason is None:
+                if not force:
+                    break
+                reason = "overflow" if frame.awaited else "complete"
+            elif frame.expired and not force:
+                if lead := leaders.find_lead(stream, self.closing):
+                    break
+                leaders.give_lead(stream)
+            force = False
+            del stream.frames[key], keys[0]
+            self.frames.count -= 1
+            self.frames.free(frame.records)
+            if frame.awaited:
+                self._finish_partial(stream, key, frame)
+            else:
+                stream.whole = key
+            stream.closed, number = key, key % SPAN
+            if not number % SAMPLED:
+                self.waits.add(max(now - frame.opened, 0))
+            self.closed.append(Closed(stream.name, key >> 64, number, frame.records, reason))
+        if lead:
+            stream.wake = -inf
+            if lead.sources:
+                self.sequencer.hold_back(stream, lead, now)
+        if stream.keys:
+            self._waiting[stream] = None
+        else:
+            self._waiting.pop(stream, None)
+
+    def _finish_partial(self, stream: Stream, key: int, frame: OpenFrame) -> None:
+        """Note who was in a partial frame, and who saw nothing in it."""
+        present = [source for source, record in enumerate(frame.records) if record]
+        if len(present) > 1:
+            for source in present:
+                stream.voices[source].matched = key
+        else:
+            stream.voices[present[0]].alone += 1
+        if key - stream.closed > FAR and stream.closed >= stream.base:
+            # Whoever goes on from before this gap is not late, but left behind.
+            stream.moved = key
+        for source, (habits, voice) in enumerate(zip(self.habits, stream.voices, strict=True)):
+            absent = voice.covers and frame.records[source] is None and not voice.departed
+            if absent and habits.silence == "empty" and self._looked(stream, source, key, frame):
+                frame.records[source] = Record(b"", b"", b"", self._names[source], source=source)
+
+    def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
+        if not self.habits[source].regular:
+            return False
+        stride, latest = int(self.habits[source].stride), stream.voices[source].latest
+        due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
+        return due and not self.closing.down(source, frame)
+
+    def forget(self, stream: Stream) -> None:
+        del self.streams[stream.name]
+        self._waiting.pop(stream, None)
+        self.frames.touched.pop(stream, None)
+        floor = self.epoch_floors[stream.shard]
+        self.epoch_floors[stream.shard] = max(floor, stream.base // SPAN + 1)
+        self.sequencer.forget(stream)
+        self.frames.count -= len(stream.keys)
+        for frame in stream.frames.values():
+            self.frames.free(frame.records)
+
+    def forgettable(self, now: float) -> list[Stream]:
+        """The streams long quiet, or those briefly quiet when there are nearly too many."""
+        crowded = len(self.streams) > 0.9 * self.limits.streams
+        idle = [stream for stream in self.streams.values() if not stream.keys]
+        quiet = [stream for stream in idle if now - stream.heard > self.timing.silent_after]
+        return [s for s in quiet if crowded or now - s.heard > self.timing.forget_after]
+
+
+def _oldest_turn(stream: Stream) -> float:
+    """Of its first open frame, or of a jump that holds records."""
+    jumps = [voice.jump for voice in stream.voices if voice.jump]
+    turns = [jump.turn + 0.5 for jump in jumps if jump.records or jump.queued]
+    return min([*turns, stream.frames[stream.keys[0]].turn if stream.keys else inf])

@@ -1,0 +1,203 @@
+"""The aligner plus the fuser, with snapshot and restore. No I/O, and no clock of its own."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from streamfuse.core.batch import Batch, FusedBatch
+from streamfuse.core.records import Closed
+from streamfuse.core.state import StreamState, described
+from streamfuse.fuser import Fuser
+from streamfuse.shapes.planes import Size
+from streamfuse.streaming.aligner import Aligner
+from streamfuse.streaming.scenes import Scenes
+from streamfuse.streaming.sizes import Sizes
+from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver
+from streamfuse.streaming.stream import SPAN, Stream, base_of
+
+# One step fuses about this much at most, so that heartbeats and probes get their turn.
+STEP_FRAMES, STEP_BOXES = 1024, 100_000
+
+
+class Snapshot(msgspec.Struct):
+    """One shard's state. Part of the checkpoint format: old ones must keep opening.
+
+    Attributes:
+        states: by stream: the fuser's arrays.
+        settings: those under which `states` were made. Each array knows which it depends on.
+        fuser, memories, model: those two as 0.1 wrote them. They are converted on reading.
+        sizes: by stream and source: the image size last stated.
+        published: streams that are on the output beyond their saved state, and how far.
+    """
+
+    epoch_floor: int = 0
+    fuser: str = ""
+    streams: dict[str, SavedStream] = {}
+    names: list[SavedNames] = []
+    memories: dict[str, dict[str, bytes]] = {}
+    published: dict[str, Key] = {}
+    model: str = ""
+    sizes: dict[str, dict[str, Size]] = {}
+    states: dict[str, StreamState] = {}
+    settings: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if self.fuser:
+            sources, weights, window = msgspec.json.decode(self.fuser)
+            self.settings = _settings(sources, weights, window, self.model)
+            self.states = {
+                name: described(raw, len(sources)) for name, raw in self.memories.items()
+            }
+            self.fuser, self.memories, self.model = "", {}, ""
+
+    def next_epoch(self) -> int:
+        """An epoch above any that it has used."""
+        used = [stream.epoch for stream in self.streams.values()]
+        used += [epoch for epoch, _ in self.published.values()]
+        return max(self.epoch_floor, 1 + max(used, default=-1))
+
+
+def _settings(sources: Sequence[str], weights: str, window: int, model: str) -> dict[str, str]:
+    listed = msgspec.json.encode(sources).decode()
+    return {"sources": listed, "weights": weights, "window": str(window), "model": model}
+
+
+@dataclass(slots=True)
+class Step:
+    """Frames to publish, their sources' boxes as they were fused, and the result."""
+
+    frames: list[Closed]
+    batch: Batch
+    fused: FusedBatch
+
+
+class Engine:
+    def __init__(self, aligner: Aligner, fuser: Fuser, scenes: Scenes | None = None) -> None:
+        self.aligner, self.fuser, self._scenes, self._sizes = aligner, fuser, scenes, Sizes()
+        self.skipped = 0
+        self._restored_at = 0.0
+        self._published: dict[str, Key] = {}
+        self.model_id, fusion = fuser.model.id if fuser.model else None, fuser.plan.fusion
+        model = f"{self.model_id} {fuser.plan.method_name}"
+        self._settings = _settings(fuser.sources, fusion.weights, fusion.window, model)
+
+    def fuse(self, wall_ms: int) -> Iterable[Step]:
+        """Fuse the frames that have closed, and yield those that are not yet on the output."""
+        closed, self.aligner.closed = self.aligner.closed, []
+        if max_age := self.aligner.timing.max_age:
+            oldest, count = wall_ms - 1000 * max_age, len(closed)
+            closed = [f for f in closed if any(r and r.stamp >= oldest for r in f.records)]
+            self.skipped += count - len(closed)
+        if self._published:
+            # Fused again for the sake of the weights. They come first in their streams.
+            marked = [(self._is_published(frame), frame) for frame in closed]
+            for _ in self._steps([frame for published, frame in marked if published]):
+                pass
+            closed = [frame for published, frame in marked if not published]
+        return self._steps(closed)
+
+    def _steps(self, closed: list[Closed]) -> Iterable[Step]:
+        start = boxes = 0
+        for stop, frame in enumerate(closed, 1):
+            sized = False
+            for record in frame.records:
+                if record:
+                    boxes += len(record.labels) >> 1
+                    frame.time_ns = frame.time_ns or record.time_ns
+                    sized = sized or record.width is not None
+            if sized or self._sizes:
+                self._sizes.unify(frame)
+            if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
+                continue
+            frames, start, boxes = closed[start:stop], stop, 0
+            yield fuse_closed(frames, self.fuser, self._scenes)
+
+    def _is_published(self, frame: Closed) -> bool:
+        last = self._published.get(frame.stream)
+        if last and (frame.epoch, frame.frame) >= last:
+            del self._published[frame.stream]
+        return last is not None and (frame.epoch, frame.frame) <= last
+
+    def note_published(self, stream: str, key: Key) -> None:
+        """A former owner got as far as `key`, so nothing up to there is published again."""
+        self._published[stream] = max(key, self._published.get(stream, key))
+
+    def forget_quiet(self, now: float) -> None:
+        """Call only just before a snapshot: a restore must give new streams the same epochs."""
+        aligner = self.aligner
+        streams = {stream.name: stream for stream in aligner.forgettable(now)}
+        reread = all(partition.mark >= self._restored_at for partition in aligner.partitions)
+        for name, (epoch, frame) in list(self._published.items()):
+            stream = aligner.streams.get(name)
+            if not reread:
+                streams.pop(name, None)
+            elif stream is None:
+                del self._published[name]
+            elif name in streams or _cannot_reach(stream, epoch * SPAN + frame):
+                del self._published[name]
+                stream.base = max(stream.base, epoch * SPAN)
+                streams[name] = stream
+        for name, stream in streams.items():
+            aligner.forget(stream)
+            self.fuser.streams.forget(name)
+            self._sizes.forget(name)
+
+    def snapshot(self, shards: Sequence[int], now: float) -> dict[int, Snapshot]:
+        """The state of each shard. Every closed frame must have been fused."""
+        by_shard: dict[int, list[Stream]] = {shard: [] for shard in shards}
+        for stream in self.aligner.streams.values():
+            by_shard[stream.shard].append(stream)
+        snapshots, known = {}, self.aligner.streams
+        for shard, streams in by_shard.items():
+            saver = Saver(self.aligner, self.fuser.sources, now)
+            names = [stream.name for stream in streams]
+            snapshots[shard] = Snapshot(
+                epoch_floor=self.aligner.epoch_floors[shard],
+                streams={stream.name: saver.save(stream) for stream in streams},
+                names=saver.names,
+                published={
+                    name: key
+                    for name, key in self._published.items()
+                    if name not in known or known[name].shard == shard
+                },
+                sizes=self._sizes.snapshot(names, self.fuser.sources),
+                states={name: self.fuser.streams.snapshot(name) for name in names},
+                settings=self._settings,
+            )
+        return snapshots
+
+    def restore(self, shard: int, snapshot: Snapshot, now: float) -> None:
+        self._restored_at = now
+        self.aligner.epoch_floors[shard] = snapshot.epoch_floor
+        saver = Saver(self.aligner, self.fuser.sources, now)
+        changed = {name for name, _ in self._settings.items() - snapshot.settings.items()}
+        for name, saved in snapshot.streams.items():
+            saver.restore(name, shard, saved, snapshot.names)
+            self.fuser.restore(name, snapshot.states.get(name, {}), changed)
+        self._sizes.restore(snapshot.sizes, self.fuser.sources)
+        for name, key in snapshot.published.items():
+            self.note_published(name, key)
+
+
+def _cannot_reach(stream: Stream, key: int) -> bool:
+    """A jump that a former owner followed may have expired, or be outvoted this time.
+
+    Left short of it, the stream would never be published.
+    """
+    jumps = [voice.jump for voice in stream.voices if voice.jump]
+    if any(jump.confirmed and not jump.alone for jump in jumps):
+        return False
+    disputed = jumps or any(voice.shift for voice in stream.voices)
+    return stream.base < base_of(key) or bool(disputed and stream.front < key)
+
+
+def fuse_closed(frames: list[Closed], fuser: Fuser, scenes: Scenes | None) -> Step:
+    batch = Batch.of_reports([frame.records for frame in frames])
+    streams = [frame.stream for frame in frames]
+    ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
+    placed = scenes.place(batch, streams) if scenes else batch
+    fused = fuser.fuse_batch(placed, streams, ids, epochs)
+    if scenes:
+        scenes.add_members(batch, fused)
+    return Step(frames, placed, fused)

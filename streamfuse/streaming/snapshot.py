@@ -1,0 +1,214 @@
+"""A stream's alignment as stored data. Sources and partitions go by name, times by age.
+
+These structures are part of the checkpoint format: old ones must keep opening.
+"""
+
+from collections.abc import Sequence
+from math import inf, nextafter
+from typing import TypeVar
+
+import msgspec
+
+from streamfuse.core.labels import Names, intern
+from streamfuse.core.records import Record
+from streamfuse.streaming import leaders
+from streamfuse.streaming.aligner import Aligner
+from streamfuse.streaming.jumps import Jump, Kind
+from streamfuse.streaming.stream import NOTHING, SPAN, Stream
+
+Key = tuple[int, int]  # epoch, frame id
+Value = TypeVar("Value")
+
+
+class SavedRecord(msgspec.Struct, array_like=True):
+    epoch: int | None  # None while it has no place among the frames
+    frame: int  # as it was sent
+    partition: int
+    offset: int
+    stamp: int
+    keyed: bool
+    boxes: bytes
+    scores: bytes
+    labels: bytes
+    names: int  # a position in the shard's list
+    time_ns: int | None
+    width: int | None
+    height: int | None
+    tick: float | None
+    shift: int = 0
+    indices: list[int] | None = None
+
+
+class SavedJump(msgspec.Struct, array_like=True):
+    kind: Kind
+    origin: Key
+    epoch: int
+    ids: tuple[int, int]
+    first_stamp: int
+    lasts: dict[int, int]
+    count: int
+    alone: bool
+    held: int  # how many of the records without an epoch are its own; the rest came after it
+
+
+class SavedVoice(msgspec.Struct, array_like=True):
+    shown: dict[int, Key]
+    keyed: bool
+    silent: bool
+    time_ns: int | None
+    began: Key
+    matched: Key
+    alone: int
+    records: list[SavedRecord]
+    shift: int = 0
+    early: bool = False
+    jump: SavedJump | None = None
+
+
+class SavedStream(msgspec.Struct, array_like=True):
+    first_epoch: int
+    epoch: int
+    front: Key
+    former_front: Key
+    closed: Key
+    whole: Key
+    stamp: int
+    quiet_for: float
+    voices: dict[str, SavedVoice]
+    phases: dict[int, tuple[float, int]]
+    moved: Key = divmod(NOTHING, SPAN)
+
+
+SavedNames = tuple[tuple[str, ...], bool]
+
+
+def _key(saved: Key) -> int:
+    return saved[0] * SPAN + saved[1]
+
+
+class Saver:
+    """Moves one shard's streams out of an aligner, or into one."""
+
+    def __init__(self, aligner: Aligner, sources: Sequence[str], now: float) -> None:
+        self._aligner, self._sources, self._now = aligner, sources, now
+        self._partitions = aligner.partitions
+        self._places = {
+            (source, p.number): at
+            for at, p in enumerate(aligner.partitions)
+            for source in p.sources
+        }
+        self._names: dict[Names, int] = {}
+
+    @property
+    def names(self) -> list[SavedNames]:
+        """The label lists of the records saved so far."""
+        return [(names.labels, names.declared) for names in self._names]
+
+    def save(self, stream: Stream) -> SavedStream:
+        voices = {}
+        for source, voice in enumerate(stream.voices):
+            held = [(key, stream.frames[key].records[source]) for key in stream.keys]
+            records = [self._save(key, record) for key, record in held if record]
+            if jump := voice.jump:
+                records += [self._save(None, record) for record in jump.records + jump.queued]
+            voices[self._sources[source]] = SavedVoice(
+                {self._partitions[at].number: divmod(key, SPAN) for at, key in voice.shown.items()},
+                voice.keyed,
+                voice.silent,
+                voice.time_ns,
+                divmod(voice.began, SPAN),
+                divmod(voice.matched, SPAN),
+                voice.alone,
+                records,
+                voice.shift,
+                voice.early,
+                self._save_jump(jump) if jump else None,
+            )
+        return SavedStream(
+            stream.first_base // SPAN,
+            stream.base // SPAN,
+            divmod(stream.front, SPAN),
+            divmod(stream.former_front, SPAN),
+            divmod(stream.closed, SPAN),
+            divmod(stream.whole, SPAN),
+            stream.stamp,
+            self._now - stream.heard,
+            voices,
+            stream.phases.copy(),
+            divmod(stream.moved, SPAN),
+        )
+
+    def _save_jump(self, jump: Jump) -> SavedJump:
+        place = divmod(jump.origin, SPAN), jump.base // SPAN, (jump.low, jump.high)
+        lasts = {self._partitions[at].number: last for at, last in jump.lasts.items()}
+        progress = jump.count, jump.alone, len(jump.records)
+        return SavedJump(jump.kind, *place, jump.first_stamp, lasts, *progress)
+
+    def _save(self, key: int | None, r: Record) -> SavedRecord:
+        names = self._names.setdefault(r.names, len(self._names))
+        where = self._partitions[r.partition].number, r.offset, r.stamp, r.keyed
+        columns = r.boxes, r.scores, r.labels, names
+        epoch, frame = (None, r.frame) if key is None else divmod(key, SPAN)
+        image = r.time_ns, r.width, r.height
+        return SavedRecord(
+            epoch, r.frame, *where, *columns, *image, r.tick, frame - r.frame, r.indices
+        )
+
+    def restore(self, name: str, shard: int, saved: SavedStream, names: list[SavedNames]) -> None:
+        """Open frames get their whole timeout again: nobody was listening in between."""
+        stream = self._aligner.new_stream(name, shard, saved.first_epoch)
+        stream.base, stream.stamp = saved.epoch * SPAN, saved.stamp
+        stream.front, stream.former_front = _key(saved.front), _key(saved.former_front)
+        stream.closed, stream.whole = _key(saved.closed), _key(saved.whole)
+        stream.phases, stream.moved = saved.phases, _key(saved.moved)
+        frames, sequencer, unplaced = self._aligner.frames, self._aligner.sequencer, []
+        for source, voice in enumerate(stream.voices):
+            voice.heard = voice.advanced = self._now - saved.quiet_for
+            was = saved.voices.get(self._sources[source])
+            if was is None or not voice.covers:
+                continue
+            voice.shown = {at: _key(key) for at, key in self._by_place(source, was.shown).items()}
+            anywhere = self._aligner.closing.partitions_of[source][0]
+            voice.keyed, voice.time_ns, voice.alone = was.keyed, was.time_ns, was.alone
+            voice.began, voice.matched = _key(was.began), _key(was.matched)
+            if was.silent:
+                voice.silenced = nextafter(voice.heard, inf)
+            voice.shift, voice.early, loose = was.shift, was.early, []
+            for r in was.records:
+                report = r.boxes, r.scores, r.labels, intern(*names[r.names]), r.time_ns
+                where = self._places.get((source, r.partition), anywhere), r.offset, r.stamp
+                record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
+                record.keyed, record.source, record.tick = r.keyed, source, r.tick
+                record.indices = r.indices
+                if r.epoch is None:
+                    loose.append(record)
+                else:
+                    key = _key((r.epoch, r.frame + r.shift))
+                    frames.admit(stream, source, record, key, self._now)
+            held = was.jump.held if was.jump else 0
+            if was.jump:
+                voice.jump = self._restore_jump(source, was.jump, loose[:held])
+                sequencer.jumping[stream] = None
+            unplaced += loose[held:]
+        if any(voice.early for voice in stream.voices):
+            edge = max((v.latest for v in stream.voices if not v.early), default=stream.front)
+            leaders.postpone(stream, edge, self._now)
+        for record in unplaced:
+            sequencer.take(stream, record, self._now)
+        sequencer.settle(stream, self._now)
+
+    def _restore_jump(self, source: int, saved: SavedJump, records: list[Record]) -> Jump:
+        frames = self._aligner.frames
+        start = _key(saved.origin), saved.epoch * SPAN, self._now, frames.turn
+        jump = Jump(saved.kind, *start, *saved.ids, saved.first_stamp)
+        for record in records:
+            jump.add(record)
+            frames.hold(record)
+        jump.count, jump.alone, jump.solo = saved.count, saved.alone, None
+        jump.lasts |= self._by_place(source, saved.lasts)
+        return jump
+
+    def _by_place(self, source: int, by_number: dict[int, Value]) -> dict[int, Value]:
+        """The source may have moved to a topic with fewer partitions."""
+        places = ((self._places.get((source, n)), value) for n, value in by_number.items())
+        return {at: value for at, value in places if at is not None}

@@ -1,0 +1,139 @@
+"""What alignment knows of one stream.
+
+A frame's *key* is `epoch * SPAN + id`, so one comparison orders frames across restarts.
+"""
+
+from dataclasses import dataclass, field
+from math import inf
+
+import msgspec
+
+from streamfuse.core.records import Record
+from streamfuse.streaming.jumps import Jump
+
+SPAN = 1 << 64
+NOTHING = -1
+
+
+class OpenFrame(msgspec.Struct, gc=False):
+    """Its timeout runs from `opened`. `turn` never falls from one frame to the next in a stream."""
+
+    records: list[Record | None]
+    awaited: int
+    opened: float
+    turn: int
+    expired: bool = False  # it has stopped waiting for some partition
+
+
+@dataclass(slots=True, eq=False)
+class Voice:
+    """One source on one stream.
+
+    Attributes:
+        shown: by partition, the highest key read there.
+        time_ns, stamp: those of the last record that raised one of these keys.
+        advanced: when that record was read.
+        heard: when it last spoke, in time or not; `came_late` is when it last was not.
+        owing_since: when a frame first timed out on it; void once it has been heard since.
+        silenced: when it was found silent; void likewise.
+        began: its first key, or its first after a far jump.
+        matched: the last partial frame that it shared with another source.
+        alone: its records since `began` that were late or met no other source's.
+        shift: what was found must be added to its ids, to make them the stream's.
+        early: it runs ahead of the majority, so its records start no timeout.
+        jump: its records that have no place among the stream's frames.
+    """
+
+    covers: bool
+    shown: dict[int, int] = field(default_factory=dict)
+    keyed: bool = True
+    time_ns: int | None = None
+    stamp: int | None = None
+    advanced: float = -inf
+    heard: float = -inf
+    came_late: float = -inf
+    owing_since: float = -inf
+    silenced: float = -inf
+    began: int = NOTHING
+    matched: int = NOTHING
+    alone: int = 0
+    shift: int = 0
+    early: bool = False
+    jump: Jump | None = None
+
+    @property
+    def latest(self) -> int:
+        return max(self.shown.values(), default=NOTHING)
+
+    @property
+    def silent(self) -> bool:
+        return self.silenced > self.heard
+
+    @property
+    def departed(self) -> bool:
+        """Its ids have left the stream's, and not just for a record or two."""
+        return self.jump is not None and self.jump.confirmed
+
+
+@dataclass(slots=True, eq=False)
+class Stream:
+    """One camera.
+
+    Attributes:
+        first_base, base: the key of id 0 in its first epoch, and in its newest.
+        front: the highest key so far; `former_front` is the highest of the epoch before.
+        stamp: that of the record that opened the frame at the front.
+        closed: the key of the last frame closed; `whole` is the last that every source was in.
+        moved: the first key after the last jump that it followed.
+        keys: those of the open frames, in order.
+        steady: every source is in step, so a record that follows its last needs no second look.
+        phases: for matching by time, by block of frames: the phase, and how many records set it.
+        firsts: by key, when the first record of some recent frames came.
+        wake: no mark before this time can close its first open frame.
+    """
+
+    name: str
+    shard: int
+    voices: list[Voice]
+    covered: int
+    first_base: int
+    base: int
+    front: int = NOTHING
+    former_front: int = NOTHING
+    stamp: int = 0
+    closed: int = NOTHING
+    whole: int = NOTHING
+    moved: int = NOTHING
+    keys: list[int] = field(default_factory=list)
+    frames: dict[int, OpenFrame] = field(default_factory=dict)
+    steady: bool = True
+    phases: dict[int, tuple[float, int]] = field(default_factory=dict)
+    firsts: dict[int, float] = field(default_factory=dict)
+    wake: float = -inf
+
+    @property
+    def heard(self) -> float:
+        return max(voice.heard for voice in self.voices)
+
+    @property
+    def oldest_base(self) -> int:
+        """The base of the oldest epoch that can still take a frame."""
+        return max(self.first_base, base_of(self.closed))
+
+    def lone_for(self, frame: OpenFrame) -> float:
+        """If one source alone is in the frame: the seconds from then to its latest record."""
+        if self.covered - frame.awaited > 1:
+            return 0
+        record = next(filter(None, frame.records))
+        return ((self.voices[record.source].stamp or record.stamp) - record.stamp) / 1000
+
+    def last_matched(self, voice: Voice) -> int:
+        return max(voice.matched, self.whole)
+
+    def has_matched(self, voice: Voice) -> bool:
+        """Whether it has shared a frame since its own ids, or the stream's, last jumped."""
+        return self.last_matched(voice) >= max(voice.began, self.moved)
+
+
+def base_of(key: int) -> int:
+    return key - key % SPAN

@@ -1,0 +1,113 @@
+"""Runs every method of a model on test frames, beside the sources."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from streamfuse.core.detections import Table
+from streamfuse.core.options import Source
+from streamfuse.files import Dataset
+from streamfuse.fuser import Fuser
+from streamfuse.model.format import Model
+from streamfuse.offline import fuse_tables
+from streamfuse.tools.compare.entries import (
+    Entry,
+    Labelled,
+    Output,
+    Role,
+    choose_threshold,
+    measure,
+)
+
+PARTS = 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Sources and methods, each best first. The first of `methods` is the model's default.
+
+    Attributes:
+        without: for each source, the default's AP while it is missing. Empty for a lone source.
+        leads: the default's AP less the best source's, in each of up to PARTS runs of frames.
+    """
+
+    model: Model
+    fit: Labelled
+    test: Labelled
+    methods: list[Entry]
+    sources: list[Entry]
+    without: dict[str, float]
+    leads: list[float]
+
+    @property
+    def default(self) -> Entry:
+        return self.methods[0]
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The default, then the sources, then the other methods."""
+        ours = [entry for entry in self.methods if entry.role != "method"]
+        return [*ours, *self.sources, *(e for e in self.methods if e.role == "method")]
+
+    def gain(self, entry: Entry) -> float:
+        return entry.scores.ap - self.sources[0].scores.ap
+
+    def loss(self, source: str) -> float:
+        return self.default.scores.ap - self.without[source]
+
+
+def compare(
+    model: Model,
+    fit_data: Dataset,
+    test_data: Dataset,
+    options: Mapping[str, Source],
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> Comparison:
+    """`model` was fitted on `fit_data`. Each data set has a truth and every source."""
+    fit, test = Labelled(fit_data), Labelled(test_data)
+    runs: list[tuple[str, Role, dict[str, Any]]] = [(model.method, "default", {})]
+    runs += [(name, "method", {"method": name}) for name in model.methods if name != model.method]
+
+    def fuse(data: Dataset, missing: str | None = None, **fusion: Any) -> Output:
+        tables = {name: table for name, table in data.sources.items() if name != missing}
+        fused = fuse_tables(Fuser(model, sources=options, **fusion), data.frames, tables)
+        return Output(fused.table, replace(fused.table, scores=fused.probability))
+
+    ours = fuse(test_data).ranked
+    if any(test_data.frames.video) and len(fuse(test_data, carry=True).ranked) > len(ours):
+        runs.append((model.method, "carry", {"carry": True}))
+    done, total = count(1), len(runs) + 2 * len(options)
+
+    def entry(name: str, role: Role, fitted: Table, tested: Output) -> Entry:
+        progress(next(done), total)
+        return measure(name, role, test, tested, choose_threshold(fit, fitted))
+
+    def own(data: Dataset, name: str) -> Table:
+        return data.sources[name].renamed(options[name].aliases)
+
+    methods = [
+        entry(name, role, fuse(fit_data, **fusion).published, fuse(test_data, **fusion))
+        for name, role, fusion in runs
+    ]
+    methods.sort(key=lambda each: (each.role != "default", -each.scores.ap, each.name))
+    sources = [
+        entry(name, "source", own(fit_data, name), Output(*2 * [own(test_data, name)]))
+        for name in options
+    ]
+    sources.sort(key=lambda each: (-each.scores.ap, each.name))
+    without = {}
+    for name in options if len(options) > 1 else ():
+        without[name] = test.evaluate(fuse(test_data, name).ranked).ap
+        progress(next(done), total)
+    leads = _leads(test, ours, own(test_data, sources[0].name))
+    return Comparison(model, fit, test, methods, sources, without, leads)
+
+
+def _leads(test: Labelled, ours: Table, theirs: Table) -> list[float]:
+    frames = len(test.dataset.frames)
+    part = np.arange(frames) * PARTS // frames
+    pairs = [[test.evaluate(table, part == at) for table in (ours, theirs)] for at in range(PARTS)]
+    return [one.ap - other.ap for one, other in pairs if one.classes]

@@ -1,0 +1,98 @@
+"""All that the report says about one source or method."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.detections import Table
+from streamfuse.evaluation import Scores, evaluate, match
+from streamfuse.evaluation.calibration import Reliability, reliability
+from streamfuse.evaluation.mistakes import Mistakes, mistakes
+from streamfuse.evaluation.thresholds import Sweep, sweep
+from streamfuse.files import Dataset
+from streamfuse.fitting.outcomes import count_objects
+
+Role = Literal["default", "carry", "method", "source"]
+
+CURVE_POINTS = 150
+
+
+class Output(NamedTuple):
+    """The same boxes twice: with the scores that rank best, and with those that are published."""
+
+    ranked: Table
+    published: Table
+
+
+class Labelled:
+    """A data set that has a truth."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        assert dataset.truth is not None
+        self.dataset, self.truth = dataset, dataset.truth
+        self._labels = count_objects(self.truth)
+        self.objects = sum(self._labels.values())
+
+    def evaluate(self, table: Table, frames: Bools | None = None) -> Scores:
+        """AP as `streamfuse evaluate` gives it, over all frames or the chosen ones."""
+        tables = [t if frames is None else t.select(frames[t.frames]) for t in (self.truth, table)]
+        return evaluate(*map(self.dataset.in_coco_order, tables))
+
+    def counted(self, table: Table) -> tuple[Table, Bools]:
+        """The boxes that the truth says something about, and which of them are true."""
+        labelled = np.array([name in self._labels for name in table.names], np.bool_)
+        table = table.select(labelled[table.labels] & np.isfinite(table.scores))
+        matches = match(self.truth, table, 0.5, max_detections=None)
+        counted = ~matches.ignored[0]
+        return table.select(counted), matches.true[0][counted]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The threshold comes from the frames that were fitted on, and all else from the test frames.
+
+    Attributes:
+        precision, recall, f1, mistakes: of the boxes at or above `threshold`.
+        reliability: None if the scores are not in 0..1.
+    """
+
+    name: str
+    role: Role
+    scores: Scores
+    curve: Sweep
+    threshold: float
+    precision: float
+    recall: float
+    f1: float
+    mistakes: Mistakes
+    reliability: Reliability | None
+
+    @property
+    def title(self) -> str:
+        return self.name + {"default": " (default)", "carry": " --carry"}.get(self.role, "")
+
+
+def choose_threshold(fit: Labelled, table: Table) -> float:
+    boxes, hits = fit.counted(table)
+    return sweep(boxes.scores, hits, fit.objects).best_threshold()
+
+
+def measure(name: str, role: Role, test: Labelled, output: Output, threshold: float) -> Entry:
+    boxes, hits = test.counted(output.published)
+    curve = sweep(boxes.scores, hits, test.objects)
+    return Entry(
+        name,
+        role,
+        test.evaluate(output.ranked),
+        curve.thinned(CURVE_POINTS),
+        threshold,
+        *curve.at(threshold),
+        mistakes(test.truth, boxes.select(boxes.scores >= threshold)),
+        reliability(boxes.scores, hits) if len(boxes) and in_unit_range(boxes.scores) else None,
+    )
+
+
+def in_unit_range(scores: F64) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all())

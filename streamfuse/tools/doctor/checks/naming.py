@@ -1,0 +1,121 @@
+"""Where records say their stream, frame and time, when the settings look in the wrong place."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+
+import numpy as np
+
+from streamfuse.tools.doctor.case import Case
+from streamfuse.tools.doctor.findings import Finding, changed, of_source
+from streamfuse.tools.doctor.samples import TopicSample
+from streamfuse.tools.doctor.tracks import Reading, read_topic
+from streamfuse.wire.naming import REPLAYED
+
+TRIED, HEADERS = 150, 6
+# A number this large is a time since the Unix epoch, and no count of frames or of running time.
+WALL = 1e8
+# Other headers may hold anything, a token included, and a stream's name is printed.
+_STREAM_WORDS = "stream", "cam", "sensor", "source", "video", "device", "channel"
+
+Way = Mapping[str, str]
+
+
+def check_naming(case: Case) -> Iterator[Finding]:
+    """Tries each place with the service's own reader, the plainest first."""
+    for name, reading in case.readings.items():
+        topic = case.settings.sources[name].topic
+        total = len(reading.keyed) + reading.bad.total()
+        scattered = len(reading.tracks) > max(0.9 * total, TRIED) and not _shares(case, name)
+        if len(case.settings.topics[topic]) > 1 or (_works(reading) and not scattered):
+            continue
+        # One partition keeps a stream's records together, so that its frames are seen to rise.
+        entries = max(case.sample.topics[topic].entries.values(), key=len)
+        few = TopicSample({0: entries[-TRIED:]})
+        for (lack, stream), (want, frame) in product(*_ways(case, name, few)):
+            changes = of_source(name, **stream, **frame)
+            tried = read_topic(changed(case.settings, changes), topic, few)[name]
+            if changes and _works(tried) and _is_plausible(tried, frame):
+                yield Finding(
+                    f"The records of {name!r} {', and '.join(filter(None, [lack, want]))}.", changes
+                )
+                break
+
+
+def _shares(case: Case, name: str) -> bool:
+    others = (reading for other, reading in case.readings.items() if other != name)
+    return any(reading.tracks.keys() & case.readings[name].tracks.keys() for reading in others)
+
+
+def _works(reading: Reading) -> bool:
+    return len(reading.keyed) >= reading.bad.total()
+
+
+def _is_plausible(reading: Reading, way: Way) -> bool:
+    tracks = reading.tracks.values()
+    frames = sum(len(track.records) for track in tracks)
+    if not frames or 2 * len(tracks) > frames > 1:
+        return False
+    if way.get("time_from", "").startswith("header:"):
+        return all(track.times is not None and track.times[0] > WALL for track in tracks)
+    if "frame_from" in way:
+        steps = np.concatenate([np.diff(track.positions) for track in tracks])
+        rises = not any(track.reorder > 5 or track.repeats > len(track.records) for track in tracks)
+        small = all(track.positions[-1] < 10 * WALL for track in tracks)
+        return rises and small and len(steps) > 0 and bool(np.median(steps) <= 30)
+    return True
+
+
+def _ways(
+    case: Case, name: str, few: TopicSample
+) -> tuple[list[tuple[str, Way]], list[tuple[str, Way]]]:
+    """To find the stream, and to find the frame, each with what it says about the records."""
+    source = case.settings.sources[name]
+    headers = sorted({key for entry in few.all for key, _ in entry.headers} - {REPLAYED, ""})
+    streams: list[tuple[str, Way]] = [("", {})]
+    if source.stream_from != "auto":
+        streams.append((f"have no stream in their {source.stream_from}", {"stream_from": "auto"}))
+    for header in [h for h in headers if any(w in h.lower() for w in _STREAM_WORDS)][:HEADERS]:
+        streams.append(
+            (f"name their stream in the header {header!r}", {"stream_from": f"header:{header}"})
+        )
+    known = {stream for other, each in case.tracks.items() if other != name for stream in each}
+    if len(known) <= 1 and source.stream is None:
+        lack = "name no stream, so they are taken to be of one camera"
+        streams.append((lack, {"stream": min(known, default="camera")}))
+
+    headers = sorted(headers, key=lambda header: "frame" not in header.lower())[:HEADERS]
+    frames: list[tuple[str, Way]] = [("", {})]
+    timed: Way = {} if case.by_time(name) else {"match": "time"}
+    if timed:
+        places = {"auto": "their value", "key": "their key"}
+        places |= {f"header:{header}": f"the header {header!r}" for header in headers}
+        frames += [(f"have their frame id in {at}", {"frame_from": p}) for p, at in places.items()]
+        frames.append(("have no frame id, so they must be matched by time", timed))
+    lack = "have no frame id, and " if timed else ""
+    for header in headers:
+        way = {**timed, "time_from": f"header:{header}"}
+        frames.append((f"{lack}have their time in the header {header!r}", way))
+    want = f"{lack}have no capture time. Kafka's will do only if the detector's delay is steady"
+    return streams, [*frames, (want, {**timed, "time_from": "kafka"})]
+
+
+def check_clocks(case: Case) -> Iterator[Finding]:
+    """A time of day meets neither a frame id nor a pipeline's running time."""
+    walled = {
+        name
+        for name, tracks in case.tracks.items()
+        if all(track.fps and track.positions[-1] / track.fps > WALL for track in tracks.values())
+    }
+    for name in sorted(case.tracks.keys() - walled):
+        other = next((other for other in sorted(walled) if case.shared(name, other)), None)
+        tracks = case.tracks[name].values()
+        if other is None or any(track.positions[-1] > WALL for track in tracks):
+            continue
+        about = f"{other!r} is matched by the time of day, but {name!r} by"
+        if not case.by_time(name):
+            yield Finding(f"{about} frame id, so they never meet.", of_source(name, match="time"))
+        elif all(track.times is not None and track.times[0] > WALL for track in tracks):
+            yield Finding(
+                f"{about} its pipeline's running time, so they never meet.",
+                of_source(name, time_from="wall"),
+            )

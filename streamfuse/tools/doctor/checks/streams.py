@@ -1,0 +1,117 @@
+"""Streams that the sources spell differently, or that only some of them send."""
+
+import glob
+import re
+from collections.abc import Iterator, Mapping
+
+from streamfuse.streaming.similarity import ALIKE
+from streamfuse.tools.doctor.case import ENOUGH, Case
+from streamfuse.tools.doctor.findings import Finding, listed, of_source
+from streamfuse.tools.doctor.pairing import rough_likeness
+from streamfuse.tools.doctor.tracks import Track
+
+# Boxes are compared for at most so many pairs of streams.
+COMPARED = 256
+
+
+def check_spellings(case: Case) -> Iterator[Finding]:
+    def standing(name: str) -> tuple[int, float]:
+        """The commonest spelling stays, or else the shortest."""
+        streams = case.tracks[name]
+        company = sum(bool(case.shared(name, other, 1)) for other in case.tracks)
+        return -company, sum(map(len, streams)) / len(streams)
+
+    known: dict[str, Track] = {}
+    for name in sorted(case.tracks, key=standing):
+        tracks, spelt = case.tracks[name], case.readings[name].spellings
+        alone = {stream: track for stream, track in tracks.items() if stream not in known}
+        lacking = {stream: track for stream, track in known.items() if stream not in tracks}
+        meant = _meant(alone, lacking)
+        if not meant and len(alone) == len(lacking) == len(tracks) == 1:
+            meant = dict(zip(alone, lacking, strict=True))
+        if meant:
+            yield Finding(
+                f"{name!r} says {listed(meant)} where other sources say {listed(meant.values())}, "
+                "so their frames never meet. If the cameras are the same, give them one name.",
+                {("sources", name, "stream_aliases", spelt[s]): to for s, to in meant.items()},
+            )
+        known |= {stream: track for stream, track in alone.items() if stream not in meant}
+
+
+def _meant(alone: Mapping[str, Track], lacking: Mapping[str, Track]) -> dict[str, str]:
+    """By their names where those are alike, and otherwise by their boxes."""
+    by_gist = {_gist(stream): stream for stream in lacking}
+    meant = {}
+    for stream in alone:
+        if found := by_gist.pop(_gist(stream), None):
+            meant[stream] = found
+    ours, theirs = sorted(alone.keys() - meant), sorted(lacking.keys() - meant.values())
+    if len(ours) * len(theirs) <= COMPARED:
+        ranked = [(rough_likeness(alone[a], lacking[b]), a, b) for a in ours for b in theirs]
+        for alike, one, other in ranked:
+            rivals = [r for r, a, b in ranked if (a == one) != (b == other)]
+            if alike >= ALIKE and alike > 1.5 * max(rivals, default=0):
+                meant[one] = other
+    return meant
+
+
+def _gist(stream: str) -> tuple[str, ...]:
+    """The same for cam1, Cam-01 and CAM_1."""
+    parts = re.findall(r"\d+|[^\W\d_]+", stream.casefold())
+    return tuple(part.lstrip("0") for part in parts) or (stream,)
+
+
+def check_merging(case: Case) -> Iterator[Finding]:
+    for name, reading in case.readings.items():
+        for stream, spellings in reading.merged.items():
+            if stream in reading.tracks and reading.tracks[stream].repeats:
+                told = listed(spellings) if spellings[1:] else "URLs that differ only in secrets"
+                yield Finding(
+                    f"{name!r} sends {told} at the same time, and all become {stream!r}. If they "
+                    "are different cameras, give each its own entry in `stream_aliases`, with the "
+                    "parameter that tells it from the others."
+                )
+
+
+def check_coverage(case: Case) -> Iterator[Finding]:
+    for name, reading in case.readings.items():
+        topic = case.settings.sources[name].topic
+        # On a shared topic, a stream that nobody claims may be any source's.
+        ignored = sorted({stream for each in case.read(topic).values() for stream in each.ignored})
+        if ignored and not reading.keyed:
+            yield Finding(
+                f"The topic of {name!r} has {listed(ignored)}, which its `streams` and "
+                "`stream_aliases` do not cover, so it has no records."
+            )
+    for name, tracks in case.tracks.items():
+        source = case.settings.sources[name]
+        others = [other for other in case.tracks if other != name]
+        start = min(track.stamps.min() for track in tracks.values())
+        end = max(track.stamps.max() for track in tracks.values())
+        unsent = {
+            stream
+            for other in others
+            for stream, track in case.tracks[other].items()
+            if stream not in case.readings[name].spellings
+            and source.covers(stream)
+            and ((start <= track.stamps) & (track.stamps <= end)).sum() >= ENOUGH * source.stride
+        }
+        if others and not any(case.shared(name, other, 1) for other in others):
+            theirs = sorted({stream for other in others for stream in case.tracks[other]})
+            yield Finding(
+                f"{name!r} sends {listed(tracks)}, but the other sources {listed(theirs)}, so it "
+                "is fused with nobody. Say which is which in its `stream_aliases`.",
+                problem=any(map(source.covers, theirs)),
+            )
+        elif unsent and source.silence == "empty":
+            yield Finding(
+                f"{name!r} sent nothing on {listed(sorted(unsent))}, which counts as seeing "
+                "nothing there. If it does not watch them, list those that it does in `streams`.",
+                problem=False,
+            )
+        elif unsent:
+            yield Finding(
+                f"{name!r} sent nothing on {listed(sorted(unsent))}, where it will be waited for "
+                "and then be missing. If it is not meant to watch them, say what it covers.",
+                of_source(name, streams=tuple(map(glob.escape, case.readings[name].spellings))),
+            )

@@ -1,0 +1,34 @@
+"""Pairs two sources' sampled frames, to compare their boxes."""
+
+import numpy as np
+
+from streamfuse.core.records import Record
+from streamfuse.streaming.similarity import FRAMES, Pairs, likeness, mean, nearest, spaced, stacked
+from streamfuse.tools.doctor.tracks import Track
+
+# In seconds: records that were sent this close together show much the same scene.
+MOMENT = 0.25
+
+
+def paired(
+    ours: Track, theirs: Track, pairs: Pairs, most: int = FRAMES
+) -> tuple[list[Record], list[Record]]:
+    """Some of the pairs in which both saw something."""
+    busy = np.flatnonzero(ours.counts[pairs[0]] * theirs.counts[pairs[1]])
+    some = busy[spaced(len(busy), most)]
+    return [ours.records[i] for i in pairs[0][some]], [theirs.records[i] for i in pairs[1][some]]
+
+
+def rough_pairings(ours: Track, theirs: Track) -> list[Pairs]:
+    """Ways to pair frames while an offset may be unknown: as numbered, as sent, from the end."""
+    lead = ours.positions[-1] - theirs.positions[-1]
+    return [
+        nearest(ours.positions, theirs.positions),
+        nearest(ours.stamps, theirs.stamps, MOMENT),
+        nearest(ours.positions - lead, theirs.positions),
+    ]
+
+
+def rough_likeness(ours: Track, theirs: Track) -> float:
+    pairings = (paired(ours, theirs, pairs, 16) for pairs in rough_pairings(ours, theirs))
+    return max(mean(likeness(stacked(a, theirs.size), stacked(b))) for a, b in pairings)

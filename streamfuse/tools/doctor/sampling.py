@@ -1,0 +1,95 @@
+"""Reads the newest records of each input partition. It joins no group and writes nothing."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from streamfuse.bus.kafka import clients, reading, topics
+from streamfuse.bus.kafka.reading import Place
+from streamfuse.core.errors import DeniedError
+from streamfuse.service.access import access
+from streamfuse.service.settings.schema import Settings
+from streamfuse.tools.doctor.samples import Sample, TopicSample
+from streamfuse.wire.naming import Entry
+
+# A topic gives at most this many partitions' worth of records, and this many bytes.
+FULL_PARTITIONS = 12
+TOPIC_BYTES = 128 << 20
+# So long is a topic watched to tell a producer that has stopped from one whose clock is slow.
+WATCH = 1.0
+_OPTIONS = {**reading.OPTIONS, "fetch_max_wait_ms": 20}
+
+
+async def take_sample(settings: Settings, records: int, seconds: float) -> Sample:
+    """Up to `records` of each partition. The topics are read together, for `seconds` at most."""
+    login, kafka = access(settings.kafka), settings.kafka
+    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+        counts = await topics.partition_counts(admin)
+        denied = [] if await _may_see_group(admin, kafka.group) else [f"the group {kafka.group}"]
+    found: dict[str, TopicSample] = {}
+
+    async def look_at(topic: str) -> None:
+        places = [(topic, number) for number in range(counts[topic])]
+        # A consumer each, since one that is denied a topic fails for all of them.
+        async with clients.connected(AIOKafkaConsumer, login, **_OPTIONS) as consumer:
+            try:
+                await _try_reading(consumer, places[0])
+                if topic in settings.topics:
+                    found[topic] = await _newest(consumer, places, records, seconds)
+            except DeniedError:
+                denied.append(f"the topic {topic}")
+
+    read = [*settings.topics, settings.output.topic, kafka.state_topic]
+    now_ms = time.time_ns() // 1_000_000
+    looks = (look_at(topic) for topic in read if topic in counts)
+    for failure in await asyncio.gather(*looks, return_exceptions=True):
+        if failure:
+            raise failure
+    return Sample(now_ms, counts, found, sorted(denied))
+
+
+async def _may_see_group(admin: Any, group: str) -> bool:
+    """Asks any broker: looking for the coordinator could create Kafka's topic of offsets."""
+    async with clients.bounded("looking at the group"):
+        broker = (await admin.describe_cluster())["brokers"][0]["node_id"]
+        [answer] = await admin.describe_consumer_groups([group], group_coordinator_id=broker)
+    return bool(answer.groups[0][0] != errors.GroupAuthorizationFailedError.errno)
+
+
+async def _try_reading(consumer: Any, place: Place) -> None:
+    """Only a fetch shows the right to read, and an empty topic would get none."""
+    reading.seek(consumer, await reading.offsets(consumer, [place], "latest"))
+    async with clients.bounded(f"reading {place[0]}"):
+        [partition] = consumer.assignment()
+        while consumer.highwater(partition) is None:
+            await consumer.getmany(timeout_ms=20)
+
+
+async def _newest(consumer: Any, places: list[Place], records: int, seconds: float) -> TopicSample:
+    firsts = await reading.offsets(consumer, places, "earliest")
+    ends = await reading.offsets(consumer, places, "latest")
+    each = min(records, max(FULL_PARTITIONS * records // len(places), 1))
+    ranges = {place: range(max(firsts[place], end - each), end) for place, end in ends.items()}
+    entries: dict[int, list[Entry]] = {number: [] for _, number in places}
+    size, finished = 0, False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            async for batch in reading.scan(consumer, ranges):
+                place = batch[0].topic, batch[0].partition
+                entries[place[1]] += [entry for entry in batch if entry.offset < ends[place]]
+                if (size := size + sum(len(entry.value or b"") for entry in batch)) > TOPIC_BYTES:
+                    break
+            else:
+                finished = True
+    cut = [entries[place[1]] for place, span in ranges.items() if span.start > firsts[place]]
+    since = max((listed[0].timestamp for listed in cut if listed), default=-1)
+    sample = TopicSample(entries, since, cut_short=not finished)
+    if sample.is_stale(time.time_ns() // 1_000_000):
+        await asyncio.sleep(WATCH)
+        return replace(sample, growing=await reading.offsets(consumer, places, "latest") != ends)
+    return sample

@@ -1,0 +1,65 @@
+"""The settings to start from: a file that may still lack something, or only topics' names."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_settings import SettingsError
+
+from streamfuse.core.errors import InputError
+from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.schema import Settings
+from streamfuse.tools.doctor.findings import Changes
+from streamfuse.tools.doctor.writing import as_yaml, nested
+
+OUTPUT = "streamfuse.fused"
+
+
+class _Unfinished(Settings):
+    needs_fps = False
+
+
+def read_unfinished(path: Path) -> Settings:
+    """As the service reads it, except that `alignment.fps` may be lacking: that is measured."""
+    return read_settings(path, _Unfinished)
+
+
+def outline(servers: str, topics: Sequence[str]) -> Changes:
+    """Each topic is TOPIC or NAME=TOPIC. A name is otherwise what follows the topic's last dot."""
+    ends = [topic.rpartition(".")[2] for topic in topics]
+    found: dict[tuple[str | int, ...], str] = {("kafka", "bootstrap_servers"): servers}
+    for given, end in zip(topics, ends, strict=True):
+        name, _, topic = given.rpartition("=")
+        name = name or (end if end and ends.count(end) == 1 and "=" not in end else topic)
+        if ("sources", name, "topic") in found:
+            raise InputError(f"--topic {name!r} is given twice")
+        found["sources", name, "topic"] = topic
+    return found | {("output", "topic"): OUTPUT}
+
+
+def settings_of(outlined: Changes) -> Settings:
+    """With what the environment adds, such as a login."""
+    try:
+        return Settings(**nested(outlined))
+    except SettingsError as error:
+        raise InputError(f"a STREAMFUSE_ environment variable is wrong: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{where}: {cause}" if where else cause) from None
+
+
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and is never overwritten; check it with --config")
+
+
+def write_first(path: Path, changes: Changes) -> None:
+    """Only what was given and found, so that no secret of the environment's gets in."""
+    heading = "# Written by `streamfuse doctor`. docs/service.md describes every setting.\n"
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(heading + as_yaml(changes))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

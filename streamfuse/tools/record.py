@@ -1,0 +1,85 @@
+"""Writes the sources' topics to files, aligned as the service would align them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from typing import BinaryIO
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.admin import AIOKafkaAdminClient
+
+from streamfuse.bus.kafka import clients, reading, topics
+from streamfuse.bus.kafka import fetcher as following
+from streamfuse.bus.kafka.reading import Moment
+from streamfuse.core.errors import InputError
+from streamfuse.core.records import Closed
+from streamfuse.service.access import access
+from streamfuse.service.ingest import Intake
+from streamfuse.service.layout import Layout, input_counts
+from streamfuse.service.rejects import Rejects
+from streamfuse.service.settings.schema import Settings
+from streamfuse.service.status import Status
+from streamfuse.streaming.sizes import Sizes
+from streamfuse.wire.recordings import write_line
+
+log = logging.getLogger(__name__)
+
+# Nobody waits for a recording, so it can keep records that the service would find late.
+PATIENCE = 5.0
+
+
+async def closed_frames(
+    settings: Settings, since: Moment, stop: asyncio.Event
+) -> AsyncGenerator[list[Closed], None]:
+    """Until `stop`. From a moment in the past, it also ends where the topics ended at first."""
+    login = access(settings.kafka)
+    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+        inputs = input_counts(settings, await topics.partition_counts(admin))
+    layout = Layout(inputs, 1, (), copartitioned=False)
+    timing = replace(settings.alignment, timeout=max(settings.alignment.timeout, PATIENCE))
+    settings, places = settings.model_copy(update={"alignment": timing}), layout.places([0])
+    options = following.options(len(places))
+    async with clients.connected(AIOKafkaConsumer, login, **options) as consumer:
+        starts = await reading.offsets(consumer, places, since)
+        ends = {} if since == "latest" else await reading.offsets(consumer, places, "latest")
+        rejects = Rejects(time.monotonic, Status(), None)
+        intake = Intake(settings, layout, {0: starts}, rejects, time.monotonic())
+        aligner, follower = intake.aligner, following.Follower(consumer)
+        follower.follow(starts)
+        log.info("recording")
+        more, finished, sizes = False, False, Sizes()
+        while not finished:
+            fetched = await follower.fetch(0 if more else 0.1, intake.full())
+            now = time.monotonic()
+            intake.take(fetched, follower.corrupt, now, time.time_ns() // 1_000_000)
+            more, reached = aligner.read(now), intake.positions(0)
+            done = all(reached[p] >= end or p in follower.corrupt for p, end in ends.items())
+            if finished := stop.is_set() or (bool(ends) and done):
+                aligner.overflow(now, down_to=0)
+            closed, aligner.closed = aligner.closed, []
+            for frame in closed:
+                sizes.unify(frame)
+            yield closed
+            # A recording forgets no stream, so that none comes back under a name already used.
+            if aligner.refused:
+                raise InputError(f"there are more than limits.streams ({settings.limits.streams})")
+
+
+async def record(
+    frames: AsyncGenerator[list[Closed], None], files: Sequence[BinaryIO], most: int | None
+) -> int:
+    """Write each source's records to its file, a whole line at a time. Counts the frames."""
+    count = 0
+    async with aclosing(frames):
+        async for closed in frames:
+            wanted = closed if most is None else closed[: most - count]
+            for source, file in enumerate(files):
+                lines = (write_line(f, record) for f in wanted if (record := f.records[source]))
+                file.write(b"".join(lines))
+                file.flush()
+            if (count := count + len(wanted)) == most:
+                break
+    return count

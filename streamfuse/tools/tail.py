@@ -1,0 +1,70 @@
+"""Reads the output topic for a person to look at."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.admin import AIOKafkaAdminClient
+
+from streamfuse.bus.kafka import clients, reading, topics
+from streamfuse.service.access import access
+from streamfuse.service.settings.schema import Settings
+from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.fused import FusedFrame, read_fused, with_nulls
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = "boxes", "scores", "quality", "labels", "members", "carried"
+
+
+async def fused_frames(settings: Settings, from_start: bool) -> AsyncGenerator[FusedFrame, None]:
+    login, topic = access(settings.kafka), settings.output.topic
+    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+        if topic not in (counts := await topics.partition_counts(admin)):
+            log.warning("waiting for the topic %s, which `streamfuse run` creates", topic)
+            from_start = True
+        while topic not in counts:
+            await asyncio.sleep(0.5)
+            counts = await topics.partition_counts(admin)
+    async with clients.connected(AIOKafkaConsumer, login, **reading.OPTIONS) as consumer:
+        places = [(topic, number) for number in range(counts[topic])]
+        starts = await reading.offsets(consumer, places, "earliest" if from_start else "latest")
+        reading.seek(consumer, starts)
+        while True:
+            async with clients.bounded(f"reading {topic}"):
+                fetched = await consumer.getmany(timeout_ms=1000)
+            for entry in (entry for entries in fetched.values() for entry in entries):
+                try:
+                    yield read_fused(entry.value)
+                except BadRecord as error:
+                    where = {"partition": entry.partition, "offset": entry.offset}
+                    log.warning("not a fused frame: %s", error, extra=where)
+
+
+def summary(frame: FusedFrame) -> str:
+    weights = frame.detections.weights.items()
+    sources = [f"{name}={weight:.2f}" for name, weight in weights]
+    sources += [f"{name}=missing" for name in frame.missing]
+    stream = frame.stream if frame.stream.isprintable() else ascii(frame.stream)
+    boxes = f"{len(frame.detections)} boxes"
+    if frame.truncated:
+        boxes += f" ({frame.truncated} truncated)"
+    name = f"{stream}  epoch {frame.epoch}  frame {frame.frame}"
+    return f"{name}  {boxes}  {frame.closed}  {' '.join(sources)}"
+
+
+def whole(frame: FusedFrame) -> str:
+    found = frame.detections
+    about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
+    fields = {name: getattr(frame, name) for name in about}
+    if frame.truncated:
+        fields["truncated"] = frame.truncated
+    columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
+    if frame.positions is not None and frame.member_boxes is not None:
+        columns["positions"] = frame.positions.tolist()
+        columns["member_boxes"] = with_nulls(frame.member_boxes.tolist())
+    return json.dumps(
+        {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
+    )

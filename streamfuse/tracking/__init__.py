@@ -1,0 +1,1 @@
+"""Follows fused objects from frame to frame."""
