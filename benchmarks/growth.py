@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.faults import weigh
 from streamfuse import Detections, Fuser
 from streamfuse.core.batch import Batch
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.fitting import fit
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from streamfuse.wire.encoding import Encoder
@@ -59,7 +59,9 @@ def through_the_service(fuser, frames, names, batch):
         ]
         started = time.process_time()
         closed = [
-            Closed(str(at % STREAMS), 0, at, [d.pack(d.parse(value)) for d in decoders], "complete")
+            AlignedFrame(
+                str(at % STREAMS), 0, at, [d.pack(d.parse(value)) for d in decoders], "complete"
+            )
             for at, value in enumerate(values, start)
         ]
         about = [frame.stream for frame in closed], [frame.frame for frame in closed]

@@ -1,4 +1,4 @@
-"""Closed frames to fused frames. Owns each stream's weights and memory."""
+"""Aligned frames to fused frames. Owns each stream's weights and memory."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -10,7 +10,7 @@ import numpy as np
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
 from streamfuse.core.arrays import F64, I32, I64
-from streamfuse.core.batch import Batch, FusedBatch, Report
+from streamfuse.core.batch import Batch, FusedBatch, SourceDetections
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion, Source
@@ -100,7 +100,7 @@ class Fuser:
         if not detections.keys() <= self.plan.sources.keys():
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
         reports = [detections.get(name) for name in self.sources]
-        batch = Batch.of_reports([[None if d is None else Report.of(d) for d in reports]])
+        batch = Batch.of_reports([[None if d is None else SourceDetections.of(d) for d in reports]])
         fused, space = self._fuse(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
         weights = fused.weights[0].tolist()

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import growth
 from streamfuse import Detections, Fuser, Source
-from streamfuse.core.batch import Batch, Report
+from streamfuse.core.batch import Batch, SourceDetections
 from streamfuse.core.labels import MOST_SHARED, SharedNames
 from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.wire.decoding import Decoder, MessageLimits
@@ -42,7 +42,7 @@ def test_narrowing_a_batch_to_its_own_labels_changes_no_box(method, fitted):
 
 
 def test_an_id_past_a_long_list_costs_only_its_box():
-    report = Report.of(Detections(BOX * 2, [0.5, 0.9], [7, 8], MANY))
+    report = SourceDetections.of(Detections(BOX * 2, [0.5, 0.9], [7, 8], MANY))
     report.labels = np.uint16([7, 30_000]).tobytes()
     fused = Fuser(sources="a").fuse_batch(Batch.of_reports([[report]]), [""])
     assert ([fused.names[at] for at in fused.labels], fused.dropped.sum()) == (["label 7"], 1)

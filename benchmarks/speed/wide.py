@@ -12,7 +12,7 @@ from benchmarks.speed import backlog
 from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
 from streamfuse import Detections, Fuser
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Frames, Table
 from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
@@ -40,7 +40,9 @@ def simulated(sources, boxes, classes, random):
 def in_memory(sources=3, boxes=75, classes=1, streams=100, frames=10_000):
     """CPU microseconds a frame through the worker, which leaves out only the Kafka client."""
     random = np.random.default_rng(0)
-    scenes = [[*map(Report.of, simulated(sources, boxes, classes, random))] for _ in range(37)]
+    scenes = [
+        [*map(SourceDetections.of, simulated(sources, boxes, classes, random))] for _ in range(37)
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         partitions = {f"s{number}": 6 for number in range(sources)}
         site = InMemory(Path(scratch), None, partitions, fusion={"method": "evidence"})

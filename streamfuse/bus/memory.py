@@ -7,7 +7,7 @@ import types
 from collections.abc import AsyncIterator, Collection, Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.kafka.reading import Place, StartOffset
 from streamfuse.bus.kafka.sending import Outgoing, java_hash
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.bus.protocol import Fetched
@@ -40,11 +40,15 @@ class MemoryLog:
         return FIRST_MS + int(1000 * self.time)
 
     def append(
-        self, topic: str, record: Outgoing, partition: int | None = None, stamp: int | None = None
+        self,
+        topic: str,
+        record: Outgoing,
+        partition: int | None = None,
+        timestamp: int | None = None,
     ) -> None:
         if partition is None:
             partition = java_hash(record[0] or b"") % self.counts[topic]
-        entry = Stored(self.end((topic, partition)), stamp or self.wall_ms, *record)
+        entry = Stored(self.end((topic, partition)), timestamp or self.wall_ms, *record)
         self.entries.setdefault((topic, partition), []).append(entry)
 
     def end(self, place: Place) -> int:
@@ -120,11 +124,11 @@ class MemoryBus:
     def release(self) -> None:
         self.holding = False
 
-    async def offsets(self, places: Collection[Place], moment: Moment) -> dict[Place, int]:
+    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]:
         await turn("offsets")
         return {place: self._offset(place, moment) for place in places}
 
-    def _offset(self, place: Place, moment: Moment) -> int:
+    def _offset(self, place: Place, moment: StartOffset) -> int:
         first, end = self.log.firsts.get(place, 0), self.log.end(place)
         if isinstance(moment, str):
             return first if moment == "earliest" else end

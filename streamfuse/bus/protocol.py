@@ -6,7 +6,7 @@ Any call may raise BusError, after which the bus is not used again.
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.kafka.reading import Place, StartOffset
 from streamfuse.bus.kafka.sending import Outgoing
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.wire.naming import Entry
@@ -48,7 +48,7 @@ class Bus(Protocol):
 
     def release(self) -> None: ...
 
-    async def offsets(self, places: Collection[Place], moment: Moment) -> dict[Place, int]: ...
+    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]: ...
 
     def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[Sequence[Entry]]: ...
 

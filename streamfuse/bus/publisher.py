@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
 from streamfuse.bus.kafka.sending import Outgoing, Sender
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import BusError, InputError
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, write_message
@@ -68,7 +68,7 @@ class Publisher:
             raise InputError(f"stream is {stream!r}; give a name of 1 to {MAX_TEXT} characters")
         if not isinstance(detections, Detections):
             raise InputError(f"expected Detections, not {type(detections).__name__}")
-        report = Report.of(detections)
+        report = SourceDetections.of(detections)
         report.version = self._version
         report.time_ns = None if time_ns is None else _whole("time_ns", time_ns)
         report.width = None if width is None else _whole("width", width)

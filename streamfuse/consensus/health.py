@@ -45,8 +45,8 @@ def mean_confidence(sums: F64) -> F64:
     return _share(own[..., SURENESS, :], own[..., MASS, :], own[..., EVIDENCE, :])
 
 
-def closest(shares: F64, witnesses: Bools) -> F64:
-    best: F64 = np.fmax.reduce(np.where(witnesses, shares, np.nan), axis=-1, initial=np.nan)
+def closest(shares: F64, peers: Bools) -> F64:
+    best: F64 = np.fmax.reduce(np.where(peers, shares, np.nan), axis=-1, initial=np.nan)
     return best
 
 

@@ -35,7 +35,7 @@ class Alarm(IntEnum):
 
 NONE, DISPUTED, ASTRAY, STALE, MISLABELLED, FLAT = map(int, Alarm)
 
-# What witnesses say is a tally's first kinds, then their overlap, and how much their word counts:
+# What peers say is a tally's first kinds, then their overlap, and how much their word counts:
 # in all, and on motion, of which only jurors can tell.
 OWN, REST = range(2)
 SHARED, SQUARED, JURORS_SAY, SAY = range(AFTER + 1, AFTER + 5)
@@ -68,7 +68,7 @@ FLAT_RUN, UNBACKED_WORTH, LEAST_UNBACKED = 240.0, 4.0, 4.0
 FLAT_BUT_SOUND = 0.9
 # Near-copies echo this share of each other's least sure boxes, over at least so many.
 COPYING, LEAST_DOUBTS = 0.7, 12.0
-# Near-copies are witnesses for each other only where there are no better ones.
+# Near-copies are peers for each other only where there are no better ones.
 COPIES_WORD = 1e-3
 
 
@@ -94,19 +94,19 @@ def copies(sums: F64, a: int, b: int) -> bool:
 
 
 @step
-def word_of(panel: Panel, sums: F64, sources: F64, a: int, witness: int) -> float:
-    """How much it counts what a witness says of source `a`."""
-    heard = panel.prior[witness] > 0 and sources[witness, ABSENT] <= panel.patience
-    if not heard or panel.family[a, witness] or sums[a, witness, EVIDENCE] < ENOUGH:
+def word_of(panel: Panel, sums: F64, sources: F64, a: int, peer: int) -> float:
+    """How much it counts what a peer says of source `a`."""
+    heard = panel.prior[peer] > 0 and sources[peer, ABSENT] <= panel.patience
+    if not heard or panel.family[a, peer] or sums[a, peer, EVIDENCE] < ENOUGH:
         return 0.0
-    return float(sources[witness, TRUST])
+    return float(sources[peer, TRUST])
 
 
 @step
 def _hear(
     panel: Panel, sums: F64, sources: F64, kin: F64, seats: I64, source: int, heard: F64
 ) -> None:
-    """The mean sums between a source and its witnesses (OWN), and among those (REST)."""
+    """The mean sums between a source and its peers (OWN), and among those (REST)."""
     for side in range(2):
         for kind in range(SAY + 1):
             heard[side, kind] = 0.0
@@ -184,7 +184,7 @@ def _outlier(own: F64, rest: F64, least: float, out: int) -> int:
 
 @step
 def _alone(panel: Panel, sums: F64, sources: F64, source: int) -> bool:
-    """Whether a source has trusted witnesses, and agrees with none of them."""
+    """Whether a source has trusted peers, and agrees with none of them."""
     best = -1.0
     for other in range(len(sources)):
         if word_of(panel, sums, sources, source, other) and sources[other, ALARM] <= DISPUTED:

@@ -1,7 +1,7 @@
 """Which pairs of a stream's sources are compared, so that its state grows only as they do.
 
 A few sources are all compared with each other. Many are compared with a jury: just enough trusted,
-unrelated sources for each to have its witnesses. So every source judges the jurors, and the jurors
+unrelated sources for each to have its peers. So every source judges the jurors, and the jurors
 judge the rest. Each source is also compared with one suspect, which it may be a copy of.
 """
 
@@ -45,17 +45,17 @@ def _may_sit(panel: Panel, sources: F64, source: int) -> bool:
 
 @step
 def summon(panel: Panel, tally: F64, sums: F64, sources: F64, kin: F64, seats: I64) -> None:
-    """Seat jurors for each source that lacks witnesses, of those that see what it sees.
+    """Seat jurors for each source that lacks peers, of those that see what it sees.
 
     They are the ones that have agreed best with all the others.
     """
     count = len(seats)
     for a in range(count):
-        witnesses = 0
+        peers = 0
         for b in range(count):
             known = sums[a, b, EVIDENCE] + tally[a, b, SPENT] + tally[b, a, SPENT] > 0
-            witnesses += seats[b] > 0 and known and not kin[a, b]
-        for _ in range(0 if seats[a] else WITNESSES - witnesses):
+            peers += seats[b] > 0 and known and not kin[a, b]
+        for _ in range(0 if seats[a] else WITNESSES - peers):
             best = NOBODY
             for b in range(count):
                 if b == a or seats[b] or kin[a, b] or not tally[a, b, SPENT] + tally[b, a, SPENT]:

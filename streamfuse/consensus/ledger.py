@@ -60,7 +60,7 @@ class Panel(NamedTuple):
     ungraded: Bools  # by source: the model has it that all its scores are the same
     allowance: F64  # by pair: below 1 if the model has it that they overlap little when healthy
     fading: float  # the share of the sums that a frame takes away
-    patience: float  # the frames after which a missing source is no longer a witness
+    patience: float  # the frames after which a missing source is no longer a peer
     overlap: tuple[float, float]  # the shares of the others' overlap that put it out, and back
 
 

@@ -126,15 +126,15 @@ class Weigher:
         sums, sources = streams["ledger"][slots], streams["standing"][slots]
         kin = streams["kin"][slots] > 0.5
         heard = (sources[..., ledger.ABSENT] <= self._panel.patience) & (self._prior > 0)
-        shares, witnesses = backed_shares(sums), ~kin & heard[:, None]
-        known = witnesses & ~np.isnan(shares + self._usual_shares)
+        shares, peers = backed_shares(sums), ~kin & heard[:, None]
+        known = peers & ~np.isnan(shares + self._usual_shares)
         return Health(
             tuple(names),
             self._names,
             weights,
             sources[..., ledger.TRUST],
             sources[..., ledger.ALARM].astype(np.int64),
-            closest(shares, witnesses),
+            closest(shares, peers),
             closest(shares, known) - closest(self._usual_shares, known),
             mean_confidence(sums) - self._usual_confidence,
             kin.sum(axis=-1) > 1,

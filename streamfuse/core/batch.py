@@ -17,7 +17,7 @@ EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
 PAST_NAMES = 0xFFFF
 
 
-class Report(msgspec.Struct, array_like=True, gc=False):
+class SourceDetections(msgspec.Struct, array_like=True, gc=False):
     """What one source said about one frame, still packed: numpy is too slow a record at a time.
 
     `boxes` and `scores` are little-endian float32, `labels` uint16 positions in `names`.
@@ -34,7 +34,7 @@ class Report(msgspec.Struct, array_like=True, gc=False):
     version: str | None = None
 
     @classmethod
-    def of(cls, detections: Detections) -> "Report":
+    def of(cls, detections: Detections) -> "SourceDetections":
         labels, names = pack_labels(detections.labels.tolist(), declare(detections.names))
         return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
 
@@ -61,7 +61,7 @@ class Batch:
     keep_names: bool = False
 
     @classmethod
-    def of_reports(cls, frames: Sequence[Sequence[Report | None]]) -> "Batch":
+    def of_reports(cls, frames: Sequence[Sequence[SourceDetections | None]]) -> "Batch":
         boxes, scores, labels, lists, offsets = [], [], [], [], [0]
         distinct: dict[tuple[int, Names], int] = {}
         rows = 0

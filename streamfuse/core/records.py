@@ -4,17 +4,17 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 
 Reason = Literal["complete", "passed", "timeout", "silent", "overflow"]
 
 
-class Record(Report, array_like=True, gc=False):
+class Record(SourceDetections, array_like=True, gc=False):
     """A report, with what it is about and where it was read.
 
     Attributes:
         partition: counted over all input topics together.
-        stamp: its Kafka timestamp, in milliseconds, but never in the future.
+        timestamp: its Kafka timestamp, in milliseconds, but never in the future.
         keyed: its key is its stream, so the stream keeps to this partition.
         tick: if it is matched by time: that time, in frames. Alignment then sets `frame`.
         indices: each box's index in the message, where that also had entries that are no boxes.
@@ -25,14 +25,14 @@ class Record(Report, array_like=True, gc=False):
     shard: int = 0
     partition: int = 0
     offset: int = -1
-    stamp: int = 0
+    timestamp: int = 0
     keyed: bool = False
     source: int = 0
     tick: float | None = None
     indices: list[int] | None = None
 
 
-class Closed(msgspec.Struct, gc=False):
+class AlignedFrame(msgspec.Struct, gc=False):
     """A frame that takes no more records. `records` goes by source; None is a missing one."""
 
     stream: str

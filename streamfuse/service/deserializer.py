@@ -40,7 +40,7 @@ class Route(NamedTuple):
     read: Callable[[Parsed, Entry], Record] | str
 
 
-class Inlet:
+class Deserializer:
     """Parsing is kept apart from reading, so that another replica's record costs little."""
 
     def __init__(self, settings: Settings, sources: Mapping[int, SourceSettings], shards: int):
@@ -179,19 +179,21 @@ class _Reader:
             raise BadRecord("invalid", f"with its offset, the frame id is {record.frame}")
 
 
-def inlets(settings: Settings, shards: int) -> dict[str, Inlet]:
+def deserializers(settings: Settings, shards: int) -> dict[str, Deserializer]:
     """By topic."""
     return {
-        topic: Inlet(settings, {n: settings.sources[name] for n, name in names.items()}, shards)
+        topic: Deserializer(
+            settings, {n: settings.sources[name] for n, name in names.items()}, shards
+        )
         for topic, names in settings.topics.items()
     }
 
 
-def replay_inlets(settings: Settings, shards: int) -> dict[tuple[str, bytes], Inlet]:
+def replay_deserializers(settings: Settings, shards: int) -> dict[tuple[str, bytes], Deserializer]:
     """By topic and source, for files that `replay` sends: they need no correcting."""
     found, flat = {}, settings.model_copy(update={"floor": None})
     for number, (name, source) in enumerate(sorted(settings.sources.items())):
         options = {each: getattr(source, each) for each in ("streams", "stream_aliases", "muted")}
         plain = SourceSettings(topic=source.topic, match="id", **options)
-        found[source.topic, name.encode()] = Inlet(flat, {number: plain}, shards)
+        found[source.topic, name.encode()] = Deserializer(flat, {number: plain}, shards)
     return found

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from streamfuse.bus.kafka.reading import Place
 from streamfuse.bus.protocol import Fetched
 from streamfuse.service.copartitioning import Copartitioning
-from streamfuse.service.deserializer import inlets, replay_inlets
+from streamfuse.service.deserializer import deserializers, replay_deserializers
 from streamfuse.service.layout import Layout
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings.schema import Settings
@@ -21,7 +21,7 @@ RECORD_OVERHEAD = 400
 FOREIGN = 1 << 63
 
 
-class Intake:
+class Ingest:
     """Makes and feeds an aligner.
 
     `starts` gives, by shard, the offset in each partition below which all is accounted for.
@@ -37,8 +37,8 @@ class Intake:
     ) -> None:
         self._names = sorted(settings.sources)
         self._shards, self._starts, self._rejects = layout.shards, starts, rejects
-        self._inlets = inlets(settings, layout.shards)
-        self._replayed = replay_inlets(settings, layout.shards)
+        self._deserializers = deserializers(settings, layout.shards)
+        self._replayed = replay_deserializers(settings, layout.shards)
         self.places = layout.places(starts)
         self._numbers = {place: number for number, place in enumerate(self.places)}
         self._floors = [
@@ -46,9 +46,9 @@ class Intake:
             for place in self.places
         ]
         self.beginning = dict(zip(self.places, map(min, self._floors), strict=True))
-        topics, habits = settings.topics, [settings.sources[name] for name in self._names]
+        topics, source_timing = settings.topics, [settings.sources[name] for name in self._names]
         partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
-        self.aligner = Aligner(habits, settings.alignment, settings.limits, partitions, now)
+        self.aligner = Aligner(source_timing, settings.alignment, settings.limits, partitions, now)
         # By source: the detector versions heard. Whoever reads them empties them.
         self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
         # By topic: the offsets that held no record. Whoever reads them empties them.
@@ -80,16 +80,16 @@ class Intake:
     def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
         number = self._numbers[fetched.place]
         partition, floors, records = self.aligner.partitions[number], self._floors[number], []
-        topic, usual, heard = fetched.place[0], self._inlets[fetched.place[0]], set()
+        topic, usual, heard = fetched.place[0], self._deserializers[fetched.place[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
         home, checker = fetched.place[1] % self._shards, self.copartitioning
         for entry in fetched.entries:
-            inlet, shard, offset, stamp = usual, home, entry.offset, entry.timestamp
+            deserializer, shard, offset, timestamp = usual, home, entry.offset, entry.timestamp
             if entry.headers and entry.headers[0][0] == REPLAYED:
-                inlet = self._replayed.get((topic, entry.headers[0][1]), usual)
-            source = inlet.first
+                deserializer = self._replayed.get((topic, entry.headers[0][1]), usual)
+            source = deserializer.first
             try:
-                parsed, (source, stream, key, hashed, read) = inlet.open(entry)
+                parsed, (source, stream, key, hashed, read) = deserializer.open(entry)
                 heard.add(source)
                 shard = home if checker else hashed
                 if offset < floors[shard]:
@@ -100,7 +100,7 @@ class Intake:
                 record = read(parsed, entry)
                 record.stream, record.source, record.keyed = stream, source, entry.key == key
                 record.shard, record.partition, record.offset = shard, number, offset
-                record.stamp = stamp if 0 <= stamp < wall_ms else wall_ms
+                record.timestamp = timestamp if 0 <= timestamp < wall_ms else wall_ms
                 if checker:
                     checker.check(self._names[source], entry.key, record)
                 records.append(record)

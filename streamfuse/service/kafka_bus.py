@@ -9,10 +9,9 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.bus.kafka import clients, metadata, reading
-from streamfuse.bus.kafka import fetcher as following
-from streamfuse.bus.kafka.fetcher import Follower
-from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.kafka import clients, fetcher, metadata, reading
+from streamfuse.bus.kafka.fetcher import Fetcher
+from streamfuse.bus.kafka.reading import Place, StartOffset
 from streamfuse.bus.kafka.sending import BATCH_BYTES, Outgoing, Sender
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.bus.protocol import Bus, Fetched
@@ -32,16 +31,16 @@ class KafkaBus:
         settings: Settings,
         admin: Any,
         lookup: Any,
-        follower: Follower,
+        fetcher: Fetcher,
         sender: Sender,
         group: Group,
         catalog: Catalog,
         letters: DeadLetters,
     ) -> None:
-        self._admin, self._lookup, self._follower = admin, lookup, follower
+        self._admin, self._lookup, self._fetcher = admin, lookup, fetcher
         self._sender, self._group, self._catalog = sender, group, catalog
         self._settings, self._letters = settings, letters
-        self.corrupt = follower.corrupt
+        self.corrupt = fetcher.corrupt
 
     @property
     def revoked(self) -> bool:
@@ -68,10 +67,10 @@ class KafkaBus:
         return shards
 
     def release(self) -> None:
-        self._follower.follow({})
+        self._fetcher.follow({})
         self._group.release()
 
-    async def offsets(self, places: Collection[Place], moment: Moment) -> dict[Place, int]:
+    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]:
         lookup = reading.offsets(self._lookup, places, moment)
         return await self._catalog.while_present({topic for topic, _ in places}, lookup)
 
@@ -81,10 +80,10 @@ class KafkaBus:
         self._lookup.unsubscribe()
 
     def follow(self, positions: Mapping[Place, int]) -> None:
-        self._follower.follow(positions)
+        self._fetcher.follow(positions)
 
     async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
-        return await self._follower.fetch(wait, full)
+        return await self._fetcher.fetch(wait, full)
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
         await self._sender.send(topic, records, partition)
@@ -125,14 +124,14 @@ async def connect(settings: Settings, status: Status | None = None) -> AsyncIter
 
         counts = layout.counts_of(catalog.topics)
         inputs = sum(counts.get(topic, 1) for topic in settings.topics)
-        consumer = await client(AIOKafkaConsumer, **following.options(inputs))
-        lookup = await client(AIOKafkaConsumer, **following.options(1))
+        consumer = await client(AIOKafkaConsumer, **fetcher.options(inputs))
+        lookup = await client(AIOKafkaConsumer, **fetcher.options(1))
         batch_bytes = min(BATCH_BYTES - FRAMING, *map(catalog.largest_record, vital))
         sender = await Sender.start(login, batch_bytes)
         client_id = admission.Wiring.of(settings).client_id(kafka.group)
         group = Group(kafka, {**login, "client_id": client_id})
         letters = DeadLetters(kafka.dead_letter_topic, login, catalog, status)
-        bus = KafkaBus(settings, admin, lookup, Follower(consumer), sender, group, catalog, letters)
+        bus = KafkaBus(settings, admin, lookup, Fetcher(consumer), sender, group, catalog, letters)
         try:
             await admission.check_group(settings, admin, bus, newcomer=not proven)
             if not proven:

@@ -49,8 +49,8 @@ class Output:
             self.check_awake()
             await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
             self._count(step)
-            if onlooker := self._status.onlooker:
-                onlooker(step)
+            if sampler := self._status.sampler:
+                sampler(step)
         for record in engine.aligner.refused:
             source, limit = record.source, "limits.streams"
             engine.aligner.outcomes[source, "too_many_streams"] += 1
@@ -72,7 +72,7 @@ class Output:
         latency, wall_ms = self._status.histograms["latency",], self._bus.wall_ms()
         for frame in step.frames:
             if not frame.frame % SAMPLED:
-                first = min([r.stamp for r in frame.records if r and r.offset >= 0])
+                first = min([r.timestamp for r in frame.records if r and r.offset >= 0])
                 latency.add(max(wall_ms - first, 0) / 1000)
             if frame.reason != "complete":
                 for name, record in zip(self._sources, frame.records, strict=True):

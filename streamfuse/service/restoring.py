@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping
 
-from streamfuse.bus.kafka.reading import Moment, Place
+from streamfuse.bus.kafka.reading import Place, StartOffset
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import InputError
 from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
@@ -22,7 +22,7 @@ TAIL = 2000
 
 
 async def fresh_checkpoints(
-    bus: Bus, layout: Layout, shards: Collection[int], moment: Moment, epoch: int = 0
+    bus: Bus, layout: Layout, shards: Collection[int], moment: StartOffset, epoch: int = 0
 ) -> dict[int, Checkpoint]:
     inputs = await bus.offsets(layout.readable(shards), moment)
     outputs = await bus.offsets(layout.outputs, "latest")

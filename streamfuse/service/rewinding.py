@@ -1,6 +1,6 @@
 """Sets a stopped deployment to start again from a given moment."""
 
-from streamfuse.bus.kafka.reading import Moment
+from streamfuse.bus.kafka.reading import StartOffset
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import InputError
 from streamfuse.service import restoring
@@ -9,7 +9,7 @@ from streamfuse.service.layout import Layout
 from streamfuse.service.settings.schema import Settings
 
 
-async def rewind(settings: Settings, bus: Bus, moment: Moment) -> int:
+async def rewind(settings: Settings, bus: Bus, moment: StartOffset) -> int:
     """Returns the epoch that streams go on in: a new one, so consumers discard nothing."""
     shards = await bus.join()
     layout = Layout.found(settings, bus.topics())

@@ -14,7 +14,7 @@ from streamfuse.service.checkpoints import Checkpoint, Store
 from streamfuse.service.copartitioning import ADVICE
 from streamfuse.service.deserializer import shard_of
 from streamfuse.service.gauges import measure, measure_streams
-from streamfuse.service.ingest import Intake
+from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout, vital_topics
 from streamfuse.service.output import Output
 from streamfuse.service.rejects import Rejects
@@ -54,14 +54,14 @@ class Session:
         self._layout, self._store, self._shards = layout, store, list(starts)
         now = bus.now()
         self._rejects = Rejects(bus.now, status, settings.kafka.dead_letter_topic)
-        self._intake = intake = Intake(settings, layout, starts, self._rejects, now)
-        self.engine = Engine(intake.aligner, setup.new_fuser(), setup.new_scenes())
+        self._ingest = ingest = Ingest(settings, layout, starts, self._rejects, now)
+        self.engine = Engine(ingest.aligner, setup.new_fuser(), setup.new_scenes())
         delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
-        intake.aligner.frames.delays = delays
-        intake.aligner.waits = status.histograms["alignment_wait",]
-        self._output = Output(settings, bus, self.engine, intake.places, self._rejects, status)
-        followed = {place: intake.beginning[place] for place in layout.readable(starts)}
-        self._absent = [place for place in intake.places if place not in followed]
+        ingest.aligner.frames.delays = delays
+        ingest.aligner.waits = status.histograms["alignment_wait",]
+        self._output = Output(settings, bus, self.engine, ingest.places, self._rejects, status)
+        followed = {place: ingest.beginning[place] for place in layout.readable(starts)}
+        self._absent = [place for place in ingest.places if place not in followed]
         # How far an absent topic was read is kept, in case the same one comes back.
         self._kept = {
             shard: (
@@ -103,7 +103,7 @@ class Session:
         return session
 
     async def step(self) -> None:
-        bus, engine, full = self._bus, self.engine, self._intake.full()
+        bus, engine, full = self._bus, self.engine, self._ingest.full()
         wait = 0 if self._more else BUSY_WAIT if engine.aligner.open_frames else IDLE_WAIT
         fetched = await bus.fetch(wait, full)
         now, wall_ms = bus.now(), bus.wall_ms()
@@ -111,7 +111,7 @@ class Session:
         self._check_topics()
         if self.outdated:
             return  # What was fetched may be of another topic, at the old one's offsets.
-        self._intake.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
+        self._ingest.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
         answered = [*(each.place for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
         self._more, self._fetched_at = engine.aligner.read(now), now
@@ -128,7 +128,7 @@ class Session:
         checkpoints = {}
         for shard, state in self.engine.snapshot(self._shards, began).items():
             inputs, ids = self._kept[shard]
-            inputs = inputs | self._intake.positions(shard)
+            inputs = inputs | self._ingest.positions(shard)
             checkpoints[shard] = Checkpoint(1, *sharding, inputs, outputs, state, ids | layout.ids)
         await self._store.save(checkpoints)
         self._status.checkpointed = sharding[0], layout.ids
@@ -153,20 +153,20 @@ class Session:
                 about = {"source": name, "streams": mismatch.streams}
                 log.warning("source %r is out of step: %s", name, mismatch.cause, extra=about)
         self._report_events()
-        doubts = self._intake.copartitioning.doubts() if self._intake.copartitioning else {}
+        doubts = self._ingest.copartitioning.doubts() if self._ingest.copartitioning else {}
         for name, doubt in doubts.items():
             if self._rejects.is_time_to_log(name, "doubt"):
                 log.error("source %r %s, %s", name, doubt, ADVICE, extra={"source": name})
         self._status.gauges = {
             **measure(self.engine, now, found),
             **measure_streams(self.engine, now, self._settings.metrics),
-            **versions.measure(self._intake.versions, now),
+            **versions.measure(self._ingest.versions, now),
             "shards": {(): len(self._shards)},
             "corrupt_partitions": {(): len(self._bus.corrupt)},
             "absent_topics": {(): len(self._layout.absent)},
             "misplaced_sources": {(): len(doubts)},
         }
-        for heard in self._intake.versions.values():
+        for heard in self._ingest.versions.values():
             heard.clear()
         self._gauges_due = now + max(1.0, (self._bus.now() - now) / UPKEEP)
 
@@ -182,7 +182,7 @@ class Session:
     def _count_gaps(self) -> None:
         """Compaction leaves offsets without a record, but so do transactions."""
         counts = self._status.counts
-        for topic, count in self._intake.gaps.items():
+        for topic, count in self._ingest.gaps.items():
             about = {"topic": topic, "offsets": count}
             if compacted := self._bus.is_compacted(topic):
                 counts["expired_records", topic] += count
@@ -196,7 +196,7 @@ class Session:
                         extra=about,
                     )
                 counts["empty_offsets", topic] += count
-        self._intake.gaps.clear()
+        self._ingest.gaps.clear()
 
     def _report_events(self) -> None:
         aligner, names = self.engine.aligner, self.engine.fuser.sources

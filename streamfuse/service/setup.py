@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Detections
-from streamfuse.core.records import Closed, Record
+from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_of
 from streamfuse.model.format import Model
@@ -53,8 +53,8 @@ class Setup:
 
     def warm_up(self) -> None:
         """Use every kernel before joining the group: compiling would hold up heartbeats."""
-        fuser, box = self.new_fuser(), Report.of(Detections([[0, 0, 1, 1]], [0.5]))
+        fuser, box = self.new_fuser(), SourceDetections.of(Detections([[0, 0, 1, 1]], [0.5]))
         record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
-        frames = [Closed("", 0, 0, [record] * len(fuser.sources), "complete")]
+        frames = [AlignedFrame("", 0, 0, [record] * len(fuser.sources), "complete")]
         fused = fuse_closed(frames, fuser, self.new_scenes()).fused
         Encoder(fuser.sources, None, self.settings.output.format).encode(frames, fused, 1 << 20)

@@ -21,7 +21,7 @@ class Status:
 
     Attributes:
         about: the model's id and the method.
-        onlooker: while somebody watches, it is shown each step that is published.
+        sampler: while somebody watches, it is shown each step that is published.
         refused_change: the settings or the model on disk are not those in use.
         checkpointed: the time of the last checkpoint in milliseconds, and the topics' ids then.
     """
@@ -32,7 +32,7 @@ class Status:
     )
     gauges: Gauges = field(default_factory=dict)
     about: Mapping[str, str] = field(default_factory=dict)
-    onlooker: Callable[["Step"], None] | None = None
+    sampler: Callable[["Step"], None] | None = None
     refused_change: bool = False
     checkpointed: tuple[int, Mapping[str, str]] = (0, {})
     joined: bool = False

@@ -8,14 +8,14 @@ from math import inf
 
 from streamfuse.core.histogram import SAMPLED, Histogram
 from streamfuse.core.labels import NO_NAMES
-from streamfuse.core.records import Closed, Reason, Record
+from streamfuse.core.records import AlignedFrame, Reason, Record
 from streamfuse.streaming import leaders, phases
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR, epoch_base
 from streamfuse.streaming.frames import OpenFrames
 from streamfuse.streaming.sequencer import Sequencer
-from streamfuse.streaming.stream import SPAN, OpenFrame, Stream, Voice, base_of
-from streamfuse.streaming.timing import Habits, OpenLimits, Timing
+from streamfuse.streaming.stream import SPAN, OpenFrame, SourceState, Stream, base_of
+from streamfuse.streaming.timing import OpenLimits, SourceTiming, Timing
 from streamfuse.streaming.watermarks import CAREFUL, CROWDED, Partition, chunks
 
 # One call reads about this much at most, so that heartbeats get their turn.
@@ -34,26 +34,26 @@ class Aligner:
 
     def __init__(
         self,
-        habits: Sequence[Habits],
+        source_timing: Sequence[SourceTiming],
         timing: Timing,
         limits: OpenLimits,
         partitions: Sequence[Partition],
         now: float,
     ) -> None:
-        self.habits, self.timing, self.limits = habits, timing, limits
+        self.source_timing, self.timing, self.limits = source_timing, timing, limits
         self.partitions = partitions
-        self.closing = Closing(habits, timing, partitions, now)
+        self.closing = Closing(source_timing, timing, partitions, now)
         self.streams: dict[str, Stream] = {}
         self.epoch_floors: defaultdict[int, int] = defaultdict(int)
-        self.closed: list[Closed] = []
-        self.frames = OpenFrames(len(habits), limits, timing.timeout)
+        self.closed: list[AlignedFrame] = []
+        self.frames = OpenFrames(len(source_timing), limits, timing.timeout)
         self.sequencer = Sequencer(self.frames, self.closing)
         self.outcomes = self.frames.outcomes
         self.refused: list[Record] = []
         self.waits = Histogram()
         # A dictionary for its order: a set's would differ from run to run.
         self._waiting: dict[Stream, None] = {}
-        self._names = [NO_NAMES] * len(habits)
+        self._names = [NO_NAMES] * len(source_timing)
 
     @property
     def load(self) -> float:
@@ -68,14 +68,14 @@ class Aligner:
         """The turn of the frame or jump that a record would help to settle; or else infinite."""
         if (stream := self.streams.get(record.stream)) is None:
             return inf
-        voice = stream.voices[record.source]
-        if voice.jump and voice.jump.has_left(record.partition):
+        state = stream.states[record.source]
+        if state.jump and state.jump.has_left(record.partition):
             return inf
         frame = record.frame if record.tick is None else phases.frame_at(stream, record.tick)
-        at = bisect_left(stream.keys, epoch_base(stream, voice, record) + frame + voice.shift)
+        at = bisect_left(stream.keys, epoch_base(stream, state, record) + frame + state.shift)
         if at < len(stream.keys):
             return stream.frames[stream.keys[at]].turn
-        jumps = () if stream.steady else (each.jump for each in stream.voices)
+        jumps = () if stream.steady else (each.jump for each in stream.states)
         return min((jump.turn for jump in jumps if jump and not jump.alone), default=inf)
 
     def read(self, now: float) -> bool:
@@ -99,24 +99,28 @@ class Aligner:
 
     def _add(self, records: list[Record], now: float) -> None:
         """Take a run of records from one partition."""
-        partition, names, accepted = records[0].partition, self._names, [0] * len(self.habits)
+        partition, names, accepted = (
+            records[0].partition,
+            self._names,
+            [0] * len(self.source_timing),
+        )
         streams, admit = self.streams, self.frames.admit
         for record in records:
             names[source := record.source] = record.names
             stream = streams.get(record.stream) or self._meet(source, record)
             if stream is None:
                 continue
-            voice = stream.voices[source]
-            if record.tick is not None and voice.covers:
-                phases.settle(stream, record, record.tick, self.habits[source].regular)
-            voice.heard, key = now, stream.base + record.frame
-            follows = 0 < key - voice.shown.get(partition, key) <= FAR
-            if follows and stream.steady and key > stream.closed and not voice.shift:
-                voice.shown[partition], voice.advanced = key, now
-                voice.time_ns, voice.stamp = record.time_ns, record.stamp
-                voice.keyed &= record.keyed
+            state = stream.states[source]
+            if record.tick is not None and state.covers:
+                phases.settle(stream, record, record.tick, self.source_timing[source].regular)
+            state.heard, key = now, stream.base + record.frame
+            follows = 0 < key - state.shown.get(partition, key) <= FAR
+            if follows and stream.steady and key > stream.closed and not state.shift:
+                state.shown[partition], state.advanced = key, now
+                state.time_ns, state.timestamp = record.time_ns, record.timestamp
+                state.keyed &= record.keyed
                 accepted[source] += admit(stream, source, record, key, now)
-            elif voice.covers:
+            elif state.covers:
                 self.sequencer.take(stream, record, now)
             else:
                 self.outcomes[source, "uncovered"] += 1
@@ -124,7 +128,7 @@ class Aligner:
             self.outcomes[source, "accepted"] += accepted[source]
 
     def _meet(self, source: int, record: Record) -> Stream | None:
-        if not self.habits[source].covers(record.stream):
+        if not self.source_timing[source].covers(record.stream):
             self.outcomes[source, "uncovered"] += 1
         elif len(self.streams) >= self.limits.streams:
             self.refused.append(record)
@@ -133,9 +137,9 @@ class Aligner:
         return None
 
     def new_stream(self, name: str, shard: int, epoch: int) -> Stream:
-        voices = [Voice(habits.covers(name)) for habits in self.habits]
-        covered, base = sum(voice.covers for voice in voices), epoch * SPAN
-        stream = self.streams[name] = Stream(name, shard, voices, covered, base, base)
+        states = [SourceState(source_timing.covers(name)) for source_timing in self.source_timing]
+        covered, base = sum(state.covers for state in states), epoch * SPAN
+        stream = self.streams[name] = Stream(name, shard, states, covered, base, base)
         return stream
 
     def _close_touched(self, now: float) -> None:
@@ -145,8 +149,8 @@ class Aligner:
             self._close(stream, now)
 
     def _close_due(self, now: float) -> None:
-        """Also close what the marks have settled."""
-        newest = max([partition.mark for partition in self.partitions], default=-inf)
+        """Also close what the watermarks have settled."""
+        newest = max([partition.watermark for partition in self.partitions], default=-inf)
         for stream in [s for s, wake in self.sequencer.quorum.pending.items() if wake <= newest]:
             self.sequencer.settle(stream, now)
         due = {stream: None for stream in self._waiting if stream.wake <= newest}
@@ -157,7 +161,7 @@ class Aligner:
         """Records that no other source bears out must not crowd out those in step."""
         if self.frames.held > self.limits.open_frames // 16:
             for stream in list(self.sequencer.jumping):
-                if all(voice.jump.alone for voice in stream.voices if voice.jump):
+                if all(state.jump.alone for state in stream.states if state.jump):
                     self.sequencer.shed(stream, now)
 
     def overflow(self, now: float, down_to: float) -> None:
@@ -198,7 +202,7 @@ class Aligner:
             stream.closed, number = key, key % SPAN
             if not number % SAMPLED:
                 self.waits.add(max(now - frame.opened, 0))
-            self.closed.append(Closed(stream.name, key >> 64, number, frame.records, reason))
+            self.closed.append(AlignedFrame(stream.name, key >> 64, number, frame.records, reason))
         if lead:
             stream.wake = -inf
             if lead.sources:
@@ -213,21 +217,27 @@ class Aligner:
         present = [source for source, record in enumerate(frame.records) if record]
         if len(present) > 1:
             for source in present:
-                stream.voices[source].matched = key
+                stream.states[source].matched = key
         else:
-            stream.voices[present[0]].alone += 1
+            stream.states[present[0]].alone += 1
         if key - stream.closed > FAR and stream.closed >= stream.base:
             # Whoever goes on from before this gap is not late, but left behind.
             stream.moved = key
-        for source, (habits, voice) in enumerate(zip(self.habits, stream.voices, strict=True)):
-            absent = voice.covers and frame.records[source] is None and not voice.departed
-            if absent and habits.silence == "empty" and self._looked(stream, source, key, frame):
+        for source, (source_timing, state) in enumerate(
+            zip(self.source_timing, stream.states, strict=True)
+        ):
+            absent = state.covers and frame.records[source] is None and not state.departed
+            if (
+                absent
+                and source_timing.silence == "empty"
+                and self._looked(stream, source, key, frame)
+            ):
                 frame.records[source] = Record(b"", b"", b"", self._names[source], source=source)
 
     def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
-        if not self.habits[source].regular:
+        if not self.source_timing[source].regular:
             return False
-        stride, latest = int(self.habits[source].stride), stream.voices[source].latest
+        stride, latest = int(self.source_timing[source].stride), stream.states[source].latest
         due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
         return due and not self.closing.down(source, frame)
 
@@ -252,6 +262,6 @@ class Aligner:
 
 def _oldest_turn(stream: Stream) -> float:
     """Of its first open frame, or of a jump that holds records."""
-    jumps = [voice.jump for voice in stream.voices if voice.jump]
+    jumps = [state.jump for state in stream.states if state.jump]
     turns = [jump.turn + 0.5 for jump in jumps if jump.records or jump.queued]
     return min([*turns, stream.frames[stream.keys[0]].turn if stream.keys else inf])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from streamfuse.core.batch import Batch, FusedBatch
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.core.state import StreamState, described
 from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
@@ -67,7 +67,7 @@ def _settings(sources: Sequence[str], weights: str, window: int, model: str) -> 
 class Step:
     """Frames to publish, their sources' boxes as they were fused, and the result."""
 
-    frames: list[Closed]
+    frames: list[AlignedFrame]
     batch: Batch
     fused: FusedBatch
 
@@ -87,7 +87,7 @@ class Engine:
         closed, self.aligner.closed = self.aligner.closed, []
         if max_age := self.aligner.timing.max_age:
             oldest, count = wall_ms - 1000 * max_age, len(closed)
-            closed = [f for f in closed if any(r and r.stamp >= oldest for r in f.records)]
+            closed = [f for f in closed if any(r and r.timestamp >= oldest for r in f.records)]
             self.skipped += count - len(closed)
         if self._published:
             # Fused again for the sake of the weights. They come first in their streams.
@@ -97,7 +97,7 @@ class Engine:
             closed = [frame for published, frame in marked if not published]
         return self._steps(closed)
 
-    def _steps(self, closed: list[Closed]) -> Iterable[Step]:
+    def _steps(self, closed: list[AlignedFrame]) -> Iterable[Step]:
         start = boxes = 0
         for stop, frame in enumerate(closed, 1):
             sized = False
@@ -113,7 +113,7 @@ class Engine:
             frames, start, boxes = closed[start:stop], stop, 0
             yield fuse_closed(frames, self.fuser, self._scenes)
 
-    def _is_published(self, frame: Closed) -> bool:
+    def _is_published(self, frame: AlignedFrame) -> bool:
         last = self._published.get(frame.stream)
         if last and (frame.epoch, frame.frame) >= last:
             del self._published[frame.stream]
@@ -127,7 +127,7 @@ class Engine:
         """Call only just before a snapshot: a restore must give new streams the same epochs."""
         aligner = self.aligner
         streams = {stream.name: stream for stream in aligner.forgettable(now)}
-        reread = all(partition.mark >= self._restored_at for partition in aligner.partitions)
+        reread = all(partition.watermark >= self._restored_at for partition in aligner.partitions)
         for name, (epoch, frame) in list(self._published.items()):
             stream = aligner.streams.get(name)
             if not reread:
@@ -185,14 +185,14 @@ def _cannot_reach(stream: Stream, key: int) -> bool:
 
     Left short of it, the stream would never be published.
     """
-    jumps = [voice.jump for voice in stream.voices if voice.jump]
+    jumps = [state.jump for state in stream.states if state.jump]
     if any(jump.confirmed and not jump.alone for jump in jumps):
         return False
-    disputed = jumps or any(voice.shift for voice in stream.voices)
+    disputed = jumps or any(state.shift for state in stream.states)
     return stream.base < base_of(key) or bool(disputed and stream.front < key)
 
 
-def fuse_closed(frames: list[Closed], fuser: Fuser, scenes: Scenes | None) -> Step:
+def fuse_closed(frames: list[AlignedFrame], fuser: Fuser, scenes: Scenes | None) -> Step:
     batch = Batch.of_reports([frame.records for frame in frames])
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]

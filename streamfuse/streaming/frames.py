@@ -52,11 +52,11 @@ class OpenFrames:
         if frame is None:
             if key <= stream.closed:
                 self.outcomes[source, "late"] += 1
-                stream.voices[source].alone += 1
+                stream.states[source].alone += 1
                 return False
             self.turn += 1
             self.count += 1
-            frame = OpenFrame([None] * len(stream.voices), stream.covered, now, self.turn)
+            frame = OpenFrame([None] * len(stream.states), stream.covered, now, self.turn)
             stream.frames[key] = frame
             keys = stream.keys
             if keys and key < keys[-1]:
@@ -68,7 +68,7 @@ class OpenFrames:
             else:
                 keys.append(key)
                 if key > stream.front:
-                    stream.front, stream.stamp = key, record.stamp
+                    stream.front, stream.timestamp = key, record.timestamp
         elif frame.records[source] is not None:
             self.outcomes[source, "duplicate"] += 1
             return False

@@ -15,20 +15,20 @@ Kind = Literal["restart", "ahead", "behind"]
 
 @dataclass(slots=True, eq=False)
 class Jump:
-    """Ids are as the source sent them. A *witness* is a source that has gone on without jumping.
+    """Ids are as the source sent them. A *peer* is a source that has gone on without jumping.
 
     Attributes:
         origin: the key from which it jumped.
         base: the base of the epoch that it would be in.
         since, turn: when it began, as for an open frame.
         low, high, count: the range of its ids, and how many were seen.
-        first_stamp: another partition's record with an earlier stamp is from before it.
-        lasts: by partition, the last id; `time_ns` and `stamp` are those of the last record.
+        first_timestamp: another partition's record with an earlier timestamp is from before it.
+        lasts: by partition, the last id; `time_ns` and `timestamp` are those of the last record.
         queued: what came after a further jump, to be placed once this one is settled.
-        witnesses: by source, the stamp of its first record past the origin.
-        opposed_ms: for how long a witness has gone on.
-        alone: that is too long for the witnesses to be merely slower to make the same jump.
-        solo: the stamp of its first record since a witness spoke, and how many have come since.
+        peers: by source, the timestamp of its first record past the origin.
+        opposed_ms: for how long a peer has gone on.
+        alone: that is too long for the peers to be merely slower to make the same jump.
+        solo: the timestamp of its first record since a peer spoke, and how many have come since.
         deserted: when that solo had grown long.
         fitting: how many of its last records would fit the open frames.
     """
@@ -40,15 +40,15 @@ class Jump:
     turn: int
     low: int
     high: int
-    first_stamp: int
+    first_timestamp: int
     count: int = 0
     lasts: dict[int, int] = field(default_factory=dict)
     time_ns: int | None = None
-    stamp: int = 0
+    timestamp: int = 0
     records: list[Record] = field(default_factory=list)
     queued: list[Record] = field(default_factory=list)
     queuing: set[int] = field(default_factory=set)
-    witnesses: dict[int, int] = field(default_factory=dict)
+    peers: dict[int, int] = field(default_factory=dict)
     opposed_ms: int = 0
     alone: bool = False
     solo: tuple[int, int] | None = None
@@ -64,8 +64,8 @@ class Jump:
         self.records.append(record)
         self.low, self.high = min(self.low, record.frame), max(self.high, record.frame)
         self.lasts[record.partition] = record.frame
-        self.time_ns, self.stamp = record.time_ns, record.stamp
-        first, count = self.solo or (record.stamp, 0)
+        self.time_ns, self.timestamp = record.time_ns, record.timestamp
+        first, count = self.solo or (record.timestamp, 0)
         self.solo = first, count + 1
 
     def has_left(self, partition: int) -> bool:

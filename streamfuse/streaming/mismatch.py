@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.sequencer import Event
-from streamfuse.streaming.stream import NOTHING, SPAN, Stream, Voice
+from streamfuse.streaming.stream import NOTHING, SPAN, SourceState, Stream
 
 # A source is given this many records to meet another.
 PATIENCE = 30
@@ -32,10 +32,10 @@ def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
     found: dict[int, list[Stream]] = {}
     for stream in aligner.streams.values():
         for source in speaking:
-            voice = stream.voices[source]
-            if voice.heard < lately or not _out_of_step(stream, voice):
+            state = stream.states[source]
+            if state.heard < lately or not _out_of_step(stream, state):
                 continue
-            if any(other != source and stream.voices[other].covers for other in speaking):
+            if any(other != source and stream.states[other].covers for other in speaking):
                 found.setdefault(source, []).append(stream)
     return {
         source: Mismatch(len(streams), _cause(aligner, streams[0], source))
@@ -43,29 +43,29 @@ def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
     }
 
 
-def _out_of_step(stream: Stream, voice: Voice) -> bool:
-    if voice.jump and voice.jump.kind != "behind":
-        return voice.jump.confirmed and bool(voice.jump.witnesses or voice.jump.alone)
-    if voice.alone < PATIENCE:
+def _out_of_step(stream: Stream, state: SourceState) -> bool:
+    if state.jump and state.jump.kind != "behind":
+        return state.jump.confirmed and bool(state.jump.peers or state.jump.alone)
+    if state.alone < PATIENCE:
         return False
     missing = (
-        voice.came_late == voice.heard and voice.latest - stream.last_matched(voice) > PATIENCE
+        state.came_late == state.heard and state.latest - stream.last_matched(state) > PATIENCE
     )
-    return missing or not stream.has_matched(voice)
+    return missing or not stream.has_matched(state)
 
 
 def _cause(aligner: Aligner, stream: Stream, source: int) -> str:
-    voice = stream.voices[source]
-    others = [v.latest for v in stream.voices if v is not voice and v.shown and not v.departed]
+    state = stream.states[source]
+    others = [v.latest for v in stream.states if v is not state and v.shown and not v.departed]
     if others:
-        own = voice.jump.high if voice.jump else voice.latest % SPAN
+        own = state.jump.high if state.jump else state.latest % SPAN
         lead, ids = own - max(others) % SPAN, f"its frame ids on {stream.name!r}"
-        if voice.jump and voice.jump.kind != "behind" and stream.last_matched(voice) != NOTHING:
-            how = "restarted" if voice.jump.kind == "restart" else "jumped"
+        if state.jump and state.jump.kind != "behind" and stream.last_matched(state) != NOTHING:
+            how = "restarted" if state.jump.kind == "restart" else "jumped"
             return f"{ids} {how} alone and are {_apart(lead)}; {REJOINS}"
         late = "" if lead > 0 else ", or a longer timeout"
         return f"it never matches, as {ids} are {_apart(lead)}; set its {_offset(stream)}{late}"
-    unheard = (name for name, other in aligner.streams.items() if not other.voices[source].shown)
+    unheard = (name for name, other in aligner.streams.items() if not other.states[source].shown)
     if similar := get_close_matches(stream.name, list(islice(unheard, 1000)), n=1):
         return f"it says {stream.name!r} where others say {similar[0]!r}; set its stream_aliases"
     return f"no other source sends {stream.name!r}; check its spelling, or run `streamfuse doctor`"

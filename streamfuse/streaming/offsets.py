@@ -10,7 +10,15 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64
 from streamfuse.core.records import Record
 from streamfuse.shapes.planes import Size
-from streamfuse.streaming.similarity import ENOUGH, beats, likeness, mean, nearest, spaced, stacked
+from streamfuse.streaming.similarity import (
+    ENOUGH,
+    beats,
+    mean,
+    nearest,
+    similarity,
+    spaced,
+    stacked,
+)
 from streamfuse.streaming.stream import SPAN, Stream
 
 # A search compares up to so many records on each side. It looks after these numbers of its own.
@@ -19,7 +27,7 @@ LOOKS = 4, 8, 16, 32, 64, SAMPLES
 COMPARED = 12
 # The best shift must beat those this many frames to either side, and any further peak.
 REACH = 6
-# In nanoseconds: times this close are one camera's stamp, not two detectors' clocks.
+# In nanoseconds: times this close are one camera's timestamp, not two detectors' clocks.
 SAME_TIME = 1e6
 # A replica runs so many searches at once, and one that has not ended after so long is given up.
 MOST_SEARCHES, LONGEST = 256, 300.0
@@ -136,7 +144,7 @@ def _by_boxes(ours: list[Sample], theirs: list[Sample], current: int | None) -> 
     pool = np.stack([each.boxes for each in theirs])
     by_shift: dict[int, F64] = {}
     for at, one in enumerate(some):
-        alike = likeness(np.broadcast_to(one.boxes, pool.shape), pool)
+        alike = similarity(np.broadcast_to(one.boxes, pool.shape), pool)
         for other, value in zip(theirs, alike.tolist(), strict=True):
             if (shift := other.frame - one.frame) not in by_shift:
                 by_shift[shift] = np.full(len(some), np.nan)

@@ -7,7 +7,7 @@ from math import inf
 
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.jumps import CONFIRMING, Jump
-from streamfuse.streaming.stream import Stream, Voice
+from streamfuse.streaming.stream import SourceState, Stream
 
 # In seconds: a source has stopped after the first if it owes a frame and was no further than the
 # jump; otherwise after `silent_after`, or the second at most, since the stream is dark meanwhile.
@@ -15,10 +15,10 @@ SHORTEST_WAIT, LONGEST_WAIT = 1.0, 5.0
 
 
 class Quorum:
-    """`pending` has the streams whose vote a later mark can change, and the time of that mark."""
+    """`pending` has the streams whose vote a later watermark can change, and its time."""
 
     def __init__(self, closing: Closing) -> None:
-        self._habits, self._closing = closing.habits, closing
+        self._habits, self._closing = closing.source_timing, closing
         self._timing = timing = closing.timing
         self._wait = max(min(timing.silent_after, LONGEST_WAIT), timing.timeout)
         self.pending: dict[Stream, float] = {}
@@ -26,53 +26,55 @@ class Quorum:
     def winners(self, stream: Stream, now: float, force: bool = False) -> list[int]:
         """The sources to follow, if any. `force` waits for no source that has not spoken."""
         self.pending.pop(stream, None)
-        jumps = {source: voice.jump for source, voice in enumerate(stream.voices) if voice.jump}
+        jumps = {source: state.jump for source, state in enumerate(stream.states) if state.jump}
         for source, jump in sorted(jumps.items(), key=lambda pair: pair[1].alone):
             gap = self._timing.restart_gap
             party = [s for s, other in jumps.items() if s == source or jump.agrees_with(other, gap)]
             if not (jump.confirmed or (jump.kind == "ahead" and len(party) > 1)):
                 continue
-            first, count = jump.solo or (jump.stamp, 0)
-            if count >= CONFIRMING and jump.stamp - first >= 1000 * self._wait:
+            first, count = jump.solo or (jump.timestamp, 0)
+            if count >= CONFIRMING and jump.timestamp - first >= 1000 * self._wait:
                 jump.deserted = min(jump.deserted, now)
-            votes = sum(self._votes(stream, stream.voices[s]) for s in party)
+            votes = sum(self._votes(stream, stream.states[s]) for s in party)
             against = sum(
-                voice.covers and not voice.departed and self._stays(stream, other, jump, force)
-                for other, voice in enumerate(stream.voices)
+                state.covers and not state.departed and self._stays(stream, other, jump, force)
+                for other, state in enumerate(stream.states)
                 if other not in party
             )
             if votes > against or not against:
                 return party
         return []
 
-    def _votes(self, stream: Stream, voice: Voice) -> bool:
+    def _votes(self, stream: Stream, state: SourceState) -> bool:
         """A source that is merely late does not pull the stream back while another goes on."""
-        assert voice.jump
-        if voice.jump.kind != "behind":
+        assert state.jump
+        if state.jump.kind != "behind":
             return True
-        lag = stream.closed - voice.latest
-        newest = max(other.time_ns or 0 for other in stream.voices)
+        lag = stream.closed - state.latest
+        newest = max(other.time_ns or 0 for other in stream.states)
         # No camera takes more than a frame a millisecond.
-        older = voice.time_ns is not None and newest - voice.time_ns >= 1_000_000 * lag
-        return not (stream.has_matched(voice) or (older and not stream.phases))
+        older = state.time_ns is not None and newest - state.time_ns >= 1_000_000 * lag
+        return not (stream.has_matched(state) or (older and not stream.phases))
 
     def _stays(self, stream: Stream, source: int, jump: Jump, force: bool) -> bool:
-        voice, habits = stream.voices[source], self._habits[source]
-        if source in jump.witnesses or (jump.alone and not voice.silent):
+        state, source_timing = stream.states[source], self._habits[source]
+        if source in jump.peers or (jump.alone and not state.silent):
             # Timed by the jump's own records, or a pause of the whole camera would count.
-            if (until := max(jump.deserted, voice.advanced + self._wait)) == inf:
+            if (until := max(jump.deserted, state.advanced + self._wait)) == inf:
                 return True
-        elif voice.silent:
+        elif state.silent:
             until = jump.since
         else:
             prompt = (
-                voice.latest <= jump.origin and habits.stride == 1 and habits.silence != "empty"
+                state.latest <= jump.origin
+                and source_timing.stride == 1
+                and source_timing.silence != "empty"
             )
             wait = (
                 min(max(self._timing.timeout, SHORTEST_WAIT), self._wait) if prompt else self._wait
             )
-            until = max(voice.advanced + wait, jump.since + self._timing.timeout)
-        if force or self._closing.mark(voice, source) >= until:
+            until = max(state.advanced + wait, jump.since + self._timing.timeout)
+        if force or self._closing.watermark(state, source) >= until:
             return False
         self.pending[stream] = min(until, self.pending.get(stream, inf))
         return True

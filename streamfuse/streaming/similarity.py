@@ -12,11 +12,11 @@ from streamfuse.shapes.planes import Size
 SUREST, POOL = 8, 32
 FRAMES = 48
 LEAST_IOU = 0.3
-# Sources that see the same things have at least this likeness.
+# Sources that see the same things have at least this similarity.
 ALIKE = 0.3
 # A mean is taken of so many frames at least.
 ENOUGH = 5
-# One pairing of frames beats another by at least this likeness, and this many standard errors.
+# One pairing of frames beats another by at least this similarity, and this many standard errors.
 GAIN, SURE = 0.03, 4
 
 Pairs = tuple[I64, I64]
@@ -48,7 +48,7 @@ def overlaps(ours: F32, theirs: F32) -> F32:
     return np.asarray(np.where(iou >= LEAST_IOU, iou, 0).transpose(2, 0, 1), np.float32)
 
 
-def likeness(ours: F32, theirs: F32) -> F64:
+def similarity(ours: F32, theirs: F32) -> F64:
     """By frame, in 0..1; NaN if either saw nothing. One that sees only some things is alike."""
 
     def found(these: F32, those: F32) -> F64:
@@ -66,7 +66,7 @@ def mean(values: F64) -> float:
 
 
 def beats(ours: F64, theirs: F64) -> bool:
-    """Whether one pairing's likeness, frame by frame, is surely above another's."""
+    """Whether one pairing's similarity, frame by frame, is surely above another's."""
     gains = (ours - theirs)[np.isfinite(ours - theirs)]
     if mean(ours) < ALIKE:
         return False

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from streamfuse.core.records import Closed, Record
+from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.shapes.planes import Size, affine
 from streamfuse.shapes.transforms import warp
 
@@ -39,7 +39,7 @@ class Sizes:
     def __bool__(self) -> bool:
         return bool(self._streams)
 
-    def unify(self, frame: Closed) -> None:
+    def unify(self, frame: AlignedFrame) -> None:
         sizes = {
             r.source: (r.width, r.height) if r.width and r.height else UNSTATED
             for r in frame.records

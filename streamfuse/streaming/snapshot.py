@@ -25,7 +25,7 @@ class SavedRecord(msgspec.Struct, array_like=True):
     frame: int  # as it was sent
     partition: int
     offset: int
-    stamp: int
+    timestamp: int
     keyed: bool
     boxes: bytes
     scores: bytes
@@ -44,14 +44,14 @@ class SavedJump(msgspec.Struct, array_like=True):
     origin: Key
     epoch: int
     ids: tuple[int, int]
-    first_stamp: int
+    first_timestamp: int
     lasts: dict[int, int]
     count: int
     alone: bool
     held: int  # how many of the records without an epoch are its own; the rest came after it
 
 
-class SavedVoice(msgspec.Struct, array_like=True):
+class SavedSourceState(msgspec.Struct, array_like=True):
     shown: dict[int, Key]
     keyed: bool
     silent: bool
@@ -72,9 +72,9 @@ class SavedStream(msgspec.Struct, array_like=True):
     former_front: Key
     closed: Key
     whole: Key
-    stamp: int
+    timestamp: int
     quiet_for: float
-    voices: dict[str, SavedVoice]
+    states: dict[str, SavedSourceState]
     phases: dict[int, tuple[float, int]]
     moved: Key = divmod(NOTHING, SPAN)
 
@@ -105,23 +105,23 @@ class Saver:
         return [(names.labels, names.declared) for names in self._names]
 
     def save(self, stream: Stream) -> SavedStream:
-        voices = {}
-        for source, voice in enumerate(stream.voices):
+        states = {}
+        for source, state in enumerate(stream.states):
             held = [(key, stream.frames[key].records[source]) for key in stream.keys]
             records = [self._save(key, record) for key, record in held if record]
-            if jump := voice.jump:
+            if jump := state.jump:
                 records += [self._save(None, record) for record in jump.records + jump.queued]
-            voices[self._sources[source]] = SavedVoice(
-                {self._partitions[at].number: divmod(key, SPAN) for at, key in voice.shown.items()},
-                voice.keyed,
-                voice.silent,
-                voice.time_ns,
-                divmod(voice.began, SPAN),
-                divmod(voice.matched, SPAN),
-                voice.alone,
+            states[self._sources[source]] = SavedSourceState(
+                {self._partitions[at].number: divmod(key, SPAN) for at, key in state.shown.items()},
+                state.keyed,
+                state.silent,
+                state.time_ns,
+                divmod(state.began, SPAN),
+                divmod(state.matched, SPAN),
+                state.alone,
                 records,
-                voice.shift,
-                voice.early,
+                state.shift,
+                state.early,
                 self._save_jump(jump) if jump else None,
             )
         return SavedStream(
@@ -131,9 +131,9 @@ class Saver:
             divmod(stream.former_front, SPAN),
             divmod(stream.closed, SPAN),
             divmod(stream.whole, SPAN),
-            stream.stamp,
+            stream.timestamp,
             self._now - stream.heard,
-            voices,
+            states,
             stream.phases.copy(),
             divmod(stream.moved, SPAN),
         )
@@ -142,11 +142,11 @@ class Saver:
         place = divmod(jump.origin, SPAN), jump.base // SPAN, (jump.low, jump.high)
         lasts = {self._partitions[at].number: last for at, last in jump.lasts.items()}
         progress = jump.count, jump.alone, len(jump.records)
-        return SavedJump(jump.kind, *place, jump.first_stamp, lasts, *progress)
+        return SavedJump(jump.kind, *place, jump.first_timestamp, lasts, *progress)
 
     def _save(self, key: int | None, r: Record) -> SavedRecord:
         names = self._names.setdefault(r.names, len(self._names))
-        where = self._partitions[r.partition].number, r.offset, r.stamp, r.keyed
+        where = self._partitions[r.partition].number, r.offset, r.timestamp, r.keyed
         columns = r.boxes, r.scores, r.labels, names
         epoch, frame = (None, r.frame) if key is None else divmod(key, SPAN)
         image = r.time_ns, r.width, r.height
@@ -157,26 +157,26 @@ class Saver:
     def restore(self, name: str, shard: int, saved: SavedStream, names: list[SavedNames]) -> None:
         """Open frames get their whole timeout again: nobody was listening in between."""
         stream = self._aligner.new_stream(name, shard, saved.first_epoch)
-        stream.base, stream.stamp = saved.epoch * SPAN, saved.stamp
+        stream.base, stream.timestamp = saved.epoch * SPAN, saved.timestamp
         stream.front, stream.former_front = _key(saved.front), _key(saved.former_front)
         stream.closed, stream.whole = _key(saved.closed), _key(saved.whole)
         stream.phases, stream.moved = saved.phases, _key(saved.moved)
         frames, sequencer, unplaced = self._aligner.frames, self._aligner.sequencer, []
-        for source, voice in enumerate(stream.voices):
-            voice.heard = voice.advanced = self._now - saved.quiet_for
-            was = saved.voices.get(self._sources[source])
-            if was is None or not voice.covers:
+        for source, state in enumerate(stream.states):
+            state.heard = state.advanced = self._now - saved.quiet_for
+            was = saved.states.get(self._sources[source])
+            if was is None or not state.covers:
                 continue
-            voice.shown = {at: _key(key) for at, key in self._by_place(source, was.shown).items()}
+            state.shown = {at: _key(key) for at, key in self._by_place(source, was.shown).items()}
             anywhere = self._aligner.closing.partitions_of[source][0]
-            voice.keyed, voice.time_ns, voice.alone = was.keyed, was.time_ns, was.alone
-            voice.began, voice.matched = _key(was.began), _key(was.matched)
+            state.keyed, state.time_ns, state.alone = was.keyed, was.time_ns, was.alone
+            state.began, state.matched = _key(was.began), _key(was.matched)
             if was.silent:
-                voice.silenced = nextafter(voice.heard, inf)
-            voice.shift, voice.early, loose = was.shift, was.early, []
+                state.silenced = nextafter(state.heard, inf)
+            state.shift, state.early, loose = was.shift, was.early, []
             for r in was.records:
                 report = r.boxes, r.scores, r.labels, intern(*names[r.names]), r.time_ns
-                where = self._places.get((source, r.partition), anywhere), r.offset, r.stamp
+                where = self._places.get((source, r.partition), anywhere), r.offset, r.timestamp
                 record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
                 record.keyed, record.source, record.tick = r.keyed, source, r.tick
                 record.indices = r.indices
@@ -187,11 +187,11 @@ class Saver:
                     frames.admit(stream, source, record, key, self._now)
             held = was.jump.held if was.jump else 0
             if was.jump:
-                voice.jump = self._restore_jump(source, was.jump, loose[:held])
+                state.jump = self._restore_jump(source, was.jump, loose[:held])
                 sequencer.jumping[stream] = None
             unplaced += loose[held:]
-        if any(voice.early for voice in stream.voices):
-            edge = max((v.latest for v in stream.voices if not v.early), default=stream.front)
+        if any(state.early for state in stream.states):
+            edge = max((v.latest for v in stream.states if not v.early), default=stream.front)
             leaders.postpone(stream, edge, self._now)
         for record in unplaced:
             sequencer.take(stream, record, self._now)
@@ -200,7 +200,7 @@ class Saver:
     def _restore_jump(self, source: int, saved: SavedJump, records: list[Record]) -> Jump:
         frames = self._aligner.frames
         start = _key(saved.origin), saved.epoch * SPAN, self._now, frames.turn
-        jump = Jump(saved.kind, *start, *saved.ids, saved.first_stamp)
+        jump = Jump(saved.kind, *start, *saved.ids, saved.first_timestamp)
         for record in records:
             jump.add(record)
             frames.hold(record)

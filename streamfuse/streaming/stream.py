@@ -26,12 +26,12 @@ class OpenFrame(msgspec.Struct, gc=False):
 
 
 @dataclass(slots=True, eq=False)
-class Voice:
+class SourceState:
     """One source on one stream.
 
     Attributes:
         shown: by partition, the highest key read there.
-        time_ns, stamp: those of the last record that raised one of these keys.
+        time_ns, timestamp: those of the last record that raised one of these keys.
         advanced: when that record was read.
         heard: when it last spoke, in time or not; `came_late` is when it last was not.
         owing_since: when a frame first timed out on it; void once it has been heard since.
@@ -48,7 +48,7 @@ class Voice:
     shown: dict[int, int] = field(default_factory=dict)
     keyed: bool = True
     time_ns: int | None = None
-    stamp: int | None = None
+    timestamp: int | None = None
     advanced: float = -inf
     heard: float = -inf
     came_late: float = -inf
@@ -82,25 +82,25 @@ class Stream:
     Attributes:
         first_base, base: the key of id 0 in its first epoch, and in its newest.
         front: the highest key so far; `former_front` is the highest of the epoch before.
-        stamp: that of the record that opened the frame at the front.
+        timestamp: that of the record that opened the frame at the front.
         closed: the key of the last frame closed; `whole` is the last that every source was in.
         moved: the first key after the last jump that it followed.
         keys: those of the open frames, in order.
         steady: every source is in step, so a record that follows its last needs no second look.
         phases: for matching by time, by block of frames: the phase, and how many records set it.
         firsts: by key, when the first record of some recent frames came.
-        wake: no mark before this time can close its first open frame.
+        wake: no watermark before this time can close its first open frame.
     """
 
     name: str
     shard: int
-    voices: list[Voice]
+    states: list[SourceState]
     covered: int
     first_base: int
     base: int
     front: int = NOTHING
     former_front: int = NOTHING
-    stamp: int = 0
+    timestamp: int = 0
     closed: int = NOTHING
     whole: int = NOTHING
     moved: int = NOTHING
@@ -113,7 +113,7 @@ class Stream:
 
     @property
     def heard(self) -> float:
-        return max(voice.heard for voice in self.voices)
+        return max(state.heard for state in self.states)
 
     @property
     def oldest_base(self) -> int:
@@ -125,14 +125,16 @@ class Stream:
         if self.covered - frame.awaited > 1:
             return 0
         record = next(filter(None, frame.records))
-        return ((self.voices[record.source].stamp or record.stamp) - record.stamp) / 1000
+        return (
+            (self.states[record.source].timestamp or record.timestamp) - record.timestamp
+        ) / 1000
 
-    def last_matched(self, voice: Voice) -> int:
-        return max(voice.matched, self.whole)
+    def last_matched(self, state: SourceState) -> int:
+        return max(state.matched, self.whole)
 
-    def has_matched(self, voice: Voice) -> bool:
+    def has_matched(self, state: SourceState) -> bool:
         """Whether it has shared a frame since its own ids, or the stream's, last jumped."""
-        return self.last_matched(voice) >= max(voice.began, self.moved)
+        return self.last_matched(state) >= max(state.began, self.moved)
 
 
 def base_of(key: int) -> int:

@@ -34,7 +34,7 @@ def for_stream(by_pattern: Mapping[str, Value], stream: str) -> Value | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Habits:
+class SourceTiming:
     """How one source sends.
 
     Attributes:

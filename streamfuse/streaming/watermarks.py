@@ -1,4 +1,4 @@
-"""A queue for each input partition, its mark, and the order in which the queues are read."""
+"""A queue for each input partition, its watermark, and the order in which the queues are read."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -24,18 +24,27 @@ class Partition:
         number: within its topic.
         fetched: the offset up to which it has been queued.
         end: its end, as last seen.
-        mark: every record that it held at this time has been given to the aligner.
+        watermark: every record that it held at this time has been given to the aligner.
     """
 
-    __slots__ = ("_fetches", "_sightings", "end", "fetched", "mark", "number", "queue", "sources")
+    __slots__ = (
+        "_fetches",
+        "_sightings",
+        "end",
+        "fetched",
+        "number",
+        "queue",
+        "sources",
+        "watermark",
+    )
 
     def __init__(self, sources: Sequence[int], number: int, position: int) -> None:
         self.sources, self.number = sources, number
         self.queue: deque[Record] = deque()
         self.fetched = self.end = position
-        self.mark = -inf
+        self.watermark = -inf
         self._fetches: deque[tuple[int, float]] = deque()
-        # Dropping an old sighting only holds the mark back.
+        # Dropping an old sighting only holds the watermark back.
         self._sightings: deque[tuple[int, float]] = deque(maxlen=64)
 
     @property
@@ -60,10 +69,10 @@ class Partition:
 
     def run(self, size: int) -> int:
         """How many records to take together."""
-        count, until = min(size, len(self.queue)), self.queue[0].stamp + RUN_MS
-        if self.queue[count - 1].stamp <= until:
+        count, until = min(size, len(self.queue)), self.queue[0].timestamp + RUN_MS
+        if self.queue[count - 1].timestamp <= until:
             return count
-        return next(at for at, record in enumerate(self.queue) if record.stamp > until)
+        return next(at for at, record in enumerate(self.queue) if record.timestamp > until)
 
     def take(self, count: int) -> list[Record]:
         queue = self.queue
@@ -74,7 +83,7 @@ class Partition:
     def _advance(self) -> None:
         position, sightings = self.position, self._sightings
         while sightings and sightings[0][0] <= position:
-            self.mark = max(self.mark, sightings.popleft()[1])
+            self.watermark = max(self.watermark, sightings.popleft()[1])
         while self._fetches and self._fetches[0][0] <= position:
             self._fetches.popleft()
 
@@ -88,10 +97,10 @@ class Demand(Protocol):
 
 def chunks(partitions: Sequence[Partition], demand: Demand, size: int) -> Iterator[list[Record]]:
     """Yield small runs of records, oldest first, until reading on would outrun a partition."""
-    heads = [(p.queue[0].stamp, number) for number, p in enumerate(partitions) if p.queue]
+    heads = [(p.queue[0].timestamp, number) for number, p in enumerate(partitions) if p.queue]
     heapify(heads)
     # All that an emptied partition has not yet delivered is newer than this.
-    known = min((p.mark for p in partitions if not p.queue), default=inf)
+    known = min((p.watermark for p in partitions if not p.queue), default=inf)
     while heads:
         load, oldest = demand.load, heads[0][1]
         wanted = _most_wanted(partitions, heads, demand.urgency, size) if load > CROWDED else None
@@ -101,14 +110,14 @@ def chunks(partitions: Sequence[Partition], demand: Demand, size: int) -> Iterat
             return
         chunk = partition.take(count)
         if number != oldest:
-            heads = [(partitions[n].queue[0].stamp, n) for _, n in heads if partitions[n].queue]
+            heads = [(partitions[n].queue[0].timestamp, n) for _, n in heads if partitions[n].queue]
             heapify(heads)
         elif partition.queue:
-            heapreplace(heads, (partition.queue[0].stamp, number))
+            heapreplace(heads, (partition.queue[0].timestamp, number))
         else:
             heappop(heads)
         if not partition.queue:
-            known = min(known, partition.mark)
+            known = min(known, partition.watermark)
         yield chunk
 
 

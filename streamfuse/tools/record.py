@@ -12,12 +12,12 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka import clients, reading, topics
-from streamfuse.bus.kafka import fetcher as following
-from streamfuse.bus.kafka.reading import Moment
+from streamfuse.bus.kafka.fetcher import Fetcher, options
+from streamfuse.bus.kafka.reading import StartOffset
 from streamfuse.core.errors import InputError
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.service.access import access
-from streamfuse.service.ingest import Intake
+from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout, input_counts
 from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings.schema import Settings
@@ -32,8 +32,8 @@ PATIENCE = 5.0
 
 
 async def closed_frames(
-    settings: Settings, since: Moment, stop: asyncio.Event
-) -> AsyncGenerator[list[Closed], None]:
+    settings: Settings, since: StartOffset, stop: asyncio.Event
+) -> AsyncGenerator[list[AlignedFrame], None]:
     """Until `stop`. From a moment in the past, it also ends where the topics ended at first."""
     login = access(settings.kafka)
     async with clients.connected(AIOKafkaAdminClient, login) as admin:
@@ -41,22 +41,22 @@ async def closed_frames(
     layout = Layout(inputs, 1, (), copartitioned=False)
     timing = replace(settings.alignment, timeout=max(settings.alignment.timeout, PATIENCE))
     settings, places = settings.model_copy(update={"alignment": timing}), layout.places([0])
-    options = following.options(len(places))
-    async with clients.connected(AIOKafkaConsumer, login, **options) as consumer:
+    fetching = options(len(places))
+    async with clients.connected(AIOKafkaConsumer, login, **fetching) as consumer:
         starts = await reading.offsets(consumer, places, since)
         ends = {} if since == "latest" else await reading.offsets(consumer, places, "latest")
         rejects = Rejects(time.monotonic, Status(), None)
-        intake = Intake(settings, layout, {0: starts}, rejects, time.monotonic())
-        aligner, follower = intake.aligner, following.Follower(consumer)
-        follower.follow(starts)
+        ingest = Ingest(settings, layout, {0: starts}, rejects, time.monotonic())
+        aligner, fetcher = ingest.aligner, Fetcher(consumer)
+        fetcher.follow(starts)
         log.info("recording")
         more, finished, sizes = False, False, Sizes()
         while not finished:
-            fetched = await follower.fetch(0 if more else 0.1, intake.full())
+            fetched = await fetcher.fetch(0 if more else 0.1, ingest.full())
             now = time.monotonic()
-            intake.take(fetched, follower.corrupt, now, time.time_ns() // 1_000_000)
-            more, reached = aligner.read(now), intake.positions(0)
-            done = all(reached[p] >= end or p in follower.corrupt for p, end in ends.items())
+            ingest.take(fetched, fetcher.corrupt, now, time.time_ns() // 1_000_000)
+            more, reached = aligner.read(now), ingest.positions(0)
+            done = all(reached[p] >= end or p in fetcher.corrupt for p, end in ends.items())
             if finished := stop.is_set() or (bool(ends) and done):
                 aligner.overflow(now, down_to=0)
             closed, aligner.closed = aligner.closed, []
@@ -69,7 +69,7 @@ async def closed_frames(
 
 
 async def record(
-    frames: AsyncGenerator[list[Closed], None], files: Sequence[BinaryIO], most: int | None
+    frames: AsyncGenerator[list[AlignedFrame], None], files: Sequence[BinaryIO], most: int | None
 ) -> int:
     """Write each source's records to its file, a whole line at a time. Counts the frames."""
     count = 0

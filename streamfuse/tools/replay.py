@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka import clients, topics
 from streamfuse.bus.kafka.sending import Outgoing, Sender
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Frames, Table
 from streamfuse.core.errors import RefusedError
 from streamfuse.core.labels import intern
@@ -59,15 +59,15 @@ def ticks(
         yield Tick(number, total, records)
 
 
-def _reports(table: Table, frames: int) -> Callable[[int], Report | None]:
+def _reports(table: Table, frames: int) -> Callable[[int], SourceDetections | None]:
     starts = np.searchsorted(table.frames, np.arange(frames + 1)).tolist()
     with np.errstate(over="ignore"):
         columns = table.boxes.astype("<f4"), table.scores.astype("<f4"), table.labels.astype("<u2")
     names, absent = intern(table.names, True), set(table.absent.tolist())
 
-    def report_at(frame: int) -> Report | None:
+    def report_at(frame: int) -> SourceDetections | None:
         boxes, scores, labels = (c[starts[frame] : starts[frame + 1]].tobytes() for c in columns)
-        return None if frame in absent else Report(boxes, scores, labels, names)
+        return None if frame in absent else SourceDetections(boxes, scores, labels, names)
 
     return report_at
 

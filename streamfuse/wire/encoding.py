@@ -11,7 +11,7 @@ from streamfuse.core.arrays import F32, I32, I64, U16
 from streamfuse.core.batch import FusedBatch
 from streamfuse.core.cache import Cache
 from streamfuse.core.labels import LABEL_BYTES, as_given
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.jit.kernel import kernel
 from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
@@ -66,7 +66,9 @@ class Encoder:
         self._encode = (msgspec.msgpack if self._packed else msgspec.json).Encoder().encode
         self.truncated = 0
 
-    def encode(self, frames: Sequence[Closed], fused: FusedBatch, max_bytes: int) -> list[bytes]:
+    def encode(
+        self, frames: Sequence[AlignedFrame], fused: FusedBatch, max_bytes: int
+    ) -> list[bytes]:
         fused = _members_as_sent(frames, fused)
         values = self._messages(frames, fused)
         for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
@@ -77,7 +79,9 @@ class Encoder:
                 [values[at]] = self._messages([frames[at]], _best(fused, at, kept), total - kept)
         return values
 
-    def _messages(self, frames: Sequence[Closed], fused: FusedBatch, cut: int = 0) -> list[bytes]:
+    def _messages(
+        self, frames: Sequence[AlignedFrame], fused: FusedBatch, cut: int = 0
+    ) -> list[bytes]:
         sources, packed, names = self._sources, self._packed, fused.names
         spelt, ids = _labels_and_ids(names)
         boxes: Any
@@ -151,7 +155,7 @@ class Encoder:
             message.member_boxes = with_nulls(as_lists(member_boxes))
 
 
-def _members_as_sent(frames: Sequence[Closed], fused: FusedBatch) -> FusedBatch:
+def _members_as_sent(frames: Sequence[AlignedFrame], fused: FusedBatch) -> FusedBatch:
     """Members index a record's boxes, but its message may also have had entries that are none."""
     members = None
     for at, frame in enumerate(frames):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, cast
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.core.labels import as_given
 
 MAX_TEXT = 256
@@ -43,7 +43,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def write_message(stream: str, frame: int, report: Report) -> bytes:
+def write_message(stream: str, frame: int, report: SourceDetections) -> bytes:
     """A report in the packed form."""
     message = Message(
         v=1,

@@ -8,7 +8,7 @@ import numpy as np
 from streamfuse.core.arrays import F32
 from streamfuse.core.digits import shortened
 from streamfuse.core.labels import as_given
-from streamfuse.core.records import Closed, Record
+from streamfuse.core.records import AlignedFrame, Record
 
 
 def as_lists(values: F32) -> Any:
@@ -16,7 +16,7 @@ def as_lists(values: F32) -> Any:
         return shortened(values.astype(np.float64)).tolist()
 
 
-def write_line(frame: Closed, record: Record) -> bytes:
+def write_line(frame: AlignedFrame, record: Record) -> bytes:
     """An input message, with the stream and frame as the settings mean them, and the epoch."""
     names, ids = record.names, memoryview(record.labels).cast("H").tolist()
     fields = {

@@ -16,7 +16,7 @@ from tests.cli.running import run
 def test_each_fault_shows_and_passes_while_the_log_stays_small():
     demo = Endless(fit_model(lambda *_: None))
     view = Viewing(demo.worker.status, lambda: demo.log.time)
-    demo.worker.status.onlooker, seen = view.onlooker, set()
+    demo.worker.status.sampler, seen = view.sampler, set()
     for _ in range(CYCLE_SECONDS):
         for _ in range(FPS):
             demo.advance()

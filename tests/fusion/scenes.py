@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse import Detections
-from streamfuse.core.batch import Batch, Report
+from streamfuse.core.batch import Batch, SourceDetections
 from streamfuse.core.detections import Frames, Table
 
 LABELS = ("car", "person")
@@ -71,7 +71,7 @@ def _detected(rng, frames, truth, sources, tied):
 
 def batch_of(fuser, frames):
     return Batch.of_reports(
-        [[Report.of(f[s]) if s in f else None for s in fuser.sources] for f in frames]
+        [[SourceDetections.of(f[s]) if s in f else None for s in fuser.sources] for f in frames]
     )
 
 

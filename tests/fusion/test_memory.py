@@ -7,7 +7,7 @@ import pytest
 
 from streamfuse import Detections, Fuser
 from streamfuse.core.errors import InputError
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.evaluation import evaluate
 from streamfuse.offline import fuse_tables
 from streamfuse.tracking.tracker import LONGEST_UNSEEN
@@ -90,7 +90,7 @@ def test_quality_and_carried_marks_reach_a_consumer(form):
     frame = NOTHING | {"a": Detections([[500, 500, 580, 580]], [0.8], ["car"])}
     fuser, expected = watched(carry=True), watched(carry=True).fuse(frame, frame=30)
     fused = fuser.fuse_batch(batch_of(fuser, [frame]), [""], [30])
-    closed = Closed("east", 0, 30, [], "complete")
+    closed = AlignedFrame("east", 0, 30, [], "complete")
     [value] = Encoder(fuser.sources, None, form).encode([closed], fused, 1 << 20)
     assert list(map(bool, parse_fused(value).carried)) == expected.carried.tolist()
     assert sorted(expected.carried) == [False, True]

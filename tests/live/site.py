@@ -56,7 +56,7 @@ class Site(InMemory):
     def view(self):
         """Look without HTTP, on the log's clock."""
         viewing = Viewing(self.status, lambda: self.log.time)
-        self.status.onlooker = viewing.onlooker
+        self.status.sampler = viewing.sampler
         return viewing
 
     def serve(self):

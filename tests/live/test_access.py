@@ -42,7 +42,7 @@ def test_a_refusal_says_how_to_get_in_and_leaves_the_probes_alone(site, headers)
         assert response.status == 403
         assert f"kubectl port-forward POD {site.port}" in response.text
         assert "http.live" in response.text
-    assert site.status.onlooker is None
+    assert site.status.sampler is None
     assert {site.get(path, headers).status for path in ("/metrics", "/healthz", "/readyz")} == {200}
 
 
@@ -68,21 +68,21 @@ def test_the_setting_says_who_is_served(site, live, headers, status):
         assert response.status == status
         policy = response.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
-    assert (site.status.onlooker is None) == (live == "off")
+    assert (site.status.sampler is None) == (live == "off")
 
 
-def test_there_is_an_onlooker_only_while_requests_come(site, monkeypatch):
+def test_there_is_an_sampler_only_while_requests_come(site, monkeypatch):
     site = site()
     site.serve()
     site.get("/metrics")
-    assert site.status.onlooker is None
+    assert site.status.sampler is None
     site.get("/live/streams")
     site.film(2)
     monkeypatch.setattr(routes, "LINGER", 0)
     assert site.json("/live/streams")["joined"]
     for _ in range(6000):
-        if site.status.onlooker is None:
+        if site.status.sampler is None:
             break
         time.sleep(0.01)
-    assert site.status.onlooker is None
+    assert site.status.sampler is None
     assert site.json("/live/streams")["rows"] == []

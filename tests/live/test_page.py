@@ -87,7 +87,7 @@ def test_a_hidden_tab_costs_the_service_nothing(site, browser):
     browser.open(site.serve())
     browser.until(lambda: browser.each(".fused .boxes rect"), lambda: site.film(1))
     browser.value("void Object.defineProperty(document, 'hidden', { value: true })")
-    browser.until(lambda: site.status.onlooker is None)
+    browser.until(lambda: site.status.sampler is None)
 
 
 CALIBRATED = {"size": [1920, 1080], "homography": [[0.01, 0, -30], [0, 0.01, 5], [0, 0, 1]]}

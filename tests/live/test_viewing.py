@@ -1,7 +1,6 @@
 import pytest
 
-from streamfuse.service.live import picture, viewing
-from streamfuse.service.live import sampler as onlooker
+from streamfuse.service.live import picture, sampler, viewing
 from tests.live.site import ASTRAY, OBJECTS, SILENT, boxes_at
 from tests.service.deployment import answers
 
@@ -127,33 +126,33 @@ def test_the_picture_is_the_published_frame_without_what_cannot_be_drawn(site, m
 
 
 def test_work_and_memory_are_bounded_however_many_streams_and_viewers(site, monkeypatch):
-    monkeypatch.setattr(onlooker, "GLANCES", 100)
-    monkeypatch.setattr(onlooker, "MOST_STREAMS", 120)
+    monkeypatch.setattr(sampler, "GLANCES", 100)
+    monkeypatch.setattr(sampler, "MOST_STREAMS", 120)
     site, streams = site(), [f"s{number}" for number in range(150)]
     view, glanced = site.view(), []
-    glance = view.onlooker._glance
-    monkeypatch.setattr(view.onlooker, "_glance", lambda *a: glanced.append(1) or glance(*a))
+    glance = view.sampler._glance
+    monkeypatch.setattr(view.sampler, "_glance", lambda *a: glanced.append(1) or glance(*a))
     for stream in streams:
         view.frame(stream)
     site.film(40, streams)
     overview = view.overview("")
     assert (overview["streams"], len(overview["rows"])) == (120, viewing.MOST_ROWS)
     assert 120 < len(glanced) <= 120 + 2 * 100
-    assert list(view.onlooker.frames) == streams[-viewing.MOST_WATCHED :]
+    assert list(view.sampler.frames) == streams[-viewing.MOST_WATCHED :]
     site.run(viewing.LINGER)
     view.overview("")
     site.film(1, streams)
-    assert view.onlooker.frames == {}
+    assert view.sampler.frames == {}
 
 
-def test_looking_changes_no_output_even_if_the_onlooker_fails(site, monkeypatch, caplog):
+def test_looking_changes_no_output_even_if_the_sampler_fails(site, monkeypatch, caplog):
     unseen, seen = site(), site()
     view = seen.view()
     view.frame("cam")
     for each in unseen, seen:
         each.film(10)
     view.frame("cam")
-    monkeypatch.setattr(view.onlooker, "_glance", None)
+    monkeypatch.setattr(view.sampler, "_glance", None)
     for each in unseen, seen:
         each.film(20)
     assert answers(seen.wait_for(30)) == answers(unseen.wait_for(30))

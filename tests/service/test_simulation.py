@@ -21,7 +21,7 @@ async def nothing(*_):
 
 def by_the_clock(self, records, fetched, end, as_of, now, extend=Partition.extend):
     extend(self, records, fetched, end, as_of, now)
-    self.mark = now
+    self.watermark = now
 
 
 def as_if_keyed(self, stream, key, frame, now, reason=Closing.reason):
@@ -30,8 +30,8 @@ def as_if_keyed(self, stream, key, frame, now, reason=Closing.reason):
 
 def without_open_frames(self, stream, save=Saver.save):
     saved = save(self, stream)
-    for voice in saved.voices.values():
-        voice.records.clear()
+    for state in saved.states.values():
+        state.records.clear()
     return saved
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from streamfuse import Detections, Fuser
-from streamfuse.core.batch import Batch, Report
-from streamfuse.core.records import Closed
+from streamfuse.core.batch import Batch, SourceDetections
+from streamfuse.core.records import AlignedFrame
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.messages import write_message
@@ -21,12 +21,12 @@ def fuse(values, form="msgpack", max_bytes=1 << 20):
     """One frame's message, from a value (or None) for each source."""
     records = [value and decode(value) for value in values.values()]
     fused = Fuser(sources=list(values)).fuse_batch(Batch.of_reports([records]), ["dock-east"])
-    frame = Closed("dock-east", 0, 4812, records, "complete" if all(records) else "timeout")
+    frame = AlignedFrame("dock-east", 0, 4812, records, "complete" if all(records) else "timeout")
     return Encoder(list(values), None, form).encode([frame], fused, max_bytes)[0]
 
 
 def examples():
-    report = Report.of(Detections([[104, 50, 184, 250]], [0.25], [1], ["car", "person"]))
+    report = SourceDetections.of(Detections([[104, 50, 184, 250]], [0.25], [1], ["car", "person"]))
     report.time_ns, report.width, report.height = 1_800_000_000_000_000_000, 1280, 720
     report.version = "2.1"
     packed = write_message("dock-east", 4812, report)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfuse import Detections, read_fused
-from streamfuse.core.batch import Report
+from streamfuse.core.batch import SourceDetections
 from streamfuse.tools.tail import whole
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import FusedMessage
@@ -48,7 +48,7 @@ def test_every_list_form_says_the_same(write, change):
 @pytest.mark.parametrize("labels", [[3, 0], [40_000, 7], [16_777_217, -2], ["007", "é\n"]])
 def test_labels_come_back_exactly(form, labels):
     for each in ["met", "before"], labels:
-        sent = write_message("s", 1, Report.of(Detections([P, R], [1, 0.5], each)))
+        sent = write_message("s", 1, SourceDetections.of(Detections([P, R], [1, 0.5], each)))
         assert fused(sent, form).labels.tolist() == each
 
 
@@ -115,7 +115,7 @@ def test_json_output_holds_the_same_float32_as_msgpack():
     random = np.random.default_rng(0)
     corners = random.random((500, 2)) * 10.0 ** random.integers(-6, 9, (500, 1))
     found = Detections(np.hstack([corners, 1.01 * corners]), random.random(500) ** 9)
-    value = write_message("s", 1, Report.of(found))
+    value = write_message("s", 1, SourceDetections.of(found))
     packed, text = fused(value), fused(value, "json")
     assert (packed.boxes == text.boxes).all()
     assert (packed.scores == text.scores).all()

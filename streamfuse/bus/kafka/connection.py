@@ -12,7 +12,7 @@ from aiokafka.protocol.fetch import FetchRequest
 
 from streamfuse.core.errors import BusError, RefusedError
 
-# From version 11, a follower answers a fetch with what it has. aiokafka looks for a new leader only
+# From version 11, a fetcher answers a fetch with what it has. aiokafka looks for a new leader only
 # when it is refused, so it would read on from a former leader, and take that for the whole log.
 LEADER_ONLY_FETCH = 10
 # Shares of a login's lifetime, which is the broker's `connections.max.reauth.ms`.

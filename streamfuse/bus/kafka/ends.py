@@ -25,7 +25,7 @@ GRACE, LONGEST_DELAY = 2.0, 20.0
 class Ends:
     """Looks on at a consumer's fetches.
 
-    A fetch shows only the high watermark. That stands still while a follower is dead but not yet
+    A fetch shows only the high watermark. That stands still while a fetcher is dead but not yet
     fenced, and falls back under a new leader, though the log holds more. So a question for the log
     end offset goes just ahead of a fetch, which only a leader answers, and the question's time
     counts once the high watermark has reached that offset.

@@ -18,7 +18,7 @@ from streamfuse.core.errors import BusError, DeniedError
 
 log = logging.getLogger(__name__)
 
-# A frame times out up to three times this late, as marks move only when a fetch returns.
+# A frame times out up to three times this late, as watermarks move only when a fetch returns.
 FETCH_WAIT_MS = 20
 # Shared out among the partitions, it bounds what one round of fetches brings.
 FETCH_BYTES = 8 << 20
@@ -33,7 +33,7 @@ def options(partitions: int) -> dict[str, Any]:
     return reading.OPTIONS | fetching
 
 
-class Follower:
+class Fetcher:
     def __init__(self, consumer: Any) -> None:
         self._consumer, self._ends = consumer, Ends(consumer)
         self.corrupt: set[Place] = set()

@@ -9,7 +9,7 @@ from streamfuse.bus.kafka.clients import bounded
 
 Place = tuple[str, int]  # topic, partition
 # An end of a partition, or the first record from a time in milliseconds.
-Moment = Literal["earliest", "latest"] | int
+StartOffset = Literal["earliest", "latest"] | int
 
 # Nothing is committed or skipped behind our back, and aborted transactions stay unseen.
 OPTIONS = {
@@ -19,7 +19,9 @@ OPTIONS = {
 }
 
 
-async def offsets(consumer: Any, places: Collection[Place], moment: Moment) -> dict[Place, int]:
+async def offsets(
+    consumer: Any, places: Collection[Place], moment: StartOffset
+) -> dict[Place, int]:
     partitions = [TopicPartition(*place) for place in places]
     async with bounded("looking up offsets"):
         if moment == "earliest":

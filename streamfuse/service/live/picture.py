@@ -38,7 +38,7 @@ class Picture(msgspec.Struct):
 def picture_of(step: Step, at: int) -> Picture:
     frame, batch, fused = step.frames[at], step.batch, step.fused
     # A record without an offset stands for a source's silence.
-    stamps = {s: r.stamp for s, r in enumerate(frame.records) if r and r.offset >= 0}
+    timestamps = {s: r.timestamp for s, r in enumerate(frame.records) if r and r.offset >= 0}
 
     def source_layer(source: int) -> Layer | None:
         report = at * len(frame.records) + source
@@ -47,7 +47,9 @@ def picture_of(step: Step, at: int) -> Picture:
         rows = slice(*batch.offsets[report : report + 2])
         names = batch.names[batch.lists[report]][1].labels
         layer = _layer(batch.boxes[rows], batch.scores[rows], batch.labels[rows], names)
-        layer.delay = stamps[source] - min(stamps.values()) if source in stamps else None
+        layer.delay = (
+            timestamps[source] - min(timestamps.values()) if source in timestamps else None
+        )
         return layer
 
     rows, floor = slice(*fused.offsets[at : at + 2]), fused.member_boxes is not None

@@ -1,4 +1,4 @@
-"""Serves the page and its data, and attaches an onlooker only while requests keep coming."""
+"""Serves the page and its data, and attaches a sampler only while requests keep coming."""
 
 import asyncio
 import time
@@ -52,11 +52,11 @@ class _Audience:
         self._timer = asyncio.get_running_loop().call_later(LINGER, self.leave)
         if self._viewing is None:
             self._viewing = Viewing(self._status, time.monotonic)
-            self._status.onlooker = self._viewing.onlooker
+            self._status.sampler = self._viewing.sampler
         return self._viewing
 
     def leave(self) -> None:
-        self._status.onlooker = self._viewing = None
+        self._status.sampler = self._viewing = None
 
 
 def add_live_page(app: web.Application, http: Http, status: Status) -> None:

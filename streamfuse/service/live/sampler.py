@@ -6,7 +6,7 @@ from math import exp
 from random import Random
 from typing import NamedTuple
 
-from streamfuse.core.records import Closed
+from streamfuse.core.records import AlignedFrame
 from streamfuse.streaming.engine import Step
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Glance(NamedTuple):
     excused: frozenset[int]
 
 
-class Onlooker:
+class Sampler:
     """Another thread may read and set the attributes, so their values are replaced whole.
 
     Attributes:
@@ -82,7 +82,7 @@ class Onlooker:
                 glances[name] = self._glance(step.frames[at], weights, before, now)
 
     def _glance(
-        self, frame: Closed, weights: list[float], last: Glance | None, now: float
+        self, frame: AlignedFrame, weights: list[float], last: Glance | None, now: float
     ) -> Glance:
         kept = exp((last.at - now) / FADING) if last else 0.0
         last = last or Glance(now, weights, [0.0] * len(weights), NOBODY, NOBODY)

@@ -1,4 +1,4 @@
-"""One spell of being looked at: answers the page's two questions from an onlooker's notes."""
+"""One spell of being looked at: answers the page's two questions from a sampler's notes."""
 
 from collections.abc import Callable
 from math import inf
@@ -6,7 +6,7 @@ from typing import Any
 
 from streamfuse.service.live.overview import Problem, Row, problems, row_of
 from streamfuse.service.live.picture import picture_of
-from streamfuse.service.live.sampler import Glance, Onlooker
+from streamfuse.service.live.sampler import Glance, Sampler
 from streamfuse.service.live.sources import Source, Sources
 from streamfuse.service.status import Status
 
@@ -21,7 +21,7 @@ class Viewing:
 
     def __init__(self, status: Status, clock: Callable[[], float]) -> None:
         self._status, self._clock = status, clock
-        self.onlooker, self._gauged = Onlooker(clock), Sources(status)
+        self.sampler, self._gauged = Sampler(clock), Sources(status)
         self._sources: list[Source] = []
         self._rows: list[Row] = []
         self._problems: list[Problem] = []
@@ -36,7 +36,7 @@ class Viewing:
         rows = [row for row in self._rows if find in row.name.casefold()] if find else self._rows
         return {
             "joined": status.joined,
-            "failed": self.onlooker.failed,
+            "failed": self.sampler.failed,
             "about": dict(status.about),
             "timeout": gauges.get("timeout_seconds", {}).get(()),
             "quiet": gauges.get("quiet_streams", {}).get((), 0),
@@ -52,31 +52,31 @@ class Viewing:
         self._asked.pop(stream, None)
         self._asked[stream] = now = self._clock()
         self._refresh()
-        glance, found = self.onlooker.glances.get(stream), self.onlooker.frames.get(stream)
+        glance, found = self.sampler.glances.get(stream), self.sampler.frames.get(stream)
         return {
             "row": self._row(stream, glance, now) if glance else None,
             "picture": picture_of(*found) if found else None,
         }
 
     def _refresh(self) -> None:
-        now, onlooker = self._clock(), self.onlooker
+        now, sampler = self._clock(), self.sampler
         recent = [(name, at) for name, at in self._asked.items() if now - at <= LINGER]
         self._asked = dict(recent[-MOST_WATCHED:])
-        onlooker.wanted = tuple(self._asked)
+        sampler.wanted = tuple(self._asked)
         self._sources = sources = self._gauged.read(now)
-        onlooker.muted = frozenset(n for n, s in enumerate(sources) if s.role == "muted")
-        onlooker.suspects = frozenset(
+        sampler.muted = frozenset(n for n, s in enumerate(sources) if s.role == "muted")
+        sampler.suspects = frozenset(
             n for n, s in enumerate(sources) if s.silent or s.out_of_step or s.late
         )
         if (rebalances := self._status.counts["rebalances",]) != self._rebalances:
             # Streams that went to another replica would look quiet.
-            onlooker.glances, self._rebalances = {}, rebalances
+            sampler.glances, self._rebalances = {}, rebalances
         # Paced like the glances, so that neither streams nor viewers raise its cost.
-        if now - self._listed_at >= onlooker.gap / 2:
+        if now - self._listed_at >= sampler.gap / 2:
             self._list(now)
 
     def _list(self, now: float) -> None:
-        glances, rows = self.onlooker.glances, []
+        glances, rows = self.sampler.glances, []
         for name, glance in glances.copy().items():
             if now - glance.at > FORGET_AFTER:
                 del glances[name]
@@ -86,5 +86,5 @@ class Viewing:
         self._problems, self._listed_at = problems(self._rows), now
 
     def _row(self, name: str, glance: Glance, now: float) -> Row:
-        quiet = now - glance.at > QUIET_AFTER + 1.5 * self.onlooker.gap
+        quiet = now - glance.at > QUIET_AFTER + 1.5 * self.sampler.gap
         return row_of(name, glance, self._sources, now - glance.at if quiet else None)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from streamfuse.core.options import Source
 from streamfuse.shapes.geometry import Geometry, Real
-from streamfuse.streaming.timing import Habits, Match, Offset, Timing, for_stream
+from streamfuse.streaming.timing import Match, Offset, SourceTiming, Timing, for_stream
 from streamfuse.wire.formats import FormatName
 from streamfuse.wire.messages import MAX_TEXT
 from streamfuse.wire.urls import without_query
@@ -37,7 +37,7 @@ Topic = Annotated[str, AfterValidator(_topic)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class SourceSettings(Source, Habits):
+class SourceSettings(Source, SourceTiming):
     """One detector: its topic, what and how it sends, and how it is fused.
 
     Attributes:

@@ -3,7 +3,15 @@
 import numpy as np
 
 from streamfuse.core.records import Record
-from streamfuse.streaming.similarity import FRAMES, Pairs, likeness, mean, nearest, spaced, stacked
+from streamfuse.streaming.similarity import (
+    FRAMES,
+    Pairs,
+    mean,
+    nearest,
+    similarity,
+    spaced,
+    stacked,
+)
 from streamfuse.tools.doctor.tracks import Track
 
 # In seconds: records that were sent this close together show much the same scene.
@@ -24,11 +32,11 @@ def rough_pairings(ours: Track, theirs: Track) -> list[Pairs]:
     lead = ours.positions[-1] - theirs.positions[-1]
     return [
         nearest(ours.positions, theirs.positions),
-        nearest(ours.stamps, theirs.stamps, MOMENT),
+        nearest(ours.timestamps, theirs.timestamps, MOMENT),
         nearest(ours.positions - lead, theirs.positions),
     ]
 
 
-def rough_likeness(ours: Track, theirs: Track) -> float:
+def rough_similarity(ours: Track, theirs: Track) -> float:
     pairings = (paired(ours, theirs, pairs, 16) for pairs in rough_pairings(ours, theirs))
-    return max(mean(likeness(stacked(a, theirs.size), stacked(b))) for a, b in pairings)
+    return max(mean(similarity(stacked(a, theirs.size), stacked(b))) for a, b in pairings)

@@ -74,7 +74,7 @@ def _facts(case: Case, name: str) -> Iterator[tuple[str, str]]:
     matched = "time" if case.by_time(name) else "frame id"
     yield "records", f"{len(reading.keyed):,} in the format {source.format}, matched by {matched}"
     yield "streams", listed(reading.tracks)
-    clocks = [track.stamps if track.times is None else track.times for track in tracks]
+    clocks = [track.timestamps if track.times is None else track.times for track in tracks]
     if rates := [(len(clock) - 1) / np.ptp(clock) for clock in clocks if np.ptp(clock)]:
         stride = stride_of(tracks)
         every = f", a stride of {stride:g}" if stride else ""

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, F64
 from streamfuse.core.records import Record
-from streamfuse.service.deserializer import Inlet
+from streamfuse.service.deserializer import Deserializer
 from streamfuse.service.settings.schema import Settings
 from streamfuse.shapes.planes import Size
 from streamfuse.tools.doctor.samples import TopicSample
@@ -59,9 +59,9 @@ class Track:
         return np.array([position_of(record) for record in self.records], np.float64)
 
     @cached_property
-    def stamps(self) -> F64:
+    def timestamps(self) -> F64:
         """Kafka's timestamps, in seconds."""
-        return np.array([record.stamp / 1e3 for record in self.records], np.float64)
+        return np.array([record.timestamp / 1e3 for record in self.records], np.float64)
 
     @cached_property
     def times(self) -> F64 | None:
@@ -81,7 +81,7 @@ class Track:
     @cached_property
     def pace(self) -> float | None:
         """By how much its positions rise in a second."""
-        clock = self.stamps if self.times is None else self.times
+        clock = self.timestamps if self.times is None else self.times
         frames, seconds = self.positions[-1] - self.positions[0], clock[-1] - clock[0]
         return self.fps or (float(frames / seconds) if seconds > 0 else None)
 
@@ -128,14 +128,14 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
         rates = {**rates, "*": rates.get("*", 1.0)}
     timing = replace(timing, fps=rates)
     sources = {number: settings.sources[name] for number, name in names.items()}
-    inlet = Inlet(settings.model_copy(update={"alignment": timing}), sources, 1)
+    deserializer = Deserializer(settings.model_copy(update={"alignment": timing}), sources, 1)
     readings = {number: Reading() for number in names}
     spelt: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     for partition, entries in sample.entries.items():
         for entry in entries:
-            reading = readings[inlet.first]
+            reading = readings[deserializer.first]
             try:
-                parsed, route = inlet.open(entry)
+                parsed, route = deserializer.open(entry)
                 reading = readings[route.source]
                 if isinstance(route.read, str):
                     reading.ignored[route.stream] += 1
@@ -147,7 +147,7 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
                 continue
             record.stream, record.keyed = route.stream, entry.key == route.key
             record.partition = record.shard = partition
-            record.stamp = entry.timestamp
+            record.timestamp = entry.timestamp
             reading.keyed.append((entry.key, record))
             spelt[route.source, route.stream].append((entry.timestamp, route.key))
             if route.stream not in reading.spellings:
@@ -169,14 +169,16 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
 
 def _track(records: list[Record], fps: float | None, since: int, restart_gap: int) -> Track | None:
     falls = [
-        (position_of(one) - position_of(following), following.stamp)
+        (position_of(one) - position_of(following), following.timestamp)
         for one, following in pairwise(records)
         if one.partition == following.partition
     ]
     # Only a stream that is spread over partitions has holes before `since`.
     spread = len({record.partition for record in records}) > 1
-    start = max([since if spread else -1, *(stamp for fall, stamp in falls if fall > restart_gap)])
-    recent = [record for record in records if record.stamp >= start]
+    start = max(
+        [since if spread else -1, *(timestamp for fall, timestamp in falls if fall > restart_gap)]
+    )
+    recent = [record for record in records if record.timestamp >= start]
     by_position = {position_of(record): record for record in reversed(recent)}
     highest: dict[int, float] = {}
     reorder = 0.0

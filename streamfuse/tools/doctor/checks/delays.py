@@ -20,7 +20,7 @@ FASTEST = 500
 
 def _is_rushed(case: Case, stream: str) -> bool:
     tracks = case.on(stream).values()
-    return all(len(t.records) >= max(ENOUGH, FASTEST * np.ptp(t.stamps)) for t in tracks)
+    return all(len(t.records) >= max(ENOUGH, FASTEST * np.ptp(t.timestamps)) for t in tracks)
 
 
 def delays_of(case: Case, name: str) -> F64:
@@ -33,8 +33,8 @@ def delays_of(case: Case, name: str) -> F64:
         for other in case.on(stream).values():
             if other is not track:
                 here, there = nearest(track.positions, other.positions)
-                first[here] = np.minimum(first[here], other.stamps[there])
-        found.append((track.stamps - first)[np.isfinite(first)].clip(0))
+                first[here] = np.minimum(first[here], other.timestamps[there])
+        found.append((track.timestamps - first)[np.isfinite(first)].clip(0))
     return np.concatenate(found)
 
 

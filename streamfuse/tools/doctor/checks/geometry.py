@@ -17,10 +17,10 @@ from streamfuse.core.records import Record
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import Size
 from streamfuse.shapes.transforms import Correction
-from streamfuse.streaming.similarity import ALIKE, FRAMES, likeness, mean, spaced, stacked
+from streamfuse.streaming.similarity import ALIKE, FRAMES, mean, similarity, spaced, stacked
 from streamfuse.tools.doctor.case import ENOUGH, Case
 from streamfuse.tools.doctor.findings import Changes, Finding, note, of_source
-from streamfuse.tools.doctor.pairing import paired, rough_likeness, rough_pairings
+from streamfuse.tools.doctor.pairing import paired, rough_pairings, rough_similarity
 from streamfuse.tools.doctor.tracks import Track, boxes_of
 
 SCREENS = (
@@ -129,7 +129,7 @@ class _Scene:
     def _standing(self, name: str) -> tuple[bool, int, bool, int, float]:
         stream, track = next(iter(self._tracks[name].items()))
         others = [other for other in self._case.on(stream).values() if other is not track]
-        company = sum(rough_likeness(other, track) >= ALIKE for other in others)
+        company = sum(rough_similarity(other, track) >= ALIKE for other in others)
         size, plain = self._size(name), self._given(name) == Geometry()
         return size is not None, company, plain, _area(size), _reach(self._boxes[name])
 
@@ -232,7 +232,7 @@ class _Scene:
             if record.width and record.height and (self._stated or not geometry.normalised):
                 scale = self._image[0] / record.width, self._image[1] / record.height
                 boxes = boxes * np.array(scale * 2, np.float32)
-            best = max(best, mean(likeness(boxes, theirs)))
+            best = max(best, mean(similarity(boxes, theirs)))
         return best
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F64
 from streamfuse.streaming.phases import NEAR
-from streamfuse.streaming.similarity import ALIKE, beats, likeness, mean, nearest, spaced, stacked
+from streamfuse.streaming.similarity import ALIKE, beats, mean, nearest, similarity, spaced, stacked
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, Seconds, of_source
 from streamfuse.tools.doctor.tracks import Track
@@ -37,13 +37,13 @@ class _Comparison:
         self._at = ours.positions[some] + self.fraction
         self._boxes = stacked([ours.records[at] for at in some], image)
         self._pool = stacked(theirs.records, image)
-        self.likeness = cache(self._likeness)
+        self.similarity = cache(self._similarity)
         self.shift = self._choose()
 
-    def _likeness(self, shift: int) -> F64:
+    def _similarity(self, shift: int) -> F64:
         here, there = nearest(self._at + shift, self.theirs.positions)
         found = np.full(len(self._at), np.nan)
-        found[here] = likeness(self._boxes[here], self._pool[there])
+        found[here] = similarity(self._boxes[here], self._pool[there])
         return found
 
     def meets(self, shift: int) -> bool:
@@ -52,7 +52,7 @@ class _Comparison:
         )
 
     def beats(self, one: int, other: int) -> bool:
-        return beats(self.likeness(one), self.likeness(other))
+        return beats(self.similarity(one), self.similarity(other))
 
     def _suggested(self, ours: F64, theirs: F64) -> int:
         """The shift at which records with the same time would meet."""
@@ -64,17 +64,17 @@ class _Comparison:
     def _choose(self) -> int | None:
         """None if they never meet, and no shift is borne out."""
         ours, theirs = self.ours, self.theirs
-        sent = self._suggested(ours.stamps, theirs.stamps)
+        sent = self._suggested(ours.timestamps, theirs.timestamps)
         hints = [0, sent, round(theirs.positions[-1] - ours.positions[-1] - self.fraction)]
         captured = None
         if ours.times is not None and theirs.times is not None and not (ours.fps and theirs.fps):
             hints.insert(1, captured := self._suggested(ours.times, theirs.times))
         tried = {hint + step for hint in hints for step in range(-REACH, REACH + 1)}
-        best = max(sorted(tried, key=abs), key=lambda shift: mean(self.likeness(shift)))
+        best = max(sorted(tried, key=abs), key=lambda shift: mean(self.similarity(shift)))
         far = captured is not None and abs(captured) > LATENCY * (theirs.pace or np.inf)
         if self.meets(0) and not self.beats(best, 0) and not (far and not self.beats(0, hints[1])):
             return 0
-        alike = mean(self.likeness(best)) >= ALIKE
+        alike = mean(self.similarity(best)) >= ALIKE
         if (
             captured is not None
             and not self.beats(best, captured)
@@ -85,7 +85,7 @@ class _Comparison:
             # In a still scene every shift is as good.
             moving = any(self.beats(best, best + step) for step in (-REACH, REACH))
             return best if moving or self.beats(best, sent) or not self.meets(sent) else sent
-        return None if np.isfinite(self.likeness(sent)).any() or not self.meets(sent) else sent
+        return None if np.isfinite(self.similarity(sent)).any() or not self.meets(sent) else sent
 
     def allows(self, shift: int) -> bool:
         if self.shift is None or abs(shift - self.shift) <= 2:
@@ -145,7 +145,7 @@ def _against(case: Case, name: str, anchor: str) -> Finding | None:
             f"{about}, as when pipelines count frames apart. Match them by time.",
             {**of_source(name, match="time"), **of_source(anchor, match="time")},
         )
-    shift = max(fitting, key=lambda shift: sum(mean(each.likeness(shift)) for each in streams))
+    shift = max(fitting, key=lambda shift: sum(mean(each.similarity(shift)) for each in streams))
     if (fps := streams[0].ours.fps) is None:
         if not shift:
             return None

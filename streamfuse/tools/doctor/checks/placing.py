@@ -9,7 +9,7 @@ from streamfuse.core.batch import Batch
 from streamfuse.core.records import Record
 from streamfuse.service.setup import Setup
 from streamfuse.streaming.scenes import Scenes
-from streamfuse.streaming.similarity import ALIKE, likeness, nearest, stacked
+from streamfuse.streaming.similarity import ALIKE, nearest, similarity, stacked
 from streamfuse.streaming.timing import for_stream
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed
@@ -66,7 +66,7 @@ def _agreement(
         placed = _in_both_views(case, scenes, stream, dict(zip((one, other), pair, strict=True)))
         for side, record in zip(sides, placed, strict=True):
             side.append(record)
-    alike = likeness(*(stacked(side, case.image(stream)) for side in sides))
+    alike = similarity(*(stacked(side, case.image(stream)) for side in sides))
     known = alike[np.isfinite(alike)]
     return float(known.mean()) if len(known) >= LEAST_FRAMES else None
 

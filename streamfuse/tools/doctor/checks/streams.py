@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from streamfuse.streaming.similarity import ALIKE
 from streamfuse.tools.doctor.case import ENOUGH, Case
 from streamfuse.tools.doctor.findings import Finding, listed, of_source
-from streamfuse.tools.doctor.pairing import rough_likeness
+from streamfuse.tools.doctor.pairing import rough_similarity
 from streamfuse.tools.doctor.tracks import Track
 
 # Boxes are compared for at most so many pairs of streams.
@@ -47,7 +47,7 @@ def _meant(alone: Mapping[str, Track], lacking: Mapping[str, Track]) -> dict[str
             meant[stream] = found
     ours, theirs = sorted(alone.keys() - meant), sorted(lacking.keys() - meant.values())
     if len(ours) * len(theirs) <= COMPARED:
-        ranked = [(rough_likeness(alone[a], lacking[b]), a, b) for a in ours for b in theirs]
+        ranked = [(rough_similarity(alone[a], lacking[b]), a, b) for a in ours for b in theirs]
         for alike, one, other in ranked:
             rivals = [r for r, a, b in ranked if (a == one) != (b == other)]
             if alike >= ALIKE and alike > 1.5 * max(rivals, default=0):
@@ -86,15 +86,16 @@ def check_coverage(case: Case) -> Iterator[Finding]:
     for name, tracks in case.tracks.items():
         source = case.settings.sources[name]
         others = [other for other in case.tracks if other != name]
-        start = min(track.stamps.min() for track in tracks.values())
-        end = max(track.stamps.max() for track in tracks.values())
+        start = min(track.timestamps.min() for track in tracks.values())
+        end = max(track.timestamps.max() for track in tracks.values())
         unsent = {
             stream
             for other in others
             for stream, track in case.tracks[other].items()
             if stream not in case.readings[name].spellings
             and source.covers(stream)
-            and ((start <= track.stamps) & (track.stamps <= end)).sum() >= ENOUGH * source.stride
+            and ((start <= track.timestamps) & (track.timestamps <= end)).sum()
+            >= ENOUGH * source.stride
         }
         if others and not any(case.shared(name, other, 1) for other in others):
             theirs = sorted({stream for other in others for stream in case.tracks[other]})
