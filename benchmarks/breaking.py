@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 
 
 def resent(table, origin):
     """Frame f gets the boxes of frame `origin[f]`."""
     starts, stops = (np.searchsorted(table.frames, origin, side) for side in ("left", "right"))
     rows = np.concatenate([np.arange(*span) for span in zip(starts, stops, strict=True)])
-    return replace(table.select(rows), frames=np.repeat(np.arange(len(origin)), stops - starts))
+    return table.select(rows).with_columns(frame=np.repeat(np.arange(len(origin)), stops - starts))
 
 
 def in_order(*tables):

@@ -5,7 +5,7 @@ The LiDAR's scores are logits, its boxes are too large, and it does not know the
 
 import numpy as np
 
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, table_of
 
 LABELS = ("car", "pedestrian", "cyclist")
 SHARES, SIZES = (0.72, 0.25, 0.03), np.array([(2.2, 1.5), (0.7, 1.75), (1.0, 1.7)])
@@ -33,7 +33,7 @@ def _truth(rng, count):
     boxes = np.stack([x - width / 2, bottom - height, x + width / 2, bottom], axis=2)[seen]
     frame, which = np.nonzero(seen)
     ones = np.ones(len(frame))
-    return Table(frame, boxes, ones, label[which], LABELS, ones == 0), ahead[seen]
+    return table_of(frame, boxes, ones, label[which], LABELS, ignored=ones == 0), ahead[seen]
 
 
 def _detect(rng, truth, distance, name):
@@ -48,7 +48,7 @@ def _detect(rng, truth, distance, name):
     boxes[~real] += rng.normal(0, 150, (len(ghosts), 1)) * [1, 0, 1, 0]
     logit = np.where(real, logit[rows], rng.normal(-0.5, 1.2, len(rows)))
     scores = logit if name == "lidar" else 1 / (1 + np.exp(-logit))
-    table = Table(truth.frames[rows], boxes, scores, truth.labels[rows], LABELS[:known])
+    table = table_of(truth.frames[rows], boxes, scores, truth.labels[rows], LABELS[:known])
     return table.select(np.argsort(table.frames, kind="stable"))
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.breaking import FAULTS, broken, extents, jittered, resent, shuffled
 from benchmarks.splits import DATA, NAMES, fitted, read_split
 from streamfuse import Fuser
-from streamfuse.core.batch import Batch
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
+from streamfuse.core.inputs import batch_of_tables
 from streamfuse.evaluation import evaluate
 from streamfuse.model.format import Model
 from streamfuse.offline import fuse_tables
@@ -45,9 +45,9 @@ class Trial:
 def weigh(fuser, frames, tables, start=0, stop=None):
     """The weights of some frames, without fusing them; and the CPU-seconds that they took."""
     stop = stop or len(frames)
-    batch = Batch.of_tables([tables.get(name) for name in fuser.sources], start, stop)
+    batch = batch_of_tables([tables.get(name) for name in fuser.sources], start, stop)
     slots = fuser.streams.slots_of([frames.streams[s] for s in frames.stream[start:stop]])
-    space = fuser.plan.space(batch.names)
+    space = fuser.plan.space(batch.lists)
     groups, _ = fuser.group(batch, space, slots)
     started = time.process_time()
     weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, fuser.streams)

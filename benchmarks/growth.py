@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.faults import weigh
 from streamfuse import Detections, Fuser
-from streamfuse.core.batch import Batch
+from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import AlignedFrame
 from streamfuse.fitting import fit
 from streamfuse.wire.decoding import Decoder, MessageLimits
@@ -65,7 +65,7 @@ def through_the_service(fuser, frames, names, batch):
             for at, value in enumerate(values, start)
         ]
         about = [frame.stream for frame in closed], [frame.frame for frame in closed]
-        fused = fuser.fuse_batch(Batch.of_reports([frame.records for frame in closed]), *about)
+        fused = fuser.fuse_batch(batch_of_frames([frame.records for frame in closed]), *about)
         encoder.encode(closed, fused, 1 << 20)
         spent += time.process_time() - started
     return 1e6 * spent / len(frames)

@@ -22,7 +22,7 @@ def sample(given, count, rng):
 
     def cut(table):
         table = table.select(np.isin(table.frames, kept))
-        return replace(table, frames=np.searchsorted(kept, table.frames))
+        return table.with_columns(frame=np.searchsorted(kept, table.frames))
 
     fewer = replace(frames, stream=frames.stream[kept], ids=frames.ids[kept])
     return fewer, {name: cut(table) for name, table in tables.items()}, cut(truth)

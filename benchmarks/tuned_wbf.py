@@ -7,7 +7,7 @@ import numpy as np
 from ensemble_boxes import weighted_boxes_fusion
 
 from benchmarks.tuning import climb, true_shares
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.evaluation import evaluate
 
 WEIGHTS = [0.125, 0.25, 0.5, 1, 2, 4, 8]
@@ -57,5 +57,5 @@ class TunedWbf:
                     iou_thr=options["iou"],
                 )
             at = np.full(len(scores), frame)
-            parts.append(Table(at, boxes * size + low, scores, fused.astype(np.int32), names))
+            parts.append(table_of(at, boxes * size + low, scores, fused.astype(np.int32), names))
         return Table.join(parts)

@@ -10,9 +10,10 @@ import numpy as np
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
 from streamfuse.core.arrays import F64, I32, I64
-from streamfuse.core.batch import Batch, FusedBatch, SourceDetections
+from streamfuse.core.batch import Batch, Columns
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
+from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Part, Streams, StreamState
 from streamfuse.fusion.clusters import Clusters
@@ -21,6 +22,7 @@ from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import LabelSpace, Plan
 from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
 from streamfuse.model.format import Model
+from streamfuse.shapes.views import EVERYWHERE
 from streamfuse.tracking.motion import COLUMNS, LABEL
 from streamfuse.tracking.tracker import SEEN_FEATURES, STILL, Timeline, remember
 
@@ -100,18 +102,18 @@ class Fuser:
         if not detections.keys() <= self.plan.sources.keys():
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
         reports = [detections.get(name) for name in self.sources]
-        batch = Batch.of_reports([[None if d is None else SourceDetections.of(d) for d in reports]])
+        batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
         fused, space = self._fuse(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
-        weights = fused.weights[0].tolist()
+        weights = fused.by_frame["weights"][0].tolist()
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            self.plan.label_array(batch.names, space)[fused.labels],
-            members=fused.members.take(heard, axis=1),
+            self.plan.label_array(batch.lists, space)[fused.labels],
+            members=fused.columns["members"].take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
-            dropped=sum(fused.dropped[0].tolist()),
-            quality=fused.quality,
+            dropped=sum(fused.by_frame["dropped"][0].tolist()),
+            quality=fused.columns.get("quality"),
         )
 
     def fuse_batch(
@@ -120,19 +122,30 @@ class Fuser:
         streams: Sequence[str],
         ids: Numbers | None = None,
         epochs: Numbers | None = None,
-    ) -> FusedBatch:
+        *,
+        all_names: bool = False,
+    ) -> Batch:
         """Fuse frames of any streams, each stream's in order. Sources go as in `self.sources`.
 
         Memory advances by the gaps in `ids`, and is cleared when a stream's epoch changes. Frames
-        without ids, or of the epoch STILL, have none.
+        without ids, or of the epoch STILL, have none. With `all_names` the result lists every
+        label of the batch's lists, also those that no box has.
         """
-        return self._fuse(batch, streams, ids, epochs)[0]
+        return self._fuse(batch, streams, ids, epochs, all_names)[0]
 
     def _fuse(
-        self, batch: Batch, streams: Sequence[str], ids: Numbers | None, epochs: Numbers | None
-    ) -> tuple[FusedBatch, LabelSpace]:
+        self,
+        batch: Batch,
+        streams: Sequence[str],
+        ids: Numbers | None,
+        epochs: Numbers | None,
+        all_names: bool = False,
+    ) -> tuple[Batch, LabelSpace]:
         slots = self.streams.slots_of(streams)
-        batch, space = self.plan.narrow(batch, self._tracked_labels(slots))
+        if all_names:
+            space = self.plan.space(batch.lists)
+        else:
+            batch, space = self.plan.narrow(batch, self._tracked_labels(slots))
         groups, dropped = self.group(batch, space, slots)
         weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
         self._notices.look_at(batch, dropped, self.streams["squashed"], slots)
@@ -151,7 +164,7 @@ class Fuser:
         slots: I64,
         ids: Numbers | None,
         epochs: Numbers | None,
-    ) -> FusedBatch:
+    ) -> Batch:
         plan, carried = self.plan, NOTHING_CARRIED
         clusters, quality = plan.method.cluster(groups, weights, plan, space)
         if space.recall and quality is not None:
@@ -161,12 +174,13 @@ class Fuser:
         boxes, scores, labels, members, offsets, graded = rank(
             groups, clusters, ranking, carried, plan.curves, space.calibration
         )
-        fused = FusedBatch(boxes, scores, labels, members, offsets, weights, dropped, space.names)
+        columns: Columns = {"members": members}
         if quality is not None:
-            fused.quality = graded
+            columns["quality"] = graded
         if plan.fusion.carry:
-            fused.carried = members.max(axis=1, initial=-1) < 0
-        return fused
+            columns["carried"] = members.max(axis=1, initial=-1) < 0
+        by_frame: Columns = {"weights": weights, "dropped": dropped}
+        return Batch(boxes, scores, labels, space.names, columns, offsets, by_frame)
 
     def recall(
         self,
@@ -201,9 +215,10 @@ class Fuser:
     def group(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, I32]:
         """The batch's valid boxes in groups, and how many were dropped, by frame and source."""
         dropped = np.empty((len(slots), len(self.sources)), np.int32)
-        if len(batch.lists) != dropped.size:
-            raise InputError(f"{len(batch.lists)} reports do not fill frames of {dropped.shape}")
-        rows = batch.boxes, batch.scores, batch.labels, batch.offsets, batch.lists, batch.views
+        if (lists := batch.by_frame["list"].ravel()).size != dropped.size:
+            raise InputError(f"{lists.size} reports do not fill frames of {dropped.shape}")
+        views = batch.by_frame.get("view", EVERYWHERE)
+        rows = batch.boxes, batch.scores, batch.labels, batch.offsets, lists, views
         squashed = self.streams["squashed"]
         return group(*rows, space.lookup, self.plan.curves, slots, squashed, dropped), dropped
 

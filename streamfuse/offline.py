@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
-from streamfuse.core.batch import Batch, FusedBatch
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Batch, Frames, Table, table_of
 from streamfuse.core.errors import InputError
+from streamfuse.core.inputs import batch_of_tables
 from streamfuse.fuser import Fuser
 from streamfuse.tracking.tracker import STILL
 
@@ -21,22 +21,29 @@ BATCH_FRAMES = 5_000
 class FusedTable:
     """The fused boxes of a data set, and how many of each source's were dropped as invalid.
 
-    Attributes:
-        table: its scores are the ones that rank best: the quality, if the method has one.
-        probability: by row: the score that the service publishes.
-        carried: by row: whether it comes from memory alone.
-        support: by row: how many sources back it.
+    The table's scores are the ones that rank best: the quality, if the method has one.
     """
 
     table: Table
     dropped: dict[str, int]
-    probability: F64
-    carried: Bools
-    support: I64
+
+    @property
+    def probability(self) -> F64:
+        """By row: the score that the service publishes."""
+        return self.table.columns["probability"]
+
+    @property
+    def support(self) -> I64:
+        """By row: how many sources back it."""
+        return self.table.columns["support"]
+
+    @property
+    def carried(self) -> Bools:
+        """By row: whether it comes from a track alone."""
+        return np.equal(self.support, 0)
 
     def select(self, rows: Bools) -> "FusedTable":
-        columns = self.probability[rows], self.carried[rows], self.support[rows]
-        return FusedTable(self.table.select(rows), self.dropped, *columns)
+        return FusedTable(self.table.select(rows), self.dropped)
 
 
 def fuse_tables(
@@ -50,35 +57,30 @@ def fuse_tables(
     A source of the fuser that has no table is missing. `progress` is called after each batch
     with the frames done and their total.
     """
-    parts, dropped = [], np.zeros(len(fuser.sources), np.int64)
-    support = [np.zeros(0, np.int64)]
-    probability, carried, epochs = [np.zeros(0)], [np.zeros(0, np.bool_)], epochs_of(frames)
+    parts, dropped, epochs = [], np.zeros(len(fuser.sources), np.int64), epochs_of(frames)
     for span, batch in batches(fuser.sources, len(frames), tables):
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
-        fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span])
-        parts.append(tabulate(span, fused))
-        probability.append(fused.scores.astype(np.float64))
-        carried.append(
-            np.zeros(len(fused.scores), np.bool_) if fused.carried is None else fused.carried
-        )
-        support.append((fused.members.T >= 0).astype(np.int64, order="C").sum(axis=0))
-        dropped += fused.dropped.sum(axis=0)
+        fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span], all_names=True)
+        support = (fused.columns["members"].T >= 0).astype(np.int64, order="C").sum(axis=0)
+        probability = fused.scores.astype(np.float64)
+        parts.append(tabulate(span, fused).with_columns(probability=probability, support=support))
+        dropped += fused.by_frame["dropped"].sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))
+    nothing = Table.join([]).with_columns(probability=np.zeros(0), support=np.zeros(0, np.int64))
     counts = dict(zip(fuser.sources, dropped.tolist(), strict=True))
-    columns = np.concatenate(probability), np.concatenate(carried), np.concatenate(support)
-    return FusedTable(Table.join(parts), {name: counts[name] for name in tables}, *columns)
+    return FusedTable(Table.join(parts or [nothing]), {name: counts[name] for name in tables})
 
 
 def epochs_of(frames: Frames) -> I64:
     return np.where(np.array(frames.video, np.bool_)[frames.stream], 0, STILL)
 
 
-def tabulate(span: I64, fused: FusedBatch) -> Table:
+def tabulate(span: I64, fused: Batch) -> Table:
     """The boxes of the frames at the positions `span`, with the scores that rank best."""
-    scores = fused.scores if fused.quality is None else fused.quality
+    scores = fused.columns.get("quality", fused.scores)
     columns = fused.boxes.astype(np.float64), scores.astype(np.float64), fused.labels
-    return Table(np.repeat(span, np.diff(fused.offsets)), *columns, fused.names)
+    return table_of(np.repeat(span, np.diff(fused.offsets)), *columns, fused.names)
 
 
 def batches(
@@ -95,5 +97,5 @@ def batches(
     while start < frames:
         full = int(np.searchsorted(before, before[start] + BATCH_BOXES))
         stop = min(full, start + BATCH_FRAMES, frames)
-        yield np.arange(start, stop), Batch.of_tables(columns, start, stop)
+        yield np.arange(start, stop), batch_of_tables(columns, start, stop)
         start = stop

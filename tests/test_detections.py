@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import table_of
 from streamfuse.core.errors import InputError
 
 BOXES = [[0, 0, 1, 1], [0, 0, 2, 2]]
@@ -49,7 +49,9 @@ def test_columns_that_do_not_fit_are_refused(arguments, message):
 
 
 def test_aliases_merge_a_tables_labels_and_are_applied_once():
-    table = Table(np.arange(3), np.zeros((3, 4)), np.ones(3), np.arange(3), ("van", "car", "bus"))
+    table = table_of(
+        np.arange(3), np.zeros((3, 4)), np.ones(3), np.arange(3), ("van", "car", "bus")
+    )
     renamed = table.renamed({"van": "car", "bus": "van"})
     assert renamed.names == ("car", "van")
     assert renamed.labels.tolist() == [0, 0, 1]

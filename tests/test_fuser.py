@@ -41,7 +41,7 @@ def test_cutting_batches_and_restoring_snapshots_changes_nothing(seed, method, w
     streams = rng.choice(["east", "west", "north"], len(frames)).tolist()
     fuser, parts = fresh(), []
     whole = fresh().fuse_batch(batch_of(fuser, frames), streams)
-    assert weights == "fixed" or whole.weights.min() < 1
+    assert weights == "fixed" or whole.by_frame["weights"].min() < 1
     for start, stop in pairwise([0, *sorted(rng.integers(0, len(frames), 25)), len(frames)]):
         parts.append(fuser.fuse_batch(batch_of(fuser, frames[start:stop]), streams[start:stop]))
         if rng.random() < 0.5:

@@ -1,7 +1,6 @@
 """Labels cost what a frame's own boxes need, whatever the vocabulary."""
 
 import tracemalloc
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 from benchmarks import growth
 from streamfuse import Detections, Fuser, Source
-from streamfuse.core.batch import Batch, SourceDetections
+from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.labels import MOST_SHARED, SharedNames
 from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.wire.decoding import Decoder, MessageLimits
@@ -35,17 +34,22 @@ def test_narrowing_a_batch_to_its_own_labels_changes_no_box(method, fitted):
     sources = dict.fromkeys("abd", Source()) | {"c": Source(aliases={"alias": labels[1]})}
     options = {"sources": sources, "method": method, "carry": True, "gates": {MANY[9000]: 0.5}}
     whole, narrow = (Fuser(scene_model() if fitted else None, **options) for _ in range(2))
-    batch = replace(batch_of(whole, frames), keep_names=True)
+    batch = batch_of(whole, frames)
     parts = [narrow.fuse_batch(batch_of(narrow, [f]), [""], [at]) for at, f in enumerate(frames)]
-    assert columns(parts) == columns([whole.fuse_batch(batch, [""] * 60, range(60))])
+    assert columns(parts) == columns(
+        [whole.fuse_batch(batch, [""] * 60, range(60), all_names=True)]
+    )
     assert max(len(part.names) for part in parts) < 20
 
 
 def test_an_id_past_a_long_list_costs_only_its_box():
     report = SourceDetections.of(Detections(BOX * 2, [0.5, 0.9], [7, 8], MANY))
     report.labels = np.uint16([7, 30_000]).tobytes()
-    fused = Fuser(sources="a").fuse_batch(Batch.of_reports([[report]]), [""])
-    assert ([fused.names[at] for at in fused.labels], fused.dropped.sum()) == (["label 7"], 1)
+    fused = Fuser(sources="a").fuse_batch(batch_of_frames([[report]]), [""])
+    assert ([fused.names[at] for at in fused.labels], fused.by_frame["dropped"].sum()) == (
+        ["label 7"],
+        1,
+    )
 
 
 @pytest.mark.parametrize(("last", "expected"), [("cat", ["7"]), ("-1", [7])])
@@ -79,7 +83,7 @@ def test_lists_that_never_repeat_take_bounded_memory():
         names = [f"{frame} {number:0>250}" for number in range(2000)]
         fields = {"boxes": BOX, "scores": [0.5], "labels": [0], "names": names}
         record = decoder.pack(decoder.parse(msgspec.msgpack.encode(fields)))
-        fuser.fuse_batch(Batch.of_reports([[record]]), [""])
+        fuser.fuse_batch(batch_of_frames([[record]]), [""])
 
     send(-1)
     tracemalloc.start()

@@ -12,8 +12,8 @@ from benchmarks.speed import backlog
 from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
 from streamfuse import Detections, Fuser
-from streamfuse.core.batch import SourceDetections
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, table_of
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
@@ -121,7 +121,9 @@ def inputs(bench, cameras=20, frames=1000):
 def repeated(dataset, times):
     def longer(table):
         rows = table.select(np.tile(np.arange(len(table)), times))
-        return replace(rows, frames=rows.frames + np.repeat(np.arange(times) * count, len(table)))
+        return rows.with_columns(
+            frame=rows.frames + np.repeat(np.arange(times) * count, len(table))
+        )
 
     frames, count = dataset.frames, len(dataset.frames)
     names = tuple(f"{copy}-{name}" for copy in range(times) for name in frames.streams)
@@ -158,7 +160,7 @@ def crowds(bench):
             columns = zip(*((f[name].boxes, f[name].scores) for f in frames), strict=True)
             edges, scores = (np.concatenate(each, dtype=np.float64) for each in columns)
             at = np.repeat(np.arange(count), boxes)
-            tables[name] = Table(at, edges, scores, np.zeros(len(at), np.int32), ("person",))
+            tables[name] = table_of(at, edges, scores, np.zeros(len(at), np.int32), ("person",))
         truth = tables.pop("truth")
         return cpu_seconds(lambda: fit(one_video(count), tables, truth))
 

@@ -14,9 +14,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
 from streamfuse.bus.kafka.sending import Outgoing, Sender
-from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import BusError, InputError
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, write_message
 
 QUEUED_FRAMES = 10_000

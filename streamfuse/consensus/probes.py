@@ -49,7 +49,7 @@ class Reports(NamedTuple):
 
 
 def reports_of(batch: Batch, lookup: Lookup, prior: F64) -> Reports:
-    sent = batch.lists.reshape(-1, len(prior)) >= 0
+    sent = batch.by_frame["list"].reshape(-1, len(prior)) >= 0
     return Reports(
         batch.scores, batch.boxes.view(np.int32), batch.offsets, sent > lookup.left_out, prior
     )

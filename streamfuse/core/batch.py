@@ -1,154 +1,124 @@
-"""Many frames as flat arrays with offsets: what the kernels read and write."""
+"""The one container of detections: what fusion takes and gives, and what a data set holds."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F32, F64, I32, I64, U16, Bools
-from streamfuse.core.detections import Detections, Table
-from streamfuse.core.labels import Names, declare, intern, pack_labels
+from streamfuse.core.arrays import F64, I32, I64, Bools
+from streamfuse.core.labels import Names
 
-EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
-# A label id that no list has, so its box is dropped.
-PAST_NAMES = 0xFFFF
+Columns = dict[str, NDArray[Any]]
+# The distinct pairs of a source and a list of names that its label ids index.
+Lists = tuple[tuple[int, Names], ...]
 
-
-class SourceDetections(msgspec.Struct, array_like=True, gc=False):
-    """What one source said about one frame, still packed: numpy is too slow a record at a time.
-
-    `boxes` and `scores` are little-endian float32, `labels` uint16 positions in `names`.
-    Whoever makes a report has checked that their lengths agree.
-    """
-
-    boxes: bytes
-    scores: bytes
-    labels: bytes
-    names: Names
-    time_ns: int | None = None
-    width: int | None = None
-    height: int | None = None
-    version: str | None = None
-
-    @classmethod
-    def of(cls, detections: Detections) -> "SourceDetections":
-        labels, names = pack_labels(detections.labels.tolist(), declare(detections.names))
-        return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
+_NONE: I64 = np.zeros(0, np.int64)
 
 
 @dataclass(slots=True)
 class Batch:
-    """The reports of several frames. Report `frame * sources + source` has a range of rows.
+    """Detections as flat arrays, a row each. Any further column goes wherever its rows go.
+
+    | as | rows are cut by | `columns` | `by_frame`, each with a value for every source |
+    |---|---|---|---|
+    | input | frame and source | | `list`: a position in `lists`, or -1 if missing; `view` |
+    | output | frame | `members`, `quality`, `carried` | `weights`, `dropped` |
+    | a table | its column `frame` | `frame`; in the truth, `ignored` | |
 
     Attributes:
-        offsets: shape (reports + 1,): where each report's rows start.
-        lists: shape (reports,): a position in `names`, or -1 where the source is missing.
-        names: the distinct pairs of a source and a list that its label ids index.
-        views: by frame and source: lines (a, b, c), such that it sees where all ax + by + c >= 0.
-        keep_names: the result must list all of `names`, as the other batches of its data set do.
+        boxes: shape (rows, k): the numbers of the batch's shape, such as x1, y1, x2, y2.
+        labels: positions in `names`; in an input, in its own one of the `lists`.
+        offsets: where each run of rows starts, and the last ends.
+        absent: in a table: the positions, in order, of the frames in which its source is missing.
     """
 
-    boxes: F32
-    scores: F32
-    labels: U16
-    offsets: I64
-    lists: I32
-    names: tuple[tuple[int, Names], ...]
-    views: F64 = field(default_factory=lambda: EVERYWHERE)
-    keep_names: bool = False
+    boxes: NDArray[Any]
+    scores: NDArray[Any]
+    labels: NDArray[Any]
+    names: tuple[str, ...] = ()
+    columns: Columns = field(default_factory=dict)
+    offsets: I64 = field(default_factory=_NONE.view)
+    by_frame: Columns = field(default_factory=dict)
+    lists: Lists = ()
+    absent: I64 = field(default_factory=_NONE.view)
 
-    @classmethod
-    def of_reports(cls, frames: Sequence[Sequence[SourceDetections | None]]) -> "Batch":
-        boxes, scores, labels, lists, offsets = [], [], [], [], [0]
-        distinct: dict[tuple[int, Names], int] = {}
-        rows = 0
-        for reports in frames:
-            for source, report in enumerate(reports):
-                if report is None:
-                    lists.append(-1)
-                else:
-                    boxes.append(report.boxes)
-                    scores.append(report.scores)
-                    labels.append(report.labels)
-                    lists.append(distinct.setdefault((source, report.names), len(distinct)))
-                    rows += len(report.scores) >> 2
-                offsets.append(rows)
-        # Writable buffers, or numba would compile each kernel again for read-only arrays.
-        join = bytearray().join
-        return cls(
-            np.frombuffer(join(boxes), np.float32).reshape(rows, 4),
-            np.frombuffer(join(scores), np.float32),
-            np.frombuffer(join(labels), np.uint16),
-            np.array(offsets, np.int64),
-            np.array(lists, np.int32),
-            tuple(distinct),
-        )
+    def __len__(self) -> int:
+        return len(self.scores)
 
-    @classmethod
-    def of_tables(cls, tables: Sequence[Table | None], start: int, stop: int) -> "Batch":
-        """Frames `start` to `stop` of a data set, from a table a source (None if missing)."""
-        given = [(source, table) for source, table in enumerate(tables) if table is not None]
-        edges, counts = np.arange(start, stop + 1), np.zeros((stop - start, len(tables)), np.int64)
-        lists, firsts = np.full(counts.shape, -1, np.int32), []
-        for number, (source, table) in enumerate(given):
-            firsts.append(np.searchsorted(table.frames, edges))
-            counts[:, source], lists[:, source] = np.diff(firsts[-1]), number
-            absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
-            lists[absent - start, source] = -1
-        offsets = np.concatenate([[0], counts.cumsum()])
-        boxes, scores = np.empty((offsets[-1], 4), np.float32), np.empty(offsets[-1], np.float32)
-        labels = np.empty(offsets[-1], np.uint16)
-        for (source, table), first in zip(given, firsts, strict=True):
-            moves = offsets[source : -1 : len(tables)] - first[:-1]
-            rows = slice(first[0], first[-1])
-            to = np.arange(rows.start, rows.stop) + np.repeat(moves, counts[:, source])
-            with np.errstate(over="ignore"):
-                narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
-                scores[to], labels[to] = table.scores[rows], table.labels[rows]
-            # As one item a box, numpy moves them several times faster.
-            boxes.view(np.complex128)[:, 0][to] = narrowed.view(np.complex128)[:, 0]
-        names = tuple((source, intern(table.names, True)) for source, table in given)
-        return cls(boxes, scores, labels, offsets, lists.ravel(), names, keep_names=True)
+    @property
+    def frames(self) -> I64:
+        """In a table: each row's position in the data set's list of frames. They never fall."""
+        return self.columns["frame"]
 
-    def narrowed(self) -> "tuple[U16, list[list[str]]]":
-        """By list, only the labels that its rows have; and each row's position among those."""
-        lists = self.lists.astype(np.int64).repeat(self.offsets[1:] - self.offsets[:-1])
-        keys, rows = np.unique(lists << 16 | self.labels, return_inverse=True)
-        starts = keys.searchsorted(np.arange(len(self.names) + 1) << 16).tolist()
-        ids, used, places = (keys & PAST_NAMES).tolist(), [], []
-        for (_, names), (start, stop) in zip(self.names, pairwise(starts), strict=True):
-            named = bisect_left(ids, len(names.labels), start, stop)
-            used.append([names.labels[at] for at in ids[start:named]])
-            places += [*range(named - start), *[PAST_NAMES] * (stop - named)]
-        return np.array(places, np.uint16)[rows], used
+    @property
+    def ignored(self) -> Bools:
+        """In the truth: the regions in which a detection is neither right nor wrong."""
+        found = self.columns.get("ignored")
+        return np.zeros(len(self), np.bool_) if found is None else found
+
+    def with_columns(self, **columns: NDArray[Any]) -> "Batch":
+        return replace(self, columns=self.columns | columns)
+
+    def select(self, rows: Bools | I64 | slice) -> "Batch":
+        """Those rows of a table."""
+        picked = {name: column[rows] for name, column in self.columns.items()}
+        boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
+        return Batch(boxes, scores, labels, self.names, picked, absent=self.absent)
+
+    def first(self, frame: int, count: int) -> "Batch":
+        """The first rows of one frame of an output."""
+        one = self.select(slice(self.offsets[frame], self.offsets[frame] + count))
+        one.offsets = np.array([0, count])
+        one.by_frame = {name: values[frame : frame + 1] for name, values in self.by_frame.items()}
+        return one
+
+    def renamed(self, aliases: Mapping[str, str]) -> "Batch":
+        """The same rows, with each label that has an alias replaced by it."""
+        meant = [aliases.get(name, name) for name in self.names]
+        number = {name: index for index, name in enumerate(dict.fromkeys(meant))}
+        labels = np.array([number[name] for name in meant], np.int32)[self.labels]
+        return replace(self, labels=labels, names=tuple(number))
+
+    @staticmethod
+    def join(parts: Sequence["Batch"]) -> "Batch":
+        """Tables that have the same `names` as one, with the columns that all of them have."""
+        if not parts:
+            return table_of(_NONE, np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int32), ())
+        rows = ((part.boxes, part.scores, part.labels) for part in parts)
+        boxes, scores, labels = map(np.concatenate, zip(*rows, strict=True))
+        shared = [name for name in parts[0].columns if all(name in p.columns for p in parts)]
+        columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
+        return Batch(boxes, scores, labels, parts[0].names, columns)
 
 
-@dataclass(slots=True)
-class FusedBatch:
-    """The fused boxes of several frames, best first within each.
+# One source's boxes, the truth or the fused boxes, over a whole data set.
+Table = Batch
+
+
+def table_of(
+    frames: I64, boxes: F64, scores: F64, labels: I32, names: tuple[str, ...], **columns: Any
+) -> Table:
+    """`names` is every label that its source knows."""
+    return Batch(boxes, scores, labels, names, {"frame": frames, **columns})
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A data set's frames in the order in which they are fused: by stream, then by id.
 
     Attributes:
-        labels: positions in `names`, which is sorted.
-        members: shape (rows, sources): the index of each source's supporting box, or -1.
-        offsets: shape (frames + 1,): where each frame's rows start.
-        weights: shape (frames, sources): the weights used.
-        dropped: shape (frames, sources): input boxes left out as invalid.
-        quality: what ranks best, if the method tells that from the score.
-        carried: which boxes come from memory alone, if such are published.
-        member_boxes: on a floor, shape (rows, sources, 4): each member in its image, or NaN.
+        streams: the names of the streams. All stills together are one stream.
+        video: for each stream, whether its frames follow each other in time.
+        stream: shape (frames,): positions in `streams`.
+        ids: shape (frames,): frame ids, rising within a stream. Stills are numbered from 0.
     """
 
-    boxes: F32
-    scores: F32
-    labels: I32
-    members: I32
-    offsets: I64
-    weights: F64
-    dropped: I32
-    names: tuple[str, ...]
-    quality: F32 | None = None
-    carried: Bools | None = None
-    member_boxes: F32 | None = None
+    streams: tuple[str, ...]
+    video: tuple[bool, ...]
+    stream: I64
+    ids: I64
+
+    def __len__(self) -> int:
+        return len(self.ids)

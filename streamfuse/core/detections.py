@@ -1,14 +1,13 @@
-"""The columnar value types that users hold: one frame's boxes, and a whole data set's."""
+"""The columnar value types that users hold: one frame's boxes, from a source or fused."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamfuse.core import adapters
-from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.arrays import F32, I32, I64, Bools
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, declare
 
@@ -157,69 +156,3 @@ def _labels(
     if unknown := [label for label in listed if label not in known]:
         raise InputError(f"label id {unknown[0]} is not among the {len(names)} names")
     return np.array([str(names[label]) for label in listed], dtype=object)
-
-
-@dataclass(frozen=True)
-class Table:
-    """One source's boxes, or the truth, over a whole data set. Rows are sorted by frame.
-
-    Attributes:
-        frames: shape (n,): each row's position in the data set's list of frames.
-        boxes: shape (n, 4), as x1, y1, x2, y2.
-        scores: shape (n,); ones in the truth.
-        labels: shape (n,): positions in `names`.
-        names: every label that the source knows.
-        ignored: shape (n,), truth only: regions in which a detection is neither right nor wrong.
-        absent: the positions, in order, of the frames in which the source is missing.
-    """
-
-    frames: I64
-    boxes: F64
-    scores: F64
-    labels: I32
-    names: tuple[str, ...]
-    ignored: Bools = field(default_factory=lambda: np.zeros(0, dtype=np.bool_))
-    absent: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def select(self, rows: Bools | I64) -> "Table":
-        ignored = self.ignored[rows] if len(self.ignored) else self.ignored
-        columns = self.frames[rows], self.boxes[rows], self.scores[rows], self.labels[rows]
-        return Table(*columns, self.names, ignored, self.absent)
-
-    def renamed(self, aliases: Mapping[str, str]) -> "Table":
-        """The same rows, with each label that has an alias replaced by it."""
-        meant = [aliases.get(name, name) for name in self.names]
-        number = {name: index for index, name in enumerate(dict.fromkeys(meant))}
-        labels = np.array([number[name] for name in meant], np.int32)[self.labels]
-        return replace(self, labels=labels, names=tuple(number))
-
-    @classmethod
-    def join(cls, parts: Sequence["Table"]) -> "Table":
-        """Detections of successive runs of frames, which have the same `names`, as one table."""
-        empty = np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int32)
-        rows = [empty, *((part.frames, part.boxes, part.scores, part.labels) for part in parts)]
-        frames, boxes, scores, labels = map(np.concatenate, zip(*rows, strict=True))
-        return cls(frames, boxes, scores, labels, parts[0].names if parts else ())
-
-
-@dataclass(frozen=True)
-class Frames:
-    """A data set's frames in the order in which they are fused: by stream, then by id.
-
-    Attributes:
-        streams: the names of the streams. All stills together are one stream.
-        video: for each stream, whether its frames follow each other in time.
-        stream: shape (frames,): positions in `streams`.
-        ids: shape (frames,): frame ids, rising within a stream. Stills are numbered from 0.
-    """
-
-    streams: tuple[str, ...]
-    video: tuple[bool, ...]
-    stream: I64
-    ids: I64
-
-    def __len__(self) -> int:
-        return len(self.ids)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.core.batch import SourceDetections
+from streamfuse.core.inputs import SourceDetections
 
 Reason = Literal["complete", "passed", "timeout", "silent", "overflow"]
 

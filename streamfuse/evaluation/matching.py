@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamfuse.core.arrays import F64, I32, I64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import area, box_at, intersection, iou
 from streamfuse.shapes.index import UNLIMITED, Index, full_tree, near_items, new_index
@@ -94,10 +94,6 @@ def match(
     return Matches(ranking.outcome[back].T, ranking.truth[back].T, ranking.iou[back].T)
 
 
-def ignored_rows(truth: Table) -> Bools:
-    return truth.ignored if len(truth.ignored) else np.zeros(len(truth), dtype=np.bool_)
-
-
 def rank(
     truth: Table, detections: Table, thresholds: ArrayLike, cap: int | None, *, details: bool
 ) -> Ranking:
@@ -107,7 +103,7 @@ def rank(
     places, _ = _sorted_by(np.arange(len(rows)), frames[rows], int(frames.max(initial=0)) + 1)
     # A group is a frame and label. Its objects come before its ignored regions.
     true_groups = truth.frames.astype(np.int64) * count + truth.labels
-    ignored = ignored_rows(truth)
+    ignored = truth.ignored
     order = np.lexsort((ignored, true_groups))
     columns = _match(
         np.ascontiguousarray(detections.boxes, dtype=np.float64),
@@ -132,7 +128,7 @@ def closest(truth: Table, detections: Table, least: float) -> tuple[F64, F64]:
 
     An IoU under `least` may be given as 0.
     """
-    objects = truth.select(~ignored_rows(truth))
+    objects = truth.select(~truth.ignored)
     return _closest(
         np.ascontiguousarray(detections.boxes, dtype=np.float64),
         _labels_as_in(truth, detections),
@@ -150,7 +146,7 @@ def _labels_as_in(truth: Table, detections: Table) -> I64:
     renamed = [
         position.get(name, len(truth.names) + at) for at, name in enumerate(detections.names)
     ]
-    return np.array(renamed, dtype=np.int64)[detections.labels]
+    return np.array(renamed, dtype=np.int64).take(detections.labels)
 
 
 def _best_first(scores: F64) -> I64:

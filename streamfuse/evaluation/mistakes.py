@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfuse.core.arrays import Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.evaluation.matching import closest, match
 
 KINDS = ("localisation", "duplicate", "other class", "background")

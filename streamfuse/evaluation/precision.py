@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfuse.core.arrays import F64
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.evaluation.matching import (
     IGNORED,
     MAX_DETECTIONS,
     THRESHOLDS,
     TRUE,
     Outcomes,
-    ignored_rows,
     rank,
 )
 from streamfuse.jit.kernel import kernel
@@ -49,7 +48,7 @@ def evaluate(
     It is 0 if there are no detections, or no true objects.
     """
     ranking = rank(truth, detections, THRESHOLDS, max_detections, details=False)
-    objects = np.bincount(truth.labels[~ignored_rows(truth)], minlength=len(truth.names))
+    objects = np.bincount(truth.labels[~truth.ignored], minlength=len(truth.names))
     classes = {}
     for label in np.flatnonzero(objects).tolist():
         outcome = ranking.outcome[ranking.starts[label] : ranking.starts[label + 1]]

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id

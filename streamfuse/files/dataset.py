@@ -1,12 +1,12 @@
 """Several inputs, lined up on one list of frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.files.contents import Id, Image
 
 
@@ -46,7 +46,7 @@ class Dataset:
         ids = [image.id for image in self.images]
         order = sorted(range(len(ids)), key=lambda at: (isinstance(ids[at], str), ids[at]))
         frames = np.argsort(order)[table.frames]
-        return replace(table, frames=frames).select(np.argsort(frames, kind="stable"))
+        return table.with_columns(frame=frames).select(np.argsort(frames, kind="stable"))
 
     def names(self) -> list[str]:
         """A different name for each frame: its image's if those differ, or else its id."""

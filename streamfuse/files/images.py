@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 import numpy as np
 
 from streamfuse.core.arrays import I64
-from streamfuse.core.detections import Frames
+from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering, examples
 from streamfuse.files.mot import LONGEST

@@ -1,13 +1,14 @@
 """Inputs in any mix of formats, read into one data set."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.files import categories, formats, messages, sizes
@@ -118,12 +119,11 @@ def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count
     if contents.format == messages.FORMAT:
         # A recording has a line for an empty frame too.
         absent = np.setdiff1d(np.arange(count), position)
-    scores, ignored = contents.scores, np.zeros(0, dtype=np.bool_)
-    if given.role == "truth":
-        scores = np.ones(len(frames))
-        ignored = np.zeros(len(frames), np.bool_) if contents.ignored is None else contents.ignored
+    scores = np.ones(len(frames)) if given.role == "truth" else contents.scores
     boxes, scores = np.ascontiguousarray(boxes), np.ascontiguousarray(scores)
-    table = Table(frames, boxes, scores, label, tuple(names), ignored, absent)
+    table = replace(table_of(frames, boxes, scores, label, tuple(names)), absent=absent)
+    if given.role == "truth" and contents.ignored is not None:
+        table.columns["ignored"] = contents.ignored
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

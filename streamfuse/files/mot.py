@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples

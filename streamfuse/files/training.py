@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import yaml
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size, shortened
 from streamfuse.core.labels import as_given
 from streamfuse.files import yolo

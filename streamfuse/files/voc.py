@@ -10,7 +10,7 @@ from xml.parsers.expat import ErrorString
 import numpy as np
 
 from streamfuse.core.arrays import I64
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Contents, Image, Numbering, Request

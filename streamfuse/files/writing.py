@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from streamfuse.core.atomic import write_whole
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.files import coco, mot, training, voc, yolo
 from streamfuse.files.contents import examples

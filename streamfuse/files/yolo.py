@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from streamfuse.core.arrays import F64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id

@@ -7,7 +7,7 @@ import numpy as np
 from streamfuse.consensus.health import backed_shares, mean_confidence
 from streamfuse.consensus.ledger import EVIDENCE
 from streamfuse.consensus.probes import SPENT, fresh_probes, reports_of, tally_probes
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.fuser import Fuser
 from streamfuse.model.format import Agreement
 from streamfuse.offline import batches
@@ -18,7 +18,7 @@ def usual_agreement(fuser: Fuser, frames: int, tables: Mapping[str, Table]) -> d
     count = len(fuser.sources)
     sums = np.zeros((count, count, EVIDENCE + 1))
     for span, batch in batches(fuser.sources, frames, tables):
-        space = fuser.plan.space(batch.names)
+        space = fuser.plan.space(batch.lists)
         groups, _ = fuser.group(batch, space, fuser.streams.slots_of([""] * len(span)))
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)

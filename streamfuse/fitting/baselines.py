@@ -8,8 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamfuse.core.arrays import F64, Bools
-from streamfuse.core.detections import Table
-from streamfuse.evaluation.matching import ignored_rows
+from streamfuse.core.batch import Table, table_of
 from streamfuse.fitting.folds import Fold, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import regress
@@ -78,12 +77,12 @@ def learn_baseline(search: Search) -> Fits:
 def _part(fold: Fold, truth: Table, iou: float) -> Part:
     seeds = Seeds(fold.groups, fold.weights, iou)
     scores = fold.groups.values[: len(fold.frames), SCORE]
-    table = Table(fold.frames, seeds.merged(None), scores, fold.labels, fold.names)
+    table = table_of(fold.frames, seeds.merged(None), scores, fold.labels, fold.names)
     hits, counted = np.zeros((2, len(table)), np.bool_)
     for rows in seeds.own.T:
         marked = mark(truth, table.select(rows))
         hits[rows], counted[rows] = marked.hits, marked.counted
-    objects = truth.select(np.isin(truth.frames, fold.span) & ~ignored_rows(truth))
+    objects = truth.select(np.isin(truth.frames, fold.span) & ~truth.ignored)
     return Part(fold, seeds, hits, counted, objects)
 
 

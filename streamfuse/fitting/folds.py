@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from streamfuse.core.arrays import I64
-from streamfuse.core.batch import Batch
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
+from streamfuse.core.inputs import batch_of_tables
 from streamfuse.core.options import Source
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
@@ -60,9 +60,9 @@ class Fold:
         near = (np.diff(frames.stream[span]) == 0) & (np.diff(self.ids) <= LONGEST_UNSEEN)
         self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
         fuser = self.fuser("wbf", MethodFit(iou=0.5))
-        batch = Batch.of_tables([tables[name] for name in fuser.sources], span[0], span[-1] + 1)
-        slots, self.lists = fuser.streams.slots_of(self.streams), batch.names
-        space = fuser.plan.space(batch.names)
+        batch = batch_of_tables([tables[name] for name in fuser.sources], span[0], span[-1] + 1)
+        slots, self.lists = fuser.streams.slots_of(self.streams), batch.lists
+        space = fuser.plan.space(batch.lists)
         self.groups, self._dropped = fuser.group(batch, space, slots)
         self.sources, self.names = fuser.sources, space.names
         self.weights = fuser.weigher.weigh(batch, space.lookup, self.groups, slots, fuser.streams)

@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting.folds import Fold

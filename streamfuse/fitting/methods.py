@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.fitting.baselines import LEARNERS, learn_baseline
 from streamfuse.fitting.curves import Outcomes, fit_calibration
 from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients

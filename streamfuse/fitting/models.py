@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion, MethodName, Source
 from streamfuse.fitting.agreement import usual_agreement

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.evaluation import match
-from streamfuse.evaluation.matching import ignored_rows
 from streamfuse.fitting.curves import Outcomes
 
 
@@ -58,5 +57,5 @@ def mark(truth: Table, table: Table) -> Marked:
 
 def count_objects(truth: Table) -> dict[str, int]:
     """For each label that has any."""
-    counts = np.bincount(truth.labels[~ignored_rows(truth)]).tolist()
+    counts = np.bincount(truth.labels[~truth.ignored]).tolist()
     return {truth.names[label]: count for label, count in enumerate(counts) if count}

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.fitting.edges import LEAST_SPREAD, PRIOR_BOXES, UNKNOWN, fit_edges
 from streamfuse.fitting.outcomes import mark
 from streamfuse.model.format import MOST_BIAS, EdgeErrors

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamfuse.core.arrays import F64, I64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.fitting.folds import Fold, Folds, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
@@ -97,7 +97,7 @@ def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Example
     likely = seen.select(seen.scores > 0.1)
     frames, edges = np.repeat(fold.span, spans[:, 1] - spans[:, 0]), carried[:, UNSEEN_COUNT:-3]
     order = 0.1 / (1 + np.exp(carried[:, 4] - carried[:, 1] - carried[:, 2]))
-    unseen = Table(frames, edges, order, carried[:, -1].astype(np.int32), fold.names)
+    unseen = table_of(frames, edges, order, carried[:, -1].astype(np.int32), fold.names)
     both = Table.join([likely, unseen])
     padded = np.vstack([np.zeros((len(likely), UNSEEN_COUNT)), carried[:, :UNSEEN_COUNT]])
     return (
@@ -109,7 +109,7 @@ def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Example
 def _found(fold: Fold, clusters: Clusters, quality: F64) -> tuple[I64, Table]:
     rows = np.flatnonzero(clusters.value[: len(fold.frames)] != DISCARDED)
     columns = fold.frames[rows], clusters.boxes[rows], quality[rows], fold.labels[rows]
-    return rows, Table(*columns, fold.names)
+    return rows, table_of(*columns, fold.names)
 
 
 def _examples(truth: Table, table: Table, features: F64, wanted: Bools) -> Examples:

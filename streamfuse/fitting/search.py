@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.evaluation import Scores, evaluate
 from streamfuse.fitting.folds import Folds
 from streamfuse.model.format import MethodFit, Trial

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.fitting.curves import fit_curve
 from streamfuse.fitting.edges import UNKNOWN, fit_edges
 from streamfuse.fitting.outcomes import Marked, count_objects

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F32, F64, I32, Bools
-from streamfuse.core.batch import Batch
+from streamfuse.core.batch import Batch, Lists
 from streamfuse.core.cache import Cache
 from streamfuse.core.errors import InputError
+from streamfuse.core.inputs import narrowed
 from streamfuse.core.labels import Names, all_ids, label_array
 from streamfuse.core.options import Fusion, Source
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID, Lookup
@@ -25,7 +26,6 @@ from streamfuse.model.curves import NO_CURVE, lay_out
 from streamfuse.model.format import Calibration, Model
 from streamfuse.tracking.tracker import SEEN_FEATURES, UNSEEN_FEATURES, Recall
 
-Lists = tuple[tuple[int, Names], ...]
 # Narrowing a batch of no boxes takes as long as laying out so many labels.
 NARROWING_COST = 256
 
@@ -208,14 +208,14 @@ class Plan:
         The whole space is laid out, and kept, once narrowing for the same lists has cost as much.
         Either gives the same boxes. `tracked` are the model's labels that may be carried.
         """
-        if space := self._spaces.get(lists := batch.names):
+        if space := self._spaces.get(lists := batch.lists):
             return batch, space
         spent = self._spent.pop(key := hash(lists), 0) + len(batch.labels) + NARROWING_COST
         listed = sum(len(names.labels) for _, names in lists) + len(self._carried)
-        if batch.keep_names or spent >= listed:
+        if spent >= listed:
             return batch, self.space(lists)
         self._spent.put(key, spent)
-        labels, used = batch.narrowed()
+        labels, used = narrowed(batch)
         meant = set().union(*map(self._meant, (source for source, _ in lists), used))
         short = []
         for (source, names), own in zip(lists, used, strict=True):
@@ -226,8 +226,8 @@ class Plan:
                 own += names.among(spelt).difference(own) or names.labels[:1]
             short.append((source, Names(tuple(own), names.declared)))
         carried = [self._carried[label] for label in tracked] if self._carried else []
-        batch = replace(batch, labels=labels, names=tuple(short))
-        return batch, self._lay_out(batch.names, carried)
+        batch = replace(batch, labels=labels, lists=tuple(short))
+        return batch, self._lay_out(batch.lists, carried)
 
     def label_array(self, lists: Lists, space: LabelSpace) -> NDArray[Any]:
         """A space's labels as users get them. Their type goes by the lists before narrowing."""

@@ -77,7 +77,7 @@ class Output:
             if frame.reason != "complete":
                 for name, record in zip(self._sources, frame.records, strict=True):
                     self._counts["missing", name] += record is None
-        dropped = step.fused.dropped
+        dropped = step.fused.by_frame["dropped"]
         if np.count_nonzero(dropped):
             for at, source in np.argwhere(dropped).tolist():
                 count, record = int(dropped[at, source]), step.frames[at].records[source]

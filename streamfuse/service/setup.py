@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-from streamfuse.core.batch import SourceDetections
 from streamfuse.core.detections import Detections
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_of

@@ -1,9 +1,16 @@
-"""A source's silence counts only where it can see. `views` are those of `Batch`."""
+"""A source's silence counts only where it can see.
+
+`views` has, by frame and source, lines (a, b, c) such that it sees where all ax + by + c >= 0.
+"""
 
 from typing import Any
 
+import numpy as np
+
 from streamfuse.core.arrays import F64
 from streamfuse.jit.kernel import step
+
+EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
 
 
 @step

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from streamfuse.core.batch import Batch, FusedBatch
+from streamfuse.core.batch import Batch
+from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import AlignedFrame
 from streamfuse.core.state import StreamState, described
 from streamfuse.fuser import Fuser
@@ -69,7 +70,7 @@ class Step:
 
     frames: list[AlignedFrame]
     batch: Batch
-    fused: FusedBatch
+    fused: Batch
 
 
 class Engine:
@@ -193,7 +194,7 @@ def _cannot_reach(stream: Stream, key: int) -> bool:
 
 
 def fuse_closed(frames: list[AlignedFrame], fuser: Fuser, scenes: Scenes | None) -> Step:
-    batch = Batch.of_reports([frame.records for frame in frames])
+    batch = batch_of_frames([frame.records for frame in frames])
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
     placed = scenes.place(batch, streams) if scenes else batch

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
-from streamfuse.core.batch import Batch, FusedBatch
+from streamfuse.core.batch import Batch
 from streamfuse.jit.kernel import kernel
 from streamfuse.shapes.geometry import Floor, Geometry
 from streamfuse.shapes.planes import image_sides, polygon_sides
@@ -62,12 +62,14 @@ class Scenes:
             # Two squares that are a radius apart along a side have just the IoU that joins them.
             half = self._floor.radius * (1 + FLOOR_IOU) / (1 - FLOOR_IOU) / 2
             boxes = _squares(boxes, batch.offsets, np.concatenate(matrices), half)
-        return replace(batch, boxes=boxes, views=np.array(views))
+        return replace(batch, boxes=boxes, by_frame=batch.by_frame | {"view": np.array(views)})
 
-    def add_members(self, batch: Batch, fused: FusedBatch) -> None:
+    def add_members(self, batch: Batch, fused: Batch) -> None:
         """`batch` is as it was before `place`."""
         if self._floor:
-            firsts = batch.offsets[:-1].reshape(fused.weights.shape)
-            rows = np.repeat(firsts, np.diff(fused.offsets), axis=0) + fused.members
+            firsts = batch.offsets[:-1].reshape(fused.by_frame["weights"].shape)
+            rows = np.repeat(firsts, np.diff(fused.offsets), axis=0) + fused.columns["members"]
             boxes = np.vstack([batch.boxes, np.full((1, 4), np.nan, np.float32)])
-            fused.member_boxes = boxes[np.where(fused.members < 0, -1, rows)]
+            fused.columns["member_boxes"] = boxes[np.where(fused.columns["members"] < 0, -1, rows)]
+            centres = fused.boxes[:, :2] / 2 + fused.boxes[:, 2:] / 2
+            fused.columns["positions"] = centres.astype(np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.consensus.focus import MAX_SHAPLEY_SOURCES, leave_one_out, shapley, tally_focus
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.fuser import Fuser
 from streamfuse.offline import batches
 
@@ -35,7 +35,7 @@ def contributions(
     boxes, credits = np.zeros(count, np.int64), np.zeros((len(rules), count))
     for span, batch in batches(fuser.sources, len(frames), tables):
         slots = fuser.streams.slots_of([frames.streams[at] for at in frames.stream[span].tolist()])
-        groups, _ = fuser.group(batch, fuser.plan.space(batch.names), slots)
+        groups, _ = fuser.group(batch, fuser.plan.space(batch.lists), slots)
         boxes += np.bincount(groups.source[: groups.starts[groups.frames[-1]]], minlength=count)
         credits += [tally_focus(groups, *rule)[..., 0].sum(axis=0) for rule in rules]
     sizes = np.array([source.weight for source in fuser.plan.sources.values()])

@@ -11,9 +11,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka import clients, topics
 from streamfuse.bus.kafka.sending import Outgoing, Sender
-from streamfuse.core.batch import SourceDetections
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import RefusedError
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import intern
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings

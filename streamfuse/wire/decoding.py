@@ -12,9 +12,9 @@ from typing import Annotated, Generic, TypeVar
 import msgspec
 from annotated_types import Interval
 
-from streamfuse.core.batch import PAST_NAMES
 from streamfuse.core.cache import Cache
 from streamfuse.core.errors import InputError
+from streamfuse.core.inputs import PAST_NAMES
 from streamfuse.core.labels import (
     DEFAULT_LABEL,
     MAX_NAMES,

@@ -1,14 +1,14 @@
 """A fused batch to one message a frame, without a numpy call for each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F32, I32, I64, U16
-from streamfuse.core.batch import FusedBatch
+from streamfuse.core.arrays import I32, I64, U16
+from streamfuse.core.batch import Batch
 from streamfuse.core.cache import Cache
 from streamfuse.core.labels import LABEL_BYTES, as_given
 from streamfuse.core.records import AlignedFrame
@@ -17,6 +17,8 @@ from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
 
 Format = Literal["msgpack", "json"]
+# The columns that have an entry for each source, and so lose those of the missing ones.
+BY_SOURCE = {"members", "member_boxes"}
 
 
 @kernel
@@ -66,9 +68,7 @@ class Encoder:
         self._encode = (msgspec.msgpack if self._packed else msgspec.json).Encoder().encode
         self.truncated = 0
 
-    def encode(
-        self, frames: Sequence[AlignedFrame], fused: FusedBatch, max_bytes: int
-    ) -> list[bytes]:
+    def encode(self, frames: Sequence[AlignedFrame], fused: Batch, max_bytes: int) -> list[bytes]:
         fused = _members_as_sent(frames, fused)
         values = self._messages(frames, fused)
         for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
@@ -76,61 +76,50 @@ class Encoder:
             kept = total = int(fused.offsets[at + 1] - fused.offsets[at])
             while kept and len(values[at]) > max_bytes:
                 kept = int(0.95 * kept * max_bytes / len(values[at]))
-                [values[at]] = self._messages([frames[at]], _best(fused, at, kept), total - kept)
+                [values[at]] = self._messages([frames[at]], fused.first(at, kept), total - kept)
         return values
 
-    def _messages(
-        self, frames: Sequence[AlignedFrame], fused: FusedBatch, cut: int = 0
-    ) -> list[bytes]:
-        sources, packed, names = self._sources, self._packed, fused.names
-        spelt, ids = _labels_and_ids(names)
-        boxes: Any
-        scores: Any
-        labels: Any
-        members: Any
-        quality: Any = fused.quality
-        carried: Any = fused.carried
+    def _messages(self, frames: Sequence[AlignedFrame], fused: Batch, cut: int = 0) -> list[bytes]:
+        """Each of the batch's columns goes into the message's field of the same name."""
+        sources, packed, further = self._sources, self._packed, dict(fused.columns)
+        spelt, ids = _labels_and_ids(fused.names)
         if packed:
             numbered, lists, list_starts = _number_labels(fused.labels, fused.offsets, ids)
-            listed = [names[label] for label in lists[: list_starts[-1]].tolist()]
-            starts = list_starts.tolist()
-            columns = fused.boxes, fused.scores, numbered, fused.members
-            # msgspec writes a memoryview as `bin`, and slicing one by rows copies nothing.
-            boxes, scores, labels, members = (c.data if c.size else b"" for c in columns)
-            quality, carried = (c if c is None else c.data for c in (quality, carried))
+            listed = [fused.names[label] for label in lists[: list_starts[-1]].tolist()]
+            labels, starts = self._write(numbered), list_starts.tolist()
         else:
-            boxes, scores = as_lists(fused.boxes), as_lists(fused.scores)
             labels = [spelt[label] for label in fused.labels.tolist()]
-            members = fused.members.tolist()
-            quality = None if quality is None else as_lists(quality)
-            carried = None if carried is None else carried.tolist()
+        boxes, scores, members = map(
+            self._write, (fused.boxes, fused.scores, further.pop("members"))
+        )
+        columns = [(name, self._write(column)) for name, column in further.items()]
         offsets, values, before, named = fused.offsets.tolist(), [], None, {}
-        for at, (frame, weights) in enumerate(zip(frames, fused.weights.tolist(), strict=True)):
+        all_weights = fused.by_frame["weights"].tolist()
+        for at, (frame, weights) in enumerate(zip(frames, all_weights, strict=True)):
             rows = slice(offsets[at], offsets[at + 1])
             if weights != before:
                 before, named = weights, dict(zip(sources, weights, strict=True))
             message = FusedMessage(
-                1,
-                frame.stream,
-                frame.epoch,
-                frame.frame,
-                frame.reason,
-                sources,
-                [],
-                named,
-                self._model,
-                boxes[rows],
-                scores[rows],
-                labels[rows],
-                members[rows],
-                None,
-                frame.time_ns,
-                frame.width,
-                frame.height,
-                cut,
-                None if quality is None else quality[rows],
-                None if carried is None else carried[rows],
+                v=1,
+                stream=frame.stream,
+                epoch=frame.epoch,
+                frame=frame.frame,
+                closed=frame.reason,
+                sources=sources,
+                missing=[],
+                weights=named,
+                model=self._model,
+                boxes=boxes[rows],
+                scores=scores[rows],
+                labels=labels[rows],
+                members=members[rows],
+                time_ns=frame.time_ns,
+                width=frame.width,
+                height=frame.height,
+                truncated=cut,
             )
+            for name, column in columns:
+                setattr(message, name, column[rows])
             if packed and (starts[at] < starts[at + 1] or not message.scores):
                 message.names = listed[starts[at] : starts[at + 1]]
             if not all(frame.records):
@@ -138,47 +127,28 @@ class Encoder:
                 message.sources = [sources[source] for source in heard]
                 message.missing = [name for name in sources if name not in message.sources]
                 message.weights = {sources[source]: weights[source] for source in heard}
-                theirs = fused.members[rows].take(heard, axis=1)
-                message.members = theirs.tobytes() if packed else theirs.tolist()
-            if fused.member_boxes is not None:
-                heard = [source for source, record in enumerate(frame.records) if record]
-                self._add_floor(message, fused.boxes[rows], fused.member_boxes[rows][:, heard])
+                for name in fused.columns.keys() & BY_SOURCE:
+                    theirs = fused.columns[name][rows].take(heard, axis=1)
+                    setattr(message, name, self._write(theirs))
             values.append(self._encode(message))
         return values
 
-    def _add_floor(self, message: FusedMessage, squares: F32, member_boxes: F32) -> None:
-        positions = (squares[:, :2] / 2 + squares[:, 2:] / 2).astype(np.float32)
+    def _write(self, column: NDArray[Any]) -> Any:
         if self._packed:
-            message.positions, message.member_boxes = positions.tobytes(), member_boxes.tobytes()
-        else:
-            message.positions = as_lists(positions)
-            message.member_boxes = with_nulls(as_lists(member_boxes))
+            # msgspec writes a memoryview as `bin`, and slicing one by rows copies nothing.
+            return column.data if column.size else b""
+        if column.dtype.kind != "f":
+            return column.tolist()
+        return with_nulls(as_lists(column)) if column.ndim == 3 else as_lists(column)
 
 
-def _members_as_sent(frames: Sequence[AlignedFrame], fused: FusedBatch) -> FusedBatch:
+def _members_as_sent(frames: Sequence[AlignedFrame], fused: Batch) -> Batch:
     """Members index a record's boxes, but its message may also have had entries that are none."""
     members = None
     for at, frame in enumerate(frames):
         for record in frame.records:
             if record and record.indices:
-                members = fused.members.copy() if members is None else members
+                members = fused.columns["members"].copy() if members is None else members
                 theirs = members[fused.offsets[at] : fused.offsets[at + 1], record.source]
                 theirs[:] = np.array([*record.indices, -1])[theirs]
-    return fused if members is None else replace(fused, members=members)
-
-
-def _best(fused: FusedBatch, frame: int, count: int) -> FusedBatch:
-    rows, one = slice(fused.offsets[frame], fused.offsets[frame] + count), slice(frame, frame + 1)
-    return FusedBatch(
-        boxes=fused.boxes[rows],
-        scores=fused.scores[rows],
-        labels=fused.labels[rows],
-        members=fused.members[rows],
-        offsets=np.array([0, count]),
-        weights=fused.weights[one],
-        dropped=fused.dropped[one],
-        names=fused.names,
-        quality=None if fused.quality is None else fused.quality[rows],
-        carried=None if fused.carried is None else fused.carried[rows],
-        member_boxes=None if fused.member_boxes is None else fused.member_boxes[rows],
-    )
+    return fused if members is None else fused.with_columns(members=members)

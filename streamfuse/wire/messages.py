@@ -6,7 +6,7 @@ from typing import Annotated, Literal, cast
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from streamfuse.core.batch import SourceDetections
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import as_given
 
 MAX_TEXT = 256

@@ -3,8 +3,8 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source, files
 from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
-from streamfuse.core.batch import Batch
 from streamfuse.core.errors import InputError
+from streamfuse.core.inputs import batch_of_tables
 from tests.fusion.scenes import batch_of, groups_of
 
 P, R = [0.1, 0.1, 0.2, 0.2], [0.3, 0.3, 0.4, 0.4]
@@ -58,7 +58,7 @@ def test_the_papers_own_sample(data, rule, values):
     folders = sorted(path for path in (data / "consensus-focus").iterdir() if path.is_dir())
     dataset = files.load({folder.name: folder for folder in folders})
     fuser = Fuser(sources=list(dataset.sources))
-    batch = Batch.of_tables(list(dataset.sources.values()), 0, len(dataset.frames))
+    batch = batch_of_tables(list(dataset.sources.values()), 0, len(dataset.frames))
     np.testing.assert_allclose(credit(fuser, batch, rule), values, atol=0.01)
 
 

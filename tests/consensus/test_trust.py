@@ -110,7 +110,7 @@ def test_the_model_excuses_a_source_that_always_overlapped_little():
     given = changed(given, c=faults.in_order(given.tables["c"], own))
     # Its own objects are true ones, so that the model does not just distrust its scores.
     truth = faults.in_order(given.truth, own)
-    truth = replace(truth, ignored=np.zeros(len(truth), np.bool_))
+    truth = truth.with_columns(ignored=np.zeros(len(truth), np.bool_))
     assert alarms(after(given))[2] == Alarm.ASTRAY
     assert not any(alarms(after(given, fit(given.frames, given.tables, truth, method="wbf"))))
 

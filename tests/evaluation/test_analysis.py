@@ -1,9 +1,7 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import table_of
 from streamfuse.evaluation import calibration_error
 from streamfuse.evaluation.calibration import reliability
 from streamfuse.evaluation.mistakes import KINDS, mistakes
@@ -16,11 +14,12 @@ def table(*rows, names=("car", "person")):
     """Each row is a frame, a label, a box and a score."""
     frames, labels, boxes, scores = zip(*rows, strict=True)
     labels = np.array([names.index(label) for label in labels], np.int32)
-    return Table(np.array(frames), np.array(boxes, float), np.array(scores, float), labels, names)
+    return table_of(
+        np.array(frames), np.array(boxes, float), np.array(scores, float), labels, names
+    )
 
 
-TRUTH = replace(
-    table((0, "car", CAR, 1), (0, "person", PERSON, 1), (0, "car", REGION, 1)),
+TRUTH = table((0, "car", CAR, 1), (0, "person", PERSON, 1), (0, "car", REGION, 1)).with_columns(
     ignored=np.array([False, False, True]),
 )
 

@@ -1,9 +1,9 @@
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import table_of
 from streamfuse.evaluation import FALSE, IGNORED, TRUE, evaluate, match
 from streamfuse.files import load
 from tests.evaluation.reference import reference
@@ -13,13 +13,13 @@ BOX = [0, 0, 10, 10]
 
 def table(boxes, scores=None, ignored=()):
     count = len(boxes)
-    return Table(
+    return table_of(
         np.zeros(count, dtype=np.int64),
         np.array(boxes, dtype=np.float64).reshape(-1, 4),
         np.ones(count) if scores is None else np.array(scores, dtype=np.float64),
         np.zeros(count, dtype=np.int32),
         ("cat",),
-        np.array(ignored, dtype=bool),
+        ignored=np.array(ignored or [False] * count, dtype=bool),
     )
 
 
@@ -32,9 +32,9 @@ def scene(seed):
         boxes = np.hstack([corner, corner + random.integers(least, 10, (count, 2))]).astype(float)
         labels = random.integers(0, len(names), count).astype(np.int32)
         frames = np.sort(random.integers(0, 4, count))
-        return Table(frames, boxes, random.integers(-2, 6, count) / 4, labels, names)
+        return table_of(frames, boxes, random.integers(-2, 6, count) / 4, labels, names)
 
-    truth = replace(some(50, ("a", "b", "unseen"), 4), ignored=random.random(50) < 0.2)
+    truth = some(50, ("a", "b", "unseen"), 4).with_columns(ignored=random.random(50) < 0.2)
     return truth, some(250, ("unknown", "b", "a"), -1)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import table_of
 from streamfuse.core.errors import InputError
 from streamfuse.files import coco, load, write
 from tests.files.samples import SOURCES, TRUTHS, coco_results, load_source, result, rows, save
@@ -103,7 +103,7 @@ def test_scores_keep_their_ranking_and_boxes_their_place(tmp_path, source, out, 
     boxes = np.sort(random.random((len(scores), 4)).astype(np.float32)).astype(np.float64)
     dataset = load_source(tmp_path, source)
     zeros = np.zeros(len(scores), dtype=np.int32)
-    table = Table(zeros.astype(np.int64), boxes, scores, zeros, dataset.sources["a"].names)
+    table = table_of(zeros.astype(np.int64), boxes, scores, zeros, dataset.sources["a"].names)
     write(tmp_path / out, dataset, table)
     again = load({"a": tmp_path / out}).sources["a"]
     assert np.array_equal(again.scores.astype(precision), scores)

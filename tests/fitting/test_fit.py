@@ -5,7 +5,7 @@ import pytest
 from msgspec import structs
 
 from streamfuse import Fuser, Source
-from streamfuse.core.detections import Frames
+from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
@@ -149,7 +149,7 @@ def test_a_source_with_no_valid_boxes_is_left_out_with_a_warning(caplog):
 
 def test_a_truth_without_objects_is_refused():
     frames, tables, truth = scene(0)
-    for empty in truth.select(truth.frames < 0), replace(truth, ignored=~truth.ignored):
+    for empty in truth.select(truth.frames < 0), truth.with_columns(ignored=~truth.ignored):
         with pytest.raises(InputError, match="the truth holds no objects"):
             fit(frames, tables, empty)
 

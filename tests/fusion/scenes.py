@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse import Detections
-from streamfuse.core.batch import Batch, SourceDetections
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table, table_of
+from streamfuse.core.inputs import SourceDetections, batch_of_frames
 
 LABELS = ("car", "person")
 
@@ -43,7 +43,7 @@ def scene(seed, frames=40, sources="abc", objects=12, shares=(0.5, 0.5), tied=Tr
     at = np.repeat(np.arange(frames), objects)
     labels = rng.choice(len(LABELS), len(at), p=shares).astype(np.int32)
     ones = np.ones(len(at))
-    truth = Table(at, random_boxes(rng, len(at)), ones, labels, LABELS, ones == 0)
+    truth = table_of(at, random_boxes(rng, len(at)), ones, labels, LABELS, ignored=ones == 0)
     return _detected(rng, frames, truth, sources, tied)
 
 
@@ -52,7 +52,9 @@ def walk(seed, frames=40, objects=12):
     rng, at = np.random.default_rng(seed), np.repeat(np.arange(frames), objects)
     start, speed = random_boxes(rng, objects), np.tile(rng.normal(0, 1, (objects, 2)), 2)
     which, ones = np.tile(np.arange(objects, dtype=np.int32), frames), np.ones(len(at))
-    truth = Table(at, start[which] + at[:, None] * speed[which], ones, which % 2, LABELS, ones == 0)
+    truth = table_of(
+        at, start[which] + at[:, None] * speed[which], ones, which % 2, LABELS, ignored=ones == 0
+    )
     visible = truth.select((at + 7 * which) % 30 > 3)
     return _detected(rng, frames, visible, "abc", tied=False)._replace(truth=truth)
 
@@ -65,34 +67,31 @@ def _detected(rng, frames, truth, sources, tied):
         near = truth.boxes[rows] + rng.normal(0, 2.5, (len(rows), 4))
         boxes = np.where(true[:, None], near, random_boxes(rng, len(rows)))
         scores = np.where(true, rng.beta(5, 2, len(rows)), rng.beta(2, 4, len(rows)))
-        tables[name] = Table(at[rows], boxes, scores.round(1 if tied else 9), labels[rows], LABELS)
+        tables[name] = table_of(
+            at[rows], boxes, scores.round(1 if tied else 9), labels[rows], LABELS
+        )
     return Scene(one_video(frames), tables, truth)
 
 
 def batch_of(fuser, frames):
-    return Batch.of_reports(
+    return batch_of_frames(
         [[SourceDetections.of(f[s]) if s in f else None for s in fuser.sources] for f in frames]
     )
 
 
 def groups_of(fuser, batch):
-    slots = fuser.streams.slots_of([""] * (len(batch.lists) // len(fuser.sources)))
-    return fuser.group(batch, fuser.plan.space(batch.names), slots)[0]
+    slots = fuser.streams.slots_of([""] * len(batch.by_frame["list"]))
+    return fuser.group(batch, fuser.plan.space(batch.lists), slots)[0]
 
 
 def columns(batches):
-    def joined(name):
-        return np.concatenate([getattr(batch, name) for batch in batches]).tolist()
-
-    labels = [batch.names[label] for batch in batches for label in batch.labels]
-    counts = [count for batch in batches for count in np.diff(batch.offsets)]
-    quality = [q for batch in batches if batch.quality is not None for q in batch.quality]
-    return (
-        labels,
-        counts,
-        quality,
-        *map(joined, ["boxes", "scores", "members", "weights", "dropped"]),
-    )
+    """All that successive outputs hold, in a form that compares."""
+    arrays = [{"boxes": b.boxes, "scores": b.scores, **b.columns, **b.by_frame} for b in batches]
+    return {
+        "labels": [batch.names[label] for batch in batches for label in batch.labels],
+        "counts": [count for batch in batches for count in np.diff(batch.offsets)],
+        **{name: np.concatenate([each[name] for each in arrays]).tolist() for name in arrays[0]},
+    }
 
 
 def assert_same(got, expected, tolerance=0.0):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from streamfuse import Detections, Fuser
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import table_of
 from streamfuse.evaluation import match
 from streamfuse.evaluation.matching import closest
 from streamfuse.fusion.clusters import DISCARDED
@@ -95,7 +95,9 @@ def test_a_low_threshold_or_many_sources_make_no_heap(sources, above):
 def test_evaluation_is_exact_even_in_heaps(placing):
     boxes = grouped(placing, 400).boxes
     truth, found = (
-        Table(np.zeros(len(b), int), b, -np.arange(len(b)) / 1, np.zeros(len(b), np.int32), ("x",))
+        table_of(
+            np.zeros(len(b), int), b, -np.arange(len(b)) / 1, np.zeros(len(b), np.int32), ("x",)
+        )
         for b in (boxes[::2], boxes[1::2])
     )
     ious = reference.iou(found.boxes[:, None], truth.boxes)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfuse import Detections, read_fused
-from streamfuse.core.batch import SourceDetections
+from streamfuse.core.inputs import SourceDetections
 from streamfuse.tools.tail import whole
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import FusedMessage

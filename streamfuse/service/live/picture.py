@@ -42,17 +42,17 @@ def picture_of(step: Step, at: int) -> Picture:
 
     def source_layer(source: int) -> Layer | None:
         report = at * len(frame.records) + source
-        if batch.lists[report] < 0:
+        if (listed := batch.by_frame["list"][at, source]) < 0:
             return None
         rows = slice(*batch.offsets[report : report + 2])
-        names = batch.names[batch.lists[report]][1].labels
+        names = batch.lists[listed][1].labels
         layer = _layer(batch.boxes[rows], batch.scores[rows], batch.labels[rows], names)
         layer.delay = (
             timestamps[source] - min(timestamps.values()) if source in timestamps else None
         )
         return layer
 
-    rows, floor = slice(*fused.offsets[at : at + 2]), fused.member_boxes is not None
+    rows, floor = slice(*fused.offsets[at : at + 2]), "member_boxes" in fused.columns
     return Picture(
         str(frame.frame),
         frame.reason == "complete",

@@ -78,7 +78,7 @@ class Sampler:
         for name, at in latest.items():
             before = glances.get(name)
             if before.at <= due if before else len(glances) < MOST_STREAMS:
-                weights = step.fused.weights[at].tolist()
+                weights = step.fused.by_frame["weights"][at].tolist()
                 glances[name] = self._glance(step.frames[at], weights, before, now)
 
     def _glance(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.core.options import Source
 from streamfuse.files import Dataset
 from streamfuse.fuser import Fuser

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F64, Bools
-from streamfuse.core.detections import Table
+from streamfuse.core.batch import Table
 from streamfuse.evaluation import Scores, evaluate, match
 from streamfuse.evaluation.calibration import Reliability, reliability
 from streamfuse.evaluation.mistakes import Mistakes, mistakes

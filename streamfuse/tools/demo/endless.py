@@ -11,7 +11,7 @@ import numpy as np
 
 from streamfuse.bus.kafka.sending import Outgoing
 from streamfuse.core.arrays import Bools
-from streamfuse.core.detections import Frames
+from streamfuse.core.batch import Frames
 from streamfuse.model.format import Model
 from streamfuse.service.http import serve_http
 from streamfuse.service.metrics import registry

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamfuse.core.arrays import F64, Bools
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table, table_of
 
 WIDTH, HEIGHT = 1920, 1080
 LABELS = ("car", "person")
@@ -53,7 +53,9 @@ def simulate(
     rows = np.repeat(np.arange(len(frames)), OBJECTS)
     boxes = _boxes(places, labels)
     ignored = np.zeros(len(rows), np.bool_)
-    truth = Table(rows, boxes, np.ones(len(rows)), labels.astype(np.int32), LABELS, ignored)
+    truth = table_of(
+        rows, boxes, np.ones(len(rows)), labels.astype(np.int32), LABELS, ignored=ignored
+    )
     random = np.random.default_rng([seed, first]) if first else random
     detections = {name: _detect(d, truth, len(frames), random) for name, d in DETECTORS.items()}
     return frames, detections, truth
@@ -73,7 +75,7 @@ def _detect(detector: Detector, truth: Table, frames: int, random: Random) -> Ta
     count = int(detector.false_boxes * frames)
     false_labels = random.integers(0, 2, count, dtype=np.int32)
     logits = np.concatenate([random.normal(2, 1.3, len(seen)), random.normal(-0.5, 1.3, count)])
-    table = Table(
+    table = table_of(
         np.concatenate([seen.frames, random.integers(0, frames, count)]),
         np.concatenate([found, _boxes(random.random((count, 2)), false_labels)]),
         detector.score(logits),

@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
-from streamfuse.core.detections import Detections, Table
+from streamfuse.core.batch import Table
+from streamfuse.core.detections import Detections
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
 from streamfuse.fuser import Fuser

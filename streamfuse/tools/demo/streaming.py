@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.bus.kafka.sending import Outgoing
 from streamfuse.bus.memory import MemoryBus, MemoryLog
-from streamfuse.core.detections import Frames, Table
+from streamfuse.core.batch import Frames, Table, table_of
 from streamfuse.model.format import Model
 from streamfuse.service.layout import own_topics
 from streamfuse.service.settings.schema import Settings
@@ -66,7 +66,7 @@ def stream(
 
 def as_table(fused: list[FusedFrame], names: tuple[str, ...]) -> Table:
     found = [frame.detections for frame in fused]
-    return Table(
+    return table_of(
         np.repeat(np.arange(len(found)), [len(each) for each in found]),
         np.concatenate([each.boxes for each in found], dtype=np.float64),
         np.concatenate([each.quality for each in found], dtype=np.float64),

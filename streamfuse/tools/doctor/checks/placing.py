@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from streamfuse.core.batch import Batch
+from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import Record
 from streamfuse.service.setup import Setup
 from streamfuse.streaming.scenes import Scenes
@@ -78,8 +78,8 @@ def _in_both_views(
         yield from records.values()
         return
     names = sorted(case.settings.sources)
-    batch = scenes.place(Batch.of_reports([[records.get(name) for name in names]]), [stream])
-    lines = np.concatenate([batch.views[0, names.index(name)] for name in records])
+    batch = scenes.place(batch_of_frames([[records.get(name) for name in names]]), [stream])
+    lines = np.concatenate([batch.by_frame["view"][0, names.index(name)] for name in records])
     for name, record in records.items():
         rows = slice(*batch.offsets[names.index(name) :][:2])
         boxes = batch.boxes[rows]

@@ -1,0 +1,110 @@
+"""Gathers what the sources saw in several frames into one batch, the input of fusion."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from streamfuse.core.arrays import U16
+from streamfuse.core.batch import Batch, Table
+from streamfuse.core.detections import Detections
+from streamfuse.core.labels import Names, declare, intern, pack_labels
+
+# A label id that no list has, so its box is dropped.
+PAST_NAMES = 0xFFFF
+
+
+class SourceDetections(msgspec.Struct, array_like=True, gc=False):
+    """What one source said about one frame, still packed: numpy is too slow a record at a time.
+
+    `boxes` and `scores` are little-endian float32, `labels` uint16 positions in `names`.
+    Whoever makes a report has checked that their lengths agree.
+    """
+
+    boxes: bytes
+    scores: bytes
+    labels: bytes
+    names: Names
+    time_ns: int | None = None
+    width: int | None = None
+    height: int | None = None
+    version: str | None = None
+
+    @classmethod
+    def of(cls, detections: Detections) -> "SourceDetections":
+        labels, names = pack_labels(detections.labels.tolist(), declare(detections.names))
+        return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
+
+
+def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]]) -> Batch:
+    """Each frame has an entry for every source: None if it is missing."""
+    boxes, scores, labels, lists, offsets = [], [], [], [], [0]
+    distinct: dict[tuple[int, Names], int] = {}
+    rows = 0
+    for reports in frames:
+        for source, report in enumerate(reports):
+            if report is None:
+                lists.append(-1)
+            else:
+                boxes.append(report.boxes)
+                scores.append(report.scores)
+                labels.append(report.labels)
+                lists.append(distinct.setdefault((source, report.names), len(distinct)))
+                rows += len(report.scores) >> 2
+            offsets.append(rows)
+    # Writable buffers, or numba would compile each kernel again for read-only arrays.
+    join = bytearray().join
+    return Batch(
+        np.frombuffer(join(boxes), np.float32).reshape(rows, 4),
+        np.frombuffer(join(scores), np.float32),
+        np.frombuffer(join(labels), np.uint16),
+        offsets=np.array(offsets, np.int64),
+        by_frame={"list": np.array(lists, np.int32).reshape(len(frames), -1 if lists else 0)},
+        lists=tuple(distinct),
+    )
+
+
+def batch_of_tables(tables: Sequence[Table | None], start: int, stop: int) -> Batch:
+    """Frames `start` to `stop` of a data set, from a table a source (None if missing)."""
+    given = [(source, table) for source, table in enumerate(tables) if table is not None]
+    edges, counts = np.arange(start, stop + 1), np.zeros((stop - start, len(tables)), np.int64)
+    lists, firsts = np.full(counts.shape, -1, np.int32), []
+    for number, (source, table) in enumerate(given):
+        firsts.append(np.searchsorted(table.frames, edges))
+        counts[:, source], lists[:, source] = np.diff(firsts[-1]), number
+        absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
+        lists[absent - start, source] = -1
+    offsets = np.concatenate([[0], counts.cumsum()])
+    boxes, scores = np.empty((offsets[-1], 4), np.float32), np.empty(offsets[-1], np.float32)
+    labels = np.empty(offsets[-1], np.uint16)
+    for (source, table), first in zip(given, firsts, strict=True):
+        moves = offsets[source : -1 : len(tables)] - first[:-1]
+        rows = slice(first[0], first[-1])
+        to = np.arange(rows.start, rows.stop) + np.repeat(moves, counts[:, source])
+        with np.errstate(over="ignore"):
+            narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
+            scores[to], labels[to] = table.scores[rows], table.labels[rows]
+        # As one item a box, numpy moves them several times faster.
+        boxes.view(np.complex128)[:, 0][to] = narrowed.view(np.complex128)[:, 0]
+    names = tuple((source, intern(table.names, True)) for source, table in given)
+    return Batch(boxes, scores, labels, offsets=offsets, by_frame={"list": lists}, lists=names)
+
+
+def narrowed(batch: Batch) -> tuple[U16, list[list[str]]]:
+    """By list, only the labels that its rows have; and each row's position among those."""
+    lists = (
+        batch.by_frame["list"]
+        .ravel()
+        .astype(np.int64)
+        .repeat(batch.offsets[1:] - batch.offsets[:-1])
+    )
+    keys, rows = np.unique(lists << 16 | batch.labels, return_inverse=True)
+    starts = keys.searchsorted(np.arange(len(batch.lists) + 1) << 16).tolist()
+    ids, used, places = (keys & PAST_NAMES).tolist(), [], []
+    for (_, names), (start, stop) in zip(batch.lists, pairwise(starts), strict=True):
+        named = bisect_left(ids, len(names.labels), start, stop)
+        used.append([names.labels[at] for at in ids[start:named]])
+        places += [*range(named - start), *[PAST_NAMES] * (stop - named)]
+    return np.array(places, np.uint16)[rows], used
