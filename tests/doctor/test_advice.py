@@ -287,11 +287,13 @@ def test_the_cause_is_named_and_the_advice_gives_whole_frames(tmp_path, site, ca
     assert advised(diagnosis) == advice
 
     try:
-        assert share_whole(site, site.fused(tmp_path, site.settings)) < 0.9
+        before = share_whole(site, site.fused(tmp_path, site.settings))
     except InputError as refusal:
         assert "needs alignment.fps" in str(refusal)
+        before = 0
     mended = following(said(diagnosis), site.settings)
-    assert share_whole(site, site.fused(tmp_path, mended)) > 0.97
+    # The service finds some offsets by itself, but not from the first frame.
+    assert share_whole(site, site.fused(tmp_path, mended)) > max(0.97, before)
     assert not site.diagnose(tmp_path, mended).problems
 
 
