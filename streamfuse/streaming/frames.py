@@ -72,7 +72,7 @@ class OpenFrames:
         elif frame.records[source] is not None:
             self.outcomes[source, "duplicate"] += 1
             return False
-        elif key < stream.front and stream.lone_for(frame) > self._timeout:
+        elif key < stream.front and stream.lone_for(key) > self._timeout:
             # A backlog has hidden how far ahead one source is. Its word starts no timeout.
             frame.opened, frame.expired = now, False
         frame.records[source] = record

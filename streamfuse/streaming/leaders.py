@@ -52,7 +52,7 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
     skipped = first - max(edge, stream.closed)
     leapt = skipped > SKIPPED * step
     # A frame from a backlog, in which nobody's pace shows, is judged by numbers alone.
-    outvoted = len(others) > len(ahead) and stream.lone_for(stream.frames[first]) > timing.timeout
+    outvoted = len(others) > len(ahead) and stream.lone_for(first) > timing.timeout
     if any(closing.watermark(stream.states[s], s) < opened + timing.timeout for s in others):
         return Lead([], edge, False, False) if leapt or outvoted else None
     behind = [stream.states[source] for source in others]
@@ -66,7 +66,7 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
         return Lead(ahead, edge, True, bool(rest))
     if leapt and skipped > gap and speaking >= len(ahead):
         return Lead(ahead, edge, True, False)
-    if outvoted and stream.lone_for(stream.frames[first]) > 2 * timing.timeout:
+    if outvoted and stream.lone_for(first) > 2 * timing.timeout:
         going = speaking
     incumbent = leapt and edge >= stream.closed
     return Lead(ahead, edge, False, False) if going + incumbent > len(ahead) else None

@@ -3,6 +3,7 @@
 A frame's *key* is `epoch * SPAN + id`, so one comparison orders frames across restarts.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from math import inf
 
@@ -13,6 +14,7 @@ from streamfuse.streaming.jumps import Jump
 
 SPAN = 1 << 64
 NOTHING = -1
+BURST = 6
 
 
 class OpenFrame(msgspec.Struct, gc=False):
@@ -120,14 +122,18 @@ class Stream:
         """The base of the oldest epoch that can still take a frame."""
         return max(self.first_base, base_of(self.closed))
 
-    def lone_for(self, frame: OpenFrame) -> float:
-        """If one source alone is in the frame: the seconds from then to its latest record."""
+    def lone_for(self, key: int) -> float:
+        """If one source alone is in that frame: for how many seconds it has since gone on."""
+        frame, keys = self.frames[key], self.keys
         if self.covered - frame.awaited > 1:
             return 0
+        # Timestamps may say nothing, but so many frames at once are not from a live source.
+        later = bisect_left(keys, key) + BURST
+        if later < len(keys) and self.frames[keys[later]].opened <= frame.opened:
+            return inf
         record = next(filter(None, frame.records))
-        return (
-            (self.states[record.source].timestamp or record.timestamp) - record.timestamp
-        ) / 1000
+        latest = self.frames[keys[-1]].records[record.source] or record
+        return (latest.timestamp - record.timestamp) / 1000
 
     def last_matched(self, state: SourceState) -> int:
         return max(state.matched, self.whole)
