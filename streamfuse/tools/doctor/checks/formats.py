@@ -7,7 +7,8 @@ from streamfuse.streaming.similarity import spaced
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed, of_source
 from streamfuse.wire.decoding import BadRecord
-from streamfuse.wire.formats import PARSERS, FormatName
+from streamfuse.wire.formats import FORMATS, FormatName
+from streamfuse.wire.formats.interface import Format
 from streamfuse.wire.messages import Message
 
 TRIED = 200
@@ -19,7 +20,7 @@ def check_formats(case: Case) -> Iterator[Finding]:
     for topic, names in _topics(case).items():
         entries, given = case.sample.topics[topic].all, case.settings.sources[names[0]].format
         values = [entries[at].value for at in spaced(len(entries), TRIED)]
-        fits = {format: _fit(format, values) for format in PARSERS}
+        fits = {name: _fit(format, values) for name, format in FORMATS.items()}
         best = max(fits, key=lambda format: (fits[format], format == given))
         if best != given and 2 * fits[best][1] > len(values):
             sharing = case.settings.topics[topic].values()
@@ -41,20 +42,21 @@ def _topics(case: Case) -> dict[str, list[str]]:
     return found
 
 
-def _fit(format: FormatName, values: Sequence[bytes | None]) -> tuple[int, int]:
+def _fit(format: Format, values: Sequence[bytes | None]) -> tuple[int, int]:
     """How many values give boxes, and how many are read: a lenient format finds no boxes."""
     with_boxes = read = 0
     for value in values:
         try:
-            parsed = PARSERS[format](value)
+            parsed = format.parse(value)
             message, clock = (
                 (parsed, None) if isinstance(parsed, Message) else parsed.translate(0)[:2]
             )
         except BadRecord:
             continue
         with_boxes += bool(message.boxes)
-        # Every field of DL Streamer's is optional, so any map would pass for it.
-        read += format != "dlstreamer" or bool(message.boxes or message.width or clock is not None)
+        read += format.has_required_fields or bool(
+            message.boxes or message.width or clock is not None
+        )
     return with_boxes, read
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, float32
-from streamfuse.wire.foreign.envelope import Part, Translated, nanoseconds
+from streamfuse.wire.decoding import BadRecord, Parser, float32
+from streamfuse.wire.formats.interface import Format, Part, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_FRAME, Label, Message, Side, Whole
 
 # Pixel values are rounded to whole ones, and a side to the difference of two.
@@ -87,3 +87,11 @@ class DLStreamer(Part):
 
 def _agrees(exact: _Fractions, width: int, x: float, w: float) -> bool:
     return abs(exact.x_min * width - x) + abs(exact.x_max * width - x - w) < 2 * _ROUNDING
+
+
+FORMAT = Format(
+    Parser(DLStreamer).parse,
+    sends_empty_frames=False,
+    has_frame_ids=False,
+    has_required_fields=False,
+)

@@ -3,8 +3,8 @@
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, float32
-from streamfuse.wire.foreign.envelope import Part, Translated, nanoseconds
+from streamfuse.wire.decoding import BadRecord, Parser, float32
+from streamfuse.wire.formats.interface import Format, Part, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
 
 # Sections that end in a number which is not the confidence.
@@ -55,3 +55,6 @@ def _confidence(sections: str, unscored: float) -> float:
                 continue
             return unscored if abs(confidence - _TRACKED) < 1e-7 else confidence
     return unscored
+
+
+FORMAT = Format(Parser(DeepStream).parse, sends_empty_frames=False)

@@ -1,12 +1,13 @@
 """The list of Ultralytics' `Results.summary()` or `to_json()`, bare or inside an object."""
 
 from math import nan
+from typing import Any
 
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, float32
-from streamfuse.wire.foreign.envelope import Part, Translated
+from streamfuse.wire.decoding import BadRecord, Parser, float32
+from streamfuse.wire.formats.interface import Format, Part, Translated
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
 
 
@@ -27,7 +28,7 @@ class _Box(Part):
         return (min(xs), min(ys), max(xs), max(ys)) if len(xs + ys) == 8 else (nan,) * 4
 
 
-class Entry(Part):
+class _Detection(Part):
     box: _Box
     confidence: Number
     name: Label = ""
@@ -41,9 +42,9 @@ class Ultralytics(Part):
     version: str | int | float | None = None
     width: Side | None = None
     height: Side | None = None
-    detections: list[Entry] | None = None
-    results: list[Entry] | None = None
-    predictions: list[Entry] | None = None
+    detections: list[_Detection] | None = None
+    results: list[_Detection] | None = None
+    predictions: list[_Detection] | None = None
 
     def translate(self, unscored: float) -> Translated:
         given = self.detections, self.results, self.predictions
@@ -67,3 +68,15 @@ class Ultralytics(Part):
             labels=labels,
         )
         return message, None, None
+
+
+_BARE_OR_WRAPPED: Any = list[_Detection] | Ultralytics
+_parser: Parser[list[_Detection] | Ultralytics] = Parser(_BARE_OR_WRAPPED)
+
+
+def _parse(value: bytes | None) -> Ultralytics:
+    parsed = _parser.parse(value)
+    return Ultralytics(detections=parsed) if isinstance(parsed, list) else parsed
+
+
+FORMAT = Format(_parse)

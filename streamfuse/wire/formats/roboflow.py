@@ -5,8 +5,8 @@ from math import nan
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import float32
-from streamfuse.wire.foreign.envelope import Part, Translated
+from streamfuse.wire.decoding import Parser, float32
+from streamfuse.wire.formats.interface import Format, Part, Translated
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
 
 
@@ -63,3 +63,6 @@ class Roboflow(Part):
             labels=[each.name or each.class_id for each in found],
         )
         return message, None, None
+
+
+FORMAT = Format(Parser(Roboflow).parse)
