@@ -1,24 +1,60 @@
-import ast
-from pathlib import Path
+import os
+import subprocess
+import sys
 
-import streamfuse
+import numba
+import numpy as np
+import pytest
 
-MODULES = [ast.parse(path.read_text()) for path in Path(streamfuse.__file__).parent.rglob("*.py")]
+from streamfuse.jit.kernel import digest
+from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
+from streamfuse.shapes.box import iou
+
+FUSING = """
+from streamfuse import Detections, Fuser
+frame = {name: Detections([[x, 0, 10 + x, 10]], [0.9]) for x, name in enumerate("abc")}
+for method in "wbf", "evidence":
+    print(Fuser(sources="abc", method=method).fuse(frame).boxes.round(3).tolist())
+"""
+PACKAGE = {
+    "deep/er/steps.py": "from streamfuse.jit.kernel import step\n"
+    "from streamfuse.limits import (\n    MOST,\n)\n"
+    "from streamfuse.rows import Row\n"
+    "from streamfuse.errors import InputError\n",
+    "limits.py": "MOST = 1\n",
+    "rows.py": "class Row(NamedTuple): ...\n",
+    "errors.py": "class InputError: ...\n",
+    "deep/other.py": "from streamfuse.deep.er.steps import go\n",
+}
 
 
-def decorated(node, *names):
-    return any(getattr(each, "id", None) in names for each in getattr(node, "decorator_list", ()))
+def test_python_can_call_a_step():
+    assert iou((0, 0, 2, 1), (1, 0, 3, 1)) == 1 / 3
 
 
-def test_only_compiled_code_calls_a_step():
-    """From Python, it would crash the process."""
-    steps = {node.name for module in MODULES for node in module.body if decorated(node, "step")}
-    assert "iou" in steps
-    for module in MODULES:
-        python = [node for node in module.body if not decorated(node, "step", "kernel")]
-        nodes = [each for node in python for each in ast.walk(node)]
-        ours = [n for n in nodes if isinstance(n, ast.ImportFrom) and "streamfuse" in n.module]
-        imported = {alias.name for each in ours for alias in each.names} & steps
-        own = {node.name for node in module.body if decorated(node, "step")}
-        called = {getattr(each.func, "id", None) for each in nodes if isinstance(each, ast.Call)}
-        assert not called & (imported | own)
+def test_the_package_fuses_as_plain_python():
+    plain = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output([sys.executable, "-Werror", "-c", FUSING], env=plain)
+    assert printed.decode().splitlines() == ["[[1.0, 0.0, 11.0, 10.0]]"] * 2
+
+
+@pytest.mark.parametrize("edited", PACKAGE)
+def test_an_edit_recompiles_only_if_it_can_change_a_kernel(tmp_path, edited):
+    for tree in ("before", "after"):
+        for name, text in PACKAGE.items():
+            (file := tmp_path / tree / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text + "#" * (tree == "after" and name == edited))
+    same = digest(tmp_path / "before") == digest(tmp_path / "after")
+    assert same == (edited in ("errors.py", "deep/other.py"))
+
+
+def test_vector_instructions_agree_with_their_plain_versions():
+    def search(values, start, low, high):
+        lanes = lanes_between(values, start, low, high)
+        return lanes, trailing_zeros(lanes)
+
+    compiled, random = numba.njit(search), np.random.default_rng(0)
+    values = random.choice([np.nan, np.inf, -np.inf, *range(20)], (3, LANES)).astype(np.float32)
+    for start in range(2 * LANES):
+        limits = random.choice([-np.inf, np.inf, 3 + 1e-9, *range(20)], 2)
+        assert compiled(values, start, *limits) == search(values, start, *limits)

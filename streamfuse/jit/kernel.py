@@ -1,5 +1,9 @@
-"""How a function gets compiled. Never with `fastmath`: results must be repeatable."""
+"""How a function gets compiled. Never with `fastmath`: results must be repeatable.
 
+With NUMBA_DISABLE_JIT=1 nothing is compiled, and a debugger can step through every kernel.
+"""
+
+import re
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -7,38 +11,48 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.types.misc import unliteral
+import numpy as np
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-@cache
-def _called_code(package: str) -> str:
-    """A digest of the files whose kernels those of a package can call."""
-    root, packages = Path(__file__).parents[1], {"jit", "shapes", "model", "fusion", package}
-    files = sorted(file for name in packages for file in root.glob(f"{name}/**/*.py"))
-    return f"{zlib.crc32(b''.join(file.read_bytes() for file in files)):08x}"
+COMPILED = not numba.config.DISABLE_JIT
+STEP = {"error_model": "numpy", "forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^from streamfuse\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_CONSTANT = re.compile(r"\b[A-Z][A-Z\d_]+\b")
+_COMPILES = re.compile(r"^from (numba\.extending|streamfuse\.jit\.kernel) import", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk."""
+    if not COMPILED:
+        # Compiled arithmetic gives inf and NaN without a warning, and kernels count on that.
+        return np.errstate(all="ignore")(function)
     # numba's cache notices a change to the kernel's own file, but not to one that it calls.
-    function.__qualname__ += f"_{_called_code(Path(function.__code__.co_filename).parent.name)}"
+    function.__qualname__ += f"_{digest(Path(__file__).parents[1])}"
     # Without `_nrt`, one that a step calls would inherit the step's ban on allocating.
-    options = {"_nrt": True, "no_cfunc_wrapper": True}
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    return cast(Function, compile_(function))
+    return cast(
+        Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=True)(function)
+    )
 
 
 def step(function: Function) -> Function:
-    """A part of a kernel: it allocates no array, and Python calls it only as `.py_func`.
+    """A part of a kernel, which allocates no array. Called from Python, it runs as Python.
 
-    Counting references to its array arguments would cost more than most steps' own work, and
-    wrappers for Python would double the time to compile.
+    Counting references to its array arguments would cost more than most steps' own work.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compiled = numba.njit(error_model="numpy", forceinline=True, **options)(function)
-    # numba would compile it once more for each constant that an argument starts out as.
-    template = compiled.get_call_template
-    compiled.get_call_template = lambda args, named: template(list(map(unliteral, args)), named)
-    return cast(Function, compiled)
+    function.py_func = function  # type: ignore[attr-defined]
+    return cast(Function, register_jitable(**STEP)(function))
+
+
+@cache
+def digest(package: Path) -> str:
+    """Of the files with compiled code, and those that give them constants or named tuples."""
+    texts = {file: file.read_text("utf-8") for file in package.rglob("*.py")}
+    compiled = {file for file, text in texts.items() if _COMPILES.search(text)}
+    files = set(compiled)
+    for module, names in (found for file in compiled for found in _IMPORT.findall(texts[file])):
+        file = package / f"{module.replace('.', '/')}.py"
+        if file in texts and (_CONSTANT.search(names) or "NamedTuple" in texts[file]):
+            files.add(file)
+    return f"{zlib.crc32(''.join(texts[file] for file in sorted(files)).encode()):08x}"

@@ -10,11 +10,10 @@ of one filling share a budget of comparisons. They are exact while it lasts, and
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.jit.simd import LANES, lanes_between
+from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
 from streamfuse.shapes.box import Box, box_at, iou
 from streamfuse.shapes.leaves import SMALLEST_LEAF, assign_leaves
 
@@ -193,7 +192,7 @@ def _lanes_of_node(bounds: F32, node: int, window: Window) -> np.uint64:
 @step
 def _take_lane(lanes: np.uint64, parent: int) -> tuple[int, np.uint64]:
     """The first of the lanes, counted over those of all parents, and the others."""
-    return LANES * parent + int(np.int64(trailing_zeros(lanes))), lanes & (lanes - np.uint64(1))
+    return LANES * parent + trailing_zeros(lanes), lanes & (lanes - np.uint64(1))
 
 
 @step
