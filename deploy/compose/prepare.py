@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from streamfuse.bus.kafka import clients, topics
 from streamfuse.fitting import fit
 from streamfuse.service.access import access
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.settings.schema import Settings
 from streamfuse.tools.demo.scene import simulate
 

@@ -7,8 +7,8 @@ import types
 from collections.abc import AsyncIterator, Collection, Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from streamfuse.bus.kafka.reading import Place, StartOffset
-from streamfuse.bus.kafka.sending import Outgoing, java_hash
+from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
+from streamfuse.bus.kafka.producer import Outgoing, java_hash
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.bus.protocol import Fetched
 from streamfuse.core.errors import BusError
@@ -29,9 +29,9 @@ class MemoryLog:
         self.time = 0.0
         self.counts, self.state_topic = dict(topics), state_topic
         self.ids: dict[str, str] = {}
-        self.entries: dict[Place, list[Stored]] = {}
-        self.firsts: dict[Place, int] = {}
-        self._trimmed: dict[Place, int] = {}
+        self.entries: dict[TopicPartition, list[Stored]] = {}
+        self.firsts: dict[TopicPartition, int] = {}
+        self._trimmed: dict[TopicPartition, int] = {}
         self.commits: dict[int, tuple[int, str]] = {}
         self.members: list[MemoryBus] = []
 
@@ -51,24 +51,24 @@ class MemoryLog:
         entry = Stored(self.end((topic, partition)), timestamp or self.wall_ms, *record)
         self.entries.setdefault((topic, partition), []).append(entry)
 
-    def end(self, place: Place) -> int:
-        return self._trimmed.get(place, 0) + len(self.entries.get(place, ()))
+    def end(self, tp: TopicPartition) -> int:
+        return self._trimmed.get(tp, 0) + len(self.entries.get(tp, ()))
 
-    def between(self, place: Place, start: int, stop: int) -> list[Stored]:
-        gone = self._trimmed.get(place, 0)
-        return self.entries.get(place, [])[max(start - gone, 0) : max(stop - gone, 0)]
+    def between(self, tp: TopicPartition, start: int, stop: int) -> list[Stored]:
+        gone = self._trimmed.get(tp, 0)
+        return self.entries.get(tp, [])[max(start - gone, 0) : max(stop - gone, 0)]
 
     def trim(self, keep: int) -> None:
         """Delete all but each partition's last records, as retention would."""
-        for place, entries in self.entries.items():
+        for tp, entries in self.entries.items():
             if len(entries) > keep:
-                self._trimmed[place] = first = self.end(place) - keep
-                self.firsts[place] = max(first, self.firsts.get(place, 0))
+                self._trimmed[tp] = first = self.end(tp) - keep
+                self.firsts[tp] = max(first, self.firsts.get(tp, 0))
                 del entries[: len(entries) - keep]
 
     def read(self, topic: str) -> list[Stored]:
-        places = [(topic, number) for number in range(self.counts[topic])]
-        return [entry for place in places for entry in self.entries.get(place, ())]
+        tps = [(topic, number) for number in range(self.counts[topic])]
+        return [entry for tp in tps for entry in self.entries.get(tp, ())]
 
     def set_members(self, members: list["MemoryBus"]) -> None:
         for member in {*self.members, *members}:
@@ -90,8 +90,8 @@ class MemoryBus:
         self.log = log
         self.revoked = self.holding = False
         self.offered: list[int] | None = None
-        self.corrupt: set[Place] = set()
-        self._positions: dict[Place, int] = {}
+        self.corrupt: set[TopicPartition] = set()
+        self._positions: dict[TopicPartition, int] = {}
 
     def now(self) -> float:
         return self.log.time
@@ -124,41 +124,43 @@ class MemoryBus:
     def release(self) -> None:
         self.holding = False
 
-    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]:
+    async def offsets(
+        self, tps: Collection[TopicPartition], moment: StartOffset
+    ) -> dict[TopicPartition, int]:
         await turn("offsets")
-        return {place: self._offset(place, moment) for place in places}
+        return {tp: self._offset(tp, moment) for tp in tps}
 
-    def _offset(self, place: Place, moment: StartOffset) -> int:
-        first, end = self.log.firsts.get(place, 0), self.log.end(place)
+    def _offset(self, tp: TopicPartition, moment: StartOffset) -> int:
+        first, end = self.log.firsts.get(tp, 0), self.log.end(tp)
         if isinstance(moment, str):
             return first if moment == "earliest" else end
-        kept = self.log.between(place, first, end)
+        kept = self.log.between(tp, first, end)
         return next((entry.offset for entry in kept if entry.timestamp >= moment), end)
 
-    async def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[list[Stored]]:
+    async def scan(self, ranges: Mapping[TopicPartition, range]) -> AsyncIterator[list[Stored]]:
         await turn("scan")
-        for place, span in ranges.items():
-            yield self.log.between(place, span.start, span.stop)
+        for tp, span in ranges.items():
+            yield self.log.between(tp, span.start, span.stop)
 
-    def follow(self, positions: Mapping[Place, int]) -> None:
+    def follow(self, positions: Mapping[TopicPartition, int]) -> None:
         self._positions = dict(positions)
 
-    def fetch_size(self, place: Place) -> int | None:
+    def fetch_size(self, tp: TopicPartition) -> int | None:
         """How many records a fetch may bring, or None if the partition does not answer."""
         return self.fetch_records
 
-    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
-        wanted = {place: at for place, at in self._positions.items() if place not in full}
-        behind = any(at < self._offset(place, "latest") for place, at in wanted.items())
+    async def fetch(self, wait: float, full: Collection[TopicPartition]) -> list[Fetched]:
+        wanted = {tp: at for tp, at in self._positions.items() if tp not in full}
+        behind = any(at < self._offset(tp, "latest") for tp, at in wanted.items())
         await turn("fetch" if behind or not wait else "idle")
         fetched = []
-        for place, start in wanted.items():
-            if start < self._offset(place, "earliest"):
-                raise BusError(f"offset {start} of {place} has been deleted")
-            if (size := self.fetch_size(place)) is not None:
-                entries, end = self.log.between(place, start, start + size), self.log.end(place)
-                position = self._positions[place] = start + len(entries)
-                fetched.append(Fetched(place, entries, position, end, self.now()))
+        for tp, start in wanted.items():
+            if start < self._offset(tp, "earliest"):
+                raise BusError(f"offset {start} of {tp} has been deleted")
+            if (size := self.fetch_size(tp)) is not None:
+                entries, end = self.log.between(tp, start, start + size), self.log.end(tp)
+                position = self._positions[tp] = start + len(entries)
+                fetched.append(Fetched(tp, entries, position, end, self.now()))
         return fetched
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:

@@ -6,8 +6,8 @@ Any call may raise BusError, after which the bus is not used again.
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from streamfuse.bus.kafka.reading import Place, StartOffset
-from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
+from streamfuse.bus.kafka.producer import Outgoing
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.wire.naming import Entry
 
@@ -15,7 +15,7 @@ from streamfuse.wire.naming import Entry
 class Fetched(NamedTuple):
     """News of one partition: at the time `as_of`, it held nothing beyond `end`."""
 
-    place: Place
+    tp: TopicPartition
     entries: Sequence[Entry]
     position: int
     end: int
@@ -24,7 +24,7 @@ class Fetched(NamedTuple):
 
 class Bus(Protocol):
     # Partitions that cannot be read past a corrupt batch.
-    corrupt: set[Place]
+    corrupt: set[TopicPartition]
 
     @property
     def revoked(self) -> bool:
@@ -48,14 +48,16 @@ class Bus(Protocol):
 
     def release(self) -> None: ...
 
-    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]: ...
+    async def offsets(
+        self, tps: Collection[TopicPartition], moment: StartOffset
+    ) -> dict[TopicPartition, int]: ...
 
-    def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[Sequence[Entry]]: ...
+    def scan(self, ranges: Mapping[TopicPartition, range]) -> AsyncIterator[Sequence[Entry]]: ...
 
-    def follow(self, positions: Mapping[Place, int]) -> None:
+    def follow(self, positions: Mapping[TopicPartition, int]) -> None:
         """Set what `fetch` reads."""
 
-    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
+    async def fetch(self, wait: float, full: Collection[TopicPartition]) -> list[Fetched]:
         """What has come from all but the `full` partitions, waiting that long for any record."""
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
-from streamfuse.bus.kafka.sending import Outgoing, Sender
+from streamfuse.bus.kafka.producer import Outgoing, Sender
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import BusError, InputError
 from streamfuse.core.inputs import SourceDetections

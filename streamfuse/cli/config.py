@@ -17,7 +17,7 @@ Config = Annotated[Path, typer.Option(metavar="FILE", help="The settings, as YAM
 def settings_from(path: Path) -> "Settings":
     """Read the settings, and set up logging as they say."""
     from streamfuse.service.logs import configure_logs
-    from streamfuse.service.settings.reading import read_settings
+    from streamfuse.service.settings.loader import read_settings
 
     settings = read_settings(path)
     configure_logs(settings.log)

@@ -5,6 +5,6 @@ def run(config: Config) -> None:
     """Fuse the detectors' topics into one, until stopped."""
     settings = settings_from(config)
 
-    from streamfuse.service import running
+    from streamfuse.service import process
 
-    running.run(settings, config)
+    process.run(settings, config)

@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import InputError
 from streamfuse.streaming.engine import Snapshot
@@ -26,8 +26,8 @@ class Checkpoint(msgspec.Struct):
     time_ms: int
     shards: int
     copartitioned: bool
-    inputs: dict[Place, int]
-    outputs: dict[Place, int]
+    inputs: dict[TopicPartition, int]
+    outputs: dict[TopicPartition, int]
     state: Snapshot
     topic_ids: dict[str, str] = {}
 
@@ -52,32 +52,32 @@ class Store:
 
     async def load(self, shards: Collection[int]) -> dict[int, Checkpoint]:
         """The latest checkpoint of each shard that has one."""
-        bus, places = self._bus, [(self._topic, shard) for shard in shards]
+        bus, tps = self._bus, [(self._topic, shard) for shard in shards]
         commits = await bus.committed(shards) if shards else {}
-        firsts, ends = await bus.offsets(places, "earliest"), await bus.offsets(places, "latest")
+        firsts, ends = await bus.offsets(tps, "earliest"), await bus.offsets(tps, "latest")
         found = {}
-        for place in places:
-            offset, name = commits.get(place[1], (0, None))
-            whole = await self._read(place, range(max(offset, firsts[place]), ends[place]))
+        for tp in tps:
+            offset, name = commits.get(tp[1], (0, None))
+            whole = await self._read(tp, range(max(offset, firsts[tp]), ends[tp]))
             if name not in whole:
                 # Kafka forgets the offsets of a group that has been idle for some days.
-                if offset > firsts[place]:
-                    whole = await self._read(place, range(firsts[place], ends[place]))
+                if offset > firsts[tp]:
+                    whole = await self._read(tp, range(firsts[tp], ends[tp]))
                 name = next(reversed(whole), None)
             if name is not None:
-                found[place[1]] = read_checkpoint(whole[name], f"{place[0]}, partition {place[1]}")
+                found[tp[1]] = read_checkpoint(whole[name], f"{tp[0]}, partition {tp[1]}")
         return found
 
-    async def _read(self, place: Place, offsets: range) -> dict[str, bytes]:
+    async def _read(self, tp: TopicPartition, offsets: range) -> dict[str, bytes]:
         """The whole checkpoints in a range, by name, oldest first."""
         chunks: dict[bytes, bytes] = {}
-        async for entries in self._bus.scan({place: offsets}):
+        async for entries in self._bus.scan({tp: offsets}):
             for entry in entries:
                 if entry.value is None:
                     chunks.pop(entry.key or b"", None)
                 elif entry.key:
                     chunks[entry.key] = entry.value
-        self._outdated[place[1]].update(chunks)
+        self._outdated[tp[1]].update(chunks)
         whole = {}
         for key in chunks:
             name, first, count = key.decode(errors="replace").partition("/0/")

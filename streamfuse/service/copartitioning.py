@@ -3,7 +3,7 @@
 from itertools import combinations
 from zlib import crc32
 
-from streamfuse.bus.kafka.sending import java_hash
+from streamfuse.bus.kafka.producer import java_hash
 from streamfuse.core.records import Record
 from streamfuse.wire.decoding import BadRecord
 

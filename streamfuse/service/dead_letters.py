@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka import AIOKafkaProducer
 
 from streamfuse.bus.kafka import clients
-from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.bus.kafka.producer import Outgoing
 from streamfuse.core.errors import BusError
 from streamfuse.service.catalog import FRAMING, Catalog
 from streamfuse.service.rejects import LOG_EVERY

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.protocol import Fetched
 from streamfuse.service.copartitioning import Copartitioning
 from streamfuse.service.deserializer import deserializers, replay_deserializers
@@ -31,7 +31,7 @@ class Ingest:
         self,
         settings: Settings,
         layout: Layout,
-        starts: Mapping[int, Mapping[Place, int]],
+        starts: Mapping[int, Mapping[TopicPartition, int]],
         rejects: Rejects,
         now: float,
     ) -> None:
@@ -39,13 +39,13 @@ class Ingest:
         self._shards, self._starts, self._rejects = layout.shards, starts, rejects
         self._deserializers = deserializers(settings, layout.shards)
         self._replayed = replay_deserializers(settings, layout.shards)
-        self.places = layout.places(starts)
-        self._numbers = {place: number for number, place in enumerate(self.places)}
+        self.tps = layout.tps(starts)
+        self._numbers = {tp: number for number, tp in enumerate(self.tps)}
         self._floors = [
-            [starts.get(shard, {}).get(place, FOREIGN) for shard in range(layout.shards)]
-            for place in self.places
+            [starts.get(shard, {}).get(tp, FOREIGN) for shard in range(layout.shards)]
+            for tp in self.tps
         ]
-        self.beginning = dict(zip(self.places, map(min, self._floors), strict=True))
+        self.beginning = dict(zip(self.tps, map(min, self._floors), strict=True))
         topics, source_timing = settings.topics, [settings.sources[name] for name in self._names]
         partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
         self.aligner = Aligner(source_timing, settings.alignment, settings.limits, partitions, now)
@@ -53,36 +53,40 @@ class Ingest:
         self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
         # By topic: the offsets that held no record. Whoever reads them empties them.
         self.gaps: Counter[str] = Counter()
-        self._room = [1] * len(self.places)
+        self._room = [1] * len(self.tps)
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
-    def full(self) -> list[Place]:
-        partitions = zip(self.places, self.aligner.partitions, self._room, strict=True)
-        return [place for place, partition, room in partitions if len(partition.queue) >= room]
+    def full(self) -> list[TopicPartition]:
+        partitions = zip(self.tps, self.aligner.partitions, self._room, strict=True)
+        return [tp for tp, partition, room in partitions if len(partition.queue) >= room]
 
-    def positions(self, shard: int) -> dict[Place, int]:
+    def positions(self, shard: int) -> dict[TopicPartition, int]:
         partitions = self.aligner.partitions
         return {
-            place: max(start, partitions[self._numbers[place]].position)
-            for place, start in self._starts[shard].items()
+            tp: max(start, partitions[self._numbers[tp]].position)
+            for tp, start in self._starts[shard].items()
         }
 
     def take(
-        self, fetched: Iterable[Fetched], unreadable: Iterable[Place], now: float, wall_ms: int
+        self,
+        fetched: Iterable[Fetched],
+        unreadable: Iterable[TopicPartition],
+        now: float,
+        wall_ms: int,
     ) -> None:
         for each in fetched:
             self._take(each, now, wall_ms)
-        for place in unreadable:
+        for tp in unreadable:
             # Frames must close without a partition that cannot be read.
-            partition = self.aligner.partitions[self._numbers[place]]
+            partition = self.aligner.partitions[self._numbers[tp]]
             partition.extend([], partition.fetched, partition.fetched, now, now)
 
     def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
-        number = self._numbers[fetched.place]
+        number = self._numbers[fetched.tp]
         partition, floors, records = self.aligner.partitions[number], self._floors[number], []
-        topic, usual, heard = fetched.place[0], self._deserializers[fetched.place[0]], set()
+        topic, usual, heard = fetched.tp[0], self._deserializers[fetched.tp[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
-        home, checker = fetched.place[1] % self._shards, self.copartitioning
+        home, checker = fetched.tp[1] % self._shards, self.copartitioning
         for entry in fetched.entries:
             deserializer, shard, offset, timestamp = usual, home, entry.offset, entry.timestamp
             if entry.headers and entry.headers[0][0] == REPLAYED:
@@ -106,19 +110,19 @@ class Ingest:
                 records.append(record)
             except BadRecord as error:
                 if offset >= floors[shard]:
-                    self._reject(source, fetched.place, entry, error)
+                    self._reject(source, fetched.tp, entry, error)
         for source in heard:
             self.aligner.closing.spoke[source] = now
         if records:
             for source, version in {(record.source, record.version) for record in records}:
                 self.versions[self._names[source]].add(version)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
-            self._room[number] = max(QUEUED_BYTES // len(self.places) // size, 128)
+            self._room[number] = max(QUEUED_BYTES // len(self.tps) // size, 128)
         if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
 
-    def _reject(self, source: int, place: Place, entry: Entry, error: BadRecord) -> None:
+    def _reject(self, source: int, tp: TopicPartition, entry: Entry, error: BadRecord) -> None:
         self.aligner.outcomes[source, error.reason] += 1
-        name, origin = self._names[source], (place, entry.offset)
+        name, origin = self._names[source], (tp, entry.offset)
         self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)

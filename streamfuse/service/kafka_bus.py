@@ -9,10 +9,11 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.bus.kafka import clients, fetcher, metadata, reading
+from streamfuse.bus.kafka import clients, fetcher, metadata
+from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
 from streamfuse.bus.kafka.fetcher import Fetcher
-from streamfuse.bus.kafka.reading import Place, StartOffset
-from streamfuse.bus.kafka.sending import BATCH_BYTES, Outgoing, Sender
+from streamfuse.bus.kafka.producer import BATCH_BYTES, Outgoing, Sender
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.bus.protocol import Bus, Fetched
 from streamfuse.service import admission, layout
@@ -70,19 +71,21 @@ class KafkaBus:
         self._fetcher.follow({})
         self._group.release()
 
-    async def offsets(self, places: Collection[Place], moment: StartOffset) -> dict[Place, int]:
-        lookup = reading.offsets(self._lookup, places, moment)
-        return await self._catalog.while_present({topic for topic, _ in places}, lookup)
+    async def offsets(
+        self, tps: Collection[TopicPartition], moment: StartOffset
+    ) -> dict[TopicPartition, int]:
+        lookup = reading.offsets(self._lookup, tps, moment)
+        return await self._catalog.while_present({topic for topic, _ in tps}, lookup)
 
-    async def scan(self, ranges: Mapping[Place, range]) -> AsyncIterator[Sequence[Entry]]:
+    async def scan(self, ranges: Mapping[TopicPartition, range]) -> AsyncIterator[Sequence[Entry]]:
         async for entries in reading.scan(self._lookup, ranges):
             yield entries
         self._lookup.unsubscribe()
 
-    def follow(self, positions: Mapping[Place, int]) -> None:
+    def follow(self, positions: Mapping[TopicPartition, int]) -> None:
         self._fetcher.follow(positions)
 
-    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
+    async def fetch(self, wait: float, full: Collection[TopicPartition]) -> list[Fetched]:
         return await self._fetcher.fetch(wait, full)
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:

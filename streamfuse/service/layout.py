@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.kafka.topics import Topic, Wanted
 from streamfuse.core.errors import BusError, RefusedError
 from streamfuse.service.settings.schema import Settings
@@ -99,7 +99,7 @@ class Layout:
 
     inputs: dict[str, int]
     shards: int
-    outputs: tuple[Place, ...]
+    outputs: tuple[TopicPartition, ...]
     copartitioned: bool
     absent: dict[str, str] = field(default_factory=dict)
     ids: dict[str, str] = field(default_factory=dict)
@@ -131,7 +131,7 @@ class Layout:
         outputs = tuple((output, number) for number in range(counts[output]))
         return cls(inputs, counts[kafka.state_topic], outputs, kafka.copartitioned)
 
-    def places(self, shards: Collection[int]) -> list[Place]:
+    def tps(self, shards: Collection[int]) -> list[TopicPartition]:
         """The input partitions that can carry these shards' streams, in order of source."""
         return [
             (topic, number)
@@ -140,8 +140,8 @@ class Layout:
             if (number in shards if self.copartitioned else shards)
         ]
 
-    def readable(self, shards: Collection[int]) -> list[Place]:
-        return [place for place in self.places(shards) if place[0] not in self.absent]
+    def readable(self, shards: Collection[int]) -> list[TopicPartition]:
+        return [tp for tp in self.tps(shards) if tp[0] not in self.absent]
 
     def is_recreated(self, topic: str, ids: Mapping[str, str]) -> bool:
         """Whether it is another topic than the one that had its name when `ids` were noted."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import BusError
 from streamfuse.core.histogram import SAMPLED
@@ -24,12 +24,12 @@ class Output:
         settings: Settings,
         bus: Bus,
         engine: Engine,
-        places: Sequence[Place],
+        tps: Sequence[TopicPartition],
         rejects: Rejects,
         status: Status,
     ) -> None:
         self._topic, self._bus, self._engine = settings.output.topic, bus, engine
-        self._places, self._rejects, self._counts = places, rejects, status.counts
+        self._tps, self._rejects, self._counts = tps, rejects, status.counts
         self._sources, self._status = engine.fuser.sources, status
         self._encoder = Encoder(self._sources, engine.model_id, settings.output.format)
         self._longest_stall = 0.9 * settings.kafka.session_timeout
@@ -88,7 +88,7 @@ class Output:
 
     def _reject(self, source: int, record: Record, reason: str, detail: str) -> None:
         # Keeping every record's bytes for this would double the memory, so it is written anew.
-        origin = self._places[record.partition], record.offset
+        origin = self._tps[record.partition], record.offset
         value = write_message(record.stream, record.frame, record)
         key = record.stream.encode()
         self._rejects.add(self._sources[source], reason, detail, origin, key, value)

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 from math import inf
 
-from streamfuse.bus.kafka.reading import Place
-from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.bus.kafka.consumer import TopicPartition
+from streamfuse.bus.kafka.producer import Outgoing
 from streamfuse.bus.protocol import Bus
 from streamfuse.service.status import Status
 
@@ -28,7 +28,7 @@ class Rejects:
         source: str,
         reason: str,
         detail: str,
-        origin: tuple[Place, int],
+        origin: tuple[TopicPartition, int],
         key: bytes | None,
         value: bytes | None,
     ) -> None:

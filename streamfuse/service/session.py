@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from math import inf
 from typing import Self
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.kafka.topics import Topic
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import BusError
-from streamfuse.service import restoring
+from streamfuse.service import recovery
 from streamfuse.service.checkpoints import Checkpoint, Store
 from streamfuse.service.copartitioning import ADVICE
 from streamfuse.service.deserializer import shard_of
@@ -47,7 +47,7 @@ class Session:
         layout: Layout,
         store: Store,
         checkpoints: Mapping[int, Checkpoint],
-        starts: Mapping[int, Mapping[Place, int]],
+        starts: Mapping[int, Mapping[TopicPartition, int]],
     ) -> None:
         self._settings = settings = setup.settings
         self._bus, self._status = bus, status
@@ -59,13 +59,13 @@ class Session:
         delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
         ingest.aligner.frames.delays = delays
         ingest.aligner.waits = status.histograms["alignment_wait",]
-        self._output = Output(settings, bus, self.engine, ingest.places, self._rejects, status)
-        followed = {place: ingest.beginning[place] for place in layout.readable(starts)}
-        self._absent = [place for place in ingest.places if place not in followed]
+        self._output = Output(settings, bus, self.engine, ingest.tps, self._rejects, status)
+        followed = {tp: ingest.beginning[tp] for tp in layout.readable(starts)}
+        self._absent = [tp for tp in ingest.tps if tp not in followed]
         # How far an absent topic was read is kept, in case the same one comes back.
         self._kept = {
             shard: (
-                {place: at for place, at in was.inputs.items() if place[0] in layout.absent},
+                {tp: at for tp, at in was.inputs.items() if tp[0] in layout.absent},
                 {topic: its for topic, its in was.topic_ids.items() if topic in layout.absent},
             )
             for shard, was in checkpoints.items()
@@ -85,12 +85,12 @@ class Session:
             log.warning("going on without the input topic %s until it is back: %s", topic, reason)
         store = Store(bus, settings.kafka.state_topic)
         checkpoints = await store.load(shards)
-        restoring.check_sharding(layout, checkpoints)
-        published = await restoring.published_since(bus, layout, checkpoints)
-        checkpoints = await restoring.completed(
+        recovery.check_sharding(layout, checkpoints)
+        published = await recovery.published_since(bus, layout, checkpoints)
+        checkpoints = await recovery.completed(
             bus, layout, shards, checkpoints, settings.kafka, status
         )
-        starts = await restoring.starting_points(bus, layout, checkpoints, status)
+        starts = await recovery.starting_points(bus, layout, checkpoints, status)
         session = cls(setup, bus, status, layout, store, checkpoints, starts)
         for shard, checkpoint in checkpoints.items():
             session.engine.restore(shard, checkpoint.state, bus.now())
@@ -112,7 +112,7 @@ class Session:
         if self.outdated:
             return  # What was fetched may be of another topic, at the old one's offsets.
         self._ingest.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
-        answered = [*(each.place for each in fetched), *full, *bus.corrupt]
+        answered = [*(each.tp for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
         self._more, self._fetched_at = engine.aligner.read(now), now
         await self._output.publish()

@@ -11,9 +11,10 @@ from typing import BinaryIO
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.bus.kafka import clients, reading, topics
+from streamfuse.bus.kafka import clients, topics
+from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka.consumer import StartOffset
 from streamfuse.bus.kafka.fetcher import Fetcher, options
-from streamfuse.bus.kafka.reading import StartOffset
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import AlignedFrame
 from streamfuse.service.access import access
@@ -40,11 +41,11 @@ async def closed_frames(
         inputs = input_counts(settings, await topics.partition_counts(admin))
     layout = Layout(inputs, 1, (), copartitioned=False)
     timing = replace(settings.alignment, timeout=max(settings.alignment.timeout, PATIENCE))
-    settings, places = settings.model_copy(update={"alignment": timing}), layout.places([0])
-    fetching = options(len(places))
+    settings, tps = settings.model_copy(update={"alignment": timing}), layout.tps([0])
+    fetching = options(len(tps))
     async with clients.connected(AIOKafkaConsumer, login, **fetching) as consumer:
-        starts = await reading.offsets(consumer, places, since)
-        ends = {} if since == "latest" else await reading.offsets(consumer, places, "latest")
+        starts = await reading.offsets(consumer, tps, since)
+        ends = {} if since == "latest" else await reading.offsets(consumer, tps, "latest")
         rejects = Rejects(time.monotonic, Status(), None)
         ingest = Ingest(settings, layout, {0: starts}, rejects, time.monotonic())
         aligner, fetcher = ingest.aligner, Fetcher(consumer)

@@ -10,7 +10,7 @@ import numpy as np
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka.sending import Outgoing, Sender
+from streamfuse.bus.kafka.producer import Outgoing, Sender
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import RefusedError
 from streamfuse.core.inputs import SourceDetections

@@ -8,7 +8,8 @@ from collections.abc import AsyncGenerator
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.bus.kafka import clients, reading, topics
+from streamfuse.bus.kafka import clients, topics
+from streamfuse.bus.kafka import consumer as reading
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.decoding import BadRecord
@@ -29,8 +30,8 @@ async def fused_frames(settings: Settings, from_start: bool) -> AsyncGenerator[F
             await asyncio.sleep(0.5)
             counts = await topics.partition_counts(admin)
     async with clients.connected(AIOKafkaConsumer, login, **reading.OPTIONS) as consumer:
-        places = [(topic, number) for number in range(counts[topic])]
-        starts = await reading.offsets(consumer, places, "earliest" if from_start else "latest")
+        tps = [(topic, number) for number in range(counts[topic])]
+        starts = await reading.offsets(consumer, tps, "earliest" if from_start else "latest")
         reading.seek(consumer, starts)
         while True:
             async with clients.bounded(f"reading {topic}"):

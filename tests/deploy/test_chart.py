@@ -6,8 +6,8 @@ import yaml
 
 from streamfuse.fitting import fit
 from streamfuse.model.format import Model
-from streamfuse.service.reloading import FIXED
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.reloader import FIXED
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.settings.schema import Settings
 from streamfuse.tools.demo.scene import simulate
 from tests.deploy.chart import CHART, EVERYTHING, helm, mount, render

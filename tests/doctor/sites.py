@@ -13,7 +13,7 @@ import msgpack
 import numpy as np
 import yaml
 
-from streamfuse.bus.kafka.sending import java_hash
+from streamfuse.bus.kafka.producer import java_hash
 from streamfuse.bus.memory import FIRST_MS, Stored
 from streamfuse.service.setup import Setup
 from streamfuse.tools.doctor.case import Case

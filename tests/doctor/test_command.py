@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from streamfuse.bus.kafka import topics
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from tests.cli.running import run
 from tests.doctor.sites import FPS, Detector, Site, deepstream, dlstreamer, roboflow, share_whole
 from tests.doctor.test_advice import halved, nothing

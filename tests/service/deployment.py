@@ -8,7 +8,7 @@ import msgpack
 import yaml
 
 from streamfuse import read_fused
-from streamfuse.bus.kafka.sending import java_hash
+from streamfuse.bus.kafka.producer import java_hash
 
 ALL = ("a", "b", "c")
 _names = itertools.count()

@@ -9,7 +9,7 @@ from streamfuse.bus.memory import MemoryBus, MemoryLog, turn
 from streamfuse.core.errors import BusError
 from streamfuse.service.layout import own_topics
 from streamfuse.service.metrics import registry
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from tests.service.deployment import Deployment
@@ -25,8 +25,8 @@ class FaultyBus(MemoryBus):
         self.deployment = deployment
         self.in_flight = deque()
 
-    def fetch_size(self, place):
-        return self.deployment.fetch_size(place)
+    def fetch_size(self, tp):
+        return self.deployment.fetch_size(tp)
 
     def largest_record(self, topic):
         return self.deployment.largest.get(topic, 1 << 20)
@@ -118,7 +118,7 @@ class InMemory(Deployment):
         self.caplog, self.heartbeats, self.largest = caplog, {}, {}
         self.writers = {}  # Which bus wrote each value, by the value's identity.
         self.broker_down = self.output_blocked = False
-        self.fetch_size = lambda place: MemoryBus.fetch_records
+        self.fetch_size = lambda tp: MemoryBus.fetch_records
 
     def launch(self, path):
         return Replica(self, path)
@@ -161,8 +161,8 @@ class InMemory(Deployment):
 
     def delete_records(self, name):
         for number in range(self.partitions[name]):
-            place = self.topic(name), number
-            self.log.firsts[place] = len(self.log.entries.get(place, ()))
+            tp = self.topic(name), number
+            self.log.firsts[tp] = len(self.log.entries.get(tp, ()))
 
     def add_partitions(self, name, count):
         self.log.counts[self.topic(name)] = self.partitions[name] = count

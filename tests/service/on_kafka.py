@@ -14,8 +14,9 @@ from collections import defaultdict
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
 
-from streamfuse.bus.kafka import reading, topics
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka import topics
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.setup import Setup
 from tests.service.deployment import Deployment
 
@@ -121,7 +122,7 @@ class OnKafka(Deployment):
             await asyncio.gather(*sent)
 
         async def send_all(unsent):
-            await asyncio.gather(*(send(*place, records) for place, records in unsent.items()))
+            await asyncio.gather(*(send(*tp, records) for tp, records in unsent.items()))
 
         if self._unsent:
             self.call(send_all(self._unsent))
@@ -130,9 +131,9 @@ class OnKafka(Deployment):
     def read(self, name):
         async def catch_up(topic, read):
             count = (await topics.partition_counts(self.admin)).get(topic, 0)
-            places = [(topic, number) for number in range(count)]
-            ends = await reading.offsets(self.consumer, places, "latest")
-            ranges = {place: range(len(read[place[1]]), end) for place, end in ends.items()}
+            tps = [(topic, number) for number in range(count)]
+            ends = await reading.offsets(self.consumer, tps, "latest")
+            ranges = {tp: range(len(read[tp[1]]), end) for tp, end in ends.items()}
             async for entries in reading.scan(self.consumer, ranges):
                 read[entries[0].partition] += entries
             self.consumer.unsubscribe()
@@ -164,8 +165,8 @@ class OnKafka(Deployment):
 
     def delete_records(self, name):
         self.flush()
-        places = [TopicPartition(self.topic(name), n) for n in range(self.partitions[name])]
-        self.call(self.admin.delete_records({place: RecordsToDelete(-1) for place in places}))
+        tps = [TopicPartition(self.topic(name), n) for n in range(self.partitions[name])]
+        self.call(self.admin.delete_records({tp: RecordsToDelete(-1) for tp in tps}))
 
     def add_partitions(self, name, count):
         self.call(self.admin.create_partitions({self.topic(name): NewPartitions(count)}))

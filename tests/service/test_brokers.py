@@ -14,7 +14,7 @@ from confluent_kafka import Producer
 
 from benchmarks.audit import audit
 from streamfuse.bus.kafka import clients, failover
-from streamfuse.bus.kafka.sending import Sender
+from streamfuse.bus.kafka.producer import Sender
 from streamfuse.core.errors import BusError
 from streamfuse.service.access import access
 from streamfuse.service.group import Group

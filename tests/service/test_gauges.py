@@ -1,7 +1,7 @@
 import pytest
 
 from streamfuse.service.gauges import measure
-from streamfuse.service.reloading import Reloader
+from streamfuse.service.reloader import Reloader
 
 
 @pytest.mark.parametrize("rule", ["fixed", "consensus", "focus"])

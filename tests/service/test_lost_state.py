@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamfuse.service import restoring
+from streamfuse.service import recovery
 from streamfuse.service.deserializer import shard_of
 from tests.service.accidents import create_topic, delete_topic, described
 from tests.service.deployment import ALL, after_discard_rule
@@ -103,9 +103,9 @@ def test_an_epoch_that_the_output_s_tail_does_not_show_is_passed(in_memory, monk
     if hidden_by == "retention":
         site.log.firsts[site.topic("fused"), 0] = 250
     else:
-        monkeypatch.setattr(restoring, "TAIL", 20)
-    read, parse = [], restoring.parse_name
-    monkeypatch.setattr(restoring, "parse_name", lambda value: read.append(value) or parse(value))
+        monkeypatch.setattr(recovery, "TAIL", 20)
+    read, parse = [], recovery.parse_name
+    monkeypatch.setattr(recovery, "parse_name", lambda value: read.append(value) or parse(value))
     site.started()
     assert len(following(site, before=250)) == 5
     assert len(read) <= 20

@@ -4,8 +4,8 @@ from itertools import groupby
 import pytest
 
 from streamfuse.model.format import Model
-from streamfuse.service.reloading import PATIENCE, Reloader
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.reloader import PATIENCE, Reloader
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
 from tests.service.deployment import by_stream
@@ -127,7 +127,7 @@ TAIL = "model: model.json\nfusion:\n  labels:\n    - car\n    - bus\n  gate: 0.2
 @pytest.fixture
 def watched(tmp_path, monkeypatch):
     """A file, and a call that gives the settings wanted after some looks at it."""
-    monkeypatch.setattr("streamfuse.service.reloading.prepare", lambda setup: None)
+    monkeypatch.setattr("streamfuse.service.reloader.prepare", lambda setup: None)
     shutil.copy(MODEL, tmp_path / "model.json")
     (path := tmp_path / "streamfuse.yaml").write_text(HEAD + TAIL)
     worker = Worker(Setup.of(read_settings(path)))

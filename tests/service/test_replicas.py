@@ -7,7 +7,7 @@ import pytest
 from streamfuse.core.errors import BusError
 from streamfuse.fitting import fit
 from streamfuse.service.kafka_bus import connect
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.tools.demo.scene import broken, simulate
 from streamfuse.tools.replay import ticks
 from tests.service.deployment import ALL, after_discard_rule, answers, by_stream

@@ -2,7 +2,7 @@ import pytest
 
 from streamfuse.core.errors import InputError
 from streamfuse.service.access import access
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 
 SHORTEST = """\
 kafka:

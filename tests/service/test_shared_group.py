@@ -8,7 +8,7 @@ from streamfuse.core.errors import BusError, RefusedError
 from streamfuse.service import admission
 from streamfuse.service.admission import Wiring
 from streamfuse.service.kafka_bus import connect
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from tests.service.scraping import metric
 from tests.service.test_replicas import PATIENT, Player, assert_whole
 

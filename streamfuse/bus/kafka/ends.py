@@ -10,7 +10,7 @@ from aiokafka import errors
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka.consumer import TopicPartition
 
 # With this for a replica's id, ListOffsets gives the log end offset, not the high watermark.
 DEBUGGING_CONSUMER = -2
@@ -42,66 +42,70 @@ class Ends:
         self.forget()
 
     def forget(self) -> None:
-        self.known: dict[Place, tuple[int, float]] = {}
-        self.answered: set[Place] = set()
-        self._leaders: dict[Place, int] = {}
+        self.known: dict[TopicPartition, tuple[int, float]] = {}
+        self.answered: set[TopicPartition] = set()
+        self._leaders: dict[TopicPartition, int] = {}
         self._troubled_until: dict[int, float] = {}
-        self._asked: dict[Place, float] = {}
+        self._asked: dict[TopicPartition, float] = {}
         # A log end offset that the high watermark has yet to reach, and when it was asked for.
-        self._awaited: dict[Place, tuple[int, float]] = {}
+        self._awaited: dict[TopicPartition, tuple[int, float]] = {}
 
     async def _look_on(self, node: int, request: Any, **group: Any) -> Any:
         if not isinstance(request, FetchRequest):
             return await self._send(node, request, **group)
         now, log_ends = time.monotonic(), {}
-        places = [place for place, _ in _by_place(request)]
-        if all(now < self._asked.get(place, -inf) + INTERVAL for place in places):
+        tps = [tp for tp, _ in _by_partition(request)]
+        if all(now < self._asked.get(tp, -inf) + INTERVAL for tp in tps):
             fetched = await self._send(node, request)
         else:
-            self._asked.update(dict.fromkeys(places, now))
+            self._asked.update(dict.fromkeys(tps, now))
             latest = OffsetResetStrategy.LATEST
             topics = [(name, [(p[0], latest) for p in listed]) for name, listed in request.topics]
             question = self._send(node, OffsetRequest(DEBUGGING_CONSUMER, 0, topics))
             offsets, fetched = await asyncio.gather(question, self._send(node, request))
-            for place, (code, *_, offset) in _by_place(offsets):
+            for tp, (code, *_, offset) in _by_partition(offsets):
                 # Where a broker will not say at all, its high watermark has to do.
                 if not errors.for_code(code).retriable:
-                    log_ends[place] = -1 if code else offset
-        found = {place: rest[:2] for place, (code, *rest) in _by_place(fetched) if not code}
+                    log_ends[tp] = -1 if code else offset
+        found = {tp: rest[:2] for tp, (code, *rest) in _by_partition(fetched) if not code}
         self._note(node, now, log_ends, found)
         return fetched
 
     def _note(
-        self, node: int, asked: float, log_ends: dict[Place, int], found: dict[Place, list[int]]
+        self,
+        node: int,
+        asked: float,
+        log_ends: dict[TopicPartition, int],
+        found: dict[TopicPartition, list[int]],
     ) -> None:
         """`found` has each partition's high watermark and last stable offset."""
         reached, trouble = {}, False
-        for place, (high_watermark, _) in found.items():
-            trouble |= self._leaders.get(place, node) != node
-            self._leaders[place] = node
+        for tp, (high_watermark, _) in found.items():
+            trouble |= self._leaders.get(tp, node) != node
+            self._leaders[tp] = node
             # The older one is kept, as a busy partition may never reach the newest.
-            if (awaited := self._awaited.pop(place, None)) and awaited[0] <= high_watermark:
-                reached[place], awaited = awaited[1], None
-            if log_ends.get(place, inf) <= high_watermark:
-                reached[place] = asked
+            if (awaited := self._awaited.pop(tp, None)) and awaited[0] <= high_watermark:
+                reached[tp], awaited = awaited[1], None
+            if log_ends.get(tp, inf) <= high_watermark:
+                reached[tp] = asked
             elif awaited:
-                self._awaited[place] = awaited
+                self._awaited[tp] = awaited
                 trouble |= asked - awaited[1] > STUCK
-            elif place in log_ends:
-                self._awaited[place] = log_ends[place], asked
+            elif tp in log_ends:
+                self._awaited[tp] = log_ends[tp], asked
         if trouble:
             self._troubled_until[node] = asked + GRACE
         latest = asked - LONGEST_DELAY if asked < self._troubled_until.get(node, -inf) else asked
-        for place, (_, last_stable) in found.items():
-            end, as_of = self.known.get(place, (0, -inf))
-            if place in reached:
-                self.known[place] = last_stable, max(as_of, min(reached[place], latest))
+        for tp, (_, last_stable) in found.items():
+            end, as_of = self.known.get(tp, (0, -inf))
+            if tp in reached:
+                self.known[tp] = last_stable, max(as_of, min(reached[tp], latest))
             else:
-                self.known[place] = max(end, last_stable), as_of
+                self.known[tp] = max(end, last_stable), as_of
         self.answered.update(found)
 
 
-def _by_place(message: Any) -> Iterator[tuple[Place, list[Any]]]:
+def _by_partition(message: Any) -> Iterator[tuple[TopicPartition, list[Any]]]:
     for topic, partitions in message.topics:
         for partition, *fields in partitions:
             yield (topic, partition), fields

@@ -8,11 +8,13 @@ from collections.abc import Collection, Mapping
 from math import inf
 from typing import Any
 
-from aiokafka import TopicPartition, errors
+import aiokafka
+from aiokafka import errors
 
-from streamfuse.bus.kafka import clients, reading
+from streamfuse.bus.kafka import clients
+from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.bus.kafka.ends import Ends
-from streamfuse.bus.kafka.reading import Place
 from streamfuse.bus.protocol import Fetched
 from streamfuse.core.errors import BusError, DeniedError
 
@@ -36,20 +38,20 @@ def options(partitions: int) -> dict[str, Any]:
 class Fetcher:
     def __init__(self, consumer: Any) -> None:
         self._consumer, self._ends = consumer, Ends(consumer)
-        self.corrupt: set[Place] = set()
+        self.corrupt: set[TopicPartition] = set()
         self.follow({})
 
-    def follow(self, positions: Mapping[Place, int]) -> None:
+    def follow(self, positions: Mapping[TopicPartition, int]) -> None:
         self._consumer.unsubscribe()
         if positions:
             reading.seek(self._consumer, positions)
-        self._positions = {TopicPartition(*place): at for place, at in positions.items()}
+        self._positions = {aiokafka.TopicPartition(*tp): at for tp, at in positions.items()}
         self._ends.forget()
-        self._paused: set[Place] = set()
+        self._paused: set[TopicPartition] = set()
         self._careful_until = self._resting_until = -inf
         self.corrupt.clear()
 
-    async def fetch(self, wait: float, full: Collection[Place]) -> list[Fetched]:
+    async def fetch(self, wait: float, full: Collection[TopicPartition]) -> list[Fetched]:
         if not self._positions:
             await asyncio.sleep(wait)
             return []
@@ -61,61 +63,63 @@ class Fetcher:
         await asyncio.sleep(0)
         entries = await self._drain(wait)
         answered, self._ends.answered, fetched = self._ends.answered, set(), []
-        for place in self._positions:
-            if place in answered or place in entries:
-                position = self._positions[place] = await consumer.position(place)
-                end, as_of = self._ends.known[place]
-                fetched.append(Fetched(place, entries.get(place, ()), position, end, as_of))
+        for tp in self._positions:
+            if tp in answered or tp in entries:
+                position = self._positions[tp] = await consumer.position(tp)
+                end, as_of = self._ends.known[tp]
+                fetched.append(Fetched(tp, entries.get(tp, ()), position, end, as_of))
         if entries and all(each.position >= each.end for each in fetched):
             # Or aiokafka would ask at once, and the answer would be stale after the rest.
             self._pause(set(self._positions))
             self._resting_until = time.monotonic() + PACE
         return fetched
 
-    def _pause(self, paused: set[Place]) -> None:
+    def _pause(self, paused: set[TopicPartition]) -> None:
         if paused != self._paused:
-            self._consumer.pause(*(TopicPartition(*place) for place in paused - self._paused))
-            self._consumer.resume(*(TopicPartition(*place) for place in self._paused - paused))
+            self._consumer.pause(*(aiokafka.TopicPartition(*tp) for tp in paused - self._paused))
+            self._consumer.resume(*(aiokafka.TopicPartition(*tp) for tp in self._paused - paused))
             self._paused = paused
 
-    async def _drain(self, wait: float) -> Mapping[Place, list[Any]]:
+    async def _drain(self, wait: float) -> Mapping[TopicPartition, list[Any]]:
         if time.monotonic() < self._careful_until:
             await asyncio.sleep(FETCH_WAIT_MS / 1000)
-            return {place: await self._drain_one(place) for place in self._positions}
+            return {tp: await self._drain_one(tp) for tp in self._positions}
         try:
             return await self._getmany(timeout_ms=1000 * wait)
         except _Unreadable:
             # What that call had drained from other partitions went with the exception.
-            for place, position in self._positions.items():
-                self._consumer.seek(place, position)
+            for tp, position in self._positions.items():
+                self._consumer.seek(tp, position)
             self._careful_until = time.monotonic() + 5
             return {}
 
-    async def _drain_one(self, place: Place) -> list[Any]:
+    async def _drain_one(self, tp: TopicPartition) -> list[Any]:
         """A record at a time, to learn which partition is corrupt and keep all before the fault."""
         entries: list[Any] = []
         with contextlib.suppress(KeyError):
             try:
                 while True:
-                    entries += (await self._getmany(place, max_records=1))[place]
+                    entries += (await self._getmany(tp, max_records=1))[tp]
             except _Unreadable as error:
-                self.corrupt.add(place)
+                self.corrupt.add(tp)
                 self._careful_until = -inf
-                offset = await self._consumer.position(place)
+                offset = await self._consumer.position(tp)
                 log.error(
                     "a corrupt Kafka batch has paused a partition; its source counts as missing",
                     extra={
-                        "topic": place[0],
-                        "partition": place[1],
+                        "topic": tp[0],
+                        "partition": tp[1],
                         "offset": offset,
                         "cause": error,
                     },
                 )
         return entries
 
-    async def _getmany(self, *places: Place, **limits: Any) -> Mapping[Place, list[Any]]:
+    async def _getmany(
+        self, *tps: TopicPartition, **limits: Any
+    ) -> Mapping[TopicPartition, list[Any]]:
         try:
-            return dict(await self._consumer.getmany(*places, **limits))
+            return dict(await self._consumer.getmany(*tps, **limits))
         except clients.DENIED as error:
             raise DeniedError(f"Kafka denied access while reading: {error}") from None
         except errors.CorruptRecordException as error:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from streamfuse.bus.kafka.sending import Outgoing
+from streamfuse.bus.kafka.producer import Outgoing
 from streamfuse.bus.memory import MemoryBus, MemoryLog
 from streamfuse.core.batch import Frames, Table, table_of
 from streamfuse.model.format import Model

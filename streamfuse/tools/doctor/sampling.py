@@ -9,8 +9,9 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
-from streamfuse.bus.kafka import clients, reading, topics
-from streamfuse.bus.kafka.reading import Place
+from streamfuse.bus.kafka import clients, topics
+from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka.consumer import TopicPartition
 from streamfuse.core.errors import DeniedError
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
@@ -34,13 +35,13 @@ async def take_sample(settings: Settings, records: int, seconds: float) -> Sampl
     found: dict[str, TopicSample] = {}
 
     async def look_at(topic: str) -> None:
-        places = [(topic, number) for number in range(counts[topic])]
+        tps = [(topic, number) for number in range(counts[topic])]
         # A consumer each, since one that is denied a topic fails for all of them.
         async with clients.connected(AIOKafkaConsumer, login, **_OPTIONS) as consumer:
             try:
-                await _try_reading(consumer, places[0])
+                await _try_reading(consumer, tps[0])
                 if topic in settings.topics:
-                    found[topic] = await _newest(consumer, places, records, seconds)
+                    found[topic] = await _newest(consumer, tps, records, seconds)
             except DeniedError:
                 denied.append(f"the topic {topic}")
 
@@ -61,35 +62,37 @@ async def _may_see_group(admin: Any, group: str) -> bool:
     return bool(answer.groups[0][0] != errors.GroupAuthorizationFailedError.errno)
 
 
-async def _try_reading(consumer: Any, place: Place) -> None:
+async def _try_reading(consumer: Any, tp: TopicPartition) -> None:
     """Only a fetch shows the right to read, and an empty topic would get none."""
-    reading.seek(consumer, await reading.offsets(consumer, [place], "latest"))
-    async with clients.bounded(f"reading {place[0]}"):
+    reading.seek(consumer, await reading.offsets(consumer, [tp], "latest"))
+    async with clients.bounded(f"reading {tp[0]}"):
         [partition] = consumer.assignment()
         while consumer.highwater(partition) is None:
             await consumer.getmany(timeout_ms=20)
 
 
-async def _newest(consumer: Any, places: list[Place], records: int, seconds: float) -> TopicSample:
-    firsts = await reading.offsets(consumer, places, "earliest")
-    ends = await reading.offsets(consumer, places, "latest")
-    each = min(records, max(FULL_PARTITIONS * records // len(places), 1))
-    ranges = {place: range(max(firsts[place], end - each), end) for place, end in ends.items()}
-    entries: dict[int, list[Entry]] = {number: [] for _, number in places}
+async def _newest(
+    consumer: Any, tps: list[TopicPartition], records: int, seconds: float
+) -> TopicSample:
+    firsts = await reading.offsets(consumer, tps, "earliest")
+    ends = await reading.offsets(consumer, tps, "latest")
+    each = min(records, max(FULL_PARTITIONS * records // len(tps), 1))
+    ranges = {tp: range(max(firsts[tp], end - each), end) for tp, end in ends.items()}
+    entries: dict[int, list[Entry]] = {number: [] for _, number in tps}
     size, finished = 0, False
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             async for batch in reading.scan(consumer, ranges):
-                place = batch[0].topic, batch[0].partition
-                entries[place[1]] += [entry for entry in batch if entry.offset < ends[place]]
+                tp = batch[0].topic, batch[0].partition
+                entries[tp[1]] += [entry for entry in batch if entry.offset < ends[tp]]
                 if (size := size + sum(len(entry.value or b"") for entry in batch)) > TOPIC_BYTES:
                     break
             else:
                 finished = True
-    cut = [entries[place[1]] for place, span in ranges.items() if span.start > firsts[place]]
+    cut = [entries[tp[1]] for tp, span in ranges.items() if span.start > firsts[tp]]
     since = max((listed[0].timestamp for listed in cut if listed), default=-1)
     sample = TopicSample(entries, since, cut_short=not finished)
     if sample.is_stale(time.time_ns() // 1_000_000):
         await asyncio.sleep(WATCH)
-        return replace(sample, growing=await reading.offsets(consumer, places, "latest") != ends)
+        return replace(sample, growing=await reading.offsets(consumer, tps, "latest") != ends)
     return sample

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from streamfuse.core.errors import InputError
-from streamfuse.service.settings.reading import read_settings
+from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.settings.schema import Settings
 from streamfuse.tools.doctor.findings import Changes
 from streamfuse.tools.doctor.writing import as_yaml, nested

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamfuse.core.errors import InputError, StreamfuseError
 from streamfuse.jit.compiling import compile_aside, runs_from_cache
-from streamfuse.service.settings.reading import Ending, read_settings
+from streamfuse.service.settings.loader import Ending, read_settings
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker

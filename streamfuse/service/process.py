@@ -18,7 +18,7 @@ from streamfuse.service.access import access
 from streamfuse.service.http import serve_http
 from streamfuse.service.kafka_bus import connect
 from streamfuse.service.metrics import registry
-from streamfuse.service.reloading import prepare, reloading
+from streamfuse.service.reloader import prepare, reloading
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Mapping
 
-from streamfuse.bus.kafka.reading import Place, StartOffset
+from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
 from streamfuse.bus.protocol import Bus
 from streamfuse.core.errors import InputError
 from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
@@ -32,7 +32,7 @@ async def fresh_checkpoints(
             bus.wall_ms(),
             layout.shards,
             layout.copartitioned,
-            {place: inputs[place] for place in layout.readable([shard])},
+            {tp: inputs[tp] for tp in layout.readable([shard])},
             outputs,
             Snapshot(epoch_floor=epoch),
             layout.ids,
@@ -85,7 +85,7 @@ async def _first_epoch(bus: Bus, layout: Layout, state_topic: str, shards: list[
     return await epoch_above_output(bus, ends)
 
 
-async def epoch_above_output(bus: Bus, ends: Mapping[Place, int]) -> int:
+async def epoch_above_output(bus: Bus, ends: Mapping[TopicPartition, int]) -> int:
     """An epoch above any that the output has had below `ends`.
 
     Where its tail is not all that it ever held, that takes the Unix time in seconds: epochs
@@ -94,7 +94,7 @@ async def epoch_above_output(bus: Bus, ends: Mapping[Place, int]) -> int:
     firsts = await bus.offsets(ends, "earliest")
     whole = not any(firsts.values()) and sum(ends.values()) <= TAIL
     share = TAIL if whole else max(TAIL // len(ends), 1)
-    tails = {place: range(max(firsts[place], end - share), end) for place, end in ends.items()}
+    tails = {tp: range(max(firsts[tp], end - share), end) for tp, end in ends.items()}
     seen = [epoch + 1 for epoch, _ in (await _last_frames(bus, tails)).values()]
     return max([0 if whole else bus.wall_ms() // 1000, *seen])
 
@@ -112,28 +112,28 @@ def check_sharding(layout: Layout, checkpoints: Mapping[int, Checkpoint]) -> Non
 
 async def starting_points(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint], status: Status
-) -> dict[int, dict[Place, int]]:
+) -> dict[int, dict[TopicPartition, int]]:
     """Each shard's input positions, for today's topics and as far as Kafka still has them."""
-    places = layout.readable(checkpoints)
-    firsts, ends = await bus.offsets(places, "earliest"), await bus.offsets(places, "latest")
-    starts: dict[int, dict[Place, int]] = {}
-    expired: dict[Place, int] = {}
+    tps = layout.readable(checkpoints)
+    firsts, ends = await bus.offsets(tps, "earliest"), await bus.offsets(tps, "latest")
+    starts: dict[int, dict[TopicPartition, int]] = {}
+    expired: dict[TopicPartition, int] = {}
     recreated = set()
     for shard, checkpoint in checkpoints.items():
         saved, topics = checkpoint.inputs, {topic for topic, _ in checkpoint.inputs}
         own, starts[shard] = layout.readable([shard]), {}
         # A new source joins from the checkpoint's time; a new partition is read whole.
-        if joining := [place for place in own if place[0] not in topics]:
+        if joining := [tp for tp in own if tp[0] not in topics]:
             saved = saved | await bus.offsets(joining, checkpoint.time_ms)
             ends |= await bus.offsets(joining, "latest")
-        for place in own:
-            offset = saved.get(place, firsts[place])
-            if layout.is_recreated(place[0], checkpoint.topic_ids) or offset > ends[place]:
-                recreated.add(place[0])
+        for tp in own:
+            offset = saved.get(tp, firsts[tp])
+            if layout.is_recreated(tp[0], checkpoint.topic_ids) or offset > ends[tp]:
+                recreated.add(tp[0])
                 offset = 0
-            if offset < firsts[place]:
-                expired[place] = max(expired.get(place, 0), firsts[place] - offset)
-            starts[shard][place] = max(offset, firsts[place])
+            if offset < firsts[tp]:
+                expired[tp] = max(expired.get(tp, 0), firsts[tp] - offset)
+            starts[shard][tp] = max(offset, firsts[tp])
     for topic in sorted(recreated):
         status.counts["topic_resets", topic] += 1
         log.warning(
@@ -165,13 +165,13 @@ async def published_since(
     firsts = await bus.offsets(layout.outputs, "earliest")
     ends = await bus.offsets(layout.outputs, "latest")
     ranges = {}
-    for place in layout.outputs:
-        saved = min(outputs.get(place, 0) for outputs in written)
-        ranges[place] = range(max(saved, firsts[place]), ends[place])
+    for tp in layout.outputs:
+        saved = min(outputs.get(tp, 0) for outputs in written)
+        ranges[tp] = range(max(saved, firsts[tp]), ends[tp])
     return await _last_frames(bus, ranges)
 
 
-async def _last_frames(bus: Bus, ranges: Mapping[Place, range]) -> dict[str, Key]:
+async def _last_frames(bus: Bus, ranges: Mapping[TopicPartition, range]) -> dict[str, Key]:
     last: dict[str, Key] = {}
     async for entries in bus.scan(ranges):
         for entry in entries:
