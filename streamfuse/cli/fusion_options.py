@@ -106,7 +106,7 @@ def source_options(
         except ValueError:
             raise InputError(f"{weight_option} of {name!r} is {weight!r}, not a number") from None
     for name, path in _by_source("--names", name_files, names):
-        from streamfuse.files.yolo import read_names
+        from streamfuse.files.formats.yolo import read_names
 
         if not path:
             raise InputError(f"--names {name!r} is not NAME=FILE, such as yolo=classes.txt")

@@ -2,8 +2,8 @@
 
 from streamfuse.files.contents import Image, Progress
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.loading import load
-from streamfuse.files.writing import check_labels, check_output, write, write_labels
+from streamfuse.files.loader import load
+from streamfuse.files.writer import check_labels, check_output, write, write_labels
 
 __all__ = [
     "Dataset",

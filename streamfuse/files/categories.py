@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Id, Input, examples
+from streamfuse.files.contents import Id, Input, examples, in_id_order
 
 
-def lender(inputs: Sequence[Input]) -> Input | None:
+def reference(inputs: Sequence[Input]) -> Input | None:
     """The input whose ids stand for the data set's: the first that names them.
 
     MOTChallenge's single class comes last, since it says nothing of any other id.
@@ -17,10 +17,10 @@ def lender(inputs: Sequence[Input]) -> Input | None:
 
 def declared(sources: Sequence[Input]) -> dict[str, Id]:
     """The first source's id for each label, if the user has named every source's ids."""
-    if not sources or not all(each.meaning.ids for each in sources):
+    if not sources or not all(each.options.names for each in sources):
         return {}
-    aliases, ids = sources[0].meaning
-    return {aliases[str(id)]: id for id in ids}
+    first = sources[0].options
+    return {first.aliases[str(id)]: id for id in sorted(map(int, first.names))}
 
 
 def label_names(given: Input, inputs: Sequence[Input]) -> list[str]:
@@ -28,9 +28,9 @@ def label_names(given: Input, inputs: Sequence[Input]) -> list[str]:
 
     A bare id takes the name that another input has for it, unless the user gave it one.
     """
-    labels, (aliases, listed) = given.contents.labels, given.meaning
+    labels, listed = given.contents.labels, sorted(map(int, given.options.names))
     bare = {label for label in labels if isinstance(label, int)}
-    ids = {id for id in bare if str(id) not in aliases}
+    ids = {id for id in bare if str(id) not in given.options.aliases}
     if listed and ids:
         raise InputError(
             f"{given.title} has label ids ({examples(sorted(ids))}) that its names lack: those "
@@ -38,7 +38,7 @@ def label_names(given: Input, inputs: Sequence[Input]) -> list[str]:
             "as `names: {1: person, 2: car}`"
         )
     alike = [each for each in inputs if each.contents.format == given.contents.format]
-    other = lender(alike) or lender(inputs)
+    other = reference(alike) or reference(inputs)
     if not ids or other is None:
         return list(map(str, [*labels, *(listed if bare else ())]))
     names: Mapping[str, str] = {str(id): name for name, id in other.contents.categories.items()}
@@ -51,9 +51,7 @@ def _by_class_number(
     given: Input, other: Input, classes: set[int], by_id: Mapping[str, str]
 ) -> Mapping[str, str]:
     """YOLO counts classes from 0, and COCO's ids often start at 1: take the reading that fits."""
-    ids: Mapping[str, Id] = other.contents.categories
-    in_order = sorted(ids, key=lambda name: (isinstance(ids[name], str), ids[name]))
-    by_position = {str(at): name for at, name in enumerate(in_order)}
+    by_position = {str(at): name for at, name in enumerate(in_id_order(other.contents.categories))}
     used = [str(number) for number in sorted(classes)]
     fitting = [names for names in (by_id, by_position) if all(each in names for each in used)]
     if by_position == by_id:

@@ -19,10 +19,6 @@ Progress = Callable[[str, int, int], None]
 """Called with a task's description, how much of it is done, and how much there is."""
 
 
-def no_progress(task: str, done: int, total: int) -> None:
-    pass
-
-
 class Image(NamedTuple):
     """One frame, as files refer to it.
 
@@ -49,17 +45,6 @@ class Image(NamedTuple):
         return cls(f"{stream}/{frame}", "", stream, frame, size)
 
 
-class Meaning(NamedTuple):
-    """How the user reads a source's labels. `ids` are all that it has, if those were named."""
-
-    aliases: Mapping[str, str]
-    ids: tuple[int, ...]
-
-    @classmethod
-    def of(cls, source: Source) -> "Meaning":
-        return cls(source.aliases, tuple(sorted(map(int, source.names))))
-
-
 @dataclass(frozen=True)
 class Request:
     """One input to read. For a folder, `files` are those that may hold boxes."""
@@ -68,7 +53,7 @@ class Request:
     role: Role
     files: Sequence[Path]
     report: Callable[[int, int], None]
-    meaning: Meaning
+    options: Source
 
     def each(self, items: Sequence[Item]) -> Iterator[Item]:
         """The items, reporting progress as they are taken."""
@@ -115,7 +100,7 @@ class Input(NamedTuple):
     path: Path
     role: Role
     contents: Contents
-    meaning: Meaning
+    options: Source
 
 
 class Numbering(dict[Key, int]):
@@ -127,6 +112,16 @@ class Numbering(dict[Key, int]):
 
     def of(self, values: Iterable[Key]) -> I64:
         return np.fromiter(map(self.__getitem__, values), np.int64)
+
+
+def size_of(width: float | None, height: float | None) -> tuple[float, float] | None:
+    """Files write 0 for a size that is unknown."""
+    return (width, height) if width and height and width > 0 and height > 0 else None
+
+
+def in_id_order(ids: Mapping[Key, Id]) -> list[Key]:
+    """The keys by their ids, numbers before text."""
+    return sorted(ids, key=lambda key: (isinstance(ids[key], str), ids[key]))
 
 
 def corners(boxes: F64) -> F64:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from streamfuse.core.batch import Frames, Table
-from streamfuse.files.contents import Id, Image
+from streamfuse.files.contents import Id, Image, in_id_order
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class Dataset:
         """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""
         if not self.agreed_categories:
             return table
-        ids = [image.id for image in self.images]
-        order = sorted(range(len(ids)), key=lambda at: (isinstance(ids[at], str), ids[at]))
+        order = in_id_order({at: image.id for at, image in enumerate(self.images)})
         frames = np.argsort(order)[table.frames]
         return table.with_columns(frame=frames).select(np.argsort(frames, kind="stable"))
 

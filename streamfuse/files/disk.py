@@ -2,18 +2,27 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from streamfuse.core.errors import InputError
 
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+
+
+@contextmanager
+def reporting(path: Path, verb: str = "read") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be {verb}: {error.strerror}") from None
+
 
 def read_bytes(path: Path, about: int | None = None) -> bytes:
     """All of a file, or the whole lines that cover its first `about` bytes."""
-    try:
-        with path.open("rb") as file:
-            return file.read() if about is None else file.read(about) + file.readline()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    with reporting(path), path.open("rb") as file:
+        return file.read() if about is None else file.read(about) + file.readline()
 
 
 def read_text(path: Path, about: int | None = None) -> str:
@@ -31,11 +40,8 @@ def decode(path: Path, data: bytes) -> str:
 
 def entries(folder: Path) -> tuple[list[Path], list[Path]]:
     """A folder's files and its folders, each by name, without hidden ones."""
-    try:
-        with os.scandir(folder) as scan:
-            found = sorted((entry.name, entry.is_dir()) for entry in scan if entry.name[0] != ".")
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
+    with reporting(folder), os.scandir(folder) as scan:
+        found = sorted((entry.name, entry.is_dir()) for entry in scan if entry.name[0] != ".")
     files = [folder / name for name, is_folder in found if not is_folder]
     return files, [folder / name for name, is_folder in found if is_folder]
 

@@ -10,7 +10,7 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering, examples
-from streamfuse.files.mot import LONGEST
+from streamfuse.files.formats.mot import LONGEST
 from streamfuse.files.naming import folder_and_stem, natural
 
 STILLS = "stills"

@@ -8,15 +8,16 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.errors import InputError
-from streamfuse.files.disk import read_text
+from streamfuse.files.disk import TEXT_SUFFIXES, read_text
 
 _COLUMN_WORDS = {
     "frame": "frame frameid framenumber frameno",
@@ -64,6 +65,7 @@ class Start(NamedTuple):
     """A text's first row: where it is, and how it is written. No `delimiter` means spaces."""
 
     offset: int
+    line: str
     delimiter: str | None
     fields: list[str]
 
@@ -109,7 +111,7 @@ def first_row(text: str) -> Start | None:
         delimiter = _delimiter(line[0])
         fields = _fields(line[0], delimiter)
         if fields and _is_row(fields):
-            return Start(line.start(), delimiter, fields)
+            return Start(line.start(), line[0], delimiter, fields)
     return None
 
 
@@ -121,7 +123,7 @@ def read_rows(path: Path, layout: Layout) -> Rows:
         return Rows(path, np.zeros((0, len(layout.columns) - layout.named)), [], 0)
     count = min(max(len(start.fields), layout.needed), len(layout.columns))
     try:
-        values, names = _parse_tidy(text, start, layout, count)
+        values, names = _parse_tidy(path, text, start, layout, count)
     except ValueError:
         values, names = _parse_by_line(path, text, start, layout, count)
     return Rows(path, values, names, len(start.fields))
@@ -186,23 +188,28 @@ def _expected(layout: Layout) -> str:
     return f"{layout.title} rows are: {' '.join(layout.columns[: layout.needed])}"
 
 
-def _parse_tidy(text: str, start: Start, layout: Layout, count: int) -> tuple[F64, list[str]]:
-    if start.delimiter != "," and text.find(",", start.offset) >= 0:
+def _parse_tidy(
+    path: Path, text: str, start: Start, layout: Layout, count: int
+) -> tuple[F64, list[str]]:
+    offset, delimiter = start.offset, start.delimiter
+    if delimiter != "," and text.find(",", offset) >= 0:
         raise ValueError("decimal commas")
-    lines = text[start.offset :].split("\n")
+    # numpy is quickest on a file that it opens itself, but takes some endings for archives.
+    lines = path.absolute() if path.suffix.lower() in TEXT_SUFFIXES else text.split("\n")
+    parse = partial(np.loadtxt, comments=None, skiprows=text.count("\n", 0, offset))
+    parse = partial(parse, lines, delimiter=delimiter, encoding="utf-8-sig")
     if layout.named:
         if '"' in text or "#" in text:
             raise ValueError("quotes and comments would pass for names")
-        kind = np.dtype([("name", object), ("values", np.float64, count - 1)])
-        rows = np.loadtxt(lines, kind, comments=None, delimiter=start.delimiter, ndmin=1)
+        rows: Any = parse(np.dtype([("name", object), ("values", np.float64, count - 1)]), ndmin=1)
         return rows["values"], [name.strip() for name in rows["name"].tolist()]
-    # Two rows run together would lose the second unseen, so every row must be as wide as the first.
-    read = None
-    if layout.extra and start.delimiter:
-        filled = len(lines) - lines.count("")
-        if text.count(start.delimiter, start.offset) == filled * lines[0].count(start.delimiter):
-            read = range(count)
-    values = np.loadtxt(lines, comments=None, delimiter=start.delimiter, usecols=read, ndmin=2)
+    if layout.extra and delimiter:
+        values = parse(usecols=range(count), ndmin=2)
+        # Two rows run together would lose the second unseen, so each must be as wide as the first.
+        if text.count(delimiter, offset) != len(values) * start.line.count(delimiter):
+            raise ValueError("rows of different widths")
+        return values, []
+    values = parse(ndmin=2)
     if values.shape[1] < count or (values.shape[1] > count and not layout.extra):
         raise ValueError("the wrong number of columns")
     return values[:, :count], []

@@ -8,7 +8,7 @@ import pytest
 
 from streamfuse.core.errors import InputError
 from streamfuse.files import load
-from streamfuse.files.yolo import read_names
+from streamfuse.files.formats.yolo import read_names
 from tests.files.samples import SOURCES, TRUTHS, load_source, result, rows, save, xml
 
 MOT = "1,-1,10.5,20,30,40,0.9,-1,-1,-1\n3,-1,11,21,30,40,-0.25,-1,-1,-1\n"

@@ -6,7 +6,8 @@ import pytest
 
 from streamfuse.core.batch import table_of
 from streamfuse.core.errors import InputError
-from streamfuse.files import coco, load, write
+from streamfuse.files import load, write
+from streamfuse.files.formats import coco
 from tests.files.samples import SOURCES, TRUTHS, coco_results, load_source, result, rows, save
 
 MOT = "2,-1,10.5,10,20,20,0.9\n"

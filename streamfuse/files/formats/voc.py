@@ -13,11 +13,12 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Contents, Image, Numbering, Request
+from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
+from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import composed, file_name, folder_and_stem, label_name, name_of
-from streamfuse.files.numerals import blocks, groups, lines, ranked
+from streamfuse.files.printer import blocks, groups, lines
 from streamfuse.files.rows import Layout, read_rows
 
 _RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, named=True)
@@ -30,7 +31,13 @@ def is_class_file(path: Path) -> bool:
     return _CLASS_FILE.search(path.stem) is not None
 
 
-def read_results(request: Request) -> Contents:
+def is_xml(request: Request) -> bool:
+    return bool(request.files) and request.files[0].suffix.lower() == ".xml"
+
+
+def read(request: Request) -> Contents:
+    if is_xml(request):
+        return _read_annotations(request)
     if request.role != "source":
         raise InputError(f"{request.path}: VOC results cannot be the {request.role}; give the XML")
     spellings: Numbering[str] = Numbering()
@@ -51,7 +58,7 @@ def read_results(request: Request) -> Contents:
     return Contents("voc", images, image, boxes, scores, label, list(files))
 
 
-def read_annotations(request: Request) -> Contents:
+def _read_annotations(request: Request) -> Contents:
     images: list[Image] = []
     image, names, values = [], [], []
     for path in request.each(request.files):
@@ -120,10 +127,9 @@ def _number(place: str, parent: ElementTree.Element | None, tag: str) -> float:
 
 def _size(root: ElementTree.Element) -> tuple[float, float] | None:
     try:
-        width, height = (float(root.findtext(f"size/{side}", "")) for side in ("width", "height"))
+        return size_of(*(float(root.findtext(f"size/{side}", "")) for side in ("width", "height")))
     except ValueError:
         return None
-    return (width, height) if width > 0 and height > 0 else None
 
 
 def check(dataset: Dataset) -> str | None:
@@ -138,13 +144,15 @@ def check(dataset: Dataset) -> str | None:
 
 def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
     names = np.array([f"{name} ".encode() for name in dataset.names()], dtype=object)
-    scores = ranked(table.scores)
 
     def text(rows: I64) -> bytes:
-        columns = [scores[rows].tolist(), *shortened(table.boxes[rows]).T.tolist()]
+        columns = [table.scores[rows].tolist(), *shortened(table.boxes[rows]).T.tolist()]
         numbers = lines(columns, b" ").splitlines(keepends=True)
         return b"".join(map(bytes.__add__, names[table.frames[rows]].tolist(), numbers))
 
     by_label = groups(table.labels.astype(np.int64), len(table.names))
     for label, rows in zip(table.names, by_label, strict=True):
         yield file_name(f"comp4_det_test_{label}"), b"".join(map(text, blocks(rows)))
+
+
+FORMAT = Format("VOC", read, is_xml, (".xml",), write, check)

@@ -4,7 +4,6 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,11 +17,12 @@ from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners
+from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import decode, read_bytes
+from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import folder_and_stem, label_name
-from streamfuse.files.numerals import blocks, ranked
+from streamfuse.files.printer import blocks
 
 Parsed = TypeVar("Parsed")
 # JavaScript writes NaN as null.
@@ -262,8 +262,7 @@ def _images(path: Path, listed: Sequence[_Image]) -> list[Image]:
     taken: dict[object, int] = {}
     for at, entry in enumerate(listed):
         folder, name = folder_and_stem(entry.file_name or "")
-        width, height = entry.width or 0, entry.height or 0
-        size = (width, height) if width > 0 and height > 0 else None
+        size = size_of(entry.width, entry.height)
         image = Image(_id(entry.id), name, size=size, folder=folder, file=entry.file_name or "")
         cause = None
         if entry.video_id is not None and entry.frame_id is not None:
@@ -294,7 +293,6 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     fields += extra
     keys = {f"field{at}": name for at, name in enumerate(fields)}
     result = msgspec.defstruct("Result", list(keys), rename=keys, gc=False)
-    table = replace(table, scores=ranked(table.scores))
     yield b"["
     for rows in blocks(np.arange(len(table))):
         columns = [
@@ -307,3 +305,6 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
         ]
         yield b"," * bool(rows[0]) + msgspec.json.encode(list(map(result, *columns)))[1:-1]
     yield b"]\n"
+
+
+FORMAT = Format("COCO", read, recognise)

@@ -12,11 +12,12 @@ from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.contents import Contents, Id, Image, Request
+from streamfuse.files.contents import Contents, Image, Request, in_id_order
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, read_text
+from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import file_name, label_name, name_of
-from streamfuse.files.numerals import groups, lines, ranked
+from streamfuse.files.printer import groups, lines
 from streamfuse.files.rows import Layout, is_whole, read_rows
 
 NAME_FILES = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names")
@@ -37,11 +38,10 @@ _HEADING = re.compile(
 def read(request: Request) -> Contents:
     files = request.files
     layout = _DETECTIONS if request.role == "source" else _TRUTH
-    aliases, named = request.meaning
     # The file that is found may be the truth's, so what the user says of a class comes first.
-    listing = None if named else _name_file(request.path)
+    listing = None if request.options.names else _name_file(request.path)
     listed = read_names(listing) if listing else {}
-    said = {id for id in map(as_id, aliases) if id is not None}
+    said = {id for id in map(as_id, request.options.aliases) if id is not None}
     names = {id: name for id, name in listed.items() if id not in said}
     counts: list[int] = []
     parts: list[F64] = []
@@ -184,14 +184,10 @@ def write(dataset: Dataset, table: Table, scored: bool = True) -> Iterator[tuple
         edges = edges / np.tile(sizes.reshape(-1, 2), 2)[table.frames]
     with np.errstate(invalid="ignore"):
         boxes = rounded(np.hstack([(edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2]]))
-    classes, scores = np.array(ids, dtype=np.int64)[table.labels], ranked(table.scores)
+    classes = np.array(ids, dtype=np.int64)[table.labels]
     for name, rows in zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True):
-        columns = [
-            classes[rows].tolist(),
-            *boxes[rows].T.tolist(),
-            *[scores[rows].tolist()] * scored,
-        ]
-        yield file_name(name), lines(columns, b" ")
+        columns = classes[rows], *boxes[rows].T, *[table.scores[rows]] * scored
+        yield file_name(name), lines([column.tolist() for column in columns], b" ")
 
 
 def classes_of(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict[str, bytes]]:
@@ -199,9 +195,11 @@ def classes_of(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict
     bare = [id for id in map(as_id, labels) if id is not None and id >= 0]
     if len(bare) == len(labels) and not dataset.categories:
         return bare, {}
-    known: dict[str, Id] = dict(dataset.categories)
-    names = sorted(known, key=lambda name: (isinstance(known[name], str), known[name]))
-    names += [label for label in labels if label not in known]
+    names = in_id_order(dataset.categories)
+    names += [label for label in labels if label not in dataset.categories]
     position = {name: at for at, name in enumerate(names)}
     listing = {"classes.txt": "".join(f"{name}\n" for name in names).encode()}
     return [position[label] for label in labels], listing
+
+
+FORMAT = Format("YOLO", read, write=write, check=check)

@@ -11,9 +11,9 @@ import yaml
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size, shortened
 from streamfuse.core.labels import as_given
-from streamfuse.files import yolo
 from streamfuse.files.contents import Id, Image
 from streamfuse.files.dataset import Dataset
+from streamfuse.files.formats import yolo
 
 NOTICE = "Model-labelled: fused from detectors' outputs by streamfuse, and not checked by a person."
 

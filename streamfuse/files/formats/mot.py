@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from configparser import ConfigParser, ParsingError
 from contextlib import suppress
-from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 
@@ -13,11 +12,12 @@ from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples
+from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, entries, read_text
+from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import composed, file_name, name_of, natural
-from streamfuse.files.numerals import blocks, groups, lines, ranked
+from streamfuse.files.printer import blocks, groups, lines
 from streamfuse.files.rows import Layout, read_rows
 
 LABEL = "person"
@@ -127,7 +127,7 @@ def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None
             raise InputError(f"{path}, line {at}: {cause}") from None
 
     length, width, height = map(whole, ("seqLength", "imWidth", "imHeight"))
-    return length, (width, height) if width > 0 and height > 0 else None
+    return length, size_of(width, height)
 
 
 def check(dataset: Dataset) -> str | None:
@@ -144,7 +144,6 @@ def check(dataset: Dataset) -> str | None:
 
 def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
     frames = dataset.frames
-    table = replace(table, scores=ranked(table.scores))
     by_stream = groups(frames.stream[table.frames], len(frames.streams))
     for stream, rows in zip(frames.streams, by_stream, strict=True):
         yield file_name(stream), b"".join(_text(frames.ids, table, part) for part in blocks(rows))
@@ -152,7 +151,6 @@ def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
 
 def write_sequence(dataset: Dataset, table: Table) -> Iterator[bytes]:
     """The text of a data set that has one stream, in pieces."""
-    table = replace(table, scores=ranked(table.scores))
     return (_text(dataset.frames.ids, table, rows) for rows in blocks(np.arange(len(table))))
 
 
@@ -163,3 +161,6 @@ def _text(ids: I64, table: Table, rows: I64) -> bytes:
     columns = *edges[:2].tolist(), *sides.tolist(), table.scores[rows].tolist()
     text = lines([frames.tolist(), repeat(-1), *columns, *[repeat(-1)] * 3], b",")
     return text.replace(b".0,", b",")
+
+
+FORMAT = Format("MOTChallenge", read, write=write, check=check)

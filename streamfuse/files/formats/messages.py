@@ -8,12 +8,12 @@ import numpy as np
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, as_given
 from streamfuse.core.records import Record
-from streamfuse.files.contents import Contents, Image, Numbering, Request
+from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
 from streamfuse.files.disk import read_text
+from streamfuse.files.formats.interface import Format
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
 from streamfuse.wire.messages import Whole
 
-FORMAT = "messages"
 SUFFIXES = (".jsonl", ".ndjson")
 
 
@@ -46,7 +46,7 @@ def read(request: Request) -> Contents:
     versions = Counter(record.version for record in records if record.version is not None)
     lost = np.count_nonzero(~named)
     return Contents(
-        FORMAT,
+        "messages",
         images,
         np.repeat(np.arange(len(images)), counts)[named],
         boxes[named].astype(np.float64),
@@ -83,7 +83,9 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
                 f"{request.path}, line {number}: frame {message.frame} of {stream!r} is also on "
                 f"line {earlier}; if its ids restarted, give the later lines a higher `epoch`"
             )
-        size = (record.width, record.height) if record.width and record.height else None
-        images.append(image._replace(size=size))
+        images.append(image._replace(size=size_of(record.width, record.height)))
         records.append(record)
     return images, records
+
+
+FORMAT = Format(".jsonl", read, recognise)

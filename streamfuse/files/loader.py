@@ -11,8 +11,8 @@ from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table, table_of
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
-from streamfuse.files import categories, formats, messages, sizes
-from streamfuse.files.contents import Input, Meaning, Progress, Role, no_progress
+from streamfuse.files import categories, recognition, sizes
+from streamfuse.files.contents import Input, Progress, Request, Role
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.images import as_frames, line_up
 from streamfuse.files.naming import natural
@@ -25,7 +25,7 @@ def load(
     frames: Path | None = None,
     aliases: Mapping[str, Mapping[str, str]] | None = None,
     names: Mapping[str, Sequence[str] | Mapping[int, str]] | None = None,
-    progress: Progress = no_progress,
+    progress: Progress = lambda task, done, total: None,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
 
@@ -41,12 +41,12 @@ def load(
     Raises:
         InputError: a file is unusable, or an input shares no image or no label with the truth.
     """
-    listing = None if frames is None else _read("the frames", frames, "frames", progress)
-    true = None if truth is None else _read("the truth", truth, "truth", progress)
+    listing = None if frames is None else _read("the frames", frames, "frames", Source(), progress)
+    true = None if truth is None else _read("the truth", truth, "truth", Source(), progress)
     given = {}
     for name, path in sources.items():
-        told = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
-        given[name] = _read(f'source "{name}"', path, "source", progress, told)
+        options = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
+        given[name] = _read(f'source "{name}"', path, "source", options, progress)
     # Among sources, the one that says most about the images leads, whatever order they came in.
     peers = [given[name] for name in sorted(given, key=lambda name: (_rank(given[name]), name))]
     inputs = [each for each in (listing, true, *peers) if each]
@@ -65,19 +65,19 @@ def load(
         labels = categories.label_names(each, inputs)
         tables[each.title] = _table(each, position, boxes, labels, len(images))
     standard = true or inputs[0]
-    known = tables[standard.title].renamed(standard.meaning.aliases).names
+    known = tables[standard.title].renamed(standard.options.aliases).names
     for each in peers:
-        table = tables[each.title].renamed(each.meaning.aliases)
+        table = tables[each.title].renamed(each.options.aliases)
         used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
         categories.compare(each, used, standard, known, warnings)
-    lender = categories.lender(inputs)
+    ids = categories.reference(inputs)
     return Dataset(
         frames=as_frames(images),
         sources={name: tables[each.title] for name, each in given.items()},
         truth=tables[true.title] if true else None,
         images=images,
-        categories=lender.contents.categories if lender else categories.declared(peers),
-        agreed_categories=bool(lender and lender.role != "source" and lender.contents.listed),
+        categories=ids.contents.categories if ids else categories.declared(peers),
+        agreed_categories=bool(ids and ids.role != "source" and ids.contents.listed),
         normalised=normalised,
         formats=frozenset(each.contents.format for each in peers) - {""},
         inputs=tuple(each.path.resolve() for each in inputs),
@@ -86,17 +86,14 @@ def load(
     )
 
 
-def _read(
-    what: str, path: Path, role: Role, progress: Progress, told: Source | None = None
-) -> Input:
-    meaning = Meaning.of(told or Source())
+def _read(what: str, path: Path, role: Role, options: Source, progress: Progress) -> Input:
     report = partial(progress, f"Reading {what}")
     report(0, 1)
-    contents = formats.read(Path(path), role, report, meaning)
+    contents = recognition.read(Request(Path(path), role, [Path(path)], report, options))
     report(1, 1)
     if role != "source" and not contents.images:
         raise InputError(f"{path}: {what} must have at least one image, and this has none")
-    return Input(f"{what} ({path})", Path(path), role, contents, meaning)
+    return Input(f"{what} ({path})", Path(path), role, contents, options)
 
 
 def _rank(source: Input) -> tuple[bool, ...]:
@@ -116,7 +113,7 @@ def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count
     index = {name: at for at, name in enumerate(names)}
     label = np.array([index[name] for name in labels], dtype=np.int32)[contents.label]
     frames, absent = position[contents.image], position[:0]
-    if contents.format == messages.FORMAT:
+    if contents.format == "messages":
         # A recording has a line for an empty frame too.
         absent = np.setdiff1d(np.arange(count), position)
     scores = np.ones(len(frames)) if given.role == "truth" else contents.scores

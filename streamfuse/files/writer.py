@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,14 +13,14 @@ from numpy.typing import NDArray
 from streamfuse.core.atomic import write_whole
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
-from streamfuse.files import coco, mot, training, voc, yolo
+from streamfuse.files import pseudo_labels
 from streamfuse.files.contents import examples
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.disk import entries
-from streamfuse.files.formats import TEXT_SUFFIXES
+from streamfuse.files.disk import TEXT_SUFFIXES, entries, reporting
+from streamfuse.files.formats import FORMATS, coco, mot, yolo
+from streamfuse.files.printer import ranked
 
-_CHECKS = {"mot": mot.check, "voc": voc.check, "yolo": yolo.check}
-_WRITERS = {"mot": mot.write, "voc": voc.write, "yolo": yolo.write}
+_WRITERS = {name: format.write for name, format in FORMATS.items() if format.write}
 _USE_JSON = "write COCO results instead, to a path that ends in .json"
 
 
@@ -42,6 +43,7 @@ def write(
     """
     path = Path(path)
     chosen = check_output(path, dataset, format=format)
+    table = replace(table, scores=ranked(table.scores))
     with _reporting(path):
         if chosen == "coco":
             write_whole(path.resolve(), coco.write(dataset, table, extra or {}))
@@ -57,9 +59,9 @@ def write_labels(path: Path, dataset: Dataset, table: Table) -> None:
     chosen = check_labels(path, dataset)
     with _reporting(path):
         if chosen == "coco":
-            write_whole(path.resolve(), [training.as_coco(dataset, table)])
+            write_whole(path.resolve(), [pseudo_labels.as_coco(dataset, table)])
         else:
-            _write_folder(path.resolve(), training.as_yolo(dataset, table))
+            _write_folder(path.resolve(), pseudo_labels.as_yolo(dataset, table))
 
 
 def check_labels(path: Path, dataset: Dataset) -> str:
@@ -73,9 +75,8 @@ def check_labels(path: Path, dataset: Dataset) -> str:
 @contextmanager
 def _reporting(path: Path) -> Iterator[None]:
     try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+        with reporting(path, "written"):
+            yield
     except UnicodeEncodeError as error:
         raise InputError(f"{path}: the name {error.object!r} is not valid Unicode") from None
 
@@ -83,7 +84,7 @@ def _reporting(path: Path) -> Iterator[None]:
 def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> str:
     """The format that `write` would use. Call it before long work, to fail early."""
     chosen = _choose(path, dataset, format)
-    if chosen != "coco" and (problem := _CHECKS[chosen](dataset)):
+    if problem := FORMATS[chosen].check(dataset):
         raise InputError(f"{path}: {problem}; {_USE_JSON}")
     if chosen == "mot" and _is_file(path) and len(dataset.frames.streams) > 1:
         raise InputError(
@@ -157,7 +158,7 @@ def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:
             draft.rename(path)
             return
         # They may be an earlier run's, or the user's own, so they are neither kept nor deleted.
-        if stale := [file.name for file in _readable(path) if file.name not in names]:
+        if stale := [file.name for file in _readable(path, names) if file.name not in names]:
             raise InputError(
                 f"{path}: holds files that would be read along with the results "
                 f"({examples(stale)}); remove them, or give a new folder"
@@ -166,10 +167,10 @@ def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:
             os.replace(draft / name, path / name)  # noqa: PTH105
 
 
-def _readable(folder: Path) -> list[Path]:
-    files, _ = entries(folder)
+def _readable(folder: Path, written: set[str]) -> list[Path]:
+    suffixes = {*TEXT_SUFFIXES, *(Path(name).suffix for name in written - {*yolo.NAME_FILES})}
     return mot.sequence_files(folder, "source") + [
         file
-        for file in files
-        if file.suffix.lower() in TEXT_SUFFIXES or file.name.lower() in yolo.NAME_FILES
+        for file in entries(folder)[0]
+        if file.suffix.lower() in suffixes or file.name.lower() in yolo.NAME_FILES
     ]

@@ -26,7 +26,9 @@ def ranked(scores: F64) -> F64:
 def lines(columns: Iterable[Iterable[Any]], delimiter: bytes) -> bytes:
     """Columns of numbers as text. JSON's encoder formats floats many times faster than `%`."""
     text = msgspec.json.Encoder().encode_lines(zip(*columns, strict=False))
-    return text.translate(bytes.maketrans(b",", delimiter), b"[]").replace(b"null", b"nan")
+    text = text.translate(bytes.maketrans(b",", delimiter), b"[]")
+    # Looking for one byte is many times as fast as looking for a word.
+    return text.replace(b"null", b"nan") if b"n" in text else text
 
 
 def blocks(rows: I64) -> Iterator[I64]:

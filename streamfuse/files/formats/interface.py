@@ -1,0 +1,27 @@
+"""What a format must provide."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from streamfuse.core.batch import Table
+from streamfuse.files.contents import Contents, Request
+from streamfuse.files.dataset import Dataset
+
+
+class Format(NamedTuple):
+    """How one format's files are found, read and written.
+
+    Attributes:
+        recognise: whether an input is surely in it. Text that no format claims is taken for
+            MOTChallenge, VOC or YOLO by its first row.
+        folder_suffixes: the endings, other than those of text, of its files in a folder.
+        write: the name and the content of each file of a folder of results.
+        check: why a data set's results cannot be written so, if they cannot.
+    """
+
+    title: str
+    read: Callable[[Request], Contents]
+    recognise: Callable[[Request], bool] = lambda request: False
+    folder_suffixes: tuple[str, ...] = ()
+    write: Callable[[Dataset, Table], Iterable[tuple[str, bytes]]] | None = None
+    check: Callable[[Dataset], str | None] = lambda dataset: None
