@@ -6,21 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from streamfuse.cli.fusion_options import (
-    Aliases,
-    Iou,
-    NameFiles,
-    NmsIou,
-    Scales,
-    SourceGates,
-    SourceWeights,
-    library_warnings,
-    refuse_to_overwrite,
-    source_options,
-)
-from streamfuse.cli.loading import check_targets, load_sources
-from streamfuse.cli.options import Sources, parse_sources
-from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.cli import options
+from streamfuse.cli.progress import library_warnings, progress_bars
+from streamfuse.cli.sources import SourceFiles
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion, MethodName, choices
 
@@ -29,15 +17,13 @@ if TYPE_CHECKING:
 
 
 def fit(
-    source: Sources,
+    source: options.Sources,
     out: Annotated[Path, typer.Option(help="The model file to write, such as model.json.")],
     truth: Annotated[
         Path | None,
         typer.Option(help="The true boxes. Without them, it learns from the sources' agreement."),
     ] = None,
-    frames: Annotated[
-        Path | None, typer.Option(help="A COCO file of the images to fit on, with their ids.")
-    ] = None,
+    frames: options.Frames = None,
     method: Annotated[
         str | None,
         typer.Option(help=f"The model's default: {choices(MethodName)}. Otherwise the best."),
@@ -54,28 +40,24 @@ def fit(
         Path | None,
         typer.Option(help="A model in which to refit or add the given sources, keeping the rest."),
     ] = None,
-    iou: Iou = None,
-    nms_iou: NmsIou = None,
-    alias: Aliases = None,
-    names: NameFiles = None,
-    source_weight: SourceWeights = None,
-    scores: Scales = None,
-    source_gate: SourceGates = None,
+    iou: options.Iou = None,
+    nms_iou: options.NmsIou = None,
+    alias: options.Aliases = None,
+    names: options.NameFiles = None,
+    source_weight: options.SourceWeights = None,
+    scores: options.Scales = None,
+    source_gate: options.SourceGates = None,
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
-    paths = parse_sources(source)
-    options = source_options(
-        paths, alias, source_weight, scores, name_files=names, gates=source_gate
-    )
+    treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
+    given = SourceFiles(source, alias=alias, names=names, **treated)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
     tried = _methods(try_ or [])
     if update and (method or tried or source_gate or iou is not None or nms_iou is not None):
         raise InputError("--update keeps the model's methods, so it takes no option for them")
     if truth is None and (update or tried or nms_iou is not None):
         raise InputError("--update, --try and --nms-iou need labelled frames: give --truth")
-    refuse_to_overwrite(out, truth, frames, *paths.values())
-    if out.is_dir():
-        raise InputError(f"{out}: is a folder; give a file, such as model.json")
+    options.check_out(out, truth, frames, *given.paths.values(), like="model.json")
 
     from streamfuse import fitting
     from streamfuse.fitting.models import USUAL_METHODS
@@ -83,27 +65,21 @@ def fit(
 
     before = Model.load(update) if update else None
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
-    aliases = {name: {**known.get(name, {}), **each.aliases} for name, each in options.items()}
+    aliases = {n: {**known.get(n, {}), **each.aliases} for n, each in given.options.items()}
     with progress_bars() as progress, library_warnings():
-        dataset = load_sources(
-            paths, options, progress, truth=truth, frames=frames, aliases=aliases
-        )
-        warn(dataset.warnings)
-        check_targets(dataset, options, fusion)
-        if dataset.truth is not None and dataset.truth.ignored.all():
-            raise InputError(f"{truth}: the truth has no objects, so there is nothing to fit to")
+        dataset = given.load(progress, truth=truth, frames=frames, aliases=aliases, fusion=fusion)
         progress("Fitting", 0, 1)
         if dataset.truth is None:
             model = fitting.fit_unlabelled(
                 dataset.frames,
                 dataset.sources,
                 method=fusion.method,
-                sources=options,
+                sources=given.options,
                 iou=iou,
                 progress=partial(progress, "Fitting"),
             )
         elif before:
-            model = fitting.refit(before, dataset.sources, dataset.truth, sources=options)
+            model = fitting.refit(before, dataset.sources, dataset.truth, sources=given.options)
         else:
             model = fitting.fit(
                 dataset.frames,
@@ -111,7 +87,7 @@ def fit(
                 dataset.truth,
                 method=fusion.method,
                 methods=tried or USUAL_METHODS,
-                sources=options,
+                sources=given.options,
                 iou=iou,
                 nms_iou=nms_iou,
                 progress=partial(progress, "Fitting"),

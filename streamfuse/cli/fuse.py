@@ -6,29 +6,14 @@ from typing import Annotated
 
 import typer
 
-from streamfuse.cli.fusion_options import (
-    Aliases,
-    Gates,
-    Iou,
-    Labels,
-    NameFiles,
-    NmsIou,
-    Scales,
-    SourceGates,
-    SourceWeights,
-    library_warnings,
-    refuse_to_overwrite,
-    source_options,
-    target_options,
-)
-from streamfuse.cli.loading import check_targets, load_sources
-from streamfuse.cli.options import Sources, parse_sources
-from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.cli import options
+from streamfuse.cli.progress import library_warnings, progress_bars, warn
+from streamfuse.cli.sources import SourceFiles
 from streamfuse.core.options import Confidence, Fusion, MethodName, Weighting, choices
 
 
 def fuse(
-    source: Sources,
+    source: options.Sources,
     out: Annotated[
         Path,
         typer.Option(
@@ -40,17 +25,15 @@ def fuse(
     method: Annotated[
         str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or wbf.")
     ] = None,
-    frames: Annotated[
-        Path | None, typer.Option(help="A COCO file of the images to fuse, with their ids.")
-    ] = None,
+    frames: options.Frames = None,
     weights: Annotated[
         str, typer.Option(help=f"How sources are re-weighted: {choices(Weighting)}.")
     ] = Fusion.weights,
     window: Annotated[
         int, typer.Option(help="The number of frames that weights are judged over.")
     ] = Fusion.window,
-    iou: Iou = None,
-    nms_iou: NmsIou = None,
+    iou: options.Iou = None,
+    nms_iou: options.NmsIou = None,
     confidence: Annotated[
         str, typer.Option(help=f"For wbf, a cluster's score: {choices(Confidence)}.")
     ] = Fusion.confidence,
@@ -61,23 +44,21 @@ def fuse(
     smooth: Annotated[
         bool, typer.Option(help="On video, steady boxes by past frames, if the model does.")
     ] = Fusion.smooth,
-    alias: Aliases = None,
-    names: NameFiles = None,
-    source_weight: SourceWeights = None,
-    scores: Scales = None,
-    label: Labels = None,
-    gate: Gates = None,
-    source_gate: SourceGates = None,
+    alias: options.Aliases = None,
+    names: options.NameFiles = None,
+    source_weight: options.SourceWeights = None,
+    scores: options.Scales = None,
+    label: options.Labels = None,
+    gate: options.Gates = None,
+    source_gate: options.SourceGates = None,
     family: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=FAMILY",
-            help="Related sources share one weight, and do not vouch for each other.",
+        options.Many,
+        options.each(
+            "NAME=FAMILY", "Related sources share one weight, and do not vouch for each other."
         ),
     ] = None,
     shadow: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Judge this source, but do not fuse it."),
+        options.Many, options.each("NAME", "Judge this source, but do not fuse it.")
     ] = None,
     pseudo_labels: Annotated[
         bool,
@@ -93,14 +74,12 @@ def fuse(
     min_support: Annotated[int, typer.Option(min=0, help="Write no box with fewer sources.")] = 0,
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
-    paths = parse_sources(source)
-    options = source_options(
-        paths, alias, source_weight, scores, family, shadow, name_files=names, gates=source_gate
-    )
-    refuse_to_overwrite(out, model)
+    treated = {"source_weight": source_weight, "scores": scores, "family": family, "shadow": shadow}
+    given = SourceFiles(source, alias=alias, names=names, source_gate=source_gate, **treated)
+    options.check_out(out, model)
 
     from streamfuse import files
-    from streamfuse.cli.standing import describe
+    from streamfuse.cli.health import describe
     from streamfuse.fuser import Fuser
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
@@ -108,7 +87,7 @@ def fuse(
     with progress_bars() as progress, library_warnings():
         fuser = Fuser(
             Model.load(model) if model else None,
-            sources=options,
+            sources=given.options,
             method=method,
             weights=weights,
             window=window,
@@ -117,15 +96,15 @@ def fuse(
             confidence=confidence,
             carry=carry,
             smooth=smooth,
-            **target_options(label, gate),
+            labels=label or None,
+            **options.parse_gates(gate),
         )
-        absent = [name for name in fuser.sources if name not in paths]
+        absent = [name for name in fuser.sources if name not in given.paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
-        dataset = load_sources(paths, options, progress, frames=frames, aliases=fuser.plan.aliases)
-        warn(dataset.warnings)
+        plan = fuser.plan
+        dataset = given.load(progress, frames=frames, aliases=plan.aliases, fusion=plan.fusion)
         if carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
-        check_targets(dataset, options, fuser.plan.fusion, fuser.plan.aliases)
         form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
         progress("Fusing", 0, 1)
         fused = fuse_tables(
@@ -151,5 +130,5 @@ def fuse(
     )
     if counts := [f"{count:,} of {name}" for name, count in fused.dropped.items() if count]:
         print(f"Dropped boxes with no area or no finite value: {', '.join(counts)}.")
-    for line in describe(fuser.health(), [name for name in options if options[name].shadow]):
+    for line in describe(fuser.health(), shadow or ()):
         print(line)

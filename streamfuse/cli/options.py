@@ -2,19 +2,45 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from streamfuse.core.errors import InputError
+from streamfuse.core.options import Scale, choices
+
+Many = list[str] | None
+
+
+def each(metavar: str | None, help: str) -> Any:
+    """An option that may be repeated. Its name is that of the command's parameter."""
+    return typer.Option(metavar=metavar, help=f"{help} Repeat for each.")
+
 
 Sources = Annotated[
-    list[str],
-    typer.Option(
-        "--source",
-        metavar="NAME=PATH",
-        help="A detector's name and its COCO, MOTChallenge, VOC or YOLO results. Repeat for each.",
-    ),
+    list[str], each("NAME=PATH", "A detector's name and results, such as COCO, MOT, VOC or YOLO.")
+]
+Aliases = Annotated[
+    Many, each("NAME=LABEL=MEANT", "Read a source's label as another: yolo=pedestrian=person.")
+]
+NameFiles = Annotated[
+    Many, each("NAME=FILE", "What a source's label ids mean: a name a line, or a YOLO data.yaml.")
+]
+SourceGates = Annotated[Many, each("NAME=[LABEL=]NUMBER", "As --gate, for one source.")]
+SourceWeights = Annotated[Many, each("NAME=NUMBER", "Multiply a source's weight; 0 leaves it out.")]
+Scales = Annotated[
+    Many, each("NAME=SCALE", f"The scale of a source that no model knows: {choices(Scale)}.")
+]
+Labels = Annotated[Many, each(None, "Keep only this label.")]
+Gates = Annotated[
+    Many, each("[LABEL=]NUMBER", "Leave out boxes of lower confidence: of all labels, or of one.")
+]
+Frames = Annotated[
+    Path | None, typer.Option(help="A COCO file of the images to use, with their ids and sizes.")
+]
+Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes are one object.")]
+NmsIou = Annotated[
+    float | None, typer.Option(help="For dbf and its baselines, the IoU that suppresses a box.")
 ]
 
 
@@ -34,3 +60,24 @@ def parse_sources(values: Sequence[str], option: str = "--source") -> dict[str, 
         except RuntimeError:
             sources[name] = Path(path)
     return sources
+
+
+def parse_gates(values: Sequence[str] | None, option: str = "--gate") -> dict[str, Any]:
+    """The fields `gate` and `gates` of `Fusion` or `Source`."""
+    gates = {}
+    for value in values or ():
+        label, _, number = value.rpartition("=")
+        try:
+            gates[label] = float(number)
+        except ValueError:
+            raise InputError(f"{option} {value!r} is not a number, or LABEL=NUMBER") from None
+    return {"gate": gates.pop("", 0.0), "gates": gates}
+
+
+def check_out(out: Path, *inputs: Path | None, like: str | None = None) -> None:
+    """Refuse to write over an input. `like` is an example of `out`, if that must be a file."""
+    for given in inputs:
+        if given and out.resolve() == given.resolve():
+            raise InputError(f"{out}: writing there would change the input {given}")
+    if like and out.is_dir():
+        raise InputError(f"{out}: is a folder; give a file, such as {like}")

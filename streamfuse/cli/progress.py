@@ -1,5 +1,6 @@
 """Progress bars and warnings. Both go to stderr, so that stdout holds only the result."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -38,3 +39,19 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 def warn(lines: Iterable[str]) -> None:
     for line in lines:
         print(f"warning: {line}", file=sys.stderr)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn([record.getMessage()])
+
+
+@contextmanager
+def library_warnings() -> Iterator[None]:
+    """Print what the library logs as the command's own warnings."""
+    log, handler = logging.getLogger("streamfuse"), _Warnings(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
