@@ -16,13 +16,13 @@ from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Part, Streams, StreamState
+from streamfuse.fusion.calibration import Calibrator
 from streamfuse.fusion.clusters import Clusters
-from streamfuse.fusion.groups import Groups, group
+from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import LabelSpace, Plan
 from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
 from streamfuse.model.format import Model
-from streamfuse.shapes.views import EVERYWHERE
 from streamfuse.tracking.motion import COLUMNS, LABEL
 from streamfuse.tracking.tracker import SEEN_FEATURES, STILL, Timeline, remember
 
@@ -68,11 +68,15 @@ class Fuser:
     def _prepare(self, sources: Mapping[str, Source]) -> None:
         self.plan = Plan(sources, self.model, self._fusion)
         self.sources = tuple(self.plan.sources)
+        self.calibrator = Calibrator(self.plan)
         self.weigher = Weigher(self.plan, self._on_floor)
-        parts = self.weigher.parts | {
-            "squashed": Part(np.zeros(len(sources), np.int32), ("sources",)),
-            "last": Part(np.array([STILL, 0], np.int64), ("sources", "model")),
-        }
+        parts = (
+            self.weigher.parts
+            | self.calibrator.parts
+            | {
+                "last": Part(np.array([STILL, 0], np.int64), ("sources", "model")),
+            }
+        )
         self.streams = Streams(parts, Part(np.zeros(COLUMNS, np.float32), ("sources", "model")))
         self._notices = Notices(self.plan)
 
@@ -214,13 +218,7 @@ class Fuser:
 
     def group(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, I32]:
         """The batch's valid boxes in groups, and how many were dropped, by frame and source."""
-        dropped = np.empty((len(slots), len(self.sources)), np.int32)
-        if (lists := batch.by_frame["list"].ravel()).size != dropped.size:
-            raise InputError(f"{lists.size} reports do not fill frames of {dropped.shape}")
-        views = batch.by_frame.get("view", EVERYWHERE)
-        rows = batch.boxes, batch.scores, batch.labels, batch.offsets, lists, views
-        squashed = self.streams["squashed"]
-        return group(*rows, space.lookup, self.plan.curves, slots, squashed, dropped), dropped
+        return self.calibrator.calibrate(batch, space.lookup, slots, self.streams)
 
     def restore(self, stream: str, state: StreamState, changed: Set[str]) -> None:
         """Take up a stream from a fuser whose settings differed in `changed`."""

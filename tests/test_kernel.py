@@ -8,7 +8,7 @@ import pytest
 
 from streamfuse.jit.kernel import digest
 from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
-from streamfuse.shapes.box import iou
+from streamfuse.shapes.box import mapped
 
 FUSING = """
 from streamfuse import Detections, Fuser
@@ -29,7 +29,7 @@ PACKAGE = {
 
 
 def test_python_can_call_a_step():
-    assert iou((0, 0, 2, 1), (1, 0, 3, 1)) == 1 / 3
+    assert mapped(np.diag([2, 3, 2]), 1, 2) == (1, 3)
 
 
 def test_the_package_fuses_as_plain_python():

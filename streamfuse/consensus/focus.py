@@ -43,8 +43,8 @@ def tally_focus(groups: Groups, subsets: Bools, credit: F64) -> F64:
     frames, sources, size = len(groups.frames) - 1, subsets.shape[1], groups.largest
     tally, index, found = (
         np.zeros((frames, sources, 2)),
-        new_index(size),
-        new_clusters(size, sources),
+        new_index(groups.shape, size),
+        new_clusters(groups.shape, size, sources),
     )
     order, pull = np.empty(size, np.int64), np.empty(size)
     for frame in range(frames):

@@ -4,7 +4,7 @@ A probe is one of a source's boxes, looked for among the other sources' boxes. P
 so that a source that breaks changes nothing between the others.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.core.batch import Batch
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import box_at, iou
+from streamfuse.shapes.box import Box
 from streamfuse.shapes.views import sees
 
 # A tally is by source, other source and kind. A kind sums the mass of the source's probes:
@@ -146,8 +146,9 @@ def _draw(
             if due < 0 and count < most:
                 mass = unit * np.ceil(-due / unit)
                 due = max(due + mass, 0.0)
+                box = _envelope(groups, row)
                 for edge in range(4):
-                    probes[edge, count] = groups.boxes[row, edge]
+                    probes[edge, count] = box[edge]
                 probes[PROBE_MASS, count], probes[-1, count] = mass, group
                 tally[source, source, SURENESS] += mass * groups.values[row, CONFIDENCE]
                 count += 1
@@ -158,13 +159,13 @@ def _draw(
 def _echo(
     groups: Groups, frame: int, reports: Reports, group: int, row: int, within: float, tally: F64
 ) -> None:
-    source, box = groups.source[row], box_at(groups.boxes, row)
+    source, box = groups.source[row], groups.shape.at(groups.boxes, row)
     score = _score(groups, frame, reports, row)
     for other in range(len(tally)):
-        visible = sees(groups.views, frame, other, box[0], box[1], box[2], box[3])
+        visible = sees(groups.views, frame, other, box)
         tally[source, other, DOUBTS] = groups.heard[group, other] and visible
     for near in range(groups.starts[group], groups.starts[group + 1]):
-        if iou(box, box_at(groups.boxes, near)) > BACKING_IOU:
+        if box.similarity(box.at(groups.boxes, near)) > BACKING_IOU:
             echoed = abs(_score(groups, frame, reports, near) - score) <= within
             other = groups.source[near]
             tally[source, other, ECHOED] = max(tally[source, other, ECHOED], echoed)
@@ -183,13 +184,12 @@ def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
     x1, y1, x2, y2, its_group = probes[0], probes[1], probes[2], probes[3], probes[-1]
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         for row in range(groups.starts[group], groups.starts[group + 1]):
-            left, top = np.float32(groups.boxes[row, 0]), np.float32(groups.boxes[row, 1])
-            right, bottom = np.float32(groups.boxes[row, 2]), np.float32(groups.boxes[row, 3])
-            box: Any = left, top, right, bottom
+            left, top, right, bottom = _envelope(groups, row)
+            box = Box(np.float32(left), np.float32(top), np.float32(right), np.float32(bottom))
             column = FIRST_FIT + groups.source[row]
             anywhere, labelled = probes[column], probes[column + sources]
             for at in range(np.uint64(lanes)):
-                fit: Any = iou((x1[at], y1[at], x2[at], y2[at]), box)
+                fit = Box(x1[at], y1[at], x2[at], y2[at]).similarity(box)
                 anywhere[at] = fit if fit > anywhere[at] else anywhere[at]
                 fit = fit if its_group[at] == np.float32(group) else zero
                 labelled[at] = fit if fit > labelled[at] else labelled[at]
@@ -197,8 +197,8 @@ def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
 
 @step
 def _could_back(groups: Groups, frame: int, probes: F32, probe: int, other: int) -> bool:
-    x1, y1, x2, y2 = probes[0, probe], probes[1, probe], probes[2, probe], probes[3, probe]
-    visible = sees(groups.views, frame, other, x1, y1, x2, y2)
+    box = Box(probes[0, probe], probes[1, probe], probes[2, probe], probes[3, probe])
+    visible = sees(groups.views, frame, other, box)
     return bool(groups.heard[int(probes[-1, probe]), other] & visible)
 
 
@@ -249,6 +249,12 @@ def _revisit(
             moved = mass * (1 - stayed) * (1 - stayed) * (stayed > TRACE_IOU)
             tally[source, other, BEFORE] += moved * before * before
             tally[source, other, AFTER] += moved * after * after
+
+
+@step
+def _envelope(groups: Groups, row: int) -> Box:
+    """A probe of any shape is the upright box around it."""
+    return groups.shape.at(groups.boxes, row).envelope()
 
 
 @step

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import area, box_at, intersection, iou
+from streamfuse.shapes.box import BOX
 from streamfuse.shapes.index import UNLIMITED, Index, full_tree, near_items, new_index
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -181,16 +181,16 @@ def _closest(
     boxes: F64, labels: I64, first: I64, end: I64, true_boxes: F64, true_labels: I64, least: float
 ) -> tuple[F64, F64]:
     own, other = np.zeros(len(boxes)), np.zeros(len(boxes))
-    index, row = new_index(len(true_boxes)), 0
+    index, row = new_index(BOX, len(true_boxes)), 0
     while row < len(boxes):
         start, stop = first[row], end[row]
         tree = full_tree(index, true_boxes[start:stop], least, UNLIMITED)
         while row < len(boxes) and first[row] == start and end[row] == stop:
-            box = box_at(boxes, row)
+            box = BOX.at(boxes, row)
             for at in range(near_items(index, tree, box, 0, stop - start, 0)):
                 true = start + index.found[at]
                 most = own if true_labels[true] == labels[row] else other
-                overlap = iou(box, box_at(true_boxes, true))
+                overlap = box.similarity(BOX.at(true_boxes, true))
                 if overlap > most[row]:
                     most[row] = overlap
             row += 1
@@ -226,13 +226,13 @@ def _match(
     outcome = np.zeros((len(boxes), levels), dtype=np.int8)
     matched = np.full((len(boxes) if details else 0, levels), -1, dtype=np.int32)
     overlap = np.zeros(matched.shape)
-    taken, index = np.zeros((size, levels), dtype=np.bool_), new_index(size)
+    taken, index = np.zeros((size, levels), dtype=np.bool_), new_index(BOX, size)
     lowest = max(thresholds.min(), 0.0) if levels else 1.0
     start = first = 0
     while start < len(rows):
         group, stop = groups[rows[start]], start
         while stop < len(rows) and groups[rows[stop]] == group:
-            if stop - start >= cap or area(box_at(boxes, rows[stop])) < 0:
+            if stop - start >= cap or BOX.at(boxes, rows[stop]).area() < 0:
                 outcome[places[stop]] = IGNORED
             stop += 1
         while first < size and truth.groups[first] < group:
@@ -245,11 +245,13 @@ def _match(
             # A detection may lie inside a region at any IoU.
             tree = full_tree(index, truth.boxes[first:end], 0.0 if region else lowest, UNLIMITED)
             for at in range(start, start + min(stop - start, cap)):
-                box, place, count = box_at(boxes, rows[at]), places[at], 0
+                box, place, count = BOX.at(boxes, rows[at]), places[at], 0
                 for near in range(near_items(index, tree, box, 0, end - first, 0)):
                     true = first + index.found[near]
-                    other = box_at(truth.boxes, true)
-                    share = intersection(box, other) / area(box) if region else iou(box, other)
+                    other = BOX.at(truth.boxes, true)
+                    share = (
+                        box.intersection(other) / box.area() if region else box.similarity(other)
+                    )
                     index.found[count], index.ious[count] = true, share
                     count += share >= lowest and share > 0
                 for level in range(levels if count else 0):

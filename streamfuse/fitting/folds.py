@@ -14,7 +14,7 @@ from streamfuse.core.options import Source
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.seeds import places
+from streamfuse.fusion.groups import places
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
 from streamfuse.tracking.tracker import LONGEST_UNSEEN, STILL

@@ -16,10 +16,10 @@ from streamfuse.fitting.methods import candidates, fit_method
 from streamfuse.fitting.outcomes import Marked, count_objects, mark
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.groups import valid
 from streamfuse.fusion.methods.evidence import SHARED, feature_names
 from streamfuse.fusion.methods.registry import WITHOUT_MODEL
 from streamfuse.model.format import MethodFit, Model, SourceModel
+from streamfuse.shapes.box import Box
 
 log = logging.getLogger("streamfuse")
 
@@ -163,7 +163,7 @@ def _as_fused(table: Table) -> Table:
     """The rows that fusion would keep, with the scores that it would see."""
     with np.errstate(over="ignore", invalid="ignore"):
         boxes, scores = table.boxes.astype(np.float32), table.scores.astype(np.float32)
-        kept = valid.py_func(*boxes.T, scores)  # type: ignore[attr-defined]
+    kept = Box(*boxes.T).is_valid() & np.isfinite(scores)
     return replace(table, scores=scores.astype(np.float64)).select(kept)
 
 

@@ -74,12 +74,9 @@ def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F
 
 def frame_examples(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
     plan = fold.fuser("evidence", fit).plan
-    features, edges = (
-        np.empty((len(fold.frames) + 1, len(plan.terms))),
-        plan.space(fold.lists).edges,
-    )
-    clusters, quality = evidence(fold.groups, weights, fit.iou, edges, plan.terms, features)
-    rows, table = _found(fold, clusters, quality)
+    edges = plan.space(fold.lists).edges
+    clusters, features = evidence(fold.groups, weights, fit.iou, edges, plan.terms, True)
+    rows, table = _found(fold, clusters, clusters.quality)
     return _examples(truth, table, features[rows], np.ones(len(rows), np.bool_))
 
 

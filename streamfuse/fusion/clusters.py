@@ -7,8 +7,9 @@ import numpy as np
 from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.groups import Groups
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import Box, box_at
-from streamfuse.shapes.index import Index, add_item, empty_tree, file_box, move_item, overlapping
+from streamfuse.jit.sorting import sort_rows
+from streamfuse.shapes.index import Index, add_item, empty_tree, move_item, overlapping
+from streamfuse.shapes.shape import Shape
 from streamfuse.shapes.views import sees
 
 # Keeps a mean of boxes defined when every member's score is 0.
@@ -23,18 +24,41 @@ class Clusters(NamedTuple):
 
     boxes: F64
     members: I32  # by cluster and source: a row of the group, counted from its first, or -1
-    value: F64  # in 0..1: how the method ranks it
+    value: F64  # in 0..1: the method's score
+    quality: F64  # what ranks best: the same array as `value`, unless the method is `graded`
+
+
+class Ranker(NamedTuple):
+    """The memory for `lowest_first`. `keys` is `costs` as a column."""
+
+    costs: F64
+    keys: F64
+    order: I64
+    spare: I64
 
 
 @kernel
-def new_clusters(rows: int, sources: int) -> Clusters:
-    return Clusters(np.empty((rows, 4)), np.empty((rows, sources), np.int32), np.empty(rows))
+def new_clusters(shape: Shape, rows: int, sources: int) -> Clusters:
+    value = np.empty(rows)
+    return Clusters(np.empty((rows, len(shape))), np.empty((rows, sources), np.int32), value, value)
 
 
 @kernel
 def rows_of(clusters: Clusters, start: int, stop: int) -> Clusters:
-    boxes, members, value = clusters
-    return Clusters(boxes[start:stop], members[start:stop], value[start:stop])
+    boxes, members, value, quality = clusters
+    return Clusters(boxes[start:stop], members[start:stop], value[start:stop], quality[start:stop])
+
+
+@kernel
+def new_ranker(size: int) -> Ranker:
+    keys = np.empty((size, 1))
+    return Ranker(keys.reshape(size), keys, np.empty(size, np.int64), np.empty(size, np.int64))
+
+
+@step
+def lowest_first(ranker: Ranker, count: int) -> None:
+    """Put the first `count` rows in `order` by their `costs`. Ties keep their order."""
+    sort_rows(ranker.keys, ranker.costs, count, ranker.order, ranker.spare)
 
 
 @step
@@ -54,26 +78,27 @@ def relative_weights(groups: Groups, group: int, weights: F64, relative: F64) ->
 
 @step
 def weights_in_view(
-    views: F64, frame: int, found: Clusters, cluster: int, relative: F64, in_view: F64
+    groups: Groups, frame: int, found: Clusters, cluster: int, relative: F64, in_view: F64
 ) -> float:
     """Keep the weights of the sources that are in a cluster or can see it; return their sum."""
-    x1, y1, x2, y2 = box_at(found.boxes, cluster)
-    total = 0.0
+    box, total = groups.shape.at(found.boxes, cluster), 0.0
     for source in range(len(relative)):
-        counts = found.members[cluster, source] >= 0 or sees(views, frame, source, x1, y1, x2, y2)
+        counts = found.members[cluster, source] >= 0 or sees(groups.views, frame, source, box)
         in_view[source] = relative[source] * counts
         total += in_view[source]
-    return total
+    # A distrusted source that alone sees a place must not be sure of it.
+    return max(total, 1.0)
 
 
 @step
-def absorb(merged: F64, cluster: int, held: float, box: Box, pull: float) -> float:
+def absorb(merged: F64, cluster: int, held: float, box: Shape, pull: float) -> float:
     """Move a weighted mean of boxes, which has `held` pull so far, by one more. Returns the sum."""
     total = held + pull + TINY
     share = (pull + TINY) / total
-    for edge in range(4):
-        before = merged[cluster, edge] if held else 0.0
-        merged[cluster, edge] = before + share * (box[edge] - before)
+    mean = box.at(merged, cluster) if held else box
+    box = box.written_like(mean)
+    for number in range(len(box)):
+        merged[cluster, number] = mean[number] + share * (box[number] - mean[number])
     return total
 
 
@@ -94,11 +119,11 @@ def cluster_greedily(
     though its first stays the member. Returns the number of clusters, with their summed pull as
     their value.
     """
-    merged, members, held = out
+    merged, members, held, shape = out.boxes, out.members, out.value, index.shape
     tree = empty_tree(index, boxes, above, len(order))
     count = 0
     for row in order:
-        box, best, best_iou = box_at(boxes, row), count, 0.0
+        box, best, best_iou = shape.at(boxes, row), count, 0.0
         for at in range(overlapping(index, tree, merged, box, row, count)):
             cluster, overlap = index.found[at], index.ious[at]
             closer = overlap > best_iou or (overlap == best_iou and cluster < best)
@@ -113,17 +138,26 @@ def cluster_greedily(
         if members[best, source[row]] < 0:
             members[best, source[row]] = row
         held[best] = absorb(merged, best, held[best], box, pull[row])
-        move_item(index, tree, best, box_at(merged, best))
+        move_item(index, tree, best, shape.at(merged, best))
     return count
 
 
 @step
-def suppress(boxes: F64, value: F64, order: I64, above: float, index: Index) -> None:
-    """Non-maximum suppression: discard each box that overlaps one kept earlier in `order`."""
-    tree = empty_tree(index, boxes, above, len(order))
-    for row in order:
-        box = box_at(boxes, row)
-        if overlapping(index, tree, boxes, box, row, len(boxes)):
-            value[row] = DISCARDED
-        else:
-            file_box(index, tree, box, row, row)
+def associate(
+    boxes: F64,
+    source: I32,
+    pull: F64,
+    trust: F64,
+    above: float,
+    index: Index,
+    ranker: Ranker,
+    out: Clusters,
+) -> int:
+    """Cluster the trusted sources' boxes of one group, strongest first, with one box a source."""
+    trusted = 0
+    for row in range(len(boxes)):
+        ranker.costs[row] = -pull[row] if trust[source[row]] else np.inf
+        out.value[row] = DISCARDED
+        trusted += trust[source[row]] > 0
+    lowest_first(ranker, len(boxes))
+    return cluster_greedily(boxes, source, pull, ranker.order[:trusted], above, True, index, out)

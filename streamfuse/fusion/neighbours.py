@@ -18,7 +18,7 @@ def neighbours(groups: Groups, above: float) -> I32:
 
     For a row's own source that is the row itself.
     """
-    index, sources = new_index(groups.largest), groups.heard.shape[1]
+    index, sources = new_index(groups.shape, groups.largest), groups.heard.shape[1]
     out = np.empty((len(groups.source), sources), np.int32)
     shares = (sources + SOURCES_A_BUDGET - 1) // SOURCES_A_BUDGET
     for group in range(groups.frames[-1]):

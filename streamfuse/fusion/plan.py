@@ -24,6 +24,7 @@ from streamfuse.fusion.methods.registry import METHODS, WITHOUT_MODEL
 from streamfuse.fusion.scales import SCALES, UNIT
 from streamfuse.model.curves import NO_CURVE, lay_out
 from streamfuse.model.format import Calibration, Model
+from streamfuse.shapes.box import BOX
 from streamfuse.tracking.tracker import SEEN_FEATURES, UNSEEN_FEATURES, Recall
 
 # Narrowing a batch of no boxes takes as long as laying out so many labels.
@@ -68,7 +69,7 @@ class Plan:
 
     def __init__(self, sources: Mapping[str, Source], model: Model | None, fusion: Fusion) -> None:
         self.sources = dict(sorted(sources.items()))
-        self.fusion = fusion
+        self.fusion, self.shape = fusion, BOX
         self.method_name = method_of(fusion, model)
         if self.method_name not in METHODS:
             raise InputError(f"no method {self.method_name!r}; choose from {', '.join(METHODS)}")

@@ -28,7 +28,7 @@ NOTHING_CARRIED = Carried(np.empty((0, CARRIED_COLUMNS)), np.empty((0, 2), np.in
 def _calibrated(curves: Curves, curve: int, value: float) -> float:
     if curve == NO_CURVE:
         return value
-    return look_up(curves.knots, curves.starts[curve], curves.starts[curve + 1], value)[0]
+    return look_up(curves, curve, value)[0]
 
 
 @kernel

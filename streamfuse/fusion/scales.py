@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamfuse.core.arrays import F32, I32, I64
 from streamfuse.jit.kernel import step
 
 AUTO, UNIT, PERCENT, UNBOUNDED = range(4)
@@ -16,6 +17,16 @@ SQUASHED_REPORTS = 3000
 def out_of_range(score: Any) -> Any:
     # The slack is for probabilities that were rounded past their ends.
     return (score < -1e-3) | (score > 1 + 1e-3)
+
+
+@step
+def choose_scale(scores: F32, rows: I64, squashed: I32, slot: int, source: int) -> int:
+    """The scale of one report's valid `rows` under AUTO. Counts the source's `squashed` down."""
+    wild = False
+    for row in rows:
+        wild |= out_of_range(scores[row])
+    squashed[slot, source] = SQUASHED_REPORTS if wild else max(squashed[slot, source] - 1, 0)
+    return UNBOUNDED if squashed[slot, source] else UNIT
 
 
 @step

@@ -10,40 +10,44 @@ from streamfuse.jit.kernel import step
 from streamfuse.model.format import Calibration, Curve
 
 NO_CURVE = -1
+SCORE, PROBABILITY, PRECISION, RECALL, QUALITY = range(COLUMNS := 5)
 
 
 class Curves(NamedTuple):
     """Curve c has the knots `starts[c]` to `starts[c + 1]`."""
 
-    knots: F64  # score, probability, precision, recall, quality
+    knots: F64
     starts: I64
 
 
 def lay_out(curves: Sequence[Calibration]) -> Curves:
     starts = np.cumsum([0, *(len(curve.scores) for curve in curves)], dtype=np.int64)
-    knots = np.zeros((starts[-1], 5))
+    knots = np.zeros((starts[-1], COLUMNS))
     for curve, rows in zip(curves, np.split(knots, starts[1:-1]), strict=False):
-        rows[:, 0], rows[:, 1] = curve.scores, curve.probability
+        rows[:, SCORE], rows[:, PROBABILITY] = curve.scores, curve.probability
         if isinstance(curve, Curve):
-            rows[:, 2], rows[:, 3], rows[:, 4] = curve.precision, curve.recall, curve.quality
+            rows[:, PRECISION], rows[:, RECALL] = curve.precision, curve.recall
+            rows[:, QUALITY] = curve.quality
     return Curves(knots, starts)
 
 
 @step
-def look_up(knots: F64, start: int, stop: int, score: float) -> tuple[float, float, float, float]:
+def look_up(curves: Curves, curve: int, score: float) -> tuple[float, float, float, float]:
     """Probability, precision, recall and quality at a score: linear between knots, flat beyond."""
-    low, count = start, stop - start
+    knots, low, stop = curves.knots, curves.starts[curve], curves.starts[curve + 1]
+    count = stop - low
     while count > 1:
         half = count >> 1
-        low = low + half if knots[low + half, 0] <= score else low
+        low = low + half if knots[low + half, SCORE] <= score else low
         count -= half
     high, along = low, 0.0
-    if low + 1 < stop and score > knots[low, 0]:
+    if low + 1 < stop and score > knots[low, SCORE]:
         high = low + 1
-        along = (score - knots[low, 0]) / (knots[high, 0] - knots[low, 0])
+        along = (score - knots[low, SCORE]) / (knots[high, SCORE] - knots[low, SCORE])
+    below, above = knots[low], knots[high]
     return (
-        knots[low, 1] + along * (knots[high, 1] - knots[low, 1]),
-        knots[low, 2] + along * (knots[high, 2] - knots[low, 2]),
-        knots[low, 3] + along * (knots[high, 3] - knots[low, 3]),
-        knots[low, 4] + along * (knots[high, 4] - knots[low, 4]),
+        below[PROBABILITY] + along * (above[PROBABILITY] - below[PROBABILITY]),
+        below[PRECISION] + along * (above[PRECISION] - below[PRECISION]),
+        below[RECALL] + along * (above[RECALL] - below[RECALL]),
+        below[QUALITY] + along * (above[QUALITY] - below[QUALITY]),
     )

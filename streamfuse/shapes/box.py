@@ -1,33 +1,96 @@
-"""A box as its left, top, right and bottom edges, and how much two boxes overlap."""
+"""The upright box."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64
 from streamfuse.jit.kernel import step
+from streamfuse.shapes.shape import compiled_methods
 
-Box = tuple[float, float, float, float]
+
+@compiled_methods
+class Box(NamedTuple):
+    """A `Shape` of left, top, right and bottom edges.
+
+    In Python the edges may be arrays: `Box(*rows.T).is_valid()` has an answer for each row.
+    """
+
+    x1: Any
+    y1: Any
+    x2: Any
+    y2: Any
+
+    def at(self, rows: NDArray[Any], row: int) -> "Box":
+        # Unsigned, or every read would first ask whether the row counts from the end.
+        at = np.uint64(row)
+        return Box(rows[at, 0], rows[at, 1], rows[at, 2], rows[at, 3])
+
+    def is_valid(self) -> Any:
+        x1, y1, x2, y2 = self
+        finite = (x1 > -np.inf) & (y1 > -np.inf) & (x2 < np.inf) & (y2 < np.inf)
+        return finite & (x1 < x2) & (y1 < y2)
+
+    def envelope(self) -> "Box":
+        return self
+
+    def envelope_iou(self, similarity: float) -> float:
+        return similarity
+
+    def similarity(self, other: "Box") -> Any:
+        """The IoU. No constant appears in it, so edges in float32 stay in float32."""
+        shared = self.intersection(other)
+        return shared / (self.area() + other.area() - shared)
+
+    def written_like(self, other: "Box") -> "Box":
+        return self
+
+    def units(self) -> tuple[float, float, float, float]:
+        width, height = self.x2 - self.x1, self.y2 - self.y1
+        return width, height, width, height
+
+    def transformed(self, matrix: F64) -> "Box":
+        """Through the midpoints of the edges: a box around the corners would grow in a turn."""
+        x, y = self.centre()
+        (ax, ay), (bx, by) = mapped(matrix, self.x1, y), mapped(matrix, self.x2, y)
+        (cx, cy), (dx, dy) = mapped(matrix, x, self.y1), mapped(matrix, x, self.y2)
+        across, down = (ax, bx, cx, dx), (ay, by, cy, dy)
+        return Box(min(across), min(down), max(across), max(down))
+
+    def centre(self) -> tuple[Any, Any]:
+        return 0.5 * self.x1 + 0.5 * self.x2, 0.5 * self.y1 + 0.5 * self.y2
+
+    def area(self) -> Any:
+        return (self.x2 - self.x1) * (self.y2 - self.y1)
+
+    def intersection(self, other: "Box") -> Any:
+        """The area that they share."""
+        left, top = _larger(self.x1, other.x1), _larger(self.y1, other.y1)
+        right, bottom = _smaller(self.x2, other.x2), _smaller(self.y2, other.y2)
+        return (_larger(right, left) - left) * (_larger(bottom, top) - top)
+
+
+BOX = Box(0.0, 0.0, 0.0, 0.0)
 
 
 @step
-def box_at(boxes: F64, row: int) -> Box:
-    # Unsigned, or every read would first ask whether the row counts from the end.
-    at = np.uint64(row)
-    return boxes[at, 0], boxes[at, 1], boxes[at, 2], boxes[at, 3]
+def mapped(matrix: F64, x: float, y: float) -> tuple[float, float]:
+    """Where a homography puts a point."""
+    w = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
+    across = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]
+    return across / w, (matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]) / w
 
 
-@step
-def area(box: Box) -> float:
-    return (box[2] - box[0]) * (box[3] - box[1])
+def _larger(a: Any, b: Any) -> Any:
+    return np.maximum(a, b)
 
 
-@step
-def intersection(a: Box, b: Box) -> float:
-    """The area that they share. No constant appears, so edges in float32 stay in float32."""
-    left, top = max(a[0], b[0]), max(a[1], b[1])
-    return (max(min(a[2], b[2]), left) - left) * (max(min(a[3], b[3]), top) - top)
+def _smaller(a: Any, b: Any) -> Any:
+    return np.minimum(a, b)
 
 
-@step
-def iou(a: Box, b: Box) -> float:
-    shared = intersection(a, b)
-    return shared / (area(a) + area(b) - shared)
+# In a kernel they are one instruction each, which numpy's care for NaN would not be.
+overload(_larger)(lambda a, b: lambda a, b: b if b > a else a)
+overload(_smaller)(lambda a, b: lambda a, b: b if b < a else a)

@@ -2,6 +2,7 @@
 
 It is an R-tree. A leaf holds up to LANES boxes, and a node the bounds of up to LANES leaves or
 nodes, so a few vector instructions search either. Few boxes fill the leaves in turn, with no nodes.
+Any shape is filed by its envelope, and matched by its own similarity.
 
 Only in a heap, where every box overlaps a great many, is the exact answer costly. So the searches
 of one filling share a budget of comparisons. They are exact while it lasts, and short after that.
@@ -14,8 +15,9 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
-from streamfuse.shapes.box import Box, box_at, iou
+from streamfuse.shapes.box import Box
 from streamfuse.shapes.leaves import SMALLEST_LEAF, assign_leaves
+from streamfuse.shapes.shape import Shape
 
 # Up to this many boxes, trying every leaf is quicker than building nodes.
 FEW = 512
@@ -38,6 +40,7 @@ Window = tuple[Measures, Measures]  # the LEAST and the MOST that a match can ha
 class Index(NamedTuple):
     """The index's memory. A slot is a lane of a leaf; an item is the number of a filed box."""
 
+    shape: Shape
     edges: F32  # by leaf, edge and lane
     bounds: F32  # by node, measure, LEAST or MOST, and lane: the branches, then the roots
     leaf_of: I64  # by row
@@ -53,7 +56,7 @@ class Index(NamedTuple):
 class Tree(NamedTuple):
     """One filling of the index."""
 
-    above: float  # the IoU that a match exceeds
+    above: float  # the similarity that a match exceeds
     rows: int
     branches: int  # the nodes over leaves, or 0 for FEW boxes. Roots are the nodes over those.
 
@@ -65,11 +68,12 @@ def _holding(lanes: int) -> int:
 
 
 @kernel
-def new_index(size: int) -> Index:
+def new_index(shape: Shape, size: int) -> Index:
     crowd = size if size > FEW else 0
     leaves, answers = max(crowd // SMALLEST_LEAF, FEW // LANES), size + SPARE_PAIRS + 4
     nodes = _holding(leaves) + _holding(_holding(leaves))
     return Index(
+        shape,
         np.empty((leaves, EDGES, LANES), np.float32),
         np.empty((nodes, MEASURES, 2, LANES), np.float32),
         np.empty(crowd, np.int64),
@@ -90,7 +94,7 @@ def empty_tree(index: Index, boxes: F64, above: float, searches: int) -> Tree:
     index.budget[0] = int(searches * COMPARISONS * looseness)
     leaves, branches = _holding(len(boxes)), 0
     if len(boxes) > FEW:
-        leaves = assign_leaves(boxes, index.leaf_of)
+        leaves = assign_leaves(index.shape, boxes, index.leaf_of)
         branches = _holding(leaves)
     for leaf in range(leaves):
         index.filled[leaf] = 0
@@ -109,12 +113,12 @@ def full_tree(index: Index, boxes: F64, above: float, searches: int) -> Tree:
     """As `empty_tree`, with each row filed as the item of that number."""
     tree = empty_tree(index, boxes, above, searches)
     for row in range(len(boxes)):
-        file_box(index, tree, box_at(boxes, row), row, row)
+        file_box(index, tree, index.shape.at(boxes, row), row, row)
     return tree
 
 
 @step
-def file_box(index: Index, tree: Tree, box: Box, item: int, row: int) -> None:
+def file_box(index: Index, tree: Tree, box: Shape, item: int, row: int) -> None:
     """File a new item in the leaf of a `row` that lies near it. A row serves only one item."""
     add_item(index, tree, item, row)
     move_item(index, tree, item, box)
@@ -131,7 +135,8 @@ def add_item(index: Index, tree: Tree, item: int, row: int) -> None:
 
 
 @step
-def move_item(index: Index, tree: Tree, item: int, box: Box) -> None:
+def move_item(index: Index, tree: Tree, item: int, moved: Shape) -> None:
+    box = moved.envelope()
     slot = index.slot_of[item] if tree.branches else item
     leaf = slot >> LANE_BITS
     for edge in range(EDGES):
@@ -251,12 +256,13 @@ def _search_tree(
 
 
 @step
-def near_items(index: Index, tree: Tree, box: Box, row: int, below: int, start: int) -> int:
+def near_items(index: Index, tree: Tree, box: Shape, row: int, below: int, start: int) -> int:
     """List the items `below` that may match `box` in `found`, from `start`, and return the end.
 
     The search begins at the leaf of `row`. If `below` leaves items out, they were filed in order.
     """
-    window, limit = _window(box, tree.above), start + max(index.budget[0], SHORT_SEARCH)
+    window = _window(box.envelope(), box.envelope_iou(tree.above))
+    limit = start + max(index.budget[0], SHORT_SEARCH)
     if tree.branches:
         end, opened = _search_tree(index, tree, window, row, below, start, limit)
     else:
@@ -266,12 +272,12 @@ def near_items(index: Index, tree: Tree, box: Box, row: int, below: int, start: 
 
 
 @step
-def overlapping(index: Index, tree: Tree, filed: F64, box: Box, row: int, below: int) -> int:
+def overlapping(index: Index, tree: Tree, filed: F64, box: Shape, row: int, below: int) -> int:
     """Count the `near_items` that match. The index lists them and their IoUs, in no set order."""
     count = 0
     for at in range(near_items(index, tree, box, row, below, 0)):
         item = index.found[at]
-        overlap = iou(box, box_at(filed, item))
+        overlap = box.similarity(box.at(filed, item))
         index.found[np.uint64(count)], index.ious[np.uint64(count)] = item, overlap
         count += overlap > tree.above
     return count
@@ -289,7 +295,8 @@ def overlapping_pairs(
     near = count = 0
     while row < len(asking) and near < SPARE_PAIRS:
         before = near
-        near = near_items(index, tree, box_at(asking, row), row, row if same else len(filed), near)
+        box = index.shape.at(asking, row)
+        near = near_items(index, tree, box, row, row if same else len(filed), near)
         for at in range(4):
             index.asked[np.uint64(before + at)] = row
         for at in range(before + 4, near):
@@ -297,7 +304,7 @@ def overlapping_pairs(
         row += 1
     for at in range(near):
         item, asker, to = index.found[at], index.asked[at], np.uint64(count)
-        overlap = iou(box_at(asking, asker), box_at(filed, item))
+        overlap = index.shape.at(asking, asker).similarity(index.shape.at(filed, item))
         index.found[to], index.asked[to], index.ious[to] = item, asker, overlap
         count += overlap > tree.above
     return row, count

@@ -9,7 +9,7 @@ import numpy as np
 from streamfuse.core.arrays import F64, I64
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.jit.simd import LANES
-from streamfuse.shapes.box import box_at
+from streamfuse.shapes.shape import Shape
 
 X, Y, WIDTH, HEIGHT = range(4)
 AXES = 4
@@ -22,11 +22,11 @@ DEEPEST = 256
 
 
 @kernel
-def assign_leaves(boxes: F64, leaf_of: I64) -> int:
+def assign_leaves(shape: Shape, boxes: F64, leaf_of: I64) -> int:
     """Give each row a leaf of at most LANES, and count the leaves. Near leaves get near numbers."""
     keys, rows = np.empty((AXES, len(boxes))), np.empty(len(boxes), np.int64)
     for row in range(len(boxes)):
-        x1, y1, x2, y2 = box_at(boxes, row)
+        x1, y1, x2, y2 = shape.at(boxes, row).envelope()
         keys[X, row], keys[Y, row] = (x1 + x2) / 2, (y1 + y2) / 2
         keys[WIDTH, row], keys[HEIGHT, row], rows[row] = x2 - x1, y2 - y1, row
     sample, sampled = np.empty((AXES, SAMPLE)), np.empty(SAMPLE, np.int64)

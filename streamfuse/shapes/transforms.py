@@ -7,45 +7,34 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import Record
-from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.box import Box
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import Size, affine
+from streamfuse.shapes.shape import put
 
 CORNERS, CORNER_AND_SIDES, CENTRE_AND_SIDES = range(3)
 _FORMS = {None: CORNERS, "xyxy": CORNERS, "xywh": CORNER_AND_SIDES, "cxcywh": CENTRE_AND_SIDES}
 
 
-@step
-def mapped(matrix: F64, x: float, y: float) -> tuple[float, float]:
-    w = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
-    across = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]
-    return across / w, (matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]) / w
-
-
 @kernel
 def _warp(given: F32, form: int, matrix: F64) -> F32:
-    """The box through the midpoints of the edges: one around the corners would grow in a turn."""
-    out = np.empty(len(given), np.float32)
-    for at in range(0, len(given) - 3, 4):
-        x1, y1 = np.float64(given[at]), np.float64(given[at + 1])
-        x2, y2 = np.float64(given[at + 2]), np.float64(given[at + 3])
+    out = np.empty(given.shape, np.float32)
+    for row in range(len(given)):
+        x1, y1 = np.float64(given[row, 0]), np.float64(given[row, 1])
+        x2, y2 = np.float64(given[row, 2]), np.float64(given[row, 3])
         if form == CENTRE_AND_SIDES:
             x1, y1 = x1 - x2 / 2, y1 - y2 / 2
-        if form != CORNERS:
-            x2, y2 = x1 + x2, y1 + y2
-        x, y = (x1 + x2) / 2, (y1 + y2) / 2
-        (ax, ay), (bx, by) = mapped(matrix, x1, y), mapped(matrix, x2, y)
-        (cx, cy), (dx, dy) = mapped(matrix, x, y1), mapped(matrix, x, y2)
-        out[at], out[at + 1] = min(ax, bx, cx, dx), min(ay, by, cy, dy)
-        out[at + 2], out[at + 3] = max(ax, bx, cx, dx), max(ay, by, cy, dy)
+        box = Box(x1, y1, x2, y2) if form == CORNERS else Box(x1, y1, x1 + x2, y1 + y2)
+        put(out, row, box.transformed(matrix))
         # An invalid box must stay so, to be dropped and counted.
-        if not (x1 < x2 and y1 < y2 and np.isfinite(x + y)):
-            out[at] = np.nan
+        if not box.is_valid():
+            out[row, 0] = np.nan
     return out
 
 
 def warp(boxes: bytes, matrix: F64, form: int = CORNERS) -> bytes:
-    return _warp(np.frombuffer(boxes, np.float32), form, matrix).tobytes()
+    return _warp(np.frombuffer(boxes, np.float32).reshape(-1, 4), form, matrix).tobytes()
 
 
 class Correction:

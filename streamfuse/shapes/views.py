@@ -3,20 +3,19 @@
 `views` has, by frame and source, lines (a, b, c) such that it sees where all ax + by + c >= 0.
 """
 
-from typing import Any
-
 import numpy as np
 
 from streamfuse.core.arrays import F64
 from streamfuse.jit.kernel import step
+from streamfuse.shapes.shape import Shape
 
 EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
 
 
 @step
-def sees(views: F64, frame: int, source: int, x1: Any, y1: Any, x2: Any, y2: Any) -> bool:
+def sees(views: F64, frame: int, source: int, box: Shape) -> bool:
     """Whether the centre of a box lies in the source's view."""
-    inside, x, y = True, 0.5 * x1 + 0.5 * x2, 0.5 * y1 + 0.5 * y2
+    inside, (x, y) = True, box.envelope().centre()
     for side in range(views.shape[2]):
         a, b, c = (
             views[frame, source, side, 0],

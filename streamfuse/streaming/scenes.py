@@ -12,9 +12,10 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.batch import Batch
 from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.box import BOX, mapped
 from streamfuse.shapes.geometry import Floor, Geometry
 from streamfuse.shapes.planes import image_sides, polygon_sides
-from streamfuse.shapes.transforms import mapped
+from streamfuse.shapes.shape import put
 
 FLOOR_IOU = 0.55
 # A box that ends this near the bottom of its image is cut off above the feet.
@@ -28,11 +29,10 @@ def _squares(boxes: F32, offsets: I64, matrices: F64, half: float) -> F32:
     out = np.empty((len(boxes), 4), np.float32)
     for report in range(len(matrices)):
         for row in range(offsets[report], offsets[report + 1]):
-            x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
-            x, y = mapped(matrices[report], 0.5 * x1 + 0.5 * x2, np.float64(y2))
-            x = x if x1 < x2 and -np.inf < y1 < y2 else np.nan
-            out[row, 0], out[row, 1] = x - half, y - half
-            out[row, 2], out[row, 3] = x + half, y + half
+            box = BOX.at(boxes, row)
+            x, y = mapped(matrices[report], box.centre()[0], np.float64(box.y2))
+            x = x if box.is_valid() else np.nan
+            put(out, row, (x - half, y - half, x + half, y + half))
     return out
 
 

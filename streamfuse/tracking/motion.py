@@ -24,7 +24,7 @@ SIZE_DRIFT, SPEED_DRIFT = 0.4, 0.004
 def box_of(tracks: F32, row: int) -> Box:
     x, y = float(tracks[row, X]), float(tracks[row, Y])
     across, down = 0.5 * tracks[row, WIDTH], 0.5 * tracks[row, HEIGHT]
-    return x - across, y - down, x + across, y + down
+    return Box(x - across, y - down, x + across, y + down)
 
 
 @step

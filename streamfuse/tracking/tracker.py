@@ -10,7 +10,7 @@ from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import log_odds, predict
 from streamfuse.fusion.ranking import CARRIED_COLUMNS, Carried
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import box_at
+from streamfuse.shapes.box import BOX
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.tracking.motion import (
     COLUMNS,
@@ -115,7 +115,7 @@ def remember(
     `evidence`.
     """
     room, frames = len(before) + len(quality), len(timeline.order)
-    pool, index = np.empty((room, COLUMNS), np.float32), new_index(room)
+    pool, index = np.empty((room, COLUMNS), np.float32), new_index(BOX, room)
     pairs, overlaps = np.empty((groups.largest, 3), np.int64), np.empty(groups.largest)
     scratch = Scratch(
         np.empty((room, 4)), np.empty(room), np.empty((groups.largest, 4)), pairs, overlaps
@@ -257,7 +257,7 @@ def _carry(
         out[at, 4], out[at, 5] = gap, np.sqrt(speed * float(tracks[track, UNSEEN]))
         out[at, 6], out[at, 7] = cover[track], cover[track] ** 2
         out[at, 8], out[at, 9] = 10 * unrest, 10 * unrest * gap
-        probability, quality = predict(out, at, recall.unseen)
+        probability, quality = predict(out[at], recall.unseen)
         box = box_of(tracks, track)
         for edge in range(4):
             out[at, UNSEEN_COUNT + edge] = box[edge]
@@ -287,7 +287,7 @@ def _update(
         for column in range(3, features.shape[1]):
             features[at, column] = 0.0
         if track < 0:
-            begin(tracks, count, box_at(clusters.boxes, row), label, quality[row])
+            begin(tracks, count, BOX.at(clusters.boxes, row), label, quality[row])
             count += 1
         else:
             features[at, 3], features[at, 4] = 1.0, overlap
@@ -296,7 +296,7 @@ def _update(
             features[at, 7], features[at, 8] = tracks[track, MISFIT], 1 - 1 / tracks[track, UNSEEN]
             # Where predictions miss, as from a moving car, they count for little.
             drift = recall.agility * (10 * unrest) ** 2
-            observe(tracks, track, box_at(clusters.boxes, row), quality[row], overlap, drift)
+            observe(tracks, track, BOX.at(clusters.boxes, row), quality[row], overlap, drift)
             if recall.smooth:
                 smoothed = box_of(tracks, track)
                 for edge in range(4):
@@ -305,5 +305,5 @@ def _update(
         if follows and recall.rescore:
             features[at, 0], features[at, 1] = 1.0, log_odds(clusters.value[row])
             features[at, 2] = log_odds(quality[row])
-            clusters.value[row], quality[row] = predict(features, at, recall.seen)
+            clusters.value[row], quality[row] = predict(features[at], recall.seen)
     return count

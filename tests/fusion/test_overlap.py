@@ -14,7 +14,7 @@ from streamfuse.fusion.neighbours import neighbours
 from streamfuse.fusion.seeds import Seeds
 from streamfuse.jit.sorting import sort_rows
 from streamfuse.shapes import index as overlap
-from streamfuse.shapes.box import box_at
+from streamfuse.shapes.box import BOX
 from streamfuse.shapes.index import COMPARISONS, SHORT_SEARCH, UNLIMITED
 from tests.fitting.models import walk_model
 from tests.fusion import reference
@@ -29,11 +29,11 @@ COUNTS = (15, 100, 250)
 @numba.njit
 def search_each(boxes, above, searches, found):
     """Mark the pairs in `found` if it has room for them, and return the comparisons made."""
-    index = overlap.new_index(len(boxes))
+    index = overlap.new_index(BOX, len(boxes))
     tree = overlap.full_tree(index, boxes, above, searches)
     budget = index.budget[0]
     for row in range(len(boxes)):
-        count = overlap.overlapping(index, tree, boxes, box_at(boxes, row), row, len(boxes))
+        count = overlap.overlapping(index, tree, boxes, BOX.at(boxes, row), row, len(boxes))
         for at in range(count if len(found) else 0):
             found[row, index.found[at]] = True
     return budget - index.budget[0]

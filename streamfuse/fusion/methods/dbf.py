@@ -10,19 +10,20 @@ from streamfuse.fusion.clusters import (
     Clusters,
     absorb,
     new_clusters,
+    new_ranker,
     relative_weights,
     rows_of,
-    suppress,
 )
 from streamfuse.fusion.groups import PRECISION, RECALL, Groups
 from streamfuse.fusion.neighbours import NOBODY
+from streamfuse.fusion.nms import suppress
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.jit.sorting import sort_rows
-from streamfuse.shapes.box import box_at
 from streamfuse.shapes.index import new_index
+from streamfuse.shapes.shape import Shape, put
 
 # Without it, two certain sources that contradict each other leave nothing to normalise.
 LEAST_UNDECIDED = 1e-3
+TARGET, OTHER, UNDECIDED = range(3)
 
 
 class Masses(NamedTuple):
@@ -56,52 +57,58 @@ def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64)
 
     A cluster's value is its belief score, target minus non-target, moved into 0..1.
     """
-    size, sources = groups.largest, weights.shape[1]
-    out = new_clusters(len(groups.source), sources)
-    index, trust = new_index(size), np.empty(sources)
-    masses, pull, seeds = np.empty((size, 3)), np.empty(size), np.empty(size, np.int64)
-    keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
-    hints = np.empty(size)
+    shape, size, sources = groups.shape, groups.largest, weights.shape[1]
+    out = new_clusters(shape, len(groups.source), sources)
+    index, ranker, scratch = new_index(shape, size), new_ranker(size), np.empty(size, np.int64)
+    trust, masses, pull = np.empty(sources), np.empty((size, 3)), np.empty(size)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
             relative_weights(groups, group, weights[frame], trust)
             boxes, source = groups.boxes[start:stop], groups.source[start:stop]
-            merged, members, value = rows_of(out, start, stop)
-            exponent = exponents[groups.label[group]]
+            found, exponent = rows_of(out, start, stop), exponents[groups.label[group]]
             for row in range(stop - start):
                 precision = groups.values[start + row, PRECISION]
                 recall = groups.values[start + row, RECALL]
-                mass = assign(precision, recall, exponent, trust[source[row]])
-                masses[row, 0], masses[row, 1], masses[row, 2] = mass
+                put(masses, row, assign(precision, recall, exponent, trust[source[row]]))
                 pull[row] = trust[source[row]] * precision
-            used = 0
+            seeds = 0
             for seed in range(stop - start):
-                first = seed
-                for other in range(sources):
-                    row = near[start + seed, other] if trust[other] else NOBODY
-                    members[seed, other], first = -1 if row == NOBODY else row, min(first, row)
-                # Most clusters repeat that of their surest member, which would suppress them.
-                repeated = first < seed
-                for other in range(sources):
-                    repeated &= members[seed, other] == members[first, other]
-                value[seed], seeds[used] = DISCARDED, seed
                 # The index is laid out by every row's box, also that of a discarded one.
-                for edge in range(4):
-                    merged[seed, edge] = boxes[seed, edge]
-                used += (trust[source[seed]] > 0) & (not repeated)
-            for at in range(used):
-                seed = seeds[at]
-                mass, pulled = Masses(0.0, 0.0, 1.0), 0.0
-                for other in range(sources):
-                    row = members[seed, other]
-                    if row >= 0:
-                        mass = combine(mass, Masses(masses[row, 0], masses[row, 1], masses[row, 2]))
-                        pulled = absorb(merged, seed, pulled, box_at(boxes, row), pull[row])
-                value[seed] = mass.target + mass.undecided / 2
-                keys[at, 0] = hints[at] = -value[seed]
-            sort_rows(keys, hints, used, order, spare)
-            for at in range(used):
-                order[at] = seeds[order[at]]
-            suppress(merged, value, order[:used], nms_iou, index)
+                put(found.boxes, seed, shape.at(boxes, seed))
+                found.value[seed], scratch[seeds] = DISCARDED, seed
+                is_new = _gather(near, start, seed, trust, found.members)
+                seeds += is_new & (trust[source[seed]] > 0)
+            for at in range(seeds):
+                _believe(shape, boxes, masses, pull, found, scratch[at])
+            suppress(found.boxes, found.value, nms_iou, index, ranker, scratch)
     return out
+
+
+@step
+def _gather(near: I32, start: int, seed: int, trust: F64, members: I32) -> bool:
+    """Give a seed its trusted members. Returns whether they make a new cluster.
+
+    Most clusters repeat that of their surest member, which would suppress them.
+    """
+    surest = seed
+    for source in range(len(trust)):
+        row = near[start + seed, source] if trust[source] else NOBODY
+        members[seed, source], surest = -1 if row == NOBODY else row, min(surest, row)
+    repeated = surest < seed
+    for source in range(len(trust)):
+        repeated &= members[seed, source] == members[surest, source]
+    return not repeated
+
+
+@step
+def _believe(shape: Shape, boxes: F64, masses: F64, pull: F64, found: Clusters, seed: int) -> None:
+    """Combine the members' masses, and merge their boxes."""
+    mass, pulled = Masses(0.0, 0.0, 1.0), 0.0
+    for source in range(found.members.shape[1]):
+        row = found.members[seed, source]
+        if row >= 0:
+            own = Masses(masses[row, TARGET], masses[row, OTHER], masses[row, UNDECIDED])
+            mass = combine(mass, own)
+            pulled = absorb(found.boxes, seed, pulled, shape.at(boxes, row), pull[row])
+    found.value[seed] = mass.target + mass.undecided / 2

@@ -11,53 +11,60 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I32
 from streamfuse.fusion.clusters import (
-    DISCARDED,
     TINY,
     Clusters,
-    cluster_greedily,
+    associate,
     new_clusters,
+    new_ranker,
     relative_weights,
     rows_of,
     weights_in_view,
 )
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
-from streamfuse.fusion.logistic import log_odds, predict
+from streamfuse.fusion.logistic import log_odds, names_of, predict
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.jit.sorting import sort_rows
-from streamfuse.shapes.box import box_at, iou
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
+from streamfuse.shapes.shape import Shape, put
 
-SHARED = (
-    "constant",
-    "mean confidence",
-    "mean quality",
-    "best quality",
-    "support",
-    "confirmed",
-    "scatter",
-    "fewness",
-    "fewness x quality",
-    "rival",
-    "rival squared",
-    "rival x quality",
-    "follower",
-    "context",
-    "quality squared",
-    "scatter root",
-    "scatter x quality",
-    "scatter x support",
-)
+
+class Features(NamedTuple):
+    """What a cluster is scored by. Means are over the sources heard, by their weights."""
+
+    constant: float
+    mean_confidence: float  # as log-odds
+    mean_quality: float  # as log-odds
+    best_quality: float
+    support: float  # the members' share of the weight
+    confirmed: float  # their weight besides the most trusted's, up to 1
+    scatter: float  # ten times their mean of 1 - IoU with the fused box
+    fewness: float  # 1 over the weight heard
+    fewness_x_quality: float
+    rival: float  # see `_find_rivals`
+    rival_squared: float
+    rival_x_quality: float
+    follower: float
+    context: float  # the strength of the group's strongest cluster
+    quality_squared: float
+    scatter_root: float
+    scatter_x_quality: float
+    scatter_x_support: float
+
+
+SHARED = names_of(Features)
+# Then each source has three of its own: its weight if it is a member, that times its box's
+# quality, and its weight if it is not.
 OWN = ("box", "quality", "silence")
-FIRST_OWN = len(SHARED)
+OWN_BOX, OWN_QUALITY, OWN_SILENCE = range(len(SHARED), len(SHARED) + len(OWN))
 # Clusters that overlap by more than this may be one object.
 RIVAL_IOU = 0.3
-STRENGTH, RIVAL, FOLLOWER = range(3)
+# How a cluster stands among the others of its group.
+STRENGTH, RIVAL, FOLLOWER, CONTEXT = range(STANDINGS := 4)
 
 
 class Edges(NamedTuple):
-    """By source, label and edge."""
+    """By source, label and number of the shape."""
 
-    bias: F64  # as a share of the box's width or height
+    bias: F64  # in the shape's `units`
     precision: F64
 
 
@@ -67,19 +74,21 @@ def feature_names(sources: Iterable[str]) -> list[str]:
 
 @kernel
 def evidence(
-    groups: Groups, weights: F64, above: float, edges: Edges, terms: F64, features: F64
+    groups: Groups, weights: F64, above: float, edges: Edges, terms: F64, keep_features: bool
 ) -> tuple[Clusters, F64]:
-    """Clusters valued by their probability, and their quality.
-
-    `features` is scratch space of one row, or gets each cluster's if it has a row for every box.
-    """
-    size, sources = groups.largest, weights.shape[1]
-    out, quality = new_clusters(len(groups.source), sources), np.empty(len(groups.source))
-    index, trust, pull = new_index(size), np.empty(sources), np.empty(size)
-    keys, order, spare = np.empty((size, 1)), np.empty(size, np.int64), np.empty(size, np.int64)
-    corrected, around = np.empty((size, 4)), np.empty((size, 3))
-    hints, views = np.empty(size), groups.views
-    in_view = np.empty(sources) if len(views) else trust
+    """Clusters valued by their probability, and for fitting their features, or else no rows."""
+    shape, rows, size, sources = groups.shape, len(groups.source), groups.largest, weights.shape[1]
+    out = new_clusters(shape, rows, sources)
+    out = Clusters(out.boxes, out.members, out.value, quality=np.empty(rows))
+    features, kept = np.empty(len(terms)), np.empty((rows if keep_features else 0, len(terms)))
+    index, ranker = new_index(shape, size), new_ranker(size)
+    corrected, pull, around = (
+        np.empty((size, len(shape))),
+        np.empty(size),
+        np.empty((size, STANDINGS)),
+    )
+    trust = np.empty(sources)
+    in_view = np.empty(sources) if len(groups.views) else trust
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -88,44 +97,36 @@ def evidence(
                 groups.label[group],
             )
             source, values = groups.source[start:stop], groups.values[start:stop]
-            boxes, found, used = corrected[: stop - start], rows_of(out, start, stop), 0
+            boxes, found = corrected[: stop - start], rows_of(out, start, stop)
             for row in range(stop - start):
-                _correct(groups.boxes, start + row, edges.bias, source[row], label, boxes, row)
+                _correct(shape.at(groups.boxes, start + row), edges, source[row], label, boxes, row)
                 pull[row] = trust[source[row]] * values[row, QUALITY]
-                keys[row, 0] = hints[row] = -pull[row] if trust[source[row]] else np.inf
-                found.value[row] = DISCARDED
-                used += trust[source[row]] > 0
-            sort_rows(keys, hints, stop - start, order, spare)
-            count = cluster_greedily(boxes, source, pull, order[:used], above, True, index, found)
-            context = 0.0
+            count = associate(boxes, source, pull, trust, above, index, ranker, found)
             for cluster in range(count):
-                around[cluster, RIVAL] = around[cluster, FOLLOWER] = 0.0
-                around[cluster, STRENGTH] = found.value[cluster] / heard
-                context = max(context, around[cluster, STRENGTH])
-                _merge(boxes, pull, edges.precision, label, found, cluster)
-            _find_rivals(found.boxes[:count], found.members, pull, heard, around, index)
+                _merge(shape, boxes, pull, edges, label, found, cluster)
+            _find_rivals(found, count, pull, heard, index, around)
             for cluster in range(count):
-                at = start + cluster if len(features) > 1 else 0
-                if len(views):
-                    heard = max(weights_in_view(views, frame, found, cluster, trust, in_view), 1.0)
-                backing = _describe(boxes, values, in_view, heard, found, cluster, features, at)
-                rival = around[cluster, RIVAL]
-                features[at, 9], features[at, 10] = rival, rival * rival
-                features[at, 11] = rival * features[at, 2]
-                features[at, 12], features[at, 13] = around[cluster, FOLLOWER], context
-                probability, graded = predict(features, at, terms)
-                found.value[cluster] = backing * probability
-                quality[start + cluster] = backing * graded
-    return out, quality
+                if len(groups.views):
+                    heard = weights_in_view(groups, frame, found, cluster, trust, in_view)
+                backing = _describe(
+                    shape, boxes, values, in_view, heard, found, cluster, around, features
+                )
+                probability, quality = predict(features, terms)
+                found.value[cluster], found.quality[cluster] = (
+                    backing * probability,
+                    backing * quality,
+                )
+                for feature in range(len(features) if keep_features else 0):
+                    kept[start + cluster, feature] = features[feature]
+    return out, kept
 
 
 @step
-def _correct(given: F64, at: int, bias: F64, source: int, label: int, out: F64, row: int) -> None:
-    width, height = given[at, 2] - given[at, 0], given[at, 3] - given[at, 1]
-    for edge in range(4):
-        out[row, edge] = given[at, edge] - bias[source, label, edge] * (
-            height if edge & 1 else width
-        )
+def _correct(box: Shape, edges: Edges, source: int, label: int, out: F64, row: int) -> None:
+    """Take its source's bias out of a box."""
+    units = box.units()
+    for number in range(len(box)):
+        out[row, number] = box[number] - edges.bias[source, label, number] * units[number]
 
 
 @step
@@ -137,43 +138,40 @@ def _member(members: I32, cluster: int, source: int) -> tuple[int, float]:
 
 @step
 def _merge(
-    boxes: F64, pull: F64, precision: F64, label: int, found: Clusters, cluster: int
+    shape: Shape, boxes: F64, pull: F64, edges: Edges, label: int, found: Clusters, cluster: int
 ) -> None:
     """Each edge becomes the mean of the members' by how well their sources place that edge."""
-    members = found.members
-    left = top = right = bottom = on_left = on_top = on_right = on_bottom = 0.0
-    x1, y1, x2, y2 = box_at(found.boxes, cluster)
-    for source in range(members.shape[1]):
-        row, present = _member(members, cluster, source)
-        share = present * (pull[row] + TINY)
-        a, b = share * precision[source, label, 0], share * precision[source, label, 1]
-        c, d = share * precision[source, label, 2], share * precision[source, label, 3]
-        left, top = left + a * (boxes[row, 0] - x1), top + b * (boxes[row, 1] - y1)
-        right, bottom = right + c * (boxes[row, 2] - x2), bottom + d * (boxes[row, 3] - y2)
-        on_left, on_top, on_right, on_bottom = (
-            on_left + a,
-            on_top + b,
-            on_right + c,
-            on_bottom + d,
-        )
-    x1, y1 = x1 + left / on_left, y1 + top / on_top
-    x2, y2 = x2 + right / on_right, y2 + bottom / on_bottom
+    mean = shape.at(found.boxes, cluster)
+    for number in range(len(mean)):
+        moved = total = 0.0
+        for source in range(found.members.shape[1]):
+            row, present = _member(found.members, cluster, source)
+            share = present * (pull[row] + TINY) * edges.precision[source, label, number]
+            moved += share * (shape.at(boxes, row).written_like(mean)[number] - mean[number])
+            total += share
+        found.boxes[cluster, number] = mean[number] + moved / total
     # Members that barely overlap could give edges that cross.
-    if x1 < x2 and y1 < y2:
-        found.boxes[cluster, 0], found.boxes[cluster, 1] = x1, y1
-        found.boxes[cluster, 2], found.boxes[cluster, 3] = x2, y2
+    if not shape.at(found.boxes, cluster).is_valid():
+        put(found.boxes, cluster, mean)
 
 
 @step
 def _find_rivals(
-    boxes: F64, members: I32, pull: F64, heard: float, around: F64, index: Index
+    found: Clusters, count: int, pull: F64, heard: float, index: Index, around: F64
 ) -> None:
     """Of two clusters that overlap, the stronger is the other's RIVAL and has it as FOLLOWER.
 
     Only the sources that the stronger lacks count in a follower: a duplicate is not agreement.
     """
-    tree, done = full_tree(index, boxes, RIVAL_IOU, len(boxes)), 0
-    while done < len(boxes):
+    boxes, members, strongest = found.boxes[:count], found.members, 0.0
+    for cluster in range(count):
+        around[cluster, STRENGTH] = found.value[cluster] / heard
+        strongest = max(strongest, around[cluster, STRENGTH])
+    for cluster in range(count):
+        around[cluster, RIVAL] = around[cluster, FOLLOWER] = 0.0
+        around[cluster, CONTEXT] = strongest
+    tree, done = full_tree(index, boxes, RIVAL_IOU, count), 0
+    while done < count:
         done, pairs = overlapping_pairs(index, tree, boxes, boxes, done, True)
         for at in range(pairs):
             a, b = index.found[at], index.asked[at]
@@ -189,33 +187,51 @@ def _find_rivals(
 
 @step
 def _describe(
+    shape: Shape,
     boxes: F64,
     values: F64,
     trust: F64,
     heard: float,
     found: Clusters,
     cluster: int,
+    around: F64,
     features: F64,
-    at: int,
 ) -> float:
-    """Write the features that come from a cluster's members. Returns the most trusted's weight."""
-    confidence = quality = best = support = backing = scatter = 0.0
-    fused, each = box_at(found.boxes, cluster), 1 / heard
+    """Write a cluster's features. Returns the weight of its most trusted member."""
+    confidence = quality = best = support = backing = apart = 0.0
+    fused, fewness = shape.at(found.boxes, cluster), 1 / heard
     for source in range(len(trust)):
         row, present = _member(found.members, cluster, source)
-        weight, own = present * trust[source], FIRST_OWN + len(OWN) * source
+        weight, own = present * trust[source], len(OWN) * source
         graded = weight * values[row, QUALITY]
-        features[at, own], features[at, own + 1] = weight, graded
-        features[at, own + 2] = trust[source] - weight
+        features[own + OWN_BOX], features[own + OWN_QUALITY] = weight, graded
+        features[own + OWN_SILENCE] = trust[source] - weight
         confidence += weight * values[row, CONFIDENCE]
         quality, best = quality + graded, max(best, graded)
         support, backing = support + weight, max(backing, weight)
-        scatter += graded * (1 - iou(fused, box_at(boxes, row)))
-    mean = log_odds(quality * each)
-    features[at, 0], features[at, 1], features[at, 2] = 1.0, log_odds(confidence * each), mean
-    features[at, 3], features[at, 4] = best, support * each
-    features[at, 5], features[at, 6] = min(support - backing, 1.0), 10 * scatter / (quality + TINY)
-    features[at, 7], features[at, 8] = each, each * mean
-    features[at, 14], features[at, 15] = mean * mean / 10, np.sqrt(max(features[at, 6], 0.0))
-    features[at, 16], features[at, 17] = features[at, 6] * mean, features[at, 6] * support * each
+        apart += graded * (1 - fused.similarity(shape.at(boxes, row)))
+    mean_quality, scatter = log_odds(quality * fewness), 10 * apart / (quality + TINY)
+    rival = around[cluster, RIVAL]
+    shared = Features(
+        constant=1.0,
+        mean_confidence=log_odds(confidence * fewness),
+        mean_quality=mean_quality,
+        best_quality=best,
+        support=support * fewness,
+        confirmed=min(support - backing, 1.0),
+        scatter=scatter,
+        fewness=fewness,
+        fewness_x_quality=fewness * mean_quality,
+        rival=rival,
+        rival_squared=rival * rival,
+        rival_x_quality=rival * mean_quality,
+        follower=around[cluster, FOLLOWER],
+        context=around[cluster, CONTEXT],
+        quality_squared=mean_quality * mean_quality / 10,
+        scatter_root=np.sqrt(max(scatter, 0.0)),
+        scatter_x_quality=scatter * mean_quality,
+        scatter_x_support=scatter * support * fewness,
+    )
+    for at in range(len(shared)):
+        features[at] = shared[at]
     return backing

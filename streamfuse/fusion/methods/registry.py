@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from streamfuse.core.arrays import F64
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import PRECISION, Groups
@@ -31,8 +29,8 @@ class Method:
 
 
 def _evidence(groups: Groups, weights: F64, plan: "Plan", space: "LabelSpace") -> Found:
-    scratch = np.empty((1, len(plan.terms)))
-    return evidence(groups, weights, plan.fit.iou, space.edges, plan.terms, scratch)
+    clusters, _ = evidence(groups, weights, plan.fit.iou, space.edges, plan.terms, False)
+    return clusters, clusters.quality
 
 
 def _dbf(groups: Groups, weights: F64, plan: "Plan", space: "LabelSpace") -> Found:
