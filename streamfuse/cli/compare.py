@@ -75,8 +75,7 @@ def compare(
 
 
 def _print(comparison: "Comparison") -> None:
-    from streamfuse.tools.compare.figures import HEADINGS, summary
-    from streamfuse.tools.compare.verdict import answers
+    from streamfuse.tools.compare.summary import HEADINGS, answers, summary
 
     rows = (
         [entry.title + " (source)" * (entry.role == "source"), *summary(comparison, entry)]

@@ -26,7 +26,7 @@ def demo(
 
     from rich.console import Console
 
-    from streamfuse.tools.demo.story import play, show
+    from streamfuse.tools.demo.scenario import play, show
 
     with progress_bars() as progress:
         outcome = play(progress)
@@ -34,8 +34,8 @@ def demo(
 
 
 def _serve(port: int) -> None:
-    from streamfuse.tools.demo.endless import CAMERAS, CYCLE_SECONDS, HALVED, SILENT, serve
-    from streamfuse.tools.demo.story import fit_model
+    from streamfuse.tools.demo.live import CAMERAS, CYCLE_SECONDS, HALVED, SILENT, serve
+    from streamfuse.tools.demo.scenario import fit_model
 
     def announce(url: str) -> None:
         print(

@@ -33,16 +33,18 @@ def doctor(
     import shutil
 
     from streamfuse.service.setup import Setup
-    from streamfuse.tools.doctor import starting
+    from streamfuse.tools.doctor import bootstrap
     from streamfuse.tools.doctor.case import Case
     from streamfuse.tools.doctor.diagnosis import diagnose
-    from streamfuse.tools.doctor.render import tell
+    from streamfuse.tools.doctor.report import render
     from streamfuse.tools.doctor.sampling import take_sample
 
     if write:
-        starting.refuse_existing(write)
-    outline = starting.outline(servers or "", topic or ())
-    setup = Setup.of(starting.read_unfinished(config) if config else starting.settings_of(outline))
+        bootstrap.refuse_existing(write)
+    outline = bootstrap.outline(servers or "", topic or ())
+    setup = Setup.of(
+        bootstrap.read_unfinished(config) if config else bootstrap.settings_of(outline)
+    )
     # What they would log comes back as an error or a finding.
     for name in "aiokafka", "streamfuse.service.deserializer":
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -51,8 +53,8 @@ def doctor(
     # A file is never overwritten, so one with a mistyped topic would only be in the way.
     written = write is not None and setup.settings.topics.keys() <= sample.topics.keys()
     if write and written:
-        starting.write_first(write, {**outline, **diagnosis.changes})
-    for line in tell(diagnosis, min(shutil.get_terminal_size((100, 0)).columns, 100), written):
+        bootstrap.write_first(write, {**outline, **diagnosis.changes})
+    for line in render(diagnosis, min(shutil.get_terminal_size((100, 0)).columns, 100), written):
         print(printable(line))
     if write:
         done = f"Wrote {write}. Next: streamfuse run --config {write}"

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +13,8 @@ from streamfuse.core.labels import as_id
 LabelNames = Sequence[str] | Mapping[int, str]
 
 _CLASS_NAME = "class_name"
-
-
-class Columns(NamedTuple):
-    """The arguments of `Detections`."""
-
-    boxes: Any
-    scores: Any
-    labels: Any
-    names: LabelNames | None
+# The arguments of `Detections`: boxes, scores, labels and names.
+Columns = tuple[Any, Any, Any, LabelNames | None]
 
 
 def from_supervision(given: Any, names: LabelNames | None) -> Columns:
@@ -32,7 +25,7 @@ def from_supervision(given: Any, names: LabelNames | None) -> Columns:
     # Names that only spell the ids say nothing, and must not hide the ids from `names`.
     if labels is None or np.array_equal(labels, np.asarray(given.class_id, dtype=str)):
         labels = given.class_id
-    return Columns(given.xyxy, scores, labels, names)
+    return given.xyxy, scores, labels, names
 
 
 def from_ultralytics(result: Any) -> Columns:
@@ -49,22 +42,21 @@ def from_ultralytics(result: Any) -> Columns:
         raise InputError("this result holds no boxes; use a detect, segment, pose or obb model")
     found = found.cpu()
     # Lists, because numpy refuses a tensor that is bfloat16 or that records gradients.
-    return Columns(found.xyxy.tolist(), found.conf.tolist(), found.cls.tolist(), result.names)
+    return found.xyxy.tolist(), found.conf.tolist(), found.cls.tolist(), result.names
 
 
-def to_supervision(columns: Columns, data: Mapping[str, NDArray[Any]]) -> Any:
-    """`data` holds further columns, with a value for each box."""
+def to_supervision(found: Any, names: LabelNames | None, data: Mapping[str, NDArray[Any]]) -> Any:
+    """`found` is `Detections`, and `data` holds further columns, with a value for each box."""
     try:
         import supervision
     except ImportError:
         raise StreamfuseError("to_supervision needs: pip install supervision") from None
-    labels = [str(label) for label in columns.labels.tolist()]
-    ids, names = _class_ids(labels, columns.names)
+    ids, named = _class_ids([str(label) for label in found.labels.tolist()], names)
     return supervision.Detections(
-        xyxy=columns.boxes.copy(),
-        confidence=columns.scores.copy(),
+        xyxy=found.boxes.copy(),
+        confidence=found.scores.copy(),
         class_id=np.array(ids, dtype=np.int64),
-        data={_CLASS_NAME: np.array(names, dtype=str), **{k: v.copy() for k, v in data.items()}},
+        data={_CLASS_NAME: np.array(named, dtype=str), **{k: v.copy() for k, v in data.items()}},
     )
 
 

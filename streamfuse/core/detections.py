@@ -72,8 +72,7 @@ class Detections:
         label itself if it is an id, and otherwise a checksum of it.
         """
         data = {name: getattr(self, name) for name in _FUSED_COLUMNS if hasattr(self, name)}
-        columns = adapters.Columns(self.boxes, self.scores, self.labels, names)
-        return adapters.to_supervision(columns, data)
+        return adapters.to_supervision(self, names, data)
 
     def __len__(self) -> int:
         return len(self.boxes)

@@ -1,6 +1,6 @@
 from rich.console import Console
 
-from streamfuse.tools.demo.story import BREAKS_AT, BROKEN, play, show
+from streamfuse.tools.demo.scenario import BREAKS_AT, BROKEN, play, show
 
 
 def test_the_demo_beats_every_detector_and_demotes_only_the_broken_one():

@@ -16,11 +16,11 @@ import yaml
 from streamfuse.bus.kafka.producer import java_hash
 from streamfuse.bus.memory import FIRST_MS, Stored
 from streamfuse.service.setup import Setup
+from streamfuse.tools.doctor.bootstrap import read_unfinished
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.diagnosis import diagnose
-from streamfuse.tools.doctor.render import tell
+from streamfuse.tools.doctor.report import render
 from streamfuse.tools.doctor.samples import Sample, TopicSample
-from streamfuse.tools.doctor.starting import read_unfinished
 from tests.service.deployment import merged
 from tests.service.in_memory import InMemory
 
@@ -190,7 +190,7 @@ class Site:
 
 
 def said(diagnosis):
-    return "\n".join(tell(diagnosis, 10_000))
+    return "\n".join(render(diagnosis, 10_000))
 
 
 def following(text, settings):

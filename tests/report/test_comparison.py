@@ -6,7 +6,7 @@ import pytest
 from streamfuse import Fuser
 from streamfuse.evaluation import evaluate, match
 from streamfuse.offline import fuse_tables
-from streamfuse.tools.compare.verdict import answers
+from streamfuse.tools.compare.summary import answers
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import scene
 from tests.report.scenes import compared, plain, with_table

@@ -6,7 +6,6 @@ from streamfuse.evaluation.thresholds import Sweep
 from streamfuse.fusion.methods.dbf import assign
 from streamfuse.model.format import Curve
 from streamfuse.tools.compare.charts import Chart, keyed, legend
-from streamfuse.tools.compare.colours import named
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.markup import Content, Html, folded, tag
 
@@ -26,7 +25,7 @@ def confidence_models(comparison: Comparison) -> Content:
         for entry in comparison.sources:
             source = model.sources.get(entry.name)
             curve = source and (source.pooled if label is None else source.labels.get(label))
-            caption = tag("figcaption", named(comparison, entry))
+            caption = tag("figcaption", keyed(entry.colour, entry.title))
             body = _drawing(curve, exponent) if curve else tag("p", "No model was fitted.")
             figures.append(tag("figure", caption, body))
         return tag("div.pair", figures)

@@ -23,6 +23,7 @@ from streamfuse.tools.compare.entries import (
 )
 
 PARTS = 10
+SOURCE_COLOURS = 7
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,9 @@ def compare(
         for name in options
     ]
     sources.sort(key=lambda each: (-each.scores.ap, each.name))
+    for at, source in enumerate(sources):
+        dashed = ".dashed" * (at >= SOURCE_COLOURS)
+        sources[at] = replace(source, colour=f"source{at % SOURCE_COLOURS}{dashed}")
     without = {}
     for name in options if len(options) > 1 else ():
         without[name] = test.evaluate(fuse(test_data, name).ranked).ap

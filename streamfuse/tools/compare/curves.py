@@ -3,11 +3,10 @@
 import numpy as np
 
 from streamfuse.tools.compare.charts import Chart, keyed, legend
-from streamfuse.tools.compare.colours import colour, named
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.entries import Entry, in_unit_range
-from streamfuse.tools.compare.figures import NOTHING, percent, points
 from streamfuse.tools.compare.markup import Content, Html, row, table, tag
+from streamfuse.tools.compare.summary import NOTHING, percent, points
 
 # The share that is true among fewer boxes is mostly noise.
 LEAST_BOXES = 10
@@ -19,7 +18,7 @@ def threshold_charts(comparison: Comparison) -> Content:
     trade, by_score = Chart("recall", "precision"), Chart("score threshold", "F1")
     notes: list[Html] = []
     for entry in reversed(comparison.entries):
-        curve, kind = entry.curve, colour(comparison, entry)
+        curve, kind = entry.curve, entry.colour
         span, note = _score_span(entry)
         # From recall 0, which a source with many boxes tied at its top score never reaches.
         recall = np.r_[0 * curve.recall[:1], curve.recall]
@@ -27,7 +26,7 @@ def threshold_charts(comparison: Comparison) -> Content:
         by_score.line(kind, np.interp(curve.thresholds, span, (0, 1)), curve.f1, entry.title)
         if entry.role == "method":
             continue
-        notes.insert(0, named(comparison, entry, note))
+        notes.insert(0, keyed(entry.colour, entry.title, note))
         if entry.f1:
             hint = f"{entry.title} at {entry.threshold}: F1 {points(entry.f1)}"
             trade.dot(kind, entry.recall, entry.precision, hint)
@@ -53,13 +52,15 @@ def reliability_chart(comparison: Comparison) -> Html:
     shown = [entry for entry in comparison.entries if entry.role != "method"]
     for entry in reversed(shown):
         if bins := entry.reliability:
-            kind, full = colour(comparison, entry), bins.boxes >= LEAST_BOXES
+            kind, full = entry.colour, bins.boxes >= LEAST_BOXES
             columns = bins.score[full], bins.true[full], bins.boxes[full]
             chart.line(kind, *columns[:2], entry.title)
             for score, true, boxes in zip(*columns, strict=True):
                 hint = f"{entry.title}: {boxes:,} boxes near {score:.2f}, {percent(true)} true"
                 chart.dot(kind, score, true, hint, 2 + 6 * (boxes / bins.boxes.sum()) ** 0.5)
-    rows = (row(named(comparison, entry), *_errors(entry), kind=entry.role) for entry in shown)
+    rows = (
+        row(keyed(entry.colour, entry.title), *_errors(entry), kind=entry.role) for entry in shown
+    )
     headings = ["calibration error", "all boxes", f"scored {FAINT} or more"]
     return tag("div.pair", chart.svg(), table(headings, rows, "Calibration"))
 

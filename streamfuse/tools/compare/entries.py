@@ -56,6 +56,7 @@ class Entry:
     Attributes:
         precision, recall, f1, mistakes: of the boxes at or above `threshold`.
         reliability: None if the scores are not in 0..1.
+        colour: its classes in style.css, the same throughout the page.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Entry:
     f1: float
     mistakes: Mistakes
     reliability: Reliability | None
+    colour: str
 
     @property
     def title(self) -> str:
@@ -91,6 +93,7 @@ def measure(name: str, role: Role, test: Labelled, output: Output, threshold: fl
         *curve.at(threshold),
         mistakes(test.truth, boxes.select(boxes.scores >= threshold)),
         reliability(boxes.scores, hits) if len(boxes) and in_unit_range(boxes.scores) else None,
+        colour=role,
     )
 
 

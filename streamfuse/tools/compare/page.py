@@ -8,7 +8,7 @@ from streamfuse.tools.compare.beliefs import confidence_models
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.curves import reliability_chart, threshold_charts
 from streamfuse.tools.compare.markup import Content, Html, tag
-from streamfuse.tools.compare.verdict import answers
+from streamfuse.tools.compare.summary import answers
 
 _HEAD = Html(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">'

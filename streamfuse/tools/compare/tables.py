@@ -4,20 +4,19 @@ import numpy as np
 
 from streamfuse.evaluation.mistakes import KINDS
 from streamfuse.tools.compare.charts import bar, keyed
-from streamfuse.tools.compare.colours import colour, named
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.entries import Entry
-from streamfuse.tools.compare.figures import HEADINGS, points, signed, summary
 from streamfuse.tools.compare.markup import Content, Html, folded, row, table, tag
+from streamfuse.tools.compare.summary import HEADINGS, points, signed, summary
 
 
 def ranking(comparison: Comparison) -> Html:
     most = max(entry.scores.ap for entry in comparison.entries) or 1
     rows = (
         row(
-            named(comparison, entry),
+            keyed(entry.colour, entry.title),
             "source" if entry.role == "source" else "method",
-            bar((colour(comparison, entry), entry.scores.ap / most)),
+            bar((entry.colour, entry.scores.ap / most)),
             *summary(comparison, entry),
             kind=entry.role,
         )
@@ -34,8 +33,8 @@ def contributions(comparison: Comparison) -> Html:
         loss = comparison.loss(entry.name)
         rows.append(
             row(
-                named(comparison, entry),
-                bar((colour(comparison, entry), loss / most if loss > 0 else 0)),
+                keyed(entry.colour, entry.title),
+                bar((entry.colour, loss / most if loss > 0 else 0)),
                 signed(loss),
                 points(comparison.without[entry.name]),
                 points(entry.scores.ap),
@@ -86,5 +85,10 @@ def classes(comparison: Comparison) -> Html:
             *aps[front:],
         )
 
-    headings = ["class", "objects", "gain", *(named(comparison, entry) for entry in entries)]
+    headings = [
+        "class",
+        "objects",
+        "gain",
+        *(keyed(entry.colour, entry.title) for entry in entries),
+    ]
     return tag("div.tall", table(headings, map(line, sorted(ours, key=gain)), "AP by class"))

@@ -6,11 +6,11 @@ from functools import cached_property
 from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
 from streamfuse.shapes.planes import Size
-from streamfuse.tools.doctor.findings import Changes, changed
+from streamfuse.tools.doctor.changes import Changes, changed
 from streamfuse.tools.doctor.samples import Sample
-from streamfuse.tools.doctor.tracks import Reading, Track, read_topic
+from streamfuse.tools.doctor.traces import SourceSample, Trace, read_topic
 
-# Fewer records than this show no habit.
+# Fewer records than this show no pattern.
 ENOUGH = 20
 
 
@@ -20,12 +20,12 @@ class Case:
     sample: Sample
     model: Model | None = None
     # Shared with the cases made from this one, most of whose topics read the same.
-    _read: dict[str, dict[str, Reading]] = field(default_factory=dict)
+    _read: dict[str, dict[str, SourceSample]] = field(default_factory=dict)
 
     def after(self, changes: Changes) -> "Case":
         return replace(self, settings=changed(self.settings, changes))
 
-    def read(self, topic: str) -> dict[str, Reading]:
+    def read(self, topic: str) -> dict[str, SourceSample]:
         settings, timing = self.settings, self.settings.alignment
         sources = [settings.sources[name] for name in settings.topics[topic].values()]
         if (key := repr((sources, timing.match, timing.fps))) not in self._read:
@@ -33,7 +33,7 @@ class Case:
         return self._read[key]
 
     @cached_property
-    def readings(self) -> dict[str, Reading]:
+    def readings(self) -> dict[str, SourceSample]:
         """Of the sources that are not muted, and whose topics could be read."""
         return {
             name: self.read(source.topic)[name]
@@ -47,24 +47,28 @@ class Case:
         return {n for n in self.readings if sample.topics[sources[n].topic].is_stale(sample.now_ms)}
 
     @cached_property
-    def tracks(self) -> dict[str, dict[str, Track]]:
+    def traces(self) -> dict[str, dict[str, Trace]]:
         """By source and stream, for comparing: without sources that stopped while others go on."""
-        heard = {name: reading.tracks for name, reading in self.readings.items() if reading.tracks}
+        heard = {name: reading.traces for name, reading in self.readings.items() if reading.traces}
         return {name: each for name, each in heard.items() if name not in self.stale} or heard
+
+    @cached_property
+    def streams(self) -> list[str]:
+        return sorted({stream for traces in self.traces.values() for stream in traces})
 
     def by_time(self, name: str) -> bool:
         return self.settings.sources[name].by_time(self.settings.alignment)
 
-    def on(self, stream: str) -> dict[str, Track]:
-        return {name: each[stream] for name, each in self.tracks.items() if stream in each}
+    def on(self, stream: str) -> dict[str, Trace]:
+        return {name: each[stream] for name, each in self.traces.items() if stream in each}
 
     def shared(self, one: str, other: str, most: int = 8) -> list[str]:
         """The streams that two sources both send, the best sampled first."""
-        ours, theirs = self.tracks[one], self.tracks[other]
+        ours, theirs = self.traces[one], self.traces[other]
         depth = {s: min(len(ours[s].records), len(theirs[s].records)) for s in ours if s in theirs}
         return sorted(depth, key=lambda stream: -depth[stream])[:most]
 
     def image(self, stream: str) -> Size | None:
         """The size that a stream's boxes are scaled to."""
-        stated = [size for track in self.on(stream).values() if (size := track.size)]
-        return max(stated, key=lambda size: size[0] * size[1], default=None)
+        stated = [size for trace in self.on(stream).values() if (size := trace.size)]
+        return max(stated, key=lambda size: (size[0] * size[1], size), default=None)

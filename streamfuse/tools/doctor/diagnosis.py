@@ -4,30 +4,31 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from streamfuse.tools.doctor.case import Case
+from streamfuse.tools.doctor.changes import Changes
+from streamfuse.tools.doctor.checks.cadence import check_order, check_silence, check_strides
+from streamfuse.tools.doctor.checks.copartitioning import check_copartitioning
 from streamfuse.tools.doctor.checks.delays import check_delays
 from streamfuse.tools.doctor.checks.formats import check_formats, check_refusals
 from streamfuse.tools.doctor.checks.geometry import check_geometry
-from streamfuse.tools.doctor.checks.habits import check_order, check_silence, check_strides
-from streamfuse.tools.doctor.checks.keying import check_keying
+from streamfuse.tools.doctor.checks.homographies import check_homographies, check_patterns
 from streamfuse.tools.doctor.checks.labels import check_labels
-from streamfuse.tools.doctor.checks.naming import check_clocks, check_naming
+from streamfuse.tools.doctor.checks.metadata import check_clocks, check_metadata
 from streamfuse.tools.doctor.checks.offsets import check_offsets
-from streamfuse.tools.doctor.checks.placing import check_homographies, check_patterns
 from streamfuse.tools.doctor.checks.rates import check_rates
 from streamfuse.tools.doctor.checks.scores import check_model, check_scores
 from streamfuse.tools.doctor.checks.streams import check_coverage, check_merging, check_spellings
 from streamfuse.tools.doctor.checks.topics import check_freshness, check_topics
-from streamfuse.tools.doctor.findings import Changes, Finding
+from streamfuse.tools.doctor.findings import Finding
 
 # Advice from one of these changes how records are read, so they all start again.
 READING = (
-    *(check_formats, check_naming, check_spellings, check_clocks, check_rates),
+    *(check_formats, check_metadata, check_spellings, check_clocks, check_rates),
     *(check_geometry, check_offsets),
 )
 # These go once each, in order.
 JUDGING = (
     *(check_topics, check_freshness, check_refusals, check_coverage, check_strides, check_silence),
-    *(check_order, check_delays, check_labels, check_model, check_scores, check_keying),
+    *(check_order, check_delays, check_labels, check_model, check_scores, check_copartitioning),
     *(check_patterns, check_homographies, check_merging),
 )
 # A setting may be corrected once in the light of later advice, but cannot go to and fro.
@@ -65,10 +66,8 @@ def diagnose(case: Case) -> Diagnosis:
         else:
             break
         for finding in new:
-            case, advice = (
-                case.after(finding.changes),
-                [*_without(advice, finding.changes), finding],
-            )
+            case = case.after(finding.changes)
+            advice = [*_without(advice, finding.changes), finding]
             times.update(finding.changes.keys())
     for check in JUDGING:
         for finding in list(check(case)):

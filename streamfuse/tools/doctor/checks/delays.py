@@ -8,7 +8,8 @@ import numpy as np
 from streamfuse.core.arrays import F64
 from streamfuse.streaming.similarity import nearest
 from streamfuse.tools.doctor.case import ENOUGH, Case
-from streamfuse.tools.doctor.findings import Finding, Seconds, listed, note
+from streamfuse.tools.doctor.changes import Seconds
+from streamfuse.tools.doctor.findings import Finding, listed, note
 
 # So large a share of late records is let pass.
 LATE = 0.02
@@ -18,23 +19,23 @@ LONGEST = 5.0
 FASTEST = 500
 
 
-def _is_rushed(case: Case, stream: str) -> bool:
-    tracks = case.on(stream).values()
-    return all(len(t.records) >= max(ENOUGH, FASTEST * np.ptp(t.timestamps)) for t in tracks)
+def _is_backlog(case: Case, stream: str) -> bool:
+    traces = case.on(stream).values()
+    return all(len(t.records) >= max(ENOUGH, FASTEST * np.ptp(t.timestamps)) for t in traces)
 
 
 def delays_of(case: Case, name: str) -> F64:
     """In seconds by Kafka's timestamps, for each of its frames that another source sent too."""
     found = [np.zeros(0)]
-    for stream, track in case.tracks.get(name, {}).items():
-        if _is_rushed(case, stream):
+    for stream, trace in case.traces.get(name, {}).items():
+        if _is_backlog(case, stream):
             continue
-        first = np.full(len(track.records), np.inf)
+        first = np.full(len(trace.records), np.inf)
         for other in case.on(stream).values():
-            if other is not track:
-                here, there = nearest(track.positions, other.positions)
+            if other is not trace:
+                here, there = nearest(trace.positions, other.positions)
                 first[here] = np.minimum(first[here], other.timestamps[there])
-        found.append((track.timestamps - first)[np.isfinite(first)].clip(0))
+        found.append((trace.timestamps - first)[np.isfinite(first)].clip(0))
     return np.concatenate(found)
 
 
@@ -46,23 +47,22 @@ def fitting_timeout(delays: F64) -> Seconds:
 def _lag(case: Case, name: str) -> float:
     """In seconds: how far its newest frames are behind the others'. It needs no shared clock."""
     lags = [
-        (max(other.positions[-1] for other in case.on(stream).values()) - track.positions[-1])
-        / track.pace
-        for stream, track in case.tracks[name].items()
-        if track.pace
+        (max(other.positions[-1] for other in case.on(stream).values()) - trace.positions[-1])
+        / trace.pace
+        for stream, trace in case.traces[name].items()
+        if trace.pace
     ]
     return float(min(lags, default=0))
 
 
 def check_delays(case: Case) -> Iterator[Finding]:
     timeout, slow = case.settings.alignment.timeout, {}
-    streams = sorted({stream for tracks in case.tracks.values() for stream in tracks})
-    if rushed := [stream for stream in streams if _is_rushed(case, stream)]:
+    if backlogs := [stream for stream in case.streams if _is_backlog(case, stream)]:
         yield note(
-            f"The frames of {listed(rushed)} were sent faster than a camera runs, as in a replay "
+            f"The frames of {listed(backlogs)} were sent faster than a camera runs, as in a replay "
             "without --fps, so they say nothing of delays or of the timeout."
         )
-    for name in case.tracks:
+    for name in case.traces:
         delays, source = delays_of(case, name), case.settings.sources[name]
         measured = len(delays) >= ENOUGH
         usual, lag = float(np.median(delays)) if measured else 0.0, _lag(case, name)

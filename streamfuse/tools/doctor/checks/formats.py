@@ -17,29 +17,27 @@ STRAY = 0.01
 
 
 def check_formats(case: Case) -> Iterator[Finding]:
-    for topic, names in _topics(case).items():
+    for topic, sharing in case.settings.topics.items():
+        if not (names := [name for name in case.readings if name in sharing.values()]):
+            continue
         entries, given = case.sample.topics[topic].all, case.settings.sources[names[0]].format
         values = [entries[at].value for at in spaced(len(entries), TRIED)]
         fits = {name: _fit(format, values) for name, format in FORMATS.items()}
         best = max(fits, key=lambda format: (fits[format], format == given))
         if best != given and 2 * fits[best][1] > len(values):
-            sharing = case.settings.topics[topic].values()
             yield Finding(
                 f"The records of {listed(names)} are in the format {best}, not {given}.",
-                {k: v for name in sharing for k, v in of_source(name, format=best).items()},
+                {
+                    k: v
+                    for name in sharing.values()
+                    for k, v in of_source(name, format=best).items()
+                },
             )
         elif values and not fits[best][1]:
             yield Finding(
                 f"The records of {listed(names)} are in none of the formats {choices(FormatName)}. "
                 "Is it the right topic? See docs/messages.md."
             )
-
-
-def _topics(case: Case) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for name in case.readings:
-        found.setdefault(case.settings.sources[name].topic, []).append(name)
-    return found
 
 
 def _fit(format: Format, values: Sequence[bytes | None]) -> tuple[int, int]:

@@ -19,9 +19,10 @@ from streamfuse.shapes.planes import Size
 from streamfuse.shapes.transforms import Correction
 from streamfuse.streaming.similarity import ALIKE, FRAMES, mean, similarity, spaced, stacked
 from streamfuse.tools.doctor.case import ENOUGH, Case
-from streamfuse.tools.doctor.findings import Changes, Finding, note, of_source
-from streamfuse.tools.doctor.pairing import paired, rough_pairings, rough_similarity
-from streamfuse.tools.doctor.tracks import Track, boxes_of
+from streamfuse.tools.doctor.changes import Changes
+from streamfuse.tools.doctor.findings import Finding, note, of_source
+from streamfuse.tools.doctor.pairs import paired, rough_pairings, rough_similarity
+from streamfuse.tools.doctor.traces import Trace, boxes_of
 
 SCREENS = (
     *((320, 240), (640, 360), (640, 480), (704, 576), (800, 600), (960, 540), (1024, 768)),
@@ -39,8 +40,8 @@ _FORMS = {"xyxy": "corners", "xywh": "x, y, width, height", "cxcywh": "centre, w
 _UNSET = {"boxes": "xyxy", "normalised": False, "size": None, "letterbox": None, "padding": None}
 
 
-def _boxes(tracks: Sequence[Track]) -> F32:
-    some = [track.records[at] for track in tracks for at in spaced(len(track.records))]
+def _boxes(traces: Sequence[Trace]) -> F32:
+    some = [trace.records[at] for trace in traces for at in spaced(len(trace.records))]
     boxes = np.frombuffer(b"".join(record.boxes for record in some), np.float32)
     return boxes.reshape(-1, 4)
 
@@ -65,21 +66,18 @@ def _area(size: Size | None) -> int:
 
 def check_geometry(case: Case) -> Iterator[Finding]:
     groups: dict[Size | None, list[str]] = defaultdict(list)
-    for stream in sorted({stream for tracks in case.tracks.values() for stream in tracks}):
+    for stream in case.streams:
         groups[case.image(stream)].append(stream)
     verdicts: dict[str, list[tuple[list[str], Geometry, Finding]]] = defaultdict(list)
     for image, streams in groups.items():
-        for name, geometry, finding in _Scene(case, streams, image).verdicts():
-            sent = [stream for stream in streams if stream in case.tracks[name]]
+        for name, geometry, finding in _ImageGroup(case, streams, image).verdicts():
+            sent = [stream for stream in streams if stream in case.traces[name]]
             verdicts[name].append((sent, geometry, finding))
     for name, found in sorted(verdicts.items()):
         source, worst = case.settings.sources[name], max(found, key=lambda each: each[2].problem)
-        covered = sum(len(streams) for streams, _, _ in found) == len(case.tracks[name])
-        if (
-            covered
-            and len({geometry for _, geometry, _ in found}) == 1
-            and not source.stream_geometry
-        ):
+        covered = sum(len(streams) for streams, _, _ in found) == len(case.traces[name])
+        uniform = covered and len({geometry for _, geometry, _ in found}) == 1
+        if uniform and not source.stream_geometry:
             changes = of_source(name, "geometry", **_differences(source.geometry, worst[1]))
         else:
             changes = _by_stream(case, name, [(streams, each) for streams, each, _ in found])
@@ -103,15 +101,15 @@ def _differences(given: Geometry, wanted: Geometry) -> dict[str, Any]:
     return {key: new for key, new in values.items() if new != (getattr(given, key) or _UNSET[key])}
 
 
-class _Scene:
+class _ImageGroup:
     """The streams that have one image size, or none."""
 
     def __init__(self, case: Case, streams: list[str], image: Size | None) -> None:
         self._case = case
         some = sorted(streams, key=lambda stream: -len(case.on(stream)))
-        sent = {name: [s for s in some if s in tracks][:8] for name, tracks in case.tracks.items()}
-        self._tracks = {n: {s: case.tracks[n][s] for s in sent[n]} for n in sent if sent[n]}
-        self._boxes = {name: _boxes([*each.values()]) for name, each in self._tracks.items()}
+        sent = {name: [s for s in some if s in traces][:8] for name, traces in case.traces.items()}
+        self._traces = {n: {s: case.traces[n][s] for s in sent[n]} for n in sent if sent[n]}
+        self._boxes = {name: _boxes([*each.values()]) for name, each in self._traces.items()}
         sound = [n for n, boxes in self._boxes.items() if len(boxes) and not _is_invalid(boxes)]
         self._in_pixels = [name for name in sound if not _is_normalised(self._boxes[name])]
         self._anchor = max(self._in_pixels or sound, key=self._standing, default=None)
@@ -121,17 +119,17 @@ class _Scene:
         self._image = image or self._guess_image()
 
     def _size(self, name: str) -> Size | None:
-        return next((track.size for track in self._tracks[name].values() if track.size), None)
+        return next((trace.size for trace in self._traces[name].values() if trace.size), None)
 
     def _given(self, name: str) -> Geometry:
-        return self._case.settings.sources[name].geometry_of(next(iter(self._tracks[name])))
+        return self._case.settings.sources[name].geometry_of(next(iter(self._traces[name])))
 
     def _standing(self, name: str) -> tuple[bool, int, bool, int, float]:
-        stream, track = next(iter(self._tracks[name].items()))
-        others = [other for other in self._case.on(stream).values() if other is not track]
-        company = sum(rough_similarity(other, track) >= ALIKE for other in others)
+        stream, trace = next(iter(self._traces[name].items()))
+        others = [other for other in self._case.on(stream).values() if other is not trace]
+        peers = sum(rough_similarity(other, trace) >= ALIKE for other in others)
         size, plain = self._size(name), self._given(name) == Geometry()
-        return size is not None, company, plain, _area(size), _reach(self._boxes[name])
+        return size is not None, peers, plain, _area(size), _reach(self._boxes[name])
 
     def _guess_image(self) -> Size:
         """The smallest usual one that holds the middles of the anchor's boxes."""
@@ -142,7 +140,7 @@ class _Scene:
 
     def verdicts(self) -> Iterator[tuple[str, Geometry, Finding]]:
         """For each source that needs a word, with the geometry that it should have."""
-        found = {name: self._examine(name) for name in self._tracks if len(self._boxes[name])}
+        found = {name: self._examine(name) for name in self._traces if len(self._boxes[name])}
         advised = [verdict[0] for verdict in found.values() if verdict and verdict[1].problem]
         resized = any(g.size not in (None, self._image) and not g.normalised for g in advised)
         for name, verdict in found.items():
@@ -166,8 +164,8 @@ class _Scene:
             return None
         bare = of_source(name, geometry=Geometry(), stream_geometry={})
         flat = replace(self._case, settings=self._case.settings.model_copy(update={"floor": None}))
-        raw = (self._case if given == Geometry() else flat.after(bare)).tracks[name]
-        raw = {stream: raw[stream] for stream in self._tracks[name]}
+        raw = (self._case if given == Geometry() else flat.after(bare)).traces[name]
+        raw = {stream: raw[stream] for stream in self._traces[name]}
         options, stated = self._options(given, [*raw.values()])
         if anchor and given.matrix is None and (trials := self._trials(raw, anchor)):
             now = self._fit(given, trials, stated)
@@ -177,19 +175,19 @@ class _Scene:
             if (best := max(fits)) >= max(ALIKE, 1.3 * now + 0.1):
                 # The plainest of those that are as good.
                 chosen = next(o for o, fit in zip(options, fits, strict=True) if fit > best - 0.01)
-                return chosen, Finding(_said(name, given, chosen, anchor))
+                return chosen, Finding(_describe(name, given, chosen, anchor))
             if now < ALIKE / 2 and not (invalid or normalised):
                 return given, note(
                     f"The boxes of {name!r} seldom lie on those of {anchor!r}. That is right if "
                     "they detect different things. Another camera needs a `geometry.homography`."
                 )
         if (invalid or normalised) and _differences(given, options[0]):
-            return options[0], Finding(_said(name, given, options[0], None))
+            return options[0], Finding(_describe(name, given, options[0], None))
         if invalid:
             return given, Finding(f"Many boxes of {name!r} have no area, and would be dropped.")
         return None
 
-    def _options(self, given: Geometry, raw: Sequence[Track]) -> tuple[list[Geometry], Size | None]:
+    def _options(self, given: Geometry, raw: Sequence[Trace]) -> tuple[list[Geometry], Size | None]:
         """Geometries to try, the likeliest first, and the size that its records state."""
         boxes, stated, image = _boxes(raw), raw[0].size, self._image
         forms: list[Any] = [None, "xywh", "cxcywh"]
@@ -209,12 +207,12 @@ class _Scene:
             frames += [replace(base, size=own, letterbox=size, padding="corner") for size in INPUTS]
         return [replace(frame, boxes=form) for form in forms for frame in frames], stated
 
-    def _trials(self, raw: dict[str, Track], anchor: str) -> list[tuple[F32, F32]]:
+    def _trials(self, raw: dict[str, Trace], anchor: str) -> list[tuple[F32, F32]]:
         """For each way of pairing frames: the source's boxes as sent, and the anchor's."""
-        shared = [stream for stream in raw if stream in self._tracks[anchor]]
+        shared = [stream for stream in raw if stream in self._traces[anchor]]
         ways: dict[int, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
         for stream in shared:
-            ours, theirs = raw[stream], self._tracks[anchor][stream]
+            ours, theirs = raw[stream], self._traces[anchor][stream]
             for way, pairs in enumerate(rough_pairings(ours, theirs)):
                 these, those = paired(ours, theirs, pairs, FRAMES // len(shared))
                 ways[way][0].extend(these)
@@ -236,7 +234,7 @@ class _Scene:
         return best
 
 
-def _said(name: str, given: Geometry, wanted: Geometry, anchor: str | None) -> str:
+def _describe(name: str, given: Geometry, wanted: Geometry, anchor: str | None) -> str:
     new, looks = _differences(given, wanted), []
     if "boxes" in new:
         looks.append(f"{_FORMS[new['boxes']]} rather than {_FORMS[given.boxes or 'xyxy']}")

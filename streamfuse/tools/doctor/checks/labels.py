@@ -8,8 +8,8 @@ from streamfuse.fusion.plan import Plan
 from streamfuse.streaming.similarity import nearest, overlaps, stacked, surest_first
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed, note, of_source
-from streamfuse.tools.doctor.pairing import paired
-from streamfuse.tools.doctor.tracks import labels_of
+from streamfuse.tools.doctor.pairs import paired
+from streamfuse.tools.doctor.traces import labels_of
 
 # Two labels are one if so many boxes lie on each other, and they are this share of all that do.
 MEETINGS, SHARE = 10, 0.8
@@ -20,21 +20,21 @@ Aliases = Mapping[str, Mapping[str, str]]
 def check_labels(case: Case) -> Iterator[Finding]:
     sources = {name: source.fused_as for name, source in case.settings.sources.items()}
     aliases = Plan(sources, case.model, case.settings.fusion).aliases
-    used = {n: {aliases[n].get(x, x) for x in case.readings[n].labels} for n in case.tracks}
+    used = {n: {aliases[n].get(x, x) for x in case.readings[n].labels} for n in case.traces}
     fitted = {
         x for each in (case.model.sources if case.model else {}).values() for x in each.labels
     }
     wanted = set(case.settings.fusion.labels or ())
 
-    def standing(name: str) -> tuple[bool, bool, int, bool]:
+    def rank(name: str) -> tuple[bool, bool, int, bool]:
         """Those that the settings or the model expect stay, or else the commonest names."""
         labels = used[name]
         unnamed = all(as_id(x) is not None or x == DEFAULT_LABEL for x in labels)
-        company = sum(bool(labels & other) for other in used.values())
-        return not labels & (fitted | wanted), unnamed, -company, not all(map(str.islower, labels))
+        peers = sum(bool(labels & other) for other in used.values())
+        return not labels & (fitted | wanted), unnamed, -peers, not all(map(str.islower, labels))
 
     settled: list[str] = []
-    for name in sorted((name for name in used if used[name]), key=standing):
+    for name in sorted((name for name in used if used[name]), key=rank):
         known = fitted.union(wanted, *(used[other] for other in settled))
         if meant := _meant(case, name, settled, used, known, aliases):
             yield _renaming(case, name, meant)
@@ -100,11 +100,8 @@ def _meetings(
     met: dict[str, Counter[str]] = defaultdict(Counter)
     for other in [] if case.settings.floor else others:
         for stream in case.shared(name, other):
-            ours, theirs, image = (
-                case.tracks[name][stream],
-                case.tracks[other][stream],
-                case.image(stream),
-            )
+            ours, theirs = case.traces[name][stream], case.traces[other][stream]
+            image = case.image(stream)
             these, those = paired(ours, theirs, nearest(ours.positions, theirs.positions), 100)
             ious = overlaps(stacked(these, image), stacked(those, image))
             for this, that, iou in zip(these, those, ious, strict=True):

@@ -13,8 +13,9 @@ from streamfuse.core.arrays import F64
 from streamfuse.streaming.phases import NEAR
 from streamfuse.streaming.similarity import ALIKE, beats, mean, nearest, similarity, spaced, stacked
 from streamfuse.tools.doctor.case import Case
-from streamfuse.tools.doctor.findings import Finding, Seconds, of_source
-from streamfuse.tools.doctor.tracks import Track
+from streamfuse.tools.doctor.changes import Seconds
+from streamfuse.tools.doctor.findings import Finding, of_source
+from streamfuse.tools.doctor.traces import Trace
 
 # Shifts are tried this many frames either side of each that the times suggest.
 REACH = 12
@@ -26,10 +27,8 @@ class _Comparison:
     """One source against the anchor on one stream. Whole shifts count from `fraction`."""
 
     def __init__(self, case: Case, stream: str, name: str, anchor: str) -> None:
-        self.ours, self.theirs = ours, theirs = (
-            case.tracks[name][stream],
-            case.tracks[anchor][stream],
-        )
+        ours, theirs = case.traces[name][stream], case.traces[anchor][stream]
+        self.ours, self.theirs = ours, theirs
         self.fraction = _fraction(ours, theirs)
         # Cameras that share a floor see it from different sides.
         busy = np.flatnonzero(ours.counts * (case.settings.floor is None))
@@ -47,9 +46,8 @@ class _Comparison:
         return found
 
     def meets(self, shift: int) -> bool:
-        return (
-            len(nearest(self.ours.positions + self.fraction + shift, self.theirs.positions)[0]) > 0
-        )
+        here, _ = nearest(self.ours.positions + self.fraction + shift, self.theirs.positions)
+        return len(here) > 0
 
     def beats(self, one: int, other: int) -> bool:
         return beats(self.similarity(one), self.similarity(other))
@@ -93,29 +91,29 @@ class _Comparison:
         return abs(shift - self.shift) <= 2 * REACH and not self.beats(self.shift, shift)
 
 
-def _fraction(ours: Track, theirs: Track) -> float:
+def _fraction(ours: Trace, theirs: Trace) -> float:
     """The part of a frame by which their beats differ; 0 if either keeps none."""
-    one, other = (np.exp(2j * np.pi * (track.positions % 1)).mean() for track in (ours, theirs))
+    one, other = (np.exp(2j * np.pi * (trace.positions % 1)).mean() for trace in (ours, theirs))
     return float(np.angle(other / one) / (2 * np.pi)) if min(abs(one), abs(other)) > 0.5 else 0.0
 
 
 def check_offsets(case: Case) -> Iterator[Finding]:
-    def standing(name: str) -> tuple[bool, int, int]:
+    def rank(name: str) -> tuple[bool, int, int]:
         """Ids before times, a right clock before a wrong one, and then the most frames."""
-        tracks = case.tracks[name].values()
-        newest = max(0 if track.times is None else track.times[-1] for track in tracks)
+        traces = case.traces[name].values()
+        newest = max(0 if trace.times is None else trace.times[-1] for trace in traces)
         wrong = round(abs(newest - case.sample.now_ms / 1000)) if case.by_time(name) else 0
         return case.by_time(name), wrong, round(case.settings.sources[name].stride)
 
     if any(
-        track.fps and not case.settings.alignment.fps_of(stream)
-        for tracks in case.tracks.values()
-        for stream, track in tracks.items()
+        trace.fps and not case.settings.alignment.fps_of(stream)
+        for traces in case.traces.values()
+        for stream, trace in traces.items()
     ):
         return
     tried: list[list[Finding]] = []
-    for anchor in sorted(case.tracks, key=standing):
-        others = [name for name in case.tracks if name != anchor and case.shared(name, anchor)]
+    for anchor in sorted(case.traces, key=rank):
+        others = [name for name in case.traces if name != anchor and case.shared(name, anchor)]
         if others:
             tried.append([found for name in others if (found := _against(case, name, anchor))])
             # If most differ from the anchor, it may be the odd one itself.

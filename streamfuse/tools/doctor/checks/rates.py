@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed
-from streamfuse.tools.doctor.tracks import Track
+from streamfuse.tools.doctor.traces import Trace
 
 USUAL = (*range(1, 31), 7.5, 12.5, 23.976, 29.97, 48, 50, 59.94, 60, 90, 100, 120)
 # The aligner follows a camera whose rate is off by up to about this share.
@@ -18,7 +18,7 @@ MOST = 10_000
 def check_rates(case: Case) -> Iterator[Finding]:
     timing = case.settings.alignment
     timed = [name for name in case.settings.sources if case.by_time(name)]
-    streams = sorted({stream for name in timed for stream in case.tracks.get(name, ())})
+    streams = sorted({stream for name in timed for stream in case.traces.get(name, ())})
     rates = {stream: rate for stream in streams if (rate := _camera_rate(case, stream))}
     wrong = [s for s, rate in rates.items() if not _fits(timing.fps_of(s), rate)]
     lacking = timed and (timing.fps is None or not all(map(timing.fps_of, streams)))
@@ -47,9 +47,9 @@ def _fits(given: float | None, rate: float) -> bool:
 
 def _camera_rate(case: Case, stream: str) -> float | None:
     """That of the frame ids, if a source has them, and otherwise that of the fastest source."""
-    tracks = [track for track in case.on(stream).values() if len(track.records) >= 5]
-    counted = [t.pace for t in tracks if t.fps is None and t.times is not None and t.pace]
-    rate = max(counted or [_beat(track) for track in tracks if track.fps], default=0)
+    traces = [trace for trace in case.on(stream).values() if len(trace.records) >= 5]
+    counted = [t.pace for t in traces if t.fps is None and t.times is not None and t.pace]
+    rate = max(counted or [_frame_rate(trace) for trace in traces if trace.fps], default=0)
     if not 0.001 <= rate <= MOST:
         return None
     usual = min(USUAL, key=lambda usual: abs(usual - rate))
@@ -57,9 +57,9 @@ def _camera_rate(case: Case, stream: str) -> float | None:
     return round(rate) if whole else usual if _is_near(rate, usual) else float(f"{rate:.4g}")
 
 
-def _beat(track: Track) -> float:
+def _frame_rate(trace: Trace) -> float:
     """Frames a second, counting those that it skipped. A long gap says little, so is left out."""
-    gaps = np.diff(track.positions) / (track.fps or 1)
+    gaps = np.diff(trace.positions) / (trace.fps or 1)
     unit = float(np.median(gaps))
     gaps = gaps[gaps < 4.5 * unit]
     for _ in range(3):

@@ -27,8 +27,8 @@ def check_topics(case: Case) -> Iterator[Finding]:
 
 
 def check_freshness(case: Case) -> Iterator[Finding]:
-    running = [name for name in case.tracks if name not in case.stale]
-    busy = any(track.counts.any() for name in running for track in case.tracks[name].values())
+    running = [name for name in case.traces if name not in case.stale]
+    busy = any(trace.counts.any() for name in running for trace in case.traces[name].values())
     for name in case.readings:
         source = case.settings.sources[name]
         topic, about = case.sample.topics[source.topic], f"The topic {source.topic} of {name!r}"

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from streamfuse.core.errors import InputError
+from streamfuse.files.disk import reporting
 from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.settings.schema import Settings
-from streamfuse.tools.doctor.findings import Changes
-from streamfuse.tools.doctor.writing import as_yaml, nested
+from streamfuse.tools.doctor.changes import Changes, as_yaml, nested
 
 OUTPUT = "streamfuse.fused"
 
@@ -58,8 +58,5 @@ def refuse_existing(path: Path) -> None:
 def write_first(path: Path, changes: Changes) -> None:
     """Only what was given and found, so that no secret of the environment's gets in."""
     heading = "# Written by `streamfuse doctor`. docs/service.md describes every setting.\n"
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(heading + as_yaml(changes))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    with reporting(path, "written"), path.open("x", encoding="utf-8") as file:
+        file.write(heading + as_yaml(changes))

@@ -12,14 +12,14 @@ from streamfuse.streaming.similarity import (
     spaced,
     stacked,
 )
-from streamfuse.tools.doctor.tracks import Track
+from streamfuse.tools.doctor.traces import Trace
 
 # In seconds: records that were sent this close together show much the same scene.
 MOMENT = 0.25
 
 
 def paired(
-    ours: Track, theirs: Track, pairs: Pairs, most: int = FRAMES
+    ours: Trace, theirs: Trace, pairs: Pairs, most: int = FRAMES
 ) -> tuple[list[Record], list[Record]]:
     """Some of the pairs in which both saw something."""
     busy = np.flatnonzero(ours.counts[pairs[0]] * theirs.counts[pairs[1]])
@@ -27,7 +27,7 @@ def paired(
     return [ours.records[i] for i in pairs[0][some]], [theirs.records[i] for i in pairs[1][some]]
 
 
-def rough_pairings(ours: Track, theirs: Track) -> list[Pairs]:
+def rough_pairings(ours: Trace, theirs: Trace) -> list[Pairs]:
     """Ways to pair frames while an offset may be unknown: as numbered, as sent, from the end."""
     lead = ours.positions[-1] - theirs.positions[-1]
     return [
@@ -37,6 +37,6 @@ def rough_pairings(ours: Track, theirs: Track) -> list[Pairs]:
     ]
 
 
-def rough_similarity(ours: Track, theirs: Track) -> float:
+def rough_similarity(ours: Trace, theirs: Trace) -> float:
     pairings = (paired(ours, theirs, pairs, 16) for pairs in rough_pairings(ours, theirs))
     return max(mean(similarity(stacked(a, theirs.size), stacked(b))) for a, b in pairings)

@@ -12,7 +12,7 @@ from streamfuse.wire.decoding import BadRecord
 _SETTING = "kafka", "copartitioned"
 
 
-def check_keying(case: Case) -> Iterator[Finding]:
+def check_copartitioning(case: Case) -> Iterator[Finding]:
     claimed, counts = case.settings.kafka.copartitioned, case.sample.counts
     if not case.settings.topics.keys() <= counts.keys():
         return

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from streamfuse.tools.doctor.case import ENOUGH, Case
+from streamfuse.tools.doctor.changes import Seconds, as_yaml
+from streamfuse.tools.doctor.checks.cadence import stride_of
 from streamfuse.tools.doctor.checks.delays import delays_of, fitting_timeout
-from streamfuse.tools.doctor.checks.habits import stride_of
 from streamfuse.tools.doctor.diagnosis import Diagnosis
-from streamfuse.tools.doctor.findings import Finding, Seconds, listed
-from streamfuse.tools.doctor.writing import as_yaml
+from streamfuse.tools.doctor.findings import Finding, listed
 
 
-def tell(diagnosis: Diagnosis, width: int, written: bool = False) -> Iterator[str]:
+def render(diagnosis: Diagnosis, width: int, written: bool = False) -> Iterator[str]:
     """Lines. If the advice is `written` already, only what it cannot mend is a problem."""
     case, findings = diagnosis.case, diagnosis.findings
     for name in case.readings:
@@ -67,16 +67,16 @@ def _count(number: int, thing: str) -> str:
 
 def _facts(case: Case, name: str) -> Iterator[tuple[str, str]]:
     reading, source = case.readings[name], case.settings.sources[name]
-    tracks = list(reading.tracks.values())
-    if not tracks:
+    traces = list(reading.traces.values())
+    if not traces:
         yield "records", "none that can be used"
         return
     matched = "time" if case.by_time(name) else "frame id"
     yield "records", f"{len(reading.keyed):,} in the format {source.format}, matched by {matched}"
-    yield "streams", listed(reading.tracks)
-    clocks = [track.timestamps if track.times is None else track.times for track in tracks]
+    yield "streams", listed(reading.traces)
+    clocks = [trace.timestamps if trace.times is None else trace.times for trace in traces]
     if rates := [(len(clock) - 1) / np.ptp(clock) for clock in clocks if np.ptp(clock)]:
-        stride = stride_of(tracks)
+        stride = stride_of(traces)
         every = f", a stride of {stride:g}" if stride else ""
         yield "rate", f"{round(np.median(rates), 1):g} records a second on a stream{every}"
     if len(delays := delays_of(case, name)) >= ENOUGH:
@@ -87,10 +87,10 @@ def _facts(case: Case, name: str) -> Iterator[tuple[str, str]]:
         yield "keys", "the stream"
     else:
         yield "keys", "not the stream" if any(key for key, _ in reading.keyed) else "none"
-    sizes = sorted({size for track in tracks if (size := track.size)})
+    sizes = sorted({size for trace in traces if (size := trace.size)})
     image = ", ".join(f"{width} x {height}" for width, height in sizes[:5])
-    boxes = np.concatenate([track.counts for track in tracks]).mean()
-    mapped = any(each.matrix is not None for each in case.settings.sources[name].geometries)
+    boxes = np.concatenate([trace.counts for trace in traces]).mean()
+    mapped = any(each.matrix is not None for each in source.geometries)
     unsized = "through a homography" if mapped else "in an image of no stated size"
     yield "boxes", f"{boxes:.1f} a record, {f'in an image of {image}' if image else unsized}"
     if len(reading.scores):

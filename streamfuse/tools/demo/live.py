@@ -59,7 +59,7 @@ def _sent() -> Iterator[dict[str, list[Outgoing]]]:
             yield {name: waiting.popleft() for name, waiting in busy.items()}
 
 
-class Endless(Service):
+class LiveDemo(Service):
     def __init__(self, model: Model) -> None:
         super().__init__(DETECTORS, model)
         self._sent = _sent()
@@ -71,7 +71,7 @@ class Endless(Service):
 
 def serve(model: Model, port: int, announce: Callable[[str], None]) -> None:
     """Play in real time until interrupted. `announce` gets the page's address."""
-    with closing(Endless(model)) as demo:
+    with closing(LiveDemo(model)) as demo:
         status, setup = demo.worker.status, demo.worker.setup
         setup.warm_up()
         http = Http(host="127.0.0.1", port=port)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.tools.doctor.case import ENOUGH, Case
 from streamfuse.tools.doctor.findings import Finding, note, of_source
-from streamfuse.tools.doctor.tracks import Track
+from streamfuse.tools.doctor.traces import Trace
 
 # A stride shows in how evenly runs of so many records advance; chance losses are uneven.
 RUN = 50
@@ -17,9 +17,9 @@ SLIGHT = 0.03
 FEW_BOXES = 2
 
 
-def stride_of(tracks: Iterable[Track]) -> float | None:
+def stride_of(traces: Iterable[Trace]) -> float | None:
     """None if there are too few records, or the streams differ."""
-    strides = [_stride(track) for track in tracks if len(track.records) >= ENOUGH]
+    strides = [_stride(trace) for trace in traces if len(trace.records) >= ENOUGH]
     if not strides:
         return None
     middle = sorted(strides)[len(strides) // 2]
@@ -27,8 +27,8 @@ def stride_of(tracks: Iterable[Track]) -> float | None:
     return middle if agreeing >= 0.8 * len(strides) else None
 
 
-def _stride(track: Track) -> float:
-    positions = track.positions
+def _stride(trace: Trace) -> float:
+    positions = trace.positions
     run = min(RUN, len(positions) // 2)
     spans = positions[run:] - positions[:-run]
     even = abs(spans - np.median(spans)) <= 1
@@ -38,14 +38,14 @@ def _stride(track: Track) -> float:
         return max(round(stride) if whole else round(stride, 2), 1)
     steps = np.diff(positions)
     usual = float(np.median(steps))
-    if track.fps and abs(usual - round(usual)) > 0.12 and np.mean(abs(steps - usual) < 0.3) > 0.7:
+    if trace.fps and abs(usual - round(usual)) > 0.12 and np.mean(abs(steps - usual) < 0.3) > 0.7:
         return max(round(usual, 1), 1)  # Its own rate, with gaps.
     step = max(round(float(np.quantile(steps, 0.25))), 1)
     return step if np.mean(np.round(steps) % step == 0) >= 0.95 else 1
 
 
 def check_strides(case: Case) -> Iterator[Finding]:
-    strides = {name: stride_of(tracks.values()) for name, tracks in case.tracks.items()}
+    strides = {name: stride_of(traces.values()) for name, traces in case.traces.items()}
     for name, stride in strides.items():
         given = case.settings.sources[name].stride
         if stride is None or abs(stride - given) <= SLIGHT * given:
@@ -58,7 +58,7 @@ def check_strides(case: Case) -> Iterator[Finding]:
                 problem=set(strides.values()) != {stride},
             )
         # A fraction is also how a source that skips frames unevenly is described.
-        elif given % 1 == 0 or _skipped(case.tracks[name].values(), stride) < SLIGHT:
+        elif given % 1 == 0 or _skipped(case.traces[name].values(), stride) < SLIGHT:
             yield Finding(
                 f"{name!r} sends {sends}, but with its `stride` of {given:g} some would close "
                 "without it.",
@@ -66,24 +66,24 @@ def check_strides(case: Case) -> Iterator[Finding]:
             )
 
 
-def _skipped(tracks: Iterable[Track], stride: float) -> float:
+def _skipped(traces: Iterable[Trace], stride: float) -> float:
     """The share of its frames that it did not send."""
-    long = [track for track in tracks if len(track.records) >= ENOUGH]
-    due = sum((track.positions[-1] - track.positions[0]) / stride + 1 for track in long)
-    return float(1 - sum(len(track.records) for track in long) / due) if long else 0.0
+    long = [trace for trace in traces if len(trace.records) >= ENOUGH]
+    due = sum((trace.positions[-1] - trace.positions[0]) / stride + 1 for trace in long)
+    return float(1 - sum(len(trace.records) for trace in long) / due) if long else 0.0
 
 
 def check_silence(case: Case) -> Iterator[Finding]:
-    for name, tracks in case.tracks.items():
+    for name, traces in case.traces.items():
         source = case.settings.sources[name]
-        share = _skipped(tracks.values(), source.stride)
-        if share < SLIGHT or not source.regular or len(case.tracks) == 1:
+        share = _skipped(traces.values(), source.stride)
+        if share < SLIGHT or not source.regular or len(case.traces) == 1:
             continue
         edges: list[float] = []
-        for track in tracks.values():
-            gaps = np.flatnonzero(np.diff(track.positions) > 1.5 * source.stride)
-            edges += [*track.counts[gaps], *track.counts[gaps + 1]]
-        never_empty = all(track.counts.all() for track in tracks.values())
+        for trace in traces.values():
+            gaps = np.flatnonzero(np.diff(trace.positions) > 1.5 * source.stride)
+            edges += [*trace.counts[gaps], *trace.counts[gaps + 1]]
+        never_empty = all(trace.counts.all() for trace in traces.values())
         quiet = never_empty and bool(edges) and np.median(edges) <= FEW_BOXES
         about = f"{name!r} skips {share:.0%} of its frames"
         if quiet and source.silence != "empty":
@@ -102,17 +102,17 @@ def check_silence(case: Case) -> Iterator[Finding]:
 
 
 def check_order(case: Case) -> Iterator[Finding]:
-    for name, tracks in case.tracks.items():
-        reorder = ceil(max(track.reorder for track in tracks.values()) - 0.5)
+    for name, traces in case.traces.items():
+        reorder = ceil(max(trace.reorder for trace in traces.values()) - 0.5)
         if reorder > case.settings.sources[name].reorder:
             yield Finding(
                 f"{name!r} sends frames out of order, by up to {reorder}, so some would be late.",
                 of_source(name, reorder=reorder),
             )
-        stream, track = max(tracks.items(), key=lambda each: each[1].repeats)
-        if track.repeats >= max(ENOUGH, len(track.records) / 2):
+        stream, trace = max(traces.items(), key=lambda each: each[1].repeats)
+        if trace.repeats >= max(ENOUGH, len(trace.records) / 2):
             yield Finding(
-                f"{name!r} sent {track.repeats:,} records for frames of {stream!r} that it had "
+                f"{name!r} sent {trace.repeats:,} records for frames of {stream!r} that it had "
                 "already sent, and only the first counts. Do several cameras have one name, or "
                 "several detectors one topic? Each needs its own, and one record a frame."
             )

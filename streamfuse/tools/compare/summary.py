@@ -1,14 +1,40 @@
-"""The comparison's answers, in words. The terminal and the page give the same ones."""
+"""The figures and the answers in words that the terminal and the page share."""
 
 from typing import NamedTuple
 
 from streamfuse.tools.compare.comparison import Comparison
-from streamfuse.tools.compare.figures import percent, points, signed
+from streamfuse.tools.compare.entries import Entry
 
 # Half a point of AP: less is not worth running another detector for.
 WORTHWHILE = 0.005
 # The share of the test frames' parts in which fusion must lead. Chance gives 8 of 10 once in 18.
 STEADY = 0.8
+HEADINGS = ("AP", "AP50", "gain", "threshold", "F1", "ECE")
+NOTHING = "-"
+
+
+def points(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
+def signed(share: float) -> str:
+    return f"{100 * share:+z.1f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+def summary(comparison: Comparison, entry: Entry) -> list[str]:
+    """An entry's figures, under HEADINGS."""
+    return [
+        points(entry.scores.ap),
+        points(entry.scores.ap50),
+        NOTHING if entry is comparison.sources[0] else signed(comparison.gain(entry)),
+        str(entry.threshold),
+        points(entry.f1),
+        f"{entry.reliability.error:.3f}" if entry.reliability else NOTHING,
+    ]
 
 
 class Answer(NamedTuple):

@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 
 from streamfuse.tools.doctor.case import Case
-from streamfuse.tools.doctor.findings import Finding, changed, of_source
+from streamfuse.tools.doctor.changes import changed
+from streamfuse.tools.doctor.findings import Finding, of_source
 from streamfuse.tools.doctor.samples import TopicSample
-from streamfuse.tools.doctor.tracks import Reading, read_topic
+from streamfuse.tools.doctor.traces import SourceSample, read_topic
 from streamfuse.wire.naming import REPLAYED
 
 TRIED, HEADERS = 150, 6
@@ -20,12 +21,12 @@ _STREAM_WORDS = "stream", "cam", "sensor", "source", "video", "device", "channel
 Way = Mapping[str, str]
 
 
-def check_naming(case: Case) -> Iterator[Finding]:
+def check_metadata(case: Case) -> Iterator[Finding]:
     """Tries each place with the service's own reader, the plainest first."""
     for name, reading in case.readings.items():
         topic = case.settings.sources[name].topic
         total = len(reading.keyed) + reading.bad.total()
-        scattered = len(reading.tracks) > max(0.9 * total, TRIED) and not _shares(case, name)
+        scattered = len(reading.traces) > max(0.9 * total, TRIED) and not _shares(case, name)
         if len(case.settings.topics[topic]) > 1 or (_works(reading) and not scattered):
             continue
         # One partition keeps a stream's records together, so that its frames are seen to rise.
@@ -43,24 +44,24 @@ def check_naming(case: Case) -> Iterator[Finding]:
 
 def _shares(case: Case, name: str) -> bool:
     others = (reading for other, reading in case.readings.items() if other != name)
-    return any(reading.tracks.keys() & case.readings[name].tracks.keys() for reading in others)
+    return any(reading.traces.keys() & case.readings[name].traces.keys() for reading in others)
 
 
-def _works(reading: Reading) -> bool:
+def _works(reading: SourceSample) -> bool:
     return len(reading.keyed) >= reading.bad.total()
 
 
-def _is_plausible(reading: Reading, way: Way) -> bool:
-    tracks = reading.tracks.values()
-    frames = sum(len(track.records) for track in tracks)
-    if not frames or 2 * len(tracks) > frames > 1:
+def _is_plausible(reading: SourceSample, way: Way) -> bool:
+    traces = reading.traces.values()
+    frames = sum(len(trace.records) for trace in traces)
+    if not frames or 2 * len(traces) > frames > 1:
         return False
     if way.get("time_from", "").startswith("header:"):
-        return all(track.times is not None and track.times[0] > WALL for track in tracks)
+        return all(trace.times is not None and trace.times[0] > WALL for trace in traces)
     if "frame_from" in way:
-        steps = np.concatenate([np.diff(track.positions) for track in tracks])
-        rises = not any(track.reorder > 5 or track.repeats > len(track.records) for track in tracks)
-        small = all(track.positions[-1] < 10 * WALL for track in tracks)
+        steps = np.concatenate([np.diff(trace.positions) for trace in traces])
+        rises = not any(trace.reorder > 5 or trace.repeats > len(trace.records) for trace in traces)
+        small = all(trace.positions[-1] < 10 * WALL for trace in traces)
         return rises and small and len(steps) > 0 and bool(np.median(steps) <= 30)
     return True
 
@@ -78,7 +79,7 @@ def _ways(
         streams.append(
             (f"name their stream in the header {header!r}", {"stream_from": f"header:{header}"})
         )
-    known = {stream for other, each in case.tracks.items() if other != name for stream in each}
+    known = {stream for other, each in case.traces.items() if other != name for stream in each}
     if len(known) <= 1 and source.stream is None:
         lack = "name no stream, so they are taken to be of one camera"
         streams.append((lack, {"stream": min(known, default="camera")}))
@@ -103,18 +104,18 @@ def check_clocks(case: Case) -> Iterator[Finding]:
     """A time of day meets neither a frame id nor a pipeline's running time."""
     walled = {
         name
-        for name, tracks in case.tracks.items()
-        if all(track.fps and track.positions[-1] / track.fps > WALL for track in tracks.values())
+        for name, traces in case.traces.items()
+        if all(trace.fps and trace.positions[-1] / trace.fps > WALL for trace in traces.values())
     }
-    for name in sorted(case.tracks.keys() - walled):
+    for name in sorted(case.traces.keys() - walled):
         other = next((other for other in sorted(walled) if case.shared(name, other)), None)
-        tracks = case.tracks[name].values()
-        if other is None or any(track.positions[-1] > WALL for track in tracks):
+        traces = case.traces[name].values()
+        if other is None or any(trace.positions[-1] > WALL for trace in traces):
             continue
         about = f"{other!r} is matched by the time of day, but {name!r} by"
         if not case.by_time(name):
             yield Finding(f"{about} frame id, so they never meet.", of_source(name, match="time"))
-        elif all(track.times is not None and track.times[0] > WALL for track in tracks):
+        elif all(trace.times is not None and trace.times[0] > WALL for trace in traces):
             yield Finding(
                 f"{about} its pipeline's running time, so they never meet.",
                 of_source(name, time_from="wall"),

@@ -13,32 +13,32 @@ from streamfuse.streaming.similarity import ALIKE, nearest, similarity, stacked
 from streamfuse.streaming.timing import for_stream
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed
-from streamfuse.tools.doctor.pairing import paired
+from streamfuse.tools.doctor.pairs import paired
 
 # Frames in which two sources both have a box where the other can see.
 LEAST_FRAMES = 10
 
 
 def check_patterns(case: Case) -> Iterator[Finding]:
-    for name, tracks in case.tracks.items():
+    for name, traces in case.traces.items():
         source = case.settings.sources[name]
-        plain = [stream for stream in tracks if source.geometry_of(stream) is source.geometry]
+        plain = [stream for stream in traces if source.geometry_of(stream) is source.geometry]
         for pattern, geometry in source.stream_geometry.items():
-            if not any(for_stream({pattern: geometry}, stream) for stream in tracks):
+            if not any(for_stream({pattern: geometry}, stream) for stream in traces):
                 near = get_close_matches(pattern, plain, n=1)
                 yield Finding(
                     f"The `stream_geometry` of {name!r} has {pattern!r}, which fits no stream in "
                     f"the sample.{f' Is {near[0]!r} meant?' if near else ''}",
                     # A camera that is merely off has a name like the others'.
-                    problem=bool(near) and len(plain) == len(tracks),
+                    problem=bool(near) and len(plain) == len(traces),
                 )
 
 
 def check_homographies(case: Case) -> Iterator[Finding]:
     sources, scenes = case.settings.sources, Setup(case.settings, None).new_scenes()
     astray: dict[str, str] = {}
-    for name, tracks in case.tracks.items():
-        for stream in [s for s in tracks if sources[name].geometry_of(s).matrix is not None][:32]:
+    for name, traces in case.traces.items():
+        for stream in [s for s in traces if sources[name].geometry_of(s).matrix is not None][:32]:
             others = case.on(stream).keys() - {name}
             found = [_agreement(case, scenes, stream, name, other) for other in others]
             if max((each for each in found if each is not None), default=1) < ALIKE / 2:
@@ -59,7 +59,7 @@ def _agreement(
     case: Case, scenes: Scenes | None, stream: str, one: str, other: str
 ) -> float | None:
     """Where both can see; None if they have too little there."""
-    ours, theirs = case.tracks[one][stream], case.tracks[other][stream]
+    ours, theirs = case.traces[one][stream], case.traces[other][stream]
     pairs = paired(ours, theirs, nearest(ours.positions, theirs.positions))
     sides: tuple[list[Record], list[Record]] = [], []
     for pair in zip(*pairs, strict=True):

@@ -25,10 +25,6 @@ def boxes_of(record: Record) -> F32:
     return np.frombuffer(record.boxes, np.float32).reshape(-1, 4)
 
 
-def scores_of(record: Record) -> F32:
-    return np.frombuffer(record.scores, np.float32)
-
-
 def labels_of(record: Record) -> list[str | None]:
     """None for an id that is past the record's `names`."""
     names, ids = record.names.labels, memoryview(record.labels).cast("H")
@@ -40,7 +36,7 @@ def position_of(record: Record) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class Trace:
     """One source on one stream since it last restarted, a record a frame, in order of frames.
 
     Attributes:
@@ -87,7 +83,7 @@ class Track:
 
 
 @dataclass
-class Reading:
+class SourceSample:
     """All of one source's sample.
 
     Attributes:
@@ -99,7 +95,7 @@ class Reading:
     """
 
     keyed: list[tuple[bytes | None, Record]] = field(default_factory=list)
-    tracks: dict[str, Track] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     merged: dict[str, list[str]] = field(default_factory=dict)
     bad: Counter[str] = field(default_factory=Counter)
@@ -120,7 +116,7 @@ class Reading:
         return Counter(x for record in self.records for x in labels_of(record) if x is not None)
 
 
-def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str, Reading]:
+def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str, SourceSample]:
     """By source. Where `alignment.fps` is lacking, a second counts as one frame."""
     names, timing = settings.topics[topic], settings.alignment
     rates = timing.fps or 1.0
@@ -129,7 +125,7 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
     timing = replace(timing, fps=rates)
     sources = {number: settings.sources[name] for number, name in names.items()}
     deserializer = Deserializer(settings.model_copy(update={"alignment": timing}), sources, 1)
-    readings = {number: Reading() for number in names}
+    readings = {number: SourceSample() for number in names}
     spelt: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     for partition, entries in sample.entries.items():
         for entry in entries:
@@ -162,12 +158,12 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
             streams[record.stream].append(record)
         for stream, records in sorted(streams.items()):
             fps = timing.fps_of(stream) if sources[number].by_time(timing) else None
-            if track := _track(records, fps, sample.since, timing.restart_gap):
-                reading.tracks[stream] = track
+            if trace := _trace(records, fps, sample.since, timing.restart_gap):
+                reading.traces[stream] = trace
     return {names[number]: reading for number, reading in readings.items()}
 
 
-def _track(records: list[Record], fps: float | None, since: int, restart_gap: int) -> Track | None:
+def _trace(records: list[Record], fps: float | None, since: int, restart_gap: int) -> Trace | None:
     falls = [
         (position_of(one) - position_of(following), following.timestamp)
         for one, following in pairwise(records)
@@ -188,4 +184,4 @@ def _track(records: list[Record], fps: float | None, since: int, restart_gap: in
         if by_position[position] is record and front - position <= restart_gap:
             reorder = max(reorder, front - position)
     ordered = [by_position[position] for position in sorted(by_position)]
-    return Track(ordered, fps, len(recent) - len(ordered), reorder) if ordered else None
+    return Trace(ordered, fps, len(recent) - len(ordered), reorder) if ordered else None
