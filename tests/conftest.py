@@ -6,6 +6,9 @@ from hypothesis import settings
 
 from tests.kafka.broker import Broker, missing_tools
 
+# Before numpy loads. On busy cores, BLAS's threads spin for longer than they work.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -58,3 +58,14 @@ def test_vector_instructions_agree_with_their_plain_versions():
     for start in range(2 * LANES):
         limits = random.choice([-np.inf, np.inf, 3 + 1e-9, *range(20)], 2)
         assert compiled(values, start, *limits) == search(values, start, *limits)
+
+
+@pytest.mark.parametrize(("given", "used"), [({}, "1"), ({"OPENBLAS_NUM_THREADS": "2"}, "2")])
+def test_commands_use_one_thread_for_matrices_unless_told_otherwise(given, used):
+    script = """if True:
+        import os, sys, streamfuse.cli as cli
+        cli.app = lambda **_: print(os.environ["OPENBLAS_NUM_THREADS"], "numpy" in sys.modules)
+        cli.main()"""
+    environment = {k: v for k, v in os.environ.items() if k != "OPENBLAS_NUM_THREADS"} | given
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.split() == [used, "False"]

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -52,6 +53,9 @@ def _options(
 
 
 def main() -> None:
+    # Our matrices are small, and on busy cores BLAS's threads spin for longer than they work.
+    # It reads this when numpy loads, which no command has done yet.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="streamfuse")
     except StreamfuseError as error:
