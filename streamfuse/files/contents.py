@@ -3,11 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.batch import Table
 from streamfuse.core.options import Source
 
 Item = TypeVar("Item")
@@ -68,9 +70,8 @@ class Contents:
 
     Attributes:
         format: the name of the format, or "" if the input is too empty to tell.
-        image: shape (n,): positions in `images`.
-        boxes: shape (n, 4), as x1, y1, x2, y2.
-        label: shape (n,): positions in `labels`.
+        table: its `frames` are positions in `images`, and its `labels` in `labels`. Any further
+            column reaches the data set.
         labels: the labels that the input knows. An integer is an id that it has no name for.
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
@@ -80,12 +81,8 @@ class Contents:
 
     format: str
     images: Sequence[Image] = ()
-    image: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-    boxes: F64 = field(default_factory=lambda: np.zeros((0, 4)))
-    scores: F64 = field(default_factory=lambda: np.zeros(0))
-    label: I64 = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    table: Table = field(default_factory=lambda: Table.join([]))
     labels: Sequence[Id] = ()
-    ignored: Bools | None = None
     categories: Mapping[str, Id] = field(default_factory=dict)
     listed: bool = False
     normalised: bool = False
@@ -112,6 +109,11 @@ class Numbering(dict[Key, int]):
 
     def of(self, values: Iterable[Key]) -> I64:
         return np.fromiter(map(self.__getitem__, values), np.int64)
+
+
+def boxes_table(image: I64, boxes: F64, scores: F64, label: I64, **columns: NDArray[Any]) -> Table:
+    """The `table` of `Contents`. Boxes are x1, y1, x2, y2."""
+    return Table(boxes, scores, label, columns={"frame": image, **columns})
 
 
 def size_of(width: float | None, height: float | None) -> tuple[float, float] | None:

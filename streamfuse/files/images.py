@@ -113,8 +113,8 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
             found[at] = len(known)
             known.append(image)
     warnings += _doubts(first, known, other, found)
-    rows = other.contents.image
-    if len(rows) and not matched and (first.role != "source" or len(first.contents.image)):
+    rows = other.contents.table.frames
+    if len(rows) and not matched and (first.role != "source" or len(first.contents.table)):
         problem = (
             f"{other.title} shares no image with {first.title}: it has "
             f"{examples(image.name or image.id for image in images)}, and the other has "

@@ -1,14 +1,13 @@
 """Inputs in any mix of formats, read into one data set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table, table_of
+from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.files import categories, recognition, sizes
@@ -53,13 +52,13 @@ def load(
     if not inputs:
         raise InputError("nothing to read; give at least one source")
     warnings = [f"{each.title} {line}" for each in inputs for line in each.contents.warnings]
-    warnings += [f"{each.title} has no boxes" for each in peers if not len(each.contents.image)]
+    warnings += [f"{each.title} has no boxes" for each in peers if not len(each.contents.table)]
     images, positions = line_up(inputs, warnings)
     images = sizes.settle(inputs, images, positions)
     normalised = sizes.stay_fractions(inputs, images, positions)
     tables = {}
     for each, position in zip(inputs, positions, strict=True):
-        boxes = each.contents.boxes
+        boxes = each.contents.table.boxes
         if not normalised:
             boxes = sizes.in_pixels(each, position, images, warnings)
         labels = categories.label_names(each, inputs)
@@ -108,19 +107,18 @@ def _rank(source: Input) -> tuple[bool, ...]:
 
 
 def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count: int) -> Table:
-    contents = given.contents
-    names = sorted(set(labels), key=natural)
+    own, names = given.contents.table, sorted(set(labels), key=natural)
     index = {name: at for at, name in enumerate(names)}
-    label = np.array([index[name] for name in labels], dtype=np.int32)[contents.label]
-    frames, absent = position[contents.image], position[:0]
-    if contents.format == "messages":
-        # A recording has a line for an empty frame too.
-        absent = np.setdiff1d(np.arange(count), position)
-    scores = np.ones(len(frames)) if given.role == "truth" else contents.scores
+    label = np.array([index[name] for name in labels], dtype=np.int32)[own.labels]
+    scores = np.ones(len(own)) if given.role == "truth" else own.scores
     boxes, scores = np.ascontiguousarray(boxes), np.ascontiguousarray(scores)
-    table = replace(table_of(frames, boxes, scores, label, tuple(names)), absent=absent)
-    if given.role == "truth" and contents.ignored is not None:
-        table.columns["ignored"] = contents.ignored
+    columns = own.columns | {"frame": (frames := position[own.frames])}
+    if given.role != "truth":
+        columns.pop("ignored", None)
+    table = Table(boxes, scores, label, tuple(names), columns)
+    if given.contents.format == "messages":
+        # A recording has a line for an empty frame too.
+        table.absent = np.setdiff1d(np.arange(count), position)
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

@@ -22,7 +22,7 @@ def settle(inputs: Sequence[Input], images: list[Image], positions: Sequence[I64
         stated[position[position >= 0]] = _of(each.contents.images)[position >= 0]
         if each.role == "source":
             # A frame with boxes and no size ends the last size; a missing one does not.
-            drawn = position[np.unique(each.contents.image)]
+            drawn = position[np.unique(each.contents.table.frames)]
             stated[drawn[drawn >= 0]] = np.nan_to_num(stated[drawn[drawn >= 0]])
             stated = _throughout_videos(stated, images)
             # As in the service, the wider wins between equal areas.
@@ -61,11 +61,11 @@ def stay_fractions(
     inputs: Sequence[Input], images: Sequence[Image], positions: Sequence[I64]
 ) -> bool:
     """Whether there are fractions of the image that cannot become pixels, and nothing else."""
-    pixels = [each for each in inputs if not each.contents.normalised and len(each.contents.image)]
+    pixels = [each for each in inputs if not each.contents.normalised and len(each.contents.table)]
     for each, position in zip(inputs, positions, strict=True):
         if not each.contents.normalised:
             continue
-        frames = position[each.contents.image]
+        frames = position[each.contents.table.frames]
         frames = frames[frames >= 0]
         if len(unknown := frames[np.isnan(_of(images)[frames, 0])]):
             if not pixels:
@@ -80,11 +80,12 @@ def stay_fractions(
 
 def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: list[str]) -> F64:
     """An input's boxes, in the sizes of the frames."""
-    contents = given.contents
-    if not len(contents.image):
-        return contents.boxes
+    contents, frames = given.contents, given.contents.table.frames
+    boxes: F64 = contents.table.boxes
+    if not len(boxes):
+        return boxes
     if contents.normalised:
-        return contents.boxes * np.tile(_of(images)[position], 2)[contents.image]
+        return _scaled(boxes, _of(images)[position], frames)
     pairs = zip(contents.images, position.tolist(), strict=True)
     unlike = [
         (at, own.size, size)
@@ -92,7 +93,7 @@ def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: li
         if own.size and frame >= 0 and (size := images[frame].size) and size != own.size
     ]
     if not unlike:
-        return contents.boxes
+        return boxes
     which, stated, common = zip(*unlike, strict=True)
     ratios = np.ones((len(position), 2))
     ratios[list(which)] = np.divide(common, stated)
@@ -101,4 +102,8 @@ def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: li
         f"{given.title} states another size for {len(unlike):,} of its images, so their boxes "
         f"were scaled: {contents.images[which[0]].id!r} from {old} to {new}"
     )
-    return contents.boxes * np.tile(ratios, 2)[contents.image]
+    return _scaled(boxes, ratios, frames)
+
+
+def _scaled(boxes: F64, by_image: F64, image: I64) -> F64:
+    return boxes * np.tile(by_image, 2).take(image, axis=0)

@@ -357,3 +357,12 @@ def test_damaged_files_are_read_or_refused_but_never_crash(tmp_path, files):
 def test_reading_files_loads_no_numba():
     script = "import sys, streamfuse.files; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["det.txt", "det.xz", "det"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_tidy_file_below_a_title_is_read_whatever_its_name_and_line_ending(tmp_path, name, end):
+    text = end.join(["\ufeffCaméra 1", "", "1,-1,10,20,30,40,0.5", "2,-1,1,2,3,4,0.25", ""])
+    table = load({"a": save(tmp_path, {name: text})}).sources["a"]
+    assert table.boxes.tolist() == [[10, 20, 40, 60], [1, 2, 4, 6]]
+    assert table.scores.tolist() == [0.5, 0.25]

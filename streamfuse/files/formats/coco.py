@@ -17,7 +17,16 @@ from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, corners, size_of
+from streamfuse.files.contents import (
+    Contents,
+    Id,
+    Image,
+    Numbering,
+    Request,
+    boxes_table,
+    corners,
+    size_of,
+)
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import decode, read_bytes
 from streamfuse.files.formats.interface import Format
@@ -164,10 +173,7 @@ def _read_results(request: Request, data: bytes) -> Contents:
     return Contents(
         "coco",
         [Image(id) for id in spelt.values()],
-        image,
-        boxes,
-        scores,
-        label,
+        boxes_table(image, boxes, scores, label),
         [_label(names.get(raw) or raw) for raw in labels],
         categories={label_name(name): _id(raw) for raw, name in names.items() if name},
         normalised=True in units,
@@ -200,15 +206,13 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
     labels: Numbering[Id] = Numbering()
     labels.of(names.values())
     label = labels.of(names.get(str(_id(raw)), _label(raw)) for raw in category_ids)[label]
+    image = np.array([position[str(_id(raw))] for raw in image_ids], dtype=np.int64)[image]
+    crowds = np.array([bool(row.iscrowd) for row in rows], dtype=np.bool_)
     return Contents(
         "coco",
         images,
-        np.array([position[str(_id(raw))] for raw in image_ids], dtype=np.int64)[image],
-        boxes,
-        scores,
-        label,
+        boxes_table(image, boxes, scores, label, ignored=crowds),
         list(labels),
-        ignored=np.array([bool(row.iscrowd) for row in rows], dtype=np.bool_),
         categories=_categories(file.categories),
         listed=file.images is not None,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, as_given
 from streamfuse.core.records import Record
-from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
+from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes_table, size_of
 from streamfuse.files.disk import read_text
 from streamfuse.files.formats.interface import Format
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
@@ -45,13 +45,11 @@ def read(request: Request) -> Contents:
     scores = np.frombuffer(b"".join([record.scores for record in records]), "<f4")
     versions = Counter(record.version for record in records if record.version is not None)
     lost = np.count_nonzero(~named)
+    image, label = np.repeat(np.arange(len(images)), counts)[named], np.searchsorted(known, label)
     return Contents(
         "messages",
         images,
-        np.repeat(np.arange(len(images)), counts)[named],
-        boxes[named].astype(np.float64),
-        scores[named].astype(np.float64),
-        np.searchsorted(known, label),
+        boxes_table(image, boxes[named].astype(float), scores[named].astype(float), label),
         [as_given(spelt[at]) for at in known.tolist()],
         warnings=[f"has {lost} boxes whose label id is past `names`"] * bool(lost),
         version=max(versions, key=versions.__getitem__, default=None),

@@ -8,11 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Contents, Image, Request, Role, corners, examples, size_of
+from streamfuse.files.contents import (
+    Contents,
+    Image,
+    Request,
+    Role,
+    boxes_table,
+    corners,
+    examples,
+    size_of,
+)
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, entries, read_text
 from streamfuse.files.formats.interface import Format
@@ -54,35 +63,30 @@ def read(request: Request) -> Contents:
         if seen.setdefault(name, path) != path:
             raise InputError(f"{path}: sequence {name!r} is also in {seen[name]}; remove one")
         length, size = _sequence_info(folder)
-        frames, kept, boxes, scores, ignored = _read_sequence(path, request.role)
+        table, kept = _read_sequence(path, request.role)
+        frames = table.frames
         last = max(length, int(frames.max(initial=0)))
         ids = np.unique(frames) if last > LONGEST else np.arange(frames.min(initial=1), last + 1)
         # Sorting here, while the rows are in the processor's cache, spares sorting them all later.
         if not kept.all() or (frames[1:] < frames[:-1]).any():
             rows = np.flatnonzero(kept)
-            rows = rows[np.argsort(frames[rows], kind="stable")]
-            frames, scores, ignored = frames[rows], scores[rows], ignored[rows]
-            boxes = boxes.take(rows, axis=0)
-        counts = np.diff(np.searchsorted(frames, ids, side="right"), prepend=0)
-        image = np.repeat(len(images) + np.arange(len(ids)), counts)
-        parts.append((image, boxes, scores, ignored))
+            table = table.select(rows[np.argsort(frames[rows], kind="stable")])
+        counts = np.diff(np.searchsorted(table.frames, ids, side="right"), prepend=0)
+        parts.append(table.with_columns(frame=np.repeat(len(images) + np.arange(len(ids)), counts)))
         # An empty file still names a sequence.
         images += [Image.of_video(name, frame, size) for frame in ids.tolist() or [1]]
-    joined = (np.concatenate(part) for part in zip(*parts, strict=True))
-    image, boxes, scores, ignored = parts[0] if len(parts) == 1 else joined
-    label = np.zeros(len(image), dtype=np.int64)
-    return Contents(
-        "mot", images, image, boxes, scores, label, [LABEL], ignored, {LABEL: _PEDESTRIAN}
-    )
+    table = parts[0] if len(parts) == 1 else Table.join(parts)
+    return Contents("mot", images, table, [LABEL], {LABEL: _PEDESTRIAN})
 
 
-def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools, F64, F64, Bools]:
-    """Each row's frame, which rows count, and each row's box, score and whether it is ignored."""
+def _read_sequence(path: Path, role: Role) -> tuple[Table, Bools]:
+    """Its rows, by the file's own frame numbers, and which of them count."""
     rows = read_rows(path, DETECTIONS if role == "source" else _TRUTH)
     values, frames = rows.values, rows.whole(0, "the frame")
-    boxes, ignored = corners(values[:, 2:6]), np.zeros(len(frames), dtype=np.bool_)
+    boxes, label = corners(values[:, 2:6]), np.zeros(len(frames), np.int64)
+    ignored = np.zeros(len(frames), np.bool_)
     if role == "source":
-        return frames, ~ignored, boxes, values[:, 6], ignored
+        return boxes_table(frames, boxes, values[:, 6], label), ~ignored
     for column in range(2, 6):
         rows.require(np.isfinite(values[:, column]), column, "a true box is not finite")
     kept = values[:, 6] != 0 if rows.width > 6 else ~ignored
@@ -90,7 +94,7 @@ def _read_sequence(path: Path, role: Role) -> tuple[I64, Bools, F64, F64, Bools]
     if rows.width in (8, 9):
         ignored = np.isin(values[:, 7], _IGNORED_CLASSES)
         kept = (kept & np.isin(values[:, 7], (_PEDESTRIAN, -1))) | ignored
-    return frames, kept, boxes, np.ones(len(frames)), ignored
+    return boxes_table(frames, boxes, np.ones(len(frames)), label, ignored=ignored), kept
 
 
 def _name(path: Path) -> str:

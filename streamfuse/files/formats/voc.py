@@ -13,7 +13,7 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
+from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes_table, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
 from streamfuse.files.formats.interface import Format
@@ -49,13 +49,13 @@ def read(request: Request) -> Contents:
         if files.setdefault(name, path) != path:
             raise InputError(f"{path}: class {name!r} is also in {files[name]}; remove one")
         rows = read_rows(path, _RESULTS)
-        label = np.full(len(rows.names), len(files) - 1)
-        parts.append((spellings.of(rows.names), rows.values[:, 1:], rows.values[:, 0], label))
-    image, boxes, scores, label = (np.concatenate(part) for part in zip(*parts, strict=True))
+        image, label = spellings.of(rows.names), np.full(len(rows.names), len(files) - 1)
+        parts.append(boxes_table(image, rows.values[:, 1:], rows.values[:, 0], label))
+    table = Table.join(parts)
     names: Numbering[str] = Numbering()
-    image = names.of(map(composed, spellings))[image]
+    table = table.with_columns(frame=names.of(map(composed, spellings))[table.frames])
     images = [Image(name, folder_and_stem(name)[1]) for name in names]
-    return Contents("voc", images, image, boxes, scores, label, list(files))
+    return Contents("voc", images, table, list(files))
 
 
 def _read_annotations(request: Request) -> Contents:
@@ -83,17 +83,9 @@ def _read_annotations(request: Request) -> Contents:
         images.append(Image(name_of(path), name_of(path), size=_size(root)))
     labels: Numbering[str] = Numbering()
     label, columns = labels.of(names), np.array(values, dtype=np.float64).reshape(-1, 6)
-    return Contents(
-        "voc",
-        images,
-        np.array(image, dtype=np.int64),
-        columns[:, :4],
-        columns[:, 4],
-        label,
-        list(labels),
-        ignored=columns[:, 5] != 0,
-        listed=True,
-    )
+    frames, ignored = np.array(image, dtype=np.int64), columns[:, 5] != 0
+    table = boxes_table(frames, columns[:, :4], columns[:, 4], label, ignored=ignored)
+    return Contents("voc", images, table, list(labels), listed=True)
 
 
 def _parse(path: Path) -> ElementTree.Element:

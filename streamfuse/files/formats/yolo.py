@@ -12,7 +12,7 @@ from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.contents import Contents, Image, Request, in_id_order
+from streamfuse.files.contents import Contents, Image, Request, boxes_table, in_id_order
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import child, read_text
 from streamfuse.files.formats.interface import Format
@@ -74,14 +74,12 @@ def read(request: Request) -> Contents:
     centres, halves = values[:, 1:3], values[:, 3:5] / 2
     with np.errstate(invalid="ignore"):
         boxes = np.hstack([centres - halves, centres + halves])
+    scores = values[:, 5] if values.shape[1] == 6 else np.ones(len(values))
     unscored = request.role == "source" and values.shape[1] == 5
     return Contents(
         "yolo",
         [Image(name, name) for name in map(name_of, files)],
-        image,
-        boxes,
-        values[:, 5] if values.shape[1] == 6 else np.ones(len(values)),
-        np.searchsorted(ids, classes),
+        boxes_table(image, boxes, scores, np.searchsorted(ids, classes)),
         [names.get(id, id) for id in ids.tolist()],
         categories={name: id for id, name in listed.items()},
         normalised=True,
