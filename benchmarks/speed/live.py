@@ -15,6 +15,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 from benchmarks import workload
 from benchmarks.speed import backlog
 from streamfuse.bus.kafka import topics
+from streamfuse.bus.topology import Wanted
 from streamfuse.wire.fused import FrameName
 
 FPS, WARM, SECONDS = 30, 6, 12
@@ -74,7 +75,7 @@ def ours(broker, values):
 
 def bare_join(broker, values):
     with workload.deployment(broker) as site:
-        site.call(topics.create(site.admin, {site.topic("peer"): topics.Wanted(6)}))
+        site.call(topics.create(site.admin, {site.topic("peer"): Wanted(6)}))
         with subprocess.Popen(backlog.peer_command(site, "join", 0)) as process:
             try:
                 return play(site, process.pid, site.topic("peer"), values)

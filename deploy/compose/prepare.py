@@ -4,9 +4,8 @@ import asyncio
 import sys
 from pathlib import Path
 
-from aiokafka.admin import AIOKafkaAdminClient
-
 from streamfuse.bus.kafka import clients, topics
+from streamfuse.bus.topology import Wanted
 from streamfuse.fitting import fit
 from streamfuse.service.access import access
 from streamfuse.service.settings.loader import read_settings
@@ -15,8 +14,8 @@ from streamfuse.tools.demo.scene import simulate
 
 
 async def create_inputs(settings: Settings) -> None:
-    async with clients.connected(AIOKafkaAdminClient, access(settings.kafka)) as admin:
-        if refused := await topics.create(admin, dict.fromkeys(settings.topics, topics.Wanted(2))):
+    async with clients.admin(access(settings.kafka)) as admin:
+        if refused := await topics.create(admin, dict.fromkeys(settings.topics, Wanted(2))):
             sys.exit(f"Kafka refused to create topics: {refused}")
 
 

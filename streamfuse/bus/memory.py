@@ -7,10 +7,8 @@ import types
 from collections.abc import AsyncIterator, Collection, Generator, Mapping, Sequence
 from typing import NamedTuple
 
-from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
-from streamfuse.bus.kafka.producer import Outgoing, java_hash
-from streamfuse.bus.kafka.topics import Topic
-from streamfuse.bus.protocol import Fetched
+from streamfuse.bus.kafka.producer import java_hash
+from streamfuse.bus.protocol import Fetched, Offsets, Outgoing, StartOffset, Topic, TopicPartition
 from streamfuse.core.errors import BusError
 
 FIRST_MS = 1_800_000_000_000
@@ -30,8 +28,8 @@ class MemoryLog:
         self.counts, self.state_topic = dict(topics), state_topic
         self.ids: dict[str, str] = {}
         self.entries: dict[TopicPartition, list[Stored]] = {}
-        self.firsts: dict[TopicPartition, int] = {}
-        self._trimmed: dict[TopicPartition, int] = {}
+        self.firsts: Offsets = {}
+        self._trimmed: Offsets = {}
         self.commits: dict[int, tuple[int, str]] = {}
         self.members: list[MemoryBus] = []
 
@@ -91,7 +89,7 @@ class MemoryBus:
         self.revoked = self.holding = False
         self.offered: list[int] | None = None
         self.corrupt: set[TopicPartition] = set()
-        self._positions: dict[TopicPartition, int] = {}
+        self._positions: Offsets = {}
 
     def now(self) -> float:
         return self.log.time
@@ -124,9 +122,7 @@ class MemoryBus:
     def release(self) -> None:
         self.holding = False
 
-    async def offsets(
-        self, tps: Collection[TopicPartition], moment: StartOffset
-    ) -> dict[TopicPartition, int]:
+    async def offsets(self, tps: Collection[TopicPartition], moment: StartOffset) -> Offsets:
         await turn("offsets")
         return {tp: self._offset(tp, moment) for tp in tps}
 
@@ -165,12 +161,12 @@ class MemoryBus:
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
         await turn("send")
+        self.check_member()
         for record in records:
             self.log.append(topic, record, partition)
 
-    def offer(self, topic: str, letters: list[Outgoing]) -> None:
-        for letter in letters:
-            self.log.append(topic, letter)
+    def offer(self, topic: str, letter: Outgoing) -> None:
+        self.log.append(topic, letter)
 
     async def flush(self) -> None:
         await turn("flush")
@@ -180,6 +176,9 @@ class MemoryBus:
 
     async def commit(self, commits: Mapping[int, tuple[int, str]]) -> None:
         await turn("commit")
+        self.check_member()
+        self.log.commits.update(commits)
+
+    def check_member(self) -> None:
         if self not in self.log.members:
             raise BusError("the group no longer knows this member")
-        self.log.commits.update(commits)

@@ -4,12 +4,28 @@ Any call may raise BusError, after which the bus is not used again.
 """
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
-from streamfuse.bus.kafka.producer import Outgoing
-from streamfuse.bus.kafka.topics import Topic
 from streamfuse.wire.naming import Entry
+
+TopicPartition = tuple[str, int]
+# An end of a partition, or the first record from a time in milliseconds.
+StartOffset = Literal["earliest", "latest"] | int
+Offsets = dict[TopicPartition, int]
+# Key, value and headers.
+Outgoing = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
+
+
+class Topic(NamedTuple):
+    """A topic that is made anew has another `id`. Before Kafka 2.8 the id is empty."""
+
+    partitions: int
+    id: str = ""
+    leaderless: bool = False
+
+
+def counts_of(topics: Mapping[str, Topic]) -> dict[str, int]:
+    return {name: topic.partitions for name, topic in topics.items()}
 
 
 class Fetched(NamedTuple):
@@ -48,9 +64,7 @@ class Bus(Protocol):
 
     def release(self) -> None: ...
 
-    async def offsets(
-        self, tps: Collection[TopicPartition], moment: StartOffset
-    ) -> dict[TopicPartition, int]: ...
+    async def offsets(self, tps: Collection[TopicPartition], moment: StartOffset) -> Offsets: ...
 
     def scan(self, ranges: Mapping[TopicPartition, range]) -> AsyncIterator[Sequence[Entry]]: ...
 
@@ -61,10 +75,10 @@ class Bus(Protocol):
         """What has come from all but the `full` partitions, waiting that long for any record."""
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
-        """Queue records, in order."""
+        """Queue records, in order. Fails if the group has dropped us: another has the shards."""
 
-    def offer(self, topic: str, letters: list[Outgoing]) -> None:
-        """Queue dead letters. Nothing waits for them, and those that are lost are counted."""
+    def offer(self, topic: str, letter: Outgoing) -> None:
+        """Queue a dead letter. Nothing waits for it, and if it is lost that is counted."""
 
     async def flush(self) -> None:
         """Return once all that was sent is in the log."""

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
-from streamfuse.bus.kafka.producer import Outgoing, Sender
+from streamfuse.bus.kafka.producer import Sender
+from streamfuse.bus.protocol import Outgoing
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import BusError, InputError
 from streamfuse.core.inputs import SourceDetections
@@ -178,8 +179,7 @@ class _Line:
             self._ended.set_exception(error)
 
     async def _send(self, access: dict[str, Any], topic: str) -> None:
-        sender = await Sender.start(access)
-        try:
+        async with contextlib.aclosing(await Sender.start(access)) as sender:
             while not self._closing:
                 await self._wake.wait()
                 self._wake.clear()
@@ -190,5 +190,3 @@ class _Line:
                     if isinstance(item, Future):
                         await sender.flush()
                         item.set_result(None)
-        finally:
-            await sender.close()

@@ -16,10 +16,10 @@ def rewind(
 
     import asyncio
 
-    from streamfuse.service import kafka_bus, rewinding
+    from streamfuse.service import connection, recovery
 
     async def work() -> int:
-        async with kafka_bus.connect(settings) as bus:
-            return await rewinding.rewind(settings, bus, moment)
+        async with connection.connect(settings) as bus:
+            return await recovery.rewind(settings, bus, moment)
 
     print(f"The next run starts from {to}, with every stream in epoch {asyncio.run(work())}.")

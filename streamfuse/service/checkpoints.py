@@ -11,8 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from streamfuse.bus.kafka.consumer import TopicPartition
-from streamfuse.bus.protocol import Bus
+from streamfuse.bus.protocol import Bus, Offsets, TopicPartition
 from streamfuse.core.errors import InputError
 from streamfuse.streaming.engine import Snapshot
 
@@ -26,8 +25,8 @@ class Checkpoint(msgspec.Struct):
     time_ms: int
     shards: int
     copartitioned: bool
-    inputs: dict[TopicPartition, int]
-    outputs: dict[TopicPartition, int]
+    inputs: Offsets
+    outputs: Offsets
     state: Snapshot
     topic_ids: dict[str, str] = {}
 

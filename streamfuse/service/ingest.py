@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from streamfuse.bus.kafka.consumer import TopicPartition
-from streamfuse.bus.protocol import Fetched
+from streamfuse.bus.protocol import Fetched, Offsets, TopicPartition
 from streamfuse.service.copartitioning import Copartitioning
+from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.deserializer import deserializers, replay_deserializers
 from streamfuse.service.layout import Layout
-from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings.schema import Settings
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.watermarks import Partition
@@ -32,11 +31,11 @@ class Ingest:
         settings: Settings,
         layout: Layout,
         starts: Mapping[int, Mapping[TopicPartition, int]],
-        rejects: Rejects,
+        dead_letters: DeadLetters,
         now: float,
     ) -> None:
         self._names = sorted(settings.sources)
-        self._shards, self._starts, self._rejects = layout.shards, starts, rejects
+        self._shards, self._starts, self._dead_letters = layout.shards, starts, dead_letters
         self._deserializers = deserializers(settings, layout.shards)
         self._replayed = replay_deserializers(settings, layout.shards)
         self.tps = layout.tps(starts)
@@ -60,7 +59,7 @@ class Ingest:
         partitions = zip(self.tps, self.aligner.partitions, self._room, strict=True)
         return [tp for tp, partition, room in partitions if len(partition.queue) >= room]
 
-    def positions(self, shard: int) -> dict[TopicPartition, int]:
+    def positions(self, shard: int) -> Offsets:
         partitions = self.aligner.partitions
         return {
             tp: max(start, partitions[self._numbers[tp]].position)
@@ -125,4 +124,4 @@ class Ingest:
     def _reject(self, source: int, tp: TopicPartition, entry: Entry, error: BadRecord) -> None:
         self.aligner.outcomes[source, error.reason] += 1
         name, origin = self._names[source], (tp, entry.offset)
-        self._rejects.add(name, error.reason, str(error), origin, entry.key, entry.value)
+        self._dead_letters.add(name, error.reason, str(error), origin, entry.key, entry.value)

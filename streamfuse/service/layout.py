@@ -1,37 +1,16 @@
-"""The topics that a deployment needs, and which shard a record belongs to."""
+"""The topics as Kafka has them at one time, and the partitions that each shard reads."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
-from streamfuse.bus.kafka.consumer import TopicPartition
-from streamfuse.bus.kafka.topics import Topic, Wanted
+from streamfuse.bus.protocol import Topic, TopicPartition, counts_of
 from streamfuse.core.errors import BusError, RefusedError
 from streamfuse.service.settings.schema import Settings
-
-# Compaction removes old checkpoints once they are tombstoned, but only from closed segments.
-STATE_CONFIGS = {
-    "cleanup.policy": "compact",
-    "segment.ms": "600000",
-    "delete.retention.ms": "600000",
-}
-
-
-def vital_topics(settings: Settings) -> tuple[str, str]:
-    """The two without which nothing can be fused."""
-    return settings.output.topic, settings.kafka.state_topic
-
-
-def all_topics(settings: Settings) -> list[str]:
-    return [*settings.topics, *vital_topics(settings), settings.kafka.dead_letter_topic]
 
 
 def muted_topics(settings: Settings) -> set[str]:
     return settings.topics.keys() - {s.topic for s in settings.sources.values() if not s.muted}
-
-
-def counts_of(topics: Mapping[str, Topic]) -> dict[str, int]:
-    return {name: topic.partitions for name, topic in topics.items()}
 
 
 def unusable(settings: Settings, topics: Mapping[str, Topic]) -> dict[str, str]:
@@ -60,34 +39,6 @@ def input_counts(settings: Settings, counts: Mapping[str, int]) -> dict[str, int
     return {s.topic: counts[s.topic] for _, s in sorted(settings.sources.items())}
 
 
-def own_topics(settings: Settings, counts: Mapping[str, int]) -> dict[str, Wanted]:
-    """The topics that we write, as we would create them."""
-    kafka, widest = settings.kafka, max(counts.get(topic, 1) for topic in settings.topics)
-    return {
-        settings.output.topic: Wanted(widest),
-        kafka.state_topic: Wanted(widest if kafka.copartitioned else kafka.shards, STATE_CONFIGS),
-        kafka.dead_letter_topic: Wanted(1),
-    }
-
-
-def describe(topics: Mapping[str, Wanted]) -> str:
-    return "; ".join(
-        f"{name} (partitions={each.partitions}"
-        + "".join(f", {key}={value}" for key, value in each.configs.items())
-        + ")"
-        for name, each in topics.items()
-    )
-
-
-def rights(settings: Settings) -> str:
-    kafka, inputs = settings.kafka, ", ".join(settings.topics)
-    return (
-        f"The ACLs needed are: Read on the topics {inputs}; Read and Write on the topics "
-        f"{settings.output.topic}, {kafka.state_topic}; Write on the topic "
-        f"{kafka.dead_letter_topic}; Read on the group {kafka.group}"
-    )
-
-
 @dataclass(frozen=True)
 class Layout:
     """The topics at one time. A replica restores when they change.
@@ -107,11 +58,8 @@ class Layout:
     @classmethod
     def found(cls, settings: Settings, topics: Mapping[str, Topic]) -> "Layout":
         """For a running replica, which goes on without any input that it cannot read."""
-        vital, counts, absent = (
-            vital_topics(settings),
-            counts_of(topics),
-            unusable(settings, topics),
-        )
+        vital, counts = settings.topology.vital, counts_of(topics)
+        absent = unusable(settings, topics)
         if gone := [topic for topic in vital if topic not in topics]:
             raise BusError(f"these topics are gone: {', '.join(gone)}")
         width = counts[settings.kafka.state_topic] if settings.kafka.copartitioned else 1

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.bus.kafka.consumer import TopicPartition
-from streamfuse.bus.protocol import Bus
-from streamfuse.core.errors import BusError
+from streamfuse.bus.protocol import Bus, TopicPartition
 from streamfuse.core.histogram import SAMPLED
 from streamfuse.core.records import Record
-from streamfuse.service.rejects import Rejects
+from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
 from streamfuse.streaming.engine import Engine, Step
@@ -25,28 +23,19 @@ class Output:
         bus: Bus,
         engine: Engine,
         tps: Sequence[TopicPartition],
-        rejects: Rejects,
+        dead_letters: DeadLetters,
         status: Status,
     ) -> None:
         self._topic, self._bus, self._engine = settings.output.topic, bus, engine
-        self._tps, self._rejects, self._counts = tps, rejects, status.counts
+        self._tps, self._dead_letters, self._counts = tps, dead_letters, status.counts
         self._sources, self._status = engine.fuser.sources, status
         self._encoder = Encoder(self._sources, engine.model_id, settings.output.format)
-        self._longest_stall = 0.9 * settings.kafka.session_timeout
-        self._awake = bus.now()
-
-    def check_awake(self) -> None:
-        """After a stall that long, the shards may be another's, who has published the same."""
-        before, self._awake = self._awake, self._bus.now()
-        if self._awake - before > self._longest_stall:
-            raise BusError(f"stalled for {self._awake - before:.1f} s, about the session timeout")
 
     async def publish(self) -> None:
         bus, engine = self._bus, self._engine
         for step in engine.fuse(bus.wall_ms()):
             values = self._encoder.encode(step.frames, step.fused, bus.largest_record(self._topic))
             keys = [frame.stream.encode() for frame in step.frames]
-            self.check_awake()
             await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
             self._count(step)
             if sampler := self._status.sampler:
@@ -64,7 +53,6 @@ class Output:
             self._counts["skipped_frames",] += engine.skipped
             self._counts["truncated_frames",] += self._encoder.truncated
             engine.skipped = self._encoder.truncated = 0
-        self._rejects.send(bus)
 
     def _count(self, step: Step) -> None:
         for reason, count in Counter([frame.reason for frame in step.frames]).items():
@@ -91,4 +79,4 @@ class Output:
         origin = self._tps[record.partition], record.offset
         value = write_message(record.stream, record.frame, record)
         key = record.stream.encode()
-        self._rejects.add(self._sources[source], reason, detail, origin, key, value)
+        self._dead_letters.add(self._sources[source], reason, detail, origin, key, value)

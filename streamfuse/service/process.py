@@ -13,10 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from streamfuse.core.errors import BusError, DeniedError, RefusedError
-from streamfuse.service import layout
 from streamfuse.service.access import access
+from streamfuse.service.connection import connect
 from streamfuse.service.http import serve_http
-from streamfuse.service.kafka_bus import connect
 from streamfuse.service.metrics import registry
 from streamfuse.service.reloader import prepare, reloading
 from streamfuse.service.settings.schema import Settings
@@ -70,7 +69,7 @@ def _keep_serving(worker: Worker) -> None:
                 runner.run(_serve_until_stopped(worker))
         except BusError as error:
             denied = isinstance(error, DeniedError)
-            said = f"{error}. {layout.rights(worker.setup.settings)}" if denied else str(error)
+            said = f"{error}. {worker.setup.settings.topology.rights}" if denied else str(error)
             # Settings that have worked are not at fault, and the broker may be put right.
             if isinstance(error, RefusedError) and not status.counts["rebalances",]:
                 raise RefusedError(said) from None

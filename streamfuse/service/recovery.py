@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
-from streamfuse.bus.kafka.consumer import StartOffset, TopicPartition
-from streamfuse.bus.protocol import Bus
+from streamfuse.bus.protocol import Bus, Offsets, StartOffset, TopicPartition
 from streamfuse.core.errors import InputError
-from streamfuse.service.checkpoints import Checkpoint, any_checkpoint
+from streamfuse.service.checkpoints import Checkpoint, Store, any_checkpoint
+from streamfuse.service.deserializer import shard_of
 from streamfuse.service.layout import Layout
-from streamfuse.service.settings.schema import Kafka
+from streamfuse.service.settings.schema import Kafka, Settings
 from streamfuse.service.status import Status
 from streamfuse.streaming.engine import Snapshot
 from streamfuse.streaming.snapshot import Key
@@ -19,6 +20,50 @@ log = logging.getLogger(__name__)
 
 # The most records that are read back to learn the output's epochs.
 TAIL = 2000
+
+
+class Restored(NamedTuple):
+    """By shard, its checkpoint and input positions; by stream, the last frame published since."""
+
+    layout: Layout
+    store: Store
+    checkpoints: dict[int, Checkpoint]
+    starts: dict[int, Offsets]
+    published: dict[str, Key]
+
+
+async def restore(settings: Settings, bus: Bus, status: Status, shards: list[int]) -> Restored:
+    layout, store = Layout.found(settings, bus.topics()), Store(bus, settings.kafka.state_topic)
+    for topic, reason in layout.absent.items():
+        log.warning("going on without the input topic %s until it is back: %s", topic, reason)
+    found = await store.load(shards)
+    check_sharding(layout, found)
+    published = {
+        stream: key
+        for stream, key in (await published_since(bus, layout, found)).items()
+        # A copartitioned stream's shard shows only with its records, so all are kept.
+        if layout.copartitioned or shard_of(stream.encode(), layout.shards) in shards
+    }
+    checkpoints = await completed(bus, layout, shards, found, settings.kafka, status)
+    starts = await starting_points(bus, layout, checkpoints, status)
+    return Restored(layout, store, checkpoints, starts, published)
+
+
+async def rewind(settings: Settings, bus: Bus, moment: StartOffset) -> int:
+    """Set a stopped deployment to start from a moment, in the epoch that is returned.
+
+    That is a new one, so consumers discard nothing.
+    """
+    shards = await bus.join()
+    layout, store = Layout.found(settings, bus.topics()), Store(bus, settings.kafka.state_topic)
+    if len(shards) < layout.shards:
+        raise InputError(f"replicas of {settings.kafka.group!r} are running; stop them all first")
+    found = await store.load(shards)
+    floor = await epoch_above_output(bus, await bus.offsets(layout.outputs, "latest"))
+    epoch = max([floor, *(checkpoint.state.next_epoch() for checkpoint in found.values())])
+    await store.save(await fresh_checkpoints(bus, layout, shards, moment, epoch))
+    await bus.flush()
+    return epoch
 
 
 async def fresh_checkpoints(
@@ -112,12 +157,12 @@ def check_sharding(layout: Layout, checkpoints: Mapping[int, Checkpoint]) -> Non
 
 async def starting_points(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint], status: Status
-) -> dict[int, dict[TopicPartition, int]]:
+) -> dict[int, Offsets]:
     """Each shard's input positions, for today's topics and as far as Kafka still has them."""
     tps = layout.readable(checkpoints)
     firsts, ends = await bus.offsets(tps, "earliest"), await bus.offsets(tps, "latest")
-    starts: dict[int, dict[TopicPartition, int]] = {}
-    expired: dict[TopicPartition, int] = {}
+    starts: dict[int, Offsets] = {}
+    expired: Offsets = {}
     recreated = set()
     for shard, checkpoint in checkpoints.items():
         saved, topics = checkpoint.inputs, {topic for topic, _ in checkpoint.inputs}

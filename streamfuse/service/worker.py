@@ -4,6 +4,8 @@ import logging
 import time
 
 from streamfuse.bus.protocol import Bus
+from streamfuse.service.monitor import Monitor
+from streamfuse.service.recovery import restore
 from streamfuse.service.session import Session
 from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
@@ -53,16 +55,21 @@ class Worker:
             self.status.counts["reloads", "applied"] += 1
             muted = [name for name, source in wanted.settings.sources.items() if source.muted]
             log.info("applied a change", extra={**wanted.about, "muted": muted})
-        self.session = await Session.restore(self.setup, bus, self.status, shards)
+        restored = await restore(self.setup.settings, bus, self.status, shards)
+        session = Session(self.setup, bus, self.status, restored)
+        # Before anything is published, so that even a first run's crash loses nothing.
+        await session.checkpoint()
+        self.session = session
 
     async def _work(self, bus: Bus) -> None:
         status, session = self.status, self.session
         assert session
+        monitor = Monitor(session, bus, status, self._versions)
         while (
             not (bus.revoked or status.stopping or session.outdated) and self.wanted is self.setup
         ):
             await session.step()
-            session.watch(self._versions)
+            monitor.look()
             status.beat = time.monotonic()
         # Open frames go into the checkpoint, for the next session to finish.
         await session.checkpoint()

@@ -8,19 +8,15 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import BinaryIO
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka.admin import AIOKafkaAdminClient
-
 from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka import consumer as reading
-from streamfuse.bus.kafka.consumer import StartOffset
-from streamfuse.bus.kafka.fetcher import Fetcher, options
+from streamfuse.bus.kafka.fetcher import Fetcher
+from streamfuse.bus.protocol import StartOffset
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import AlignedFrame
 from streamfuse.service.access import access
+from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout, input_counts
-from streamfuse.service.rejects import Rejects
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
 from streamfuse.streaming.sizes import Sizes
@@ -37,18 +33,16 @@ async def closed_frames(
 ) -> AsyncGenerator[list[AlignedFrame], None]:
     """Until `stop`. From a moment in the past, it also ends where the topics ended at first."""
     login = access(settings.kafka)
-    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+    async with clients.admin(login) as admin:
         inputs = input_counts(settings, await topics.partition_counts(admin))
     layout = Layout(inputs, 1, (), copartitioned=False)
     timing = replace(settings.alignment, timeout=max(settings.alignment.timeout, PATIENCE))
     settings, tps = settings.model_copy(update={"alignment": timing}), layout.tps([0])
-    fetching = options(len(tps))
-    async with clients.connected(AIOKafkaConsumer, login, **fetching) as consumer:
-        starts = await reading.offsets(consumer, tps, since)
-        ends = {} if since == "latest" else await reading.offsets(consumer, tps, "latest")
-        rejects = Rejects(time.monotonic, Status(), None)
-        ingest = Ingest(settings, layout, {0: starts}, rejects, time.monotonic())
-        aligner, fetcher = ingest.aligner, Fetcher(consumer)
+    async with Fetcher.connected(login, len(tps)) as fetcher:
+        starts = await fetcher.offsets(tps, since)
+        ends = {} if since == "latest" else await fetcher.offsets(tps, "latest")
+        ingest = Ingest(settings, layout, {0: starts}, DeadLetters(Status()), time.monotonic())
+        aligner = ingest.aligner
         fetcher.follow(starts)
         log.info("recording")
         more, finished, sizes = False, False, Sizes()

@@ -4,13 +4,15 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import numpy as np
-from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka.producer import Outgoing, Sender
+from streamfuse.bus.kafka.producer import Sender
+from streamfuse.bus.protocol import Outgoing
+from streamfuse.bus.topology import Wanted
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import RefusedError
 from streamfuse.core.inputs import SourceDetections
@@ -82,12 +84,12 @@ async def replay(
     """Creates the topics that are absent, as a detector would."""
     login = access(settings.kafka)
     names = {source: settings.sources[source].topic for source in sources}
-    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+    async with clients.admin(login) as admin:
         absent = set(names.values()) - (await topics.partition_counts(admin)).keys()
-        if refused := await topics.create(admin, dict.fromkeys(absent, topics.Wanted())):
+        if refused := await topics.create(admin, dict.fromkeys(absent, Wanted())):
             raise RefusedError(f"Kafka refused to create topics: {refused}")
-    sender, began = await Sender.start(login), time.monotonic()
-    try:
+    async with aclosing(await Sender.start(login)) as sender:
+        began = time.monotonic()
         waiting: defaultdict[str, list[Outgoing]] = defaultdict(list)
         for tick in played:
             for source, records in tick.records.items():
@@ -98,5 +100,3 @@ async def replay(
                     await sender.send(names[source], waiting.pop(source))
                 progress("Sending", tick.number + 1, tick.total)
         await sender.flush()
-    finally:
-        await sender.close()

@@ -5,11 +5,8 @@ import json
 import logging
 from collections.abc import AsyncGenerator
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka.admin import AIOKafkaAdminClient
-
 from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka import consumer as reading
+from streamfuse.bus.kafka.fetcher import Fetcher
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.decoding import BadRecord
@@ -22,26 +19,24 @@ _COLUMNS = "boxes", "scores", "quality", "labels", "members", "carried"
 
 async def fused_frames(settings: Settings, from_start: bool) -> AsyncGenerator[FusedFrame, None]:
     login, topic = access(settings.kafka), settings.output.topic
-    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+    async with clients.admin(login) as admin:
         if topic not in (counts := await topics.partition_counts(admin)):
             log.warning("waiting for the topic %s, which `streamfuse run` creates", topic)
             from_start = True
         while topic not in counts:
             await asyncio.sleep(0.5)
             counts = await topics.partition_counts(admin)
-    async with clients.connected(AIOKafkaConsumer, login, **reading.OPTIONS) as consumer:
+    async with Fetcher.connected(login) as fetcher:
         tps = [(topic, number) for number in range(counts[topic])]
-        starts = await reading.offsets(consumer, tps, "earliest" if from_start else "latest")
-        reading.seek(consumer, starts)
+        fetcher.follow(await fetcher.offsets(tps, "earliest" if from_start else "latest"))
         while True:
-            async with clients.bounded(f"reading {topic}"):
-                fetched = await consumer.getmany(timeout_ms=1000)
-            for entry in (entry for entries in fetched.values() for entry in entries):
-                try:
-                    yield read_fused(entry.value)
-                except BadRecord as error:
-                    where = {"partition": entry.partition, "offset": entry.offset}
-                    log.warning("not a fused frame: %s", error, extra=where)
+            for fetched in await fetcher.fetch(1, ()):
+                for entry in fetched.entries:
+                    try:
+                        yield read_fused(entry.value or b"")
+                    except BadRecord as error:
+                        where = {"partition": fetched.tp[1], "offset": entry.offset}
+                        log.warning("not a fused frame: %s", error, extra=where)
 
 
 def summary(frame: FusedFrame) -> str:

@@ -7,7 +7,6 @@ from prometheus_client import generate_latest
 
 from streamfuse.bus.memory import MemoryBus, MemoryLog, turn
 from streamfuse.core.errors import BusError
-from streamfuse.service.layout import own_topics
 from streamfuse.service.metrics import registry
 from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.setup import Setup
@@ -33,6 +32,7 @@ class FaultyBus(MemoryBus):
 
     async def send(self, topic, records, partition=None):
         await turn("send")
+        self.check_member()
         while self.deployment.output_blocked:
             await turn("idle")
         self.deployment.writers.update({id(value): self for _, value, _ in records})
@@ -113,8 +113,7 @@ class InMemory(Deployment):
         super().__init__(folder, "test", "memory:0", partitions, settings)
         self.parsed = read_settings(self.write_settings())
         inputs = {self.topic(name): count for name, count in self.partitions.items()}
-        own = {name: wanted.partitions for name, wanted in own_topics(self.parsed, inputs).items()}
-        self.log = MemoryLog(inputs | own, self.parsed.kafka.state_topic)
+        self.log = MemoryLog(self.parsed.topology.planned(inputs), self.parsed.kafka.state_topic)
         self.caplog, self.heartbeats, self.largest = caplog, {}, {}
         self.writers = {}  # Which bus wrote each value, by the value's identity.
         self.broker_down = self.output_blocked = False

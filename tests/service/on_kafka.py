@@ -14,8 +14,8 @@ from collections import defaultdict
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, RecordsToDelete
 
-from streamfuse.bus.kafka import consumer as reading
 from streamfuse.bus.kafka import topics
+from streamfuse.bus.kafka.consumer import OPTIONS, Consumer
 from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.setup import Setup
 from tests.service.deployment import Deployment
@@ -25,10 +25,13 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Process:
-    def __init__(self, settings):
+    """`tree` is a folder with another version of the package."""
+
+    def __init__(self, settings, tree=None):
         self.path, self.log = settings, settings.with_suffix(".log")
         with self.log.open("wb") as output:
-            self.process = subprocess.Popen([*COMMAND, "run", "--config", settings], stderr=output)
+            command = [*COMMAND, "run", "--config", settings]
+            self.process = subprocess.Popen(command, stderr=output, cwd=tree)
 
     def events(self):
         lines = self.log.read_text().splitlines(keepends=True)
@@ -90,7 +93,7 @@ class OnKafka(Deployment):
             servers = {"bootstrap_servers": self.address}
             self.admin = AIOKafkaAdminClient(**servers)
             self.producer = AIOKafkaProducer(**servers, **self._producing)
-            self.consumer = AIOKafkaConsumer(**servers, **reading.OPTIONS, fetch_max_wait_ms=10)
+            self.consumer = AIOKafkaConsumer(**servers, **OPTIONS)
             for client in self.admin, self.producer, self.consumer:
                 await client.start()
 
@@ -132,11 +135,10 @@ class OnKafka(Deployment):
         async def catch_up(topic, read):
             count = (await topics.partition_counts(self.admin)).get(topic, 0)
             tps = [(topic, number) for number in range(count)]
-            ends = await reading.offsets(self.consumer, tps, "latest")
+            ends = await Consumer(self.consumer).offsets(tps, "latest")
             ranges = {tp: range(len(read[tp[1]]), end) for tp, end in ends.items()}
-            async for entries in reading.scan(self.consumer, ranges):
+            async for entries in Consumer(self.consumer).scan(ranges):
                 read[entries[0].partition] += entries
-            self.consumer.unsubscribe()
             return [entry for number in range(count) for entry in read[number]]
 
         self.flush()

@@ -5,9 +5,7 @@ import signal
 import pytest
 from aiokafka.admin import NewTopic
 
-from streamfuse.service import dead_letters
-from streamfuse.service.dead_letters import DeadLetters
-from streamfuse.service.status import Status
+from streamfuse.bus.kafka import dead_letters
 from tests.kafka.broker import Broker, free_port
 from tests.service.accidents import delete_topic, described
 from tests.service.on_kafka import OnKafka
@@ -80,7 +78,9 @@ def test_a_deleted_dead_letter_topic_is_made_anew(on_kafka):
 
 def test_letters_that_wait_take_bounded_memory_and_the_rest_are_counted(monkeypatch, caplog):
     monkeypatch.setattr(dead_letters, "QUEUED_BYTES", 10 * (1000 + dead_letters.OVERHEAD))
-    status = Status()
-    DeadLetters("dead", {}, None, status).offer([(None, bytes(1000), ())] * 100)
-    assert status.counts["lost_dead_letters",] == 90
+    lost = []
+    writer = dead_letters.DeadLetterWriter("dead", lost.append)
+    for _ in range(100):
+        writer.offer((None, bytes(1000), ()))
+    assert sum(lost) == 90
     assert caplog.text.count("are being lost: Kafka takes them more slowly") == 1

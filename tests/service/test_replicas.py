@@ -6,7 +6,7 @@ import pytest
 
 from streamfuse.core.errors import BusError
 from streamfuse.fitting import fit
-from streamfuse.service.kafka_bus import connect
+from streamfuse.service.connection import connect
 from streamfuse.service.settings.loader import read_settings
 from streamfuse.tools.demo.scene import broken, simulate
 from streamfuse.tools.replay import ticks
@@ -176,6 +176,8 @@ async def test_18_the_broker_refuses_a_stalled_owner_s_checkpoint(site):
             pool.submit(site.started).result()
         with pytest.raises(BusError, match="committing a checkpoint"):
             await bus.commit({shards[0]: (0, "too late")})
+        with pytest.raises(BusError, match="has dropped this replica"):
+            await bus.send(site.topic("fused"), [(b"cam", b"too late", ())])
 
 
 def test_19_a_rolling_restart_adds_a_source_and_changes_the_model(deploy, tmp_path):

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from streamfuse.bus.kafka import admission
+from streamfuse.bus.kafka.admission import Wiring
 from streamfuse.core.errors import BusError, RefusedError
-from streamfuse.service import admission
-from streamfuse.service.admission import Wiring
-from streamfuse.service.kafka_bus import connect
+from streamfuse.service.connection import connect
 from streamfuse.service.settings.loader import read_settings
 from tests.service.scraping import metric
 from tests.service.test_replicas import PATIENT, Player, assert_whole
@@ -67,9 +67,11 @@ def test_a_replica_that_does_not_show_its_topics_is_known_by_its_checkpoint(on_k
 
 
 def test_of_two_deployments_that_start_at_once_one_is_left(on_kafka, monkeypatch):
-    async def only_after_joining(*arguments, check=admission.check_group, **before_joining):
-        if not before_joining:
-            await check(*arguments)
+    async def only_after_joining(
+        topology, members, last_use, newcomer, check=admission.check_group
+    ):
+        if not newcomer:
+            await check(topology, members, last_use, newcomer)
 
     monkeypatch.setattr(admission, "check_group", only_after_joining)
     one = on_kafka()

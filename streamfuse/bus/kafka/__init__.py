@@ -1,1 +1,1 @@
-"""The use of aiokafka that the service, the publisher and the commands share."""
+"""Apache Kafka. Nothing outside this folder imports aiokafka."""

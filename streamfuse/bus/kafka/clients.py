@@ -6,14 +6,17 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka.failover import Client
 from streamfuse.core.errors import BusError, DeniedError
 
-# Keyword arguments that every aiokafka client takes: the servers, TLS and SASL.
+# Keyword arguments that every aiokafka client takes: the servers, TLS and SASL. With
+# `only_topics` among them, a client asks about no other topic, and has none created.
 Access = Mapping[str, Any]
 
-DEADLINE = 15.0
+# Above the time that a cluster takes to elect a controller and then fence a dead broker.
+DEADLINE = 20.0
 CLOSING_DEADLINE = 2.0
 
 DENIED = (
@@ -24,7 +27,7 @@ DENIED = (
 
 
 @contextlib.asynccontextmanager
-async def bounded(doing: str, seconds: float | None = DEADLINE) -> AsyncIterator[None]:
+async def bounded(doing: str, seconds: float = DEADLINE) -> AsyncIterator[None]:
     """Several of aiokafka's calls would otherwise wait for ever on a broker that is gone."""
     try:
         async with asyncio.timeout(seconds):
@@ -45,10 +48,13 @@ async def close(client: Any) -> bool:
     return bool(done) and not stopping.cancelled() and stopping.exception() is None
 
 
-async def start(client: Any, access: Access) -> Any:
-    Client.install(client)
+async def start(kind: Any, access: Access, **defaults: Any) -> Any:
+    options, servers = {**defaults, **access}, access["bootstrap_servers"]
+    only_topics = options.pop("only_topics", None)
+    Client.install(client := kind(**options), only_topics)
     try:
-        async with bounded(f"connecting to {_servers(access)}"):
+        listed = servers if isinstance(servers, str) else ",".join(servers)
+        async with bounded(f"connecting to {listed}"):
             await client.start()
     except BusError:
         await close(client)
@@ -57,14 +63,13 @@ async def start(client: Any, access: Access) -> Any:
 
 
 @contextlib.asynccontextmanager
-async def connected(kind: Any, access: Access, **options: Any) -> AsyncIterator[Any]:
-    client = await start(kind(**access, **options), access)
+async def connected(kind: Any, access: Access, **defaults: Any) -> AsyncIterator[Any]:
+    client = await start(kind, access, **defaults)
     try:
         yield client
     finally:
         await close(client)
 
 
-def _servers(access: Access) -> str:
-    servers = access["bootstrap_servers"]
-    return servers if isinstance(servers, str) else ",".join(servers)
+def admin(access: Access) -> contextlib.AbstractAsyncContextManager[Any]:
+    return connected(AIOKafkaAdminClient, access)

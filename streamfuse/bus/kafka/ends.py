@@ -10,7 +10,7 @@ from aiokafka import errors
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
-from streamfuse.bus.kafka.consumer import TopicPartition
+from streamfuse.bus.protocol import Offsets, TopicPartition
 
 # With this for a replica's id, ListOffsets gives the log end offset, not the high watermark.
 DEBUGGING_CONSUMER = -2
@@ -44,7 +44,7 @@ class Ends:
     def forget(self) -> None:
         self.known: dict[TopicPartition, tuple[int, float]] = {}
         self.answered: set[TopicPartition] = set()
-        self._leaders: dict[TopicPartition, int] = {}
+        self._leaders: Offsets = {}
         self._troubled_until: dict[int, float] = {}
         self._asked: dict[TopicPartition, float] = {}
         # A log end offset that the high watermark has yet to reach, and when it was asked for.
@@ -75,7 +75,7 @@ class Ends:
         self,
         node: int,
         asked: float,
-        log_ends: dict[TopicPartition, int],
+        log_ends: Offsets,
         found: dict[TopicPartition, list[int]],
     ) -> None:
         """`found` has each partition's high watermark and last stable offset."""

@@ -14,6 +14,7 @@ from aiokafka import errors
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.conn import CloseReason
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from streamfuse.bus.kafka.connection import Connection
 from streamfuse.core.errors import BusError, RefusedError
@@ -30,17 +31,19 @@ _SHARED = ("client_id", "request_timeout_ms", "ssl_context", "security_protocol"
 class Client(AIOKafkaClient):  # type: ignore[misc]
     _opening: dict[_Key, asyncio.Task[None]]
     _retired: list[Connection]
+    _only_topics: list[str] | None
     _quickest: int | None = None
     _watching: asyncio.Task[None] | None = None
 
     @classmethod
-    def install(cls, owner: Any) -> None:
+    def install(cls, owner: Any, only_topics: list[str] | None) -> None:
         """In a consumer, producer or admin client that has not started. None takes a client."""
         client = getattr(owner, "client", None) or owner._client
         client.__class__, client._opening, client._retired = cls, {}, []
+        client._only_topics = only_topics
 
     async def bootstrap(self) -> None:
-        self.cluster.update_metadata(await _first_answer(self._introduce, self.hosts))
+        self.cluster.update_metadata(await _first_answer(self._introduce, self.hosts, HEAD_START))
         self._sync_task = asyncio.create_task(self._md_synchronizer())
         self._watching = asyncio.create_task(self._watch())
 
@@ -58,22 +61,34 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         if node_id != ANY:
             return await super().send(node_id, request, **group)
 
+        # A broker gets producer ids from the controller in blocks, and waits 30 s for one that
+        # hangs. So all are asked, which also has each of them fetch a block while it can.
+        for_id = isinstance(request, InitProducerIdRequest)
+
         async def ask(node: int) -> tuple[int, Any]:
-            return node, await self.send(node, request)
+            answer = await self.send(node, request)
+            while for_id and errors.for_code(answer.error_code).retriable:
+                await asyncio.sleep(self._retry_backoff)
+                answer = await self.send(node, request)
+            return node, answer
 
         nodes = [broker.nodeId for broker in self.cluster.brokers()]
         nodes.sort(key=lambda node: node != self._quickest)
-        self._quickest, answer = await _first_answer(ask, nodes)
+        self._quickest, answer = await _first_answer(ask, nodes, 0 if for_id else HEAD_START)
         return answer
 
     async def _metadata_update(self, cluster: Any, topics: Collection[str] | None) -> bool:
         with contextlib.suppress(errors.KafkaError):
-            metadata = await self.send(ANY, MetadataRequest([*topics] if topics else None))
+            metadata = await self.send(ANY, self._metadata_request([*topics] if topics else None))
             if metadata.brokers:
                 cluster.update_metadata(metadata)
                 return True
         await asyncio.sleep(self._retry_backoff)
         return False
+
+    def _metadata_request(self, topics: list[str] | None) -> Any:
+        """aiokafka lists the whole cluster while it has no topic, and recreates a deleted one."""
+        return MetadataRequest(self._only_topics or topics, not self._only_topics)
 
     def _connection(self, host: str, port: int, **more: Any) -> Connection:
         options = {name[1:]: it for name, it in vars(self).items() if name[1:].startswith(_SHARED)}
@@ -84,7 +99,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         try:
             async with asyncio.timeout(CONNECTING):
                 await connection.connect()
-                metadata = await connection.send(MetadataRequest([]))
+                metadata = await connection.send(self._metadata_request([]))
         except (errors.KafkaError, OSError) as error:
             raise connection.explain(error) from None
         finally:
@@ -149,7 +164,9 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
                 connection.close(CloseReason.CONNECTION_TIMEOUT)
 
 
-async def _first_answer(ask: Callable[[Any], Awaitable[Any]], candidates: list[Any]) -> Any:
+async def _first_answer(
+    ask: Callable[[Any], Awaitable[Any]], candidates: list[Any], head_start: float
+) -> Any:
     """Ask each in turn, without giving up on those before. If all fail, a refusal says the most."""
     pending: set[asyncio.Future[Any]] = set()
     failures = []
@@ -158,7 +175,9 @@ async def _first_answer(ask: Callable[[Any], Awaitable[Any]], candidates: list[A
             if candidates:
                 pending.add(asyncio.ensure_future(ask(candidates.pop(0))))
             done, pending = await asyncio.wait(
-                pending, timeout=HEAD_START, return_when=asyncio.FIRST_COMPLETED
+                pending,
+                timeout=head_start if candidates else None,
+                return_when=asyncio.FIRST_COMPLETED,
             )
             failures += [failure for task in done if (failure := task.exception())]
             for task in done:

@@ -8,44 +8,29 @@ from collections.abc import Collection, Mapping
 from math import inf
 from typing import Any
 
-import aiokafka
 from aiokafka import errors
 
 from streamfuse.bus.kafka import clients
-from streamfuse.bus.kafka import consumer as reading
-from streamfuse.bus.kafka.consumer import TopicPartition
+from streamfuse.bus.kafka.consumer import FETCH_WAIT_MS, Consumer, as_named
 from streamfuse.bus.kafka.ends import Ends
-from streamfuse.bus.protocol import Fetched
+from streamfuse.bus.protocol import Fetched, TopicPartition
 from streamfuse.core.errors import BusError, DeniedError
 
 log = logging.getLogger(__name__)
 
-# A frame times out up to three times this late, as watermarks move only when a fetch returns.
-FETCH_WAIT_MS = 20
-# Shared out among the partitions, it bounds what one round of fetches brings.
-FETCH_BYTES = 8 << 20
 # Once caught up, it asks no more often than this: a fetch costs as much as fusing ten frames.
 PACE = 0.005
 
 
-def options(partitions: int) -> dict[str, Any]:
-    """For a consumer that follows this many partitions."""
-    share = min(max(FETCH_BYTES // partitions, 32 << 10), 1 << 20)
-    fetching = {"fetch_max_wait_ms": FETCH_WAIT_MS, "max_partition_fetch_bytes": share}
-    return reading.OPTIONS | fetching
-
-
-class Fetcher:
-    def __init__(self, consumer: Any) -> None:
-        self._consumer, self._ends = consumer, Ends(consumer)
+class Fetcher(Consumer):
+    def __init__(self, client: Any) -> None:
+        super().__init__(client)
+        self._ends = Ends(client)
         self.corrupt: set[TopicPartition] = set()
         self.follow({})
 
     def follow(self, positions: Mapping[TopicPartition, int]) -> None:
-        self._consumer.unsubscribe()
-        if positions:
-            reading.seek(self._consumer, positions)
-        self._positions = {aiokafka.TopicPartition(*tp): at for tp, at in positions.items()}
+        self._positions = self._seek(positions)
         self._ends.forget()
         self._paused: set[TopicPartition] = set()
         self._careful_until = self._resting_until = -inf
@@ -55,7 +40,6 @@ class Fetcher:
         if not self._positions:
             await asyncio.sleep(wait)
             return []
-        consumer = self._consumer
         if wait and (rest := self._resting_until - time.monotonic()) > 0:
             await asyncio.sleep(rest)
         self._pause(self.corrupt.union(full))
@@ -65,7 +49,7 @@ class Fetcher:
         answered, self._ends.answered, fetched = self._ends.answered, set(), []
         for tp in self._positions:
             if tp in answered or tp in entries:
-                position = self._positions[tp] = await consumer.position(tp)
+                position = self._positions[tp] = await self._client.position(tp)
                 end, as_of = self._ends.known[tp]
                 fetched.append(Fetched(tp, entries.get(tp, ()), position, end, as_of))
         if entries and all(each.position >= each.end for each in fetched):
@@ -76,8 +60,8 @@ class Fetcher:
 
     def _pause(self, paused: set[TopicPartition]) -> None:
         if paused != self._paused:
-            self._consumer.pause(*(aiokafka.TopicPartition(*tp) for tp in paused - self._paused))
-            self._consumer.resume(*(aiokafka.TopicPartition(*tp) for tp in self._paused - paused))
+            self._client.pause(*as_named(paused - self._paused))
+            self._client.resume(*as_named(self._paused - paused))
             self._paused = paused
 
     async def _drain(self, wait: float) -> Mapping[TopicPartition, list[Any]]:
@@ -89,7 +73,7 @@ class Fetcher:
         except _Unreadable:
             # What that call had drained from other partitions went with the exception.
             for tp, position in self._positions.items():
-                self._consumer.seek(tp, position)
+                self._client.seek(tp, position)
             self._careful_until = time.monotonic() + 5
             return {}
 
@@ -103,15 +87,10 @@ class Fetcher:
             except _Unreadable as error:
                 self.corrupt.add(tp)
                 self._careful_until = -inf
-                offset = await self._consumer.position(tp)
+                where = {"topic": tp[0], "partition": tp[1], "cause": error}
                 log.error(
                     "a corrupt Kafka batch has paused a partition; its source counts as missing",
-                    extra={
-                        "topic": tp[0],
-                        "partition": tp[1],
-                        "offset": offset,
-                        "cause": error,
-                    },
+                    extra=where | {"offset": await self._client.position(tp)},
                 )
         return entries
 
@@ -119,7 +98,7 @@ class Fetcher:
         self, *tps: TopicPartition, **limits: Any
     ) -> Mapping[TopicPartition, list[Any]]:
         try:
-            return dict(await self._consumer.getmany(*tps, **limits))
+            return dict(await self._client.getmany(*tps, **limits))
         except clients.DENIED as error:
             raise DeniedError(f"Kafka denied access while reading: {error}") from None
         except errors.CorruptRecordException as error:

@@ -1,7 +1,6 @@
-"""Metadata requests that name their topics and never make the broker create one."""
+"""A metadata request whose answer has the topics' ids, and that creates no topic."""
 
 from collections.abc import Collection
-from contextvars import ContextVar
 from typing import Any
 
 from aiokafka.protocol import metadata
@@ -18,23 +17,6 @@ from aiokafka.protocol.types import (
 
 _TEXT, _NODES = CompactString("utf-8"), CompactArray(Int32)
 _UUID = Schema(("high", Int64), ("low", Int64))
-
-_confined: ContextVar[list[str] | None] = ContextVar("confined", default=None)
-
-
-def confine(topics: Collection[str]) -> None:
-    """Make the clients that this task starts from now on ask for these topics alone.
-
-    aiokafka has no option for it. Left alone, a client lists the whole cluster while it has no
-    topic, and has the broker create anew any topic of its own that is deleted.
-    """
-    _confined.set(list(topics))
-    metadata.MetadataRequest.build = _build
-
-
-def _build(request: Any, version: Any, usual: Any = metadata.MetadataRequest.build) -> Any:
-    ours = _confined.get()
-    return usual(metadata.MetadataRequest(ours, False) if ours else request, version)
 
 
 class _Response10(Response):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Self
 
@@ -10,9 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
 from streamfuse.bus.kafka import clients
-
-# Key, value and headers.
-Outgoing = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
+from streamfuse.bus.protocol import Outgoing
 
 BATCH_BYTES = 512 << 10
 
@@ -34,8 +32,8 @@ class Sender:
     @classmethod
     async def start(cls, access: clients.Access, batch_bytes: int = BATCH_BYTES) -> Self:
         # Idempotence keeps a retry from repeating or reordering records.
-        options = {"enable_idempotence": True, "max_batch_size": batch_bytes, **access}
-        return cls(await clients.start(AIOKafkaProducer(**options), access))
+        options = {"enable_idempotence": True, "max_batch_size": batch_bytes}
+        return cls(await clients.start(AIOKafkaProducer, access, **options))
 
     async def send(
         self, topic: str, records: Iterable[Outgoing], partition: int | None = None
@@ -78,5 +76,5 @@ class Sender:
                 await asyncio.wait(self._pending, return_when=asyncio.FIRST_EXCEPTION)
             self._check()
 
-    async def close(self) -> bool:
+    async def aclose(self) -> bool:
         return await clients.close(self._producer)

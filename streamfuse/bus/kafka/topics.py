@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import NewTopic
@@ -10,26 +10,13 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from streamfuse.bus.kafka.clients import DEADLINE, bounded
 from streamfuse.bus.kafka.metadata import TopicsRequest
-
-BROKER_DEFAULT = -1
-
-
-class Wanted(NamedTuple):
-    partitions: int = BROKER_DEFAULT
-    configs: Mapping[str, str] = {}
-
-
-class Topic(NamedTuple):
-    """A topic that is made anew has another `id`. Before Kafka 2.8 the id is empty."""
-
-    partitions: int
-    id: str = ""
-    leaderless: bool = False
+from streamfuse.bus.protocol import Topic, counts_of
+from streamfuse.bus.topology import BROKER_DEFAULT, Wanted
 
 
 async def partition_counts(admin: Any) -> dict[str, int]:
     """Of every topic that we may see, which is slow on a large cluster."""
-    return {name: topic.partitions for name, topic in (await describe(admin, None)).items()}
+    return counts_of(await describe(admin, None))
 
 
 async def describe(

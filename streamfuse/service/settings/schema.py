@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from streamfuse.bus.topology import Topology
 from streamfuse.core.options import Fusion
 from streamfuse.service.settings.sources import SourceSettings, Topic
 from streamfuse.shapes.geometry import Floor
@@ -149,6 +150,12 @@ class Settings(BaseSettings):
         for number, name in enumerate(sorted(self.sources)):
             found.setdefault(self.sources[name].topic, {})[number] = name
         return found
+
+    @property
+    def topology(self) -> Topology:
+        kafka, inputs = self.kafka, tuple(self.topics)
+        own = self.output.topic, kafka.state_topic, kafka.dead_letter_topic
+        return Topology(kafka.group, inputs, *own, None if kafka.copartitioned else kafka.shards)
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

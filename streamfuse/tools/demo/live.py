@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from streamfuse.bus.kafka.producer import Outgoing
+from streamfuse.bus.protocol import Outgoing
 from streamfuse.core.arrays import Bools
 from streamfuse.core.batch import Frames
 from streamfuse.model.format import Model

@@ -5,11 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
-from streamfuse.bus.kafka.producer import Outgoing
 from streamfuse.bus.memory import MemoryBus, MemoryLog
+from streamfuse.bus.protocol import Outgoing
 from streamfuse.core.batch import Frames, Table, table_of
 from streamfuse.model.format import Model
-from streamfuse.service.layout import own_topics
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
@@ -31,8 +30,7 @@ class Service:
             }
         )
         inputs = dict.fromkeys(settings.sources, 2)
-        own = {topic: wanted.partitions for topic, wanted in own_topics(settings, inputs).items()}
-        self.log = MemoryLog(inputs | own, settings.kafka.state_topic)
+        self.log = MemoryLog(settings.topology.planned(inputs), settings.kafka.state_topic)
         self.worker = Worker(Setup(settings, model))
         self._serving = self.worker.serve(MemoryBus(self.log))
 

@@ -4,14 +4,10 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from aiokafka import AIOKafkaConsumer, errors
-from aiokafka.admin import AIOKafkaAdminClient
-
-from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka import consumer as reading
-from streamfuse.bus.kafka.consumer import TopicPartition
+from streamfuse.bus.kafka import clients, group, topics
+from streamfuse.bus.kafka.fetcher import Fetcher
+from streamfuse.bus.protocol import TopicPartition
 from streamfuse.core.errors import DeniedError
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
@@ -23,21 +19,20 @@ FULL_PARTITIONS = 12
 TOPIC_BYTES = 128 << 20
 # So long is a topic watched to tell a producer that has stopped from one whose clock is slow.
 WATCH = 1.0
-_OPTIONS = {**reading.OPTIONS, "fetch_max_wait_ms": 20}
 
 
 async def take_sample(settings: Settings, records: int, seconds: float) -> Sample:
     """Up to `records` of each partition. The topics are read together, for `seconds` at most."""
     login, kafka = access(settings.kafka), settings.kafka
-    async with clients.connected(AIOKafkaAdminClient, login) as admin:
+    async with clients.admin(login) as admin:
         counts = await topics.partition_counts(admin)
-        denied = [] if await _may_see_group(admin, kafka.group) else [f"the group {kafka.group}"]
+        denied = [] if await group.may_see(admin, kafka.group) else [f"the group {kafka.group}"]
     found: dict[str, TopicSample] = {}
 
     async def look_at(topic: str) -> None:
         tps = [(topic, number) for number in range(counts[topic])]
         # A consumer each, since one that is denied a topic fails for all of them.
-        async with clients.connected(AIOKafkaConsumer, login, **_OPTIONS) as consumer:
+        async with Fetcher.connected(login) as consumer:
             try:
                 await _try_reading(consumer, tps[0])
                 if topic in settings.topics:
@@ -54,35 +49,26 @@ async def take_sample(settings: Settings, records: int, seconds: float) -> Sampl
     return Sample(now_ms, counts, found, sorted(denied))
 
 
-async def _may_see_group(admin: Any, group: str) -> bool:
-    """Asks any broker: looking for the coordinator could create Kafka's topic of offsets."""
-    async with clients.bounded("looking at the group"):
-        broker = (await admin.describe_cluster())["brokers"][0]["node_id"]
-        [answer] = await admin.describe_consumer_groups([group], group_coordinator_id=broker)
-    return bool(answer.groups[0][0] != errors.GroupAuthorizationFailedError.errno)
-
-
-async def _try_reading(consumer: Any, tp: TopicPartition) -> None:
+async def _try_reading(consumer: Fetcher, tp: TopicPartition) -> None:
     """Only a fetch shows the right to read, and an empty topic would get none."""
-    reading.seek(consumer, await reading.offsets(consumer, [tp], "latest"))
+    consumer.follow(await consumer.offsets([tp], "latest"))
     async with clients.bounded(f"reading {tp[0]}"):
-        [partition] = consumer.assignment()
-        while consumer.highwater(partition) is None:
-            await consumer.getmany(timeout_ms=20)
+        while not await consumer.fetch(0.02, ()):
+            pass
 
 
 async def _newest(
-    consumer: Any, tps: list[TopicPartition], records: int, seconds: float
+    consumer: Fetcher, tps: list[TopicPartition], records: int, seconds: float
 ) -> TopicSample:
-    firsts = await reading.offsets(consumer, tps, "earliest")
-    ends = await reading.offsets(consumer, tps, "latest")
+    firsts = await consumer.offsets(tps, "earliest")
+    ends = await consumer.offsets(tps, "latest")
     each = min(records, max(FULL_PARTITIONS * records // len(tps), 1))
     ranges = {tp: range(max(firsts[tp], end - each), end) for tp, end in ends.items()}
     entries: dict[int, list[Entry]] = {number: [] for _, number in tps}
     size, finished = 0, False
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            async for batch in reading.scan(consumer, ranges):
+            async for batch in consumer.scan(ranges):
                 tp = batch[0].topic, batch[0].partition
                 entries[tp[1]] += [entry for entry in batch if entry.offset < ends[tp]]
                 if (size := size + sum(len(entry.value or b"") for entry in batch)) > TOPIC_BYTES:
@@ -94,5 +80,5 @@ async def _newest(
     sample = TopicSample(entries, since, cut_short=not finished)
     if sample.is_stale(time.time_ns() // 1_000_000):
         await asyncio.sleep(WATCH)
-        return replace(sample, growing=await reading.offsets(consumer, tps, "latest") != ends)
+        return replace(sample, growing=await consumer.offsets(tps, "latest") != ends)
     return sample

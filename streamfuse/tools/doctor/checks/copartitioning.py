@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamfuse.core.errors import RefusedError
 from streamfuse.service.copartitioning import ADVICE, Copartitioning
-from streamfuse.service.layout import Layout, own_topics
+from streamfuse.service.layout import Layout
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, note
 from streamfuse.wire.decoding import BadRecord
@@ -30,9 +30,8 @@ def check_copartitioning(case: Case) -> Iterator[Finding]:
 def _objections(case: Case) -> tuple[str | None, str | None]:
     """What the service would refuse, and what it would warn of."""
     settings, counts = case.after({_SETTING: True}).settings, case.sample.counts
-    planned = {topic: each.partitions for topic, each in own_topics(settings, counts).items()}
     try:
-        checker = Copartitioning(Layout.of(settings, {**planned, **counts}).shards)
+        checker = Copartitioning(Layout.of(settings, settings.topology.planned(counts)).shards)
     except RefusedError as error:
         return str(error).replace("kafka.copartitioned", "it"), None
     for name, reading in case.readings.items():

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from streamfuse.bus.topology import describe
 from streamfuse.core.errors import RefusedError
-from streamfuse.service.layout import describe, input_counts, own_topics, rights
+from streamfuse.service.layout import input_counts
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, note
 
@@ -16,14 +17,14 @@ def check_topics(case: Case) -> Iterator[Finding]:
         except RefusedError as error:
             yield Finding(str(error))
     if sample.denied:
-        yield Finding(f"This user may not read {', '.join(sample.denied)}. {rights(settings)}.")
-    if settings.topics.keys() <= sample.counts.keys():
-        own = own_topics(settings, sample.counts)
-        if absent := {topic: each for topic, each in own.items() if topic not in sample.counts}:
-            yield note(
-                "`streamfuse run` will create these topics, which do not exist or are hidden from "
-                f"this user. If it may not, create them: {describe(absent)}."
-            )
+        rights = settings.topology.rights
+        yield Finding(f"This user may not read {', '.join(sample.denied)}. {rights}.")
+    absent = settings.topology.to_create(sample.counts)
+    if absent and settings.topics.keys() <= sample.counts.keys():
+        yield note(
+            "`streamfuse run` will create these topics, which do not exist or are hidden from "
+            f"this user. If it may not, create them: {describe(absent)}."
+        )
 
 
 def check_freshness(case: Case) -> Iterator[Finding]:

@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Collection, Mapping
 from typing import Any, TypeVar
 
 from streamfuse.bus.kafka import topics
-from streamfuse.bus.kafka.topics import Topic
+from streamfuse.bus.protocol import Topic, counts_of
+from streamfuse.bus.topology import Topology, describe
 from streamfuse.core.errors import BusError, RefusedError
-from streamfuse.service import layout
-from streamfuse.service.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +24,8 @@ LARGEST_BATCH, FRAMING = 1 << 20, 4096
 class Catalog:
     """`topics` holds those that exist, and `compacted` those whose settings we may read."""
 
-    def __init__(self, settings: Settings, admin: Any) -> None:
-        self._settings, self._admin = settings, admin
-        self._names = layout.all_topics(settings)
+    def __init__(self, topology: Topology, admin: Any) -> None:
+        self._topology, self._admin, self._names = topology, admin, topology.names
         self.topics: Mapping[str, Topic] = {}
         self.compacted: Mapping[str, bool] = {}
         self._largest: Mapping[str, str] = {}
@@ -44,13 +42,13 @@ class Catalog:
         )
         compacted = {topic: "compact" in each for topic, each in configs["cleanup.policy"].items()}
         for topic, _ in sorted(compacted.items() - self.compacted.items()):
-            if compacted[topic] and topic in self._settings.topics:
+            if compacted[topic] and topic in self._topology.inputs:
                 log.warning(
                     "the input topic %s is compacted, so Kafka can delete frames before they are "
                     "read; set its cleanup.policy to delete",
                     topic,
                 )
-            elif not compacted[topic] and topic == self._settings.kafka.state_topic:
+            elif not compacted[topic] and topic == self._topology.state:
                 log.warning(
                     "checkpoints in %s can expire; set its cleanup.policy to compact", topic
                 )
@@ -60,17 +58,16 @@ class Catalog:
         """If any of these is absent, create all of our own that are."""
         if self.topics.keys() >= {*needed}:
             return
-        own = layout.own_topics(self._settings, layout.counts_of(self.topics))
-        absent = {topic: wanted for topic, wanted in own.items() if topic not in self.topics}
+        absent = self._topology.to_create(counts_of(self.topics))
         refused = await topics.create(self._admin, absent)
         if refused.keys() & needed:
             raise RefusedError(
                 f"Kafka refused to create topics ({'; '.join(sorted(set(refused.values())))}). "
-                f"Create them: {layout.describe({t: absent[t] for t in absent if t in refused})}. "
-                f"{layout.rights(self._settings)}"
+                f"Create them: {describe({t: absent[t] for t in absent if t in refused})}. "
+                f"{self._topology.rights}"
             )
         made = {topic: wanted for topic, wanted in absent.items() if topic not in refused}
-        log.info("created topics", extra={"topics": layout.describe(made)})
+        log.info("created topics", extra={"topics": describe(made)})
         await self.look()
 
     async def watch(self) -> None:
