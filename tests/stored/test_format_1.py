@@ -1,7 +1,7 @@
-"""Files that a release wrote must open, whole, for ever. Never write these two again.
+"""Files that a release wrote must open, whole, for ever. Never write these again.
 
-Both come from the demo's simulated scene: a model fitted on it, and one shard's checkpoint with
-frame 119 of `cam` open, after source `a` had broken.
+Two come from the demo's simulated scene: a model fitted on it, and one shard's checkpoint with
+frame 119 of `cam` open, after source `a` had broken. `record` wrote the third, of made-up boxes.
 """
 
 from pathlib import Path
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from streamfuse import Fuser
+from streamfuse import Fuser, files
 from streamfuse.core.errors import InputError
 from streamfuse.model.format import Model
 from streamfuse.service.checkpoints import read_checkpoint
@@ -24,6 +24,20 @@ def test_the_model_opens_under_the_same_id():
     model = Model.load(MODEL)
     assert (model.id, model.method, list(model.sources)) == ("92cd1988b335", "evidence", [*"abc"])
     assert model.methods["evidence"].memory
+
+
+def test_the_recording_opens_with_every_frame_box_and_label():
+    data = files.load({name: MODEL.with_name("recording") / f"{name}.jsonl" for name in "ab"})
+    assert (data.frames.streams, data.frames.ids.tolist()) == (("cam", "dock"), [7000, 7001, 3])
+    assert (data.versions["a"], data.images[0].size) == ("v1", (1920, 1080))
+    a, b = data.sources["a"], data.sources["b"]
+    assert (a.frames.tolist(), a.absent.tolist()) == ([0, 0, 1, 1], [2])
+    np.testing.assert_allclose(a.boxes, [[10.5, 20.25, 110.1, 220], [300, 40, 360, 200]] * 2, 1e-6)
+    np.testing.assert_allclose(a.scores, [0.9, 0.35] * 2, 1e-6)
+    assert [a.names[label] for label in a.labels] == ["person", "Lkw/ü"] * 2
+    assert (b.frames.tolist(), b.absent.tolist(), b.scores.tolist()) == ([0, 2], [], [-1.5, 0.5])
+    assert b.boxes.tolist() == [[12, 21, 111, 219], [1, 2, 3, 4]]
+    assert [b.names[label] for label in b.labels] == ["person", "7"]
 
 
 def test_the_checkpoint_keeps_its_open_frame_weights_and_memory(tmp_path):
