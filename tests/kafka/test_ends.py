@@ -69,6 +69,15 @@ async def test_the_end_that_a_former_leader_gives_does_not_count(script):
     assert await script.at(2, log_end=5, high_watermark=5, codes=refused) == (5, 1)
 
 
+async def test_a_partition_that_answers_after_an_error_is_noted(script):
+    await script.at(1, log_end=5, high_watermark=5)
+    gone = errors.UnknownTopicOrPartitionError.errno
+    await script.at(2, log_end=5, high_watermark=5, codes=(gone, gone))
+    assert not script.ends.returned
+    await script.at(3, log_end=9, high_watermark=9)
+    assert script.ends.returned
+
+
 async def test_an_open_transaction_holds_nothing_back(script):
     assert await script.at(1, log_end=9, high_watermark=9, stable=5) == (5, 1)
 

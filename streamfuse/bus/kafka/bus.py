@@ -14,7 +14,15 @@ from streamfuse.bus.kafka.dead_letters import DeadLetterWriter
 from streamfuse.bus.kafka.fetcher import Fetcher
 from streamfuse.bus.kafka.group import Group
 from streamfuse.bus.kafka.producer import BATCH_BYTES, Sender
-from streamfuse.bus.protocol import Bus, Offsets, Outgoing, StartOffset, Topic, TopicPartition
+from streamfuse.bus.protocol import (
+    Bus,
+    Fetched,
+    Offsets,
+    Outgoing,
+    StartOffset,
+    Topic,
+    TopicPartition,
+)
 from streamfuse.bus.topology import Topology
 
 
@@ -37,11 +45,11 @@ class KafkaBus(AsyncExitStack):
         self._catalog = catalog = Catalog(topology, admin)
         await catalog.look()
         inputs = sum(catalog.topics.get(name, Topic(1)).partitions for name in topology.inputs)
-        fetcher = await enter(Fetcher.connected(access, inputs))
+        self._fetcher = fetcher = await enter(Fetcher.connected(access, inputs))
         self._lookup = await enter(Consumer.connected(access))
         self._group = group = Group(admin, topology.group, topology.state, session_timeout)
         self.largest_record, self.scan = catalog.largest_record, self._lookup.scan
-        self.follow, self.fetch, self.corrupt = fetcher.follow, fetcher.fetch, fetcher.corrupt
+        self.follow, self.corrupt = fetcher.follow, fetcher.corrupt
         self.committed, self.commit = group.committed, group.commit
 
     async def start(self, count_lost: Callable[[int], int]) -> None:
@@ -93,6 +101,13 @@ class KafkaBus(AsyncExitStack):
     async def offsets(self, tps: Collection[TopicPartition], moment: StartOffset) -> Offsets:
         lookup = self._lookup.offsets(tps, moment)
         return await self._catalog.while_present({topic for topic, _ in tps}, lookup)
+
+    async def fetch(self, wait: float, full: Collection[TopicPartition]) -> list[Fetched]:
+        fetched = await self._fetcher.fetch(wait, full)
+        if self._fetcher.has_returned():
+            # It may be of a topic made anew, which must show before its records are used.
+            await self._catalog.refresh()
+        return fetched
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:
         await self._group.confirm()

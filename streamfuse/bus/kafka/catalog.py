@@ -29,6 +29,7 @@ class Catalog:
         self.topics: Mapping[str, Topic] = {}
         self.compacted: Mapping[str, bool] = {}
         self._largest: Mapping[str, str] = {}
+        self._failures = 0
 
     def largest_record(self, topic: str) -> int:
         return int(self._largest.get(topic, LARGEST_BATCH)) - FRAMING
@@ -71,20 +72,26 @@ class Catalog:
         await self.look()
 
     async def watch(self) -> None:
-        """Runs until it is cancelled. While Kafka does not answer, the last answer stands."""
-        last, failures = self.topics, 0
+        """Runs until it is cancelled."""
         while True:
-            await asyncio.sleep(EVERY if last == self.topics else SOON)
-            try:
-                before, last = last, await topics.describe(self._admin, self._names, PATIENCE)
-                # Said twice, since one broker may be behind the others.
-                if before == last != self.topics:
-                    await self._adopt(last)
-                failures = 0
-            except BusError as error:
-                last, failures = self.topics, failures + 1
-                if not failures % FAILURES:
-                    log.warning("%s; changes of the topics go unnoticed meanwhile", error)
+            await asyncio.sleep(EVERY)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        """While Kafka does not answer, the last answer stands."""
+        last = self.topics
+        try:
+            while (found := await topics.describe(self._admin, self._names, PATIENCE)) != last:
+                # It must be said twice, since one broker may be behind the others.
+                last = found
+                await asyncio.sleep(SOON)
+            if found != self.topics:
+                await self._adopt(found)
+            self._failures = 0
+        except BusError as error:
+            self._failures += 1
+            if not self._failures % FAILURES:
+                log.warning("%s; changes of the topics go unnoticed meanwhile", error)
 
     async def while_present(self, names: Collection[str], call: Awaitable[T]) -> T:
         """A call on a deleted topic would otherwise wait out its deadline."""

@@ -35,6 +35,7 @@ class Ends:
     Attributes:
         known: by partition, an offset and a time at which nothing but open transactions lay beyond.
         answered: the partitions whose leader has answered. Whoever reads it empties it.
+        returned: a partition has answered after an error. Whoever reads it clears it.
     """
 
     def __init__(self, consumer: Any) -> None:
@@ -68,6 +69,9 @@ class Ends:
                 if not errors.for_code(code).retriable:
                     log_ends[tp] = -1 if code else offset
         found = {tp: rest[:2] for tp, (code, *rest) in _by_partition(fetched) if not code}
+        if self._failing or len(found) < len(tps):
+            self.returned |= not self._failing.isdisjoint(found)
+            self._failing = self._failing.union(tps).difference(found)
         self._note(node, now, log_ends, found)
         return fetched
 

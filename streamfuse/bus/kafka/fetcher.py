@@ -58,6 +58,11 @@ class Fetcher(Consumer):
             self._resting_until = time.monotonic() + PACE
         return fetched
 
+    def has_returned(self) -> bool:
+        """Whether a partition has come back from an error since the last call."""
+        returned, self._ends.returned = self._ends.returned, False
+        return returned
+
     def _pause(self, paused: set[TopicPartition]) -> None:
         if paused != self._paused:
             self._client.pause(*as_named(paused - self._paused))
