@@ -11,10 +11,10 @@ from dataclasses import replace
 from benchmarks import ablations, against_wbf, labelling
 from benchmarks.driving import drive
 from benchmarks.splits import DATA, NAMES, fitted, fused, read_split, row, scored, without
+from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.fitting import fit, fit_unlabelled
-from streamfuse.fusion.methods.registry import METHODS
 
 
 def headline(folder):

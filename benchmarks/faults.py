@@ -47,8 +47,8 @@ def weigh(fuser, frames, tables, start=0, stop=None):
     stop = stop or len(frames)
     batch = batch_of_tables([tables.get(name) for name in fuser.sources], start, stop)
     slots = fuser.streams.slots_of([frames.streams[s] for s in frames.stream[start:stop]])
-    space = fuser.plan.space(batch.lists)
-    groups, _ = fuser.group(batch, space, slots)
+    space = fuser.spaces.whole(batch.lists)
+    groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
     started = time.process_time()
     weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, fuser.streams)
     return weights, time.process_time() - started

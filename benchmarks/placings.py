@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.speed.turns import Bench, cpu_seconds
 from streamfuse import Fuser
+from streamfuse.core.registry import METHODS
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods.registry import METHODS
 from tests.fusion.placings import PLACINGS, video
 from tests.fusion.scenes import batch_of, walk
 

@@ -1,7 +1,10 @@
-"""Aligned frames to fused frames. Owns each stream's weights and memory."""
+"""Aligned frames to fused frames: calibrate, weigh, associate, merge, score, track.
+
+A stage that remembers anything of a stream declares it in its `parts`, and finds it in `Streams`.
+"""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,25 +12,21 @@ import numpy as np
 
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
-from streamfuse.core.arrays import F64, I32, I64
-from streamfuse.core.batch import Batch, Columns
+from streamfuse.core.batch import Batch
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.options import Fusion, Source
-from streamfuse.core.state import Part, Streams, StreamState
+from streamfuse.core.state import Streams, StreamState
 from streamfuse.fusion.calibration import Calibrator
-from streamfuse.fusion.clusters import Clusters
-from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.notices import Notices
-from streamfuse.fusion.plan import LabelSpace, Plan
-from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
+from streamfuse.fusion.plan import Plan, method_class
+from streamfuse.fusion.ranking import NOTHING_CARRIED, rank
+from streamfuse.fusion.spaces import LabelSpace, LabelSpaces
 from streamfuse.model.format import Model
-from streamfuse.tracking.motion import COLUMNS, LABEL
-from streamfuse.tracking.tracker import SEEN_FEATURES, STILL, Timeline, remember
-
-Numbers = Sequence[int] | I64
-TRACK_BYTES = 4 * COLUMNS
+from streamfuse.shapes.box import BOX
+from streamfuse.shapes.shape import Shape
+from streamfuse.tracking.tracker import Numbers, Tracker
 
 
 class Fuser:
@@ -41,6 +40,7 @@ class Fuser:
             `fuse` adds any other that it meets.
         only_these: leave out the model's other sources.
         on_floor: the boxes are squares around positions on a floor.
+        shape: what the numbers of a batch's boxes mean.
         **fusion: the fields of `Fusion`, such as `method` and `weights`.
     """
 
@@ -51,9 +51,10 @@ class Fuser:
         sources: Mapping[str, Source] | Iterable[str] = (),
         only_these: bool = False,
         on_floor: bool = False,
+        shape: Shape = BOX,
         **fusion: Any,
     ) -> None:
-        self.model, self._on_floor = model, on_floor
+        self.model, self._on_floor, self._shape = model, on_floor, shape
         self._fusion = Fusion(**fusion)
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
         self._prepare(
@@ -66,19 +67,45 @@ class Fuser:
         return cls(Model.load(Path(path)), **options)
 
     def _prepare(self, sources: Mapping[str, Source]) -> None:
-        self.plan = Plan(sources, self.model, self._fusion)
-        self.sources = tuple(self.plan.sources)
-        self.calibrator = Calibrator(self.plan)
-        self.weigher = Weigher(self.plan, self._on_floor)
-        parts = (
-            self.weigher.parts
-            | self.calibrator.parts
-            | {
-                "last": Part(np.array([STILL, 0], np.int64), ("sources", "model")),
-            }
-        )
-        self.streams = Streams(parts, Part(np.zeros(COLUMNS, np.float32), ("sources", "model")))
-        self._notices = Notices(self.plan)
+        self.plan = plan = Plan(sources, self.model, self._fusion, self._shape)
+        self.sources, self._notices = tuple(plan.sources), Notices(plan)
+        self.calibrator = Calibrator(plan)
+        self.weigher = Weigher(plan, self._on_floor)
+        self.method = method_class(plan.method_name)(plan)
+        memory = plan.fit.memory if self.method.graded else None
+        self.tracker = Tracker(plan, memory) if memory else None
+        stages = self.calibrator, self.weigher, self.tracker
+        self.streams = Streams({name: part for s in stages if s for name, part in s.parts.items()})
+        self.spaces = LabelSpaces(plan, plan.model_labels if memory and plan.fusion.carry else ())
+
+    def _run(
+        self,
+        batch: Batch,
+        names: Sequence[str],
+        ids: Numbers | None,
+        epochs: Numbers | None,
+        all_names: bool = False,
+    ) -> tuple[Batch, LabelSpace]:
+        streams, tracker = self.streams, self.tracker
+        slots = streams.slots_of(names)
+        if all_names:
+            space = self.spaces.whole(batch.lists)
+        else:
+            batch, space = self.spaces.narrow(
+                batch, tracker.labels(slots, streams) if tracker else ()
+            )
+
+        groups, dropped = self.calibrator.calibrate(batch, space.lookup, slots, streams)
+        weights = self.weigher.weigh(batch, space.lookup, groups, slots, streams)
+        clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
+        carried = NOTHING_CARRIED
+        if tracker:
+            carried = tracker.update(groups, clusters, space, slots, ids, epochs, streams)
+        fused = rank(groups, clusters, carried, self.method, space)
+
+        fused.by_frame = {"weights": weights, "dropped": dropped}
+        self._notices.look_at(batch, dropped, streams["squashed"], slots)
+        return fused, space
 
     def fuse(
         self,
@@ -91,10 +118,10 @@ class Fuser:
 
         A source that is left out, or None, is missing, which is no evidence. One with empty
         `Detections` saw nothing, which is evidence against the others' boxes. A source that is
-        new to the fuser starts every stream's weights and memory afresh.
+        new to the fuser starts every stream's weights and tracks afresh.
 
-        `frame` is the frame's number in its video. Without it the frame is a still, fused without
-        temporal memory. A number that does not rise clears the stream's memory.
+        `frame` is the frame's number in its video. Without it the frame is a still, which is not
+        tracked. A number that does not rise clears the stream's tracks.
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
@@ -107,13 +134,13 @@ class Fuser:
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
         reports = [detections.get(name) for name in self.sources]
         batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
-        fused, space = self._fuse(batch, [stream], None if frame is None else [frame], None)
+        fused, space = self._run(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
         weights = fused.by_frame["weights"][0].tolist()
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            self.plan.label_array(batch.lists, space)[fused.labels],
+            self.spaces.label_array(batch.lists, space)[fused.labels],
             members=fused.columns["members"].take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.by_frame["dropped"][0].tolist()),
@@ -131,94 +158,11 @@ class Fuser:
     ) -> Batch:
         """Fuse frames of any streams, each stream's in order. Sources go as in `self.sources`.
 
-        Memory advances by the gaps in `ids`, and is cleared when a stream's epoch changes. Frames
+        Tracks advance by the gaps in `ids`, and are cleared when a stream's epoch changes. Frames
         without ids, or of the epoch STILL, have none. With `all_names` the result lists every
         label of the batch's lists, also those that no box has.
         """
-        return self._fuse(batch, streams, ids, epochs, all_names)[0]
-
-    def _fuse(
-        self,
-        batch: Batch,
-        streams: Sequence[str],
-        ids: Numbers | None,
-        epochs: Numbers | None,
-        all_names: bool = False,
-    ) -> tuple[Batch, LabelSpace]:
-        slots = self.streams.slots_of(streams)
-        if all_names:
-            space = self.plan.space(batch.lists)
-        else:
-            batch, space = self.plan.narrow(batch, self._tracked_labels(slots))
-        groups, dropped = self.group(batch, space, slots)
-        weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
-        self._notices.look_at(batch, dropped, self.streams["squashed"], slots)
-        return self.fuse_groups(groups, weights, dropped, space, slots, ids, epochs), space
-
-    def _tracked_labels(self, slots: I64) -> Iterator[int]:
-        for slot in set(slots.tolist()):
-            yield from map(int, set(self.streams.tracks_of(slot)[:, LABEL].tolist()))
-
-    def fuse_groups(
-        self,
-        groups: Groups,
-        weights: F64,
-        dropped: I32,
-        space: LabelSpace,
-        slots: I64,
-        ids: Numbers | None,
-        epochs: Numbers | None,
-    ) -> Batch:
-        plan, carried = self.plan, NOTHING_CARRIED
-        clusters, quality = plan.method.cluster(groups, weights, plan, space)
-        if space.recall and quality is not None:
-            scratch = np.empty((1, len(SEEN_FEATURES)))
-            carried = self.recall(groups, clusters, quality, space, slots, ids, epochs, scratch)
-        ranking = clusters.value if quality is None else quality
-        boxes, scores, labels, members, offsets, graded = rank(
-            groups, clusters, ranking, carried, plan.curves, space.calibration
-        )
-        columns: Columns = {"members": members}
-        if quality is not None:
-            columns["quality"] = graded
-        if plan.fusion.carry:
-            columns["carried"] = members.max(axis=1, initial=-1) < 0
-        by_frame: Columns = {"weights": weights, "dropped": dropped}
-        return Batch(boxes, scores, labels, space.names, columns, offsets, by_frame)
-
-    def recall(
-        self,
-        groups: Groups,
-        clusters: Clusters,
-        quality: F64,
-        space: LabelSpace,
-        slots: I64,
-        ids: Numbers | None,
-        epochs: Numbers | None,
-        features: F64,
-    ) -> Carried:
-        """Pass the frames through their streams' memory, as `remember` says."""
-        assert space.recall
-        if ids is None:
-            ids = epochs = [STILL] * len(slots)
-        times = np.array([[0] * len(slots) if epochs is None else epochs, ids], np.int64)
-        timeline = Timeline(slots.argsort(kind="stable"), slots, times[0], times[1])
-        kept, present = self.streams.tracks, sorted(set(slots.tolist()))
-        packed = [kept.get(slot, b"") for slot in present]
-        counts = np.array([len(each) // TRACK_BYTES for each in packed], np.int64)
-        before = np.frombuffer(bytearray().join(packed), np.float32).reshape(-1, COLUMNS)
-        state = self.streams["last"], before, counts
-        tracks, carried = remember(
-            groups, clusters, quality, space.recall, timeline, *state, features
-        )
-        after, start = tracks.tobytes(), 0
-        for slot, count in zip(present, counts.tolist(), strict=True):
-            kept[slot] = after[start : (start := start + count * TRACK_BYTES)]
-        return carried
-
-    def group(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, I32]:
-        """The batch's valid boxes in groups, and how many were dropped, by frame and source."""
-        return self.calibrator.calibrate(batch, space.lookup, slots, self.streams)
+        return self._run(batch, streams, ids, epochs, all_names)[0]
 
     def restore(self, stream: str, state: StreamState, changed: Set[str]) -> None:
         """Take up a stream from a fuser whose settings differed in `changed`."""

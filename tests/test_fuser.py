@@ -6,7 +6,7 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source, offline
 from streamfuse.core.errors import InputError
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.core.registry import METHODS
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import assert_same, batch_of, columns, scene
 

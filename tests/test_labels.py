@@ -10,7 +10,7 @@ from benchmarks import growth
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.labels import MOST_SHARED, SharedNames
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.core.registry import METHODS
 from streamfuse.wire.decoding import Decoder, MessageLimits
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import batch_of, columns, scene

@@ -4,25 +4,25 @@ import pytest
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.state import Part, Streams
 
-TRACK = Part(np.zeros(2, np.float32), ("model",))
+TRACK = Part(np.zeros(2, np.float32), ("model",), ragged=True)
 
 
 def saved():
-    streams = Streams({"sums": Part(np.zeros((2, 2)), ("window",))}, TRACK)
+    streams = Streams({"sums": Part(np.zeros((2, 2)), ("window",)), "tracks": TRACK})
     [slot] = streams.slots_of(["cam"])
-    streams["sums"][slot], streams.tracks[slot] = [[1, 2], [3, 4]], np.float32([5, 6]).tobytes()
+    streams["sums"][slot], streams["tracks"][slot] = [[1, 2], [3, 4]], np.float32([[5, 6]])
     return streams.snapshot("cam")
 
 
 def restored(sums, track=TRACK, changed=frozenset()):
-    streams = Streams({"sums": sums, "new": Part(np.array(7), ())}, track)
+    streams = Streams({"sums": sums, "new": Part(np.array(7), ()), "tracks": track})
     streams.restore("cam", saved(), changed)
     assert streams["new"].tolist() == [7]
-    return streams["sums"][0].tolist(), streams.tracks_of(0).tolist()
+    return streams["sums"][0].tolist(), streams["tracks"][0].tolist()
 
 
 def test_a_stored_state_outlasts_more_columns_another_dtype_and_more_arrays():
-    wider = Part(np.full((2, 3), -1, np.float32), ()), Part(np.full(3, -1.0), ())
+    wider = Part(np.full((2, 3), -1, np.float32), ()), Part(np.full(3, -1.0), (), ragged=True)
     assert restored(*wider) == ([[1, 2, -1], [3, 4, -1]], [[5, 6, -1]])
 
 

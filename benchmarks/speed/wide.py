@@ -15,9 +15,9 @@ from streamfuse import Detections, Fuser
 from streamfuse.core.batch import Frames, table_of
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.options import Source
+from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.offline import fuse_tables
 from streamfuse.tools import compare as report
 from streamfuse.wire.messages import write_message

@@ -51,7 +51,7 @@ def fit(
     """Fit each source's confidence model, and with labelled frames choose a method."""
     treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
     given = SourceFiles(source, alias=alias, names=names, **treated)
-    fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)  # type: ignore[arg-type]
+    fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)
     tried = _methods(try_ or [])
     if update and (method or tried or source_gate or iou is not None or nms_iou is not None):
         raise InputError("--update keeps the model's methods, so it takes no option for them")
@@ -110,7 +110,9 @@ def _methods(given: list[str]) -> list[Any]:
     names = [name.strip() for each in given for name in each.split(",")]
     if "all" in names:
         return list(get_args(MethodName))
-    return [Fusion(method=name).method for name in names]  # type: ignore[arg-type]
+    for name in names:
+        Fusion(method=name)  # refuses an unknown one
+    return names
 
 
 def _print_unlabelled(model: "Model") -> None:
@@ -126,11 +128,12 @@ def _print_unlabelled(model: "Model") -> None:
 
 
 def _print_methods(model: "Model") -> None:
-    from streamfuse.fitting.methods import SWEEPS
+    from streamfuse.fusion.plan import method_class
 
     print("method        cross-validated AP  parameters")
     for name, each in sorted(model.methods.items(), key=lambda item: -(item[1].ap or 0)):
-        fitted = ", ".join(f"{key} {getattr(each, key):g}" for key in dict(SWEEPS[name]))
+        swept = dict(method_class(name).sweeps)
+        fitted = ", ".join(f"{key} {getattr(each, key):g}" for key in swept)
         print(f"{name:14}{100 * (each.ap or 0):18.1f}  {fitted}")
     print()
 

@@ -38,8 +38,8 @@ class SourceDetections(msgspec.Struct, array_like=True, gc=False):
         return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
 
 
-def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]]) -> Batch:
-    """Each frame has an entry for every source: None if it is missing."""
+def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]], width: int = 4) -> Batch:
+    """Each frame has an entry for every source: None if it is missing. `width` is the shape's."""
     boxes, scores, labels, lists, offsets = [], [], [], [], [0]
     distinct: dict[tuple[int, Names], int] = {}
     rows = 0
@@ -57,7 +57,7 @@ def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]]) -> Batc
     # Writable buffers, or numba would compile each kernel again for read-only arrays.
     join = bytearray().join
     return Batch(
-        np.frombuffer(join(boxes), np.float32).reshape(rows, 4),
+        np.frombuffer(join(boxes), np.float32).reshape(rows, width),
         np.frombuffer(join(scores), np.float32),
         np.frombuffer(join(labels), np.uint16),
         offsets=np.array(offsets, np.int64),
@@ -77,7 +77,9 @@ def batch_of_tables(tables: Sequence[Table | None], start: int, stop: int) -> Ba
         absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
         lists[absent - start, source] = -1
     offsets = np.concatenate([[0], counts.cumsum()])
-    boxes, scores = np.empty((offsets[-1], 4), np.float32), np.empty(offsets[-1], np.float32)
+    width = given[0][1].boxes.shape[1] if given else 4
+    whole = np.dtype((np.void, 4 * width))
+    boxes, scores = np.empty((offsets[-1], width), np.float32), np.empty(offsets[-1], np.float32)
     labels = np.empty(offsets[-1], np.uint16)
     for (source, table), first in zip(given, firsts, strict=True):
         moves = offsets[source : -1 : len(tables)] - first[:-1]
@@ -87,7 +89,7 @@ def batch_of_tables(tables: Sequence[Table | None], start: int, stop: int) -> Ba
             narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
             scores[to], labels[to] = table.scores[rows], table.labels[rows]
         # As one item a box, numpy moves them several times faster.
-        boxes.view(np.complex128)[:, 0][to] = narrowed.view(np.complex128)[:, 0]
+        boxes.view(whole)[:, 0][to] = narrowed.view(whole)[:, 0]
     names = tuple((source, intern(table.names, True)) for source, table in given)
     return Batch(boxes, scores, labels, offsets=offsets, by_frame={"list": lists}, lists=names)
 

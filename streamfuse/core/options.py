@@ -3,25 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from streamfuse.core.errors import InputError
+from streamfuse.core.registry import METHODS
 
-MethodName = Literal[
-    "evidence",
-    "dbf",
-    "wbf",
-    "nms",
-    "soft-nms",
-    "nmw",
-    "mocae",
-    "platt",
-    "weighted-sum",
-    "bayes",
-    "static-dst",
-    "lef",
-    "d2r",
-]
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHODS)]
 Weighting = Literal["consensus", "focus", "shapley", "fixed"]
 # With one box a source in a cluster, ensemble-boxes' three averages are the same number.
 Confidence = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
@@ -85,7 +75,7 @@ class Fusion:
         iou: the overlap above which two boxes are one object.
         nms_iou: for `dbf` and its baselines, the overlap above which a lesser box is suppressed.
         confidence: for `wbf`, how a cluster's score is found.
-        carry: on video, also publish objects that no source sees now, where memory expects them.
+        carry: on video, also publish objects that no source sees now, where tracks expect them.
         smooth: on video, let past frames steady the boxes, if `fit` found that this helps.
         labels: the only labels to fuse and to judge the sources by.
         gate: a box whose confidence, in 0..1, is below it is left out.

@@ -27,11 +27,22 @@ class Part:
         depends: the settings whose change makes it stale.
         version: raise it when stored values come to mean something else, which makes them stale.
             Another dtype, or more columns at the end, needs no new version.
+        ragged: a stream has any number of rows, at first none. `fresh` is then one row.
     """
 
     fresh: NDArray[Any]
     depends: tuple[Setting, ...]
     version: int = 1
+    ragged: bool = False
+
+    def filled(self, stored: NDArray[Any] | None = None) -> NDArray[Any]:
+        """A stream's array, with as much of a `stored` one as fits."""
+        rows = 0 if stored is None or not self.ragged else len(stored)
+        array = np.tile(self.fresh, (rows, 1)) if self.ragged else self.fresh.copy()
+        if stored is not None:
+            shared = tuple(slice(min(n)) for n in zip(array.shape, stored.shape, strict=True))
+            array[shared] = stored[shared]
+        return array
 
 
 class Stored(msgspec.Struct, array_like=True, gc=False):
@@ -53,18 +64,17 @@ def store(array: NDArray[Any], version: int, compress: bool = False) -> bytes:
 
 
 class Streams:
-    """Named arrays with a row, its slot, for each stream.
+    """Named arrays with an entry, its slot, for each stream. A ragged part's entries are arrays."""
 
-    `tracks` has each slot's temporal memory, packed, since its length varies. Its part describes
-    one track.
-    """
-
-    def __init__(self, parts: Mapping[str, Part], track: Part) -> None:
-        self._parts, self._track = parts, track
-        self._arrays = {name: np.stack([part.fresh]) for name, part in parts.items()}
+    def __init__(self, parts: Mapping[str, Part]) -> None:
+        self._parts = parts
+        self._arrays = {
+            name: np.empty(1, object) if part.ragged else np.stack([part.fresh])
+            for name, part in parts.items()
+        }
+        self._fresh = {name: part.filled() for name, part in parts.items()}
         self._free = [0]
         self.slots: dict[str, int] = {}
-        self.tracks: dict[int, bytes] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
@@ -73,14 +83,20 @@ class Streams:
         known = self.slots
         return np.array([known[s] if s in known else self._add(s) for s in streams], np.int64)
 
-    def tracks_of(self, slot: int) -> NDArray[Any]:
-        track = self._track.fresh
-        return np.frombuffer(self.tracks.get(slot, b""), track.dtype).reshape(-1, len(track))
+    def gather(self, name: str, slots: Sequence[int]) -> tuple[NDArray[Any], I64]:
+        """The rows of a ragged part, slot after slot, and how many each slot has."""
+        each = list(map(self._arrays[name].__getitem__, slots))
+        return np.concatenate([self._fresh[name], *each]), np.array(list(map(len, each)), np.int64)
+
+    def scatter(self, name: str, slots: Sequence[int], rows: NDArray[Any], counts: I64) -> None:
+        """The inverse of `gather`."""
+        entries, start = self._arrays[name], 0
+        for slot, count in zip(slots, counts.tolist(), strict=True):
+            entries[slot] = rows[start : (start := start + count)].copy()
 
     def forget(self, stream: str) -> None:
         if stream in self.slots:
-            self.tracks.pop(self.slots[stream], None)
-            self._free.append(self.slots.pop(stream))
+            self._free.append(self._cleared(self.slots.pop(stream)))
 
     def snapshot(self, stream: str) -> StreamState:
         if stream not in self.slots:
@@ -89,30 +105,24 @@ class Streams:
         for name, part in self._parts.items():
             large = part.fresh.nbytes > COMPRESSED_BYTES
             state[name] = store(self._arrays[name][slot], part.version, large)
-        if self.tracks.get(slot):
-            state["tracks"] = store(self.tracks_of(slot), self._track.version)
         return state
 
     def restore(self, stream: str, state: StreamState, changed: Set[str] = frozenset()) -> None:
         """Arrays that are absent, or stale since the `changed` settings changed, start afresh."""
         slot = int(self.slots_of([stream])[0])
         for name, part in self._parts.items():
-            self._arrays[name][slot] = part.fresh
-            if (stored := _load(state.get(name), part, changed)) is not None:
-                _fill(self._arrays[name][slot, ...], stored)
-        self.tracks.pop(slot, None)
-        if (stored := _load(state.get("tracks"), self._track, changed)) is not None:
-            tracks = np.tile(self._track.fresh, (len(stored), 1))
-            _fill(tracks, stored)
-            self.tracks[slot] = tracks.tobytes()
+            self._arrays[name][slot] = part.filled(_load(state.get(name), part, changed))
 
     def _add(self, stream: str) -> int:
         if not self._free:
             self._free = list(range(len(self.slots), 2 * len(self.slots)))
             self._arrays = {name: np.concatenate([a, a]) for name, a in self._arrays.items()}
-        slot = self.slots[stream] = self._free.pop()
+        slot = self.slots[stream] = self._cleared(self._free.pop())
+        return slot
+
+    def _cleared(self, slot: int) -> int:
         for name, array in self._arrays.items():
-            array[slot] = self._parts[name].fresh
+            array[slot] = self._fresh[name]
         return slot
 
 
@@ -124,11 +134,6 @@ def _load(saved: bytes | None, part: Part, changed: Set[str]) -> NDArray[Any] | 
         return None
     data = zlib.decompress(stored.data) if stored.compressed else stored.data
     return np.frombuffer(data, stored.dtype).reshape(stored.shape)
-
-
-def _fill(target: NDArray[Any], stored: NDArray[Any]) -> None:
-    shared = tuple(slice(min(sizes)) for sizes in zip(target.shape, stored.shape, strict=True))
-    target[shared] = stored[shared]
 
 
 def described(raw: Mapping[str, bytes], sources: int) -> StreamState:

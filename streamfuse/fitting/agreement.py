@@ -18,8 +18,10 @@ def usual_agreement(fuser: Fuser, frames: int, tables: Mapping[str, Table]) -> d
     count = len(fuser.sources)
     sums = np.zeros((count, count, EVIDENCE + 1))
     for span, batch in batches(fuser.sources, frames, tables):
-        space = fuser.plan.space(batch.lists)
-        groups, _ = fuser.group(batch, space, fuser.streams.slots_of([""] * len(span)))
+        space = fuser.spaces.whole(batch.lists)
+        groups, _ = fuser.calibrator.calibrate(
+            batch, space.lookup, fuser.streams.slots_of([""] * len(span)), fuser.streams
+        )
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))

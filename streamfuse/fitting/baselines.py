@@ -14,7 +14,9 @@ from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import regress
 from streamfuse.fitting.search import Fits, Search
 from streamfuse.fusion.groups import SCORE
-from streamfuse.fusion.methods.baselines import BINS, Context, bin_of, d2r_features, filled, scaled
+from streamfuse.fusion.methods.baselines.base import Context, filled, scaled
+from streamfuse.fusion.methods.baselines.classic import BINS, bin_of
+from streamfuse.fusion.methods.baselines.learned import d2r_features
 from streamfuse.fusion.seeds import Seeds
 from streamfuse.model.format import Baseline, MethodFit
 
@@ -77,7 +79,7 @@ def learn_baseline(search: Search) -> Fits:
 def _part(fold: Fold, truth: Table, iou: float) -> Part:
     seeds = Seeds(fold.groups, fold.weights, iou)
     scores = fold.groups.values[: len(fold.frames), SCORE]
-    table = table_of(fold.frames, seeds.merged(None), scores, fold.labels, fold.names)
+    table = table_of(fold.frames, seeds.boxes, scores, fold.labels, fold.names)
     hits, counted = np.zeros((2, len(table)), np.bool_)
     for rows in seeds.own.T:
         marked = mark(truth, table.select(rows))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from streamfuse.fitting.scorers import learn_frames, learn_memory
+from streamfuse.fitting.scorers import learn_frames, learn_tracker
 from streamfuse.fitting.search import Search
 from streamfuse.model.format import Memory
 
@@ -25,16 +25,16 @@ def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
     search.offer(learned, "learned score")
     search.offer([learn_frames(folds, truth, search.best, True)], "terms for each source")
     if any(fold.is_video for fold in folds):
-        _choose_memory(search)
+        _tune_tracker(search)
 
 
-def _choose_memory(search: Search) -> None:
-    # Memory that neither smooths nor rescores changes no box, but is there for `carry`.
+def _tune_tracker(search: Search) -> None:
+    # A tracker that neither smooths nor rescores changes no box, but is there for `carry`.
     idle = Memory(agility=1.0, smooth=False)
     search.best = search.changed(memory=idle)
     smoothing = (replace(idle, agility=agility, smooth=True) for agility in AGILITIES)
     search.offer((search.changed(memory=memory) for memory in smoothing), "smoothing")
-    search.best, rescoring = learn_memory(search.folds, search.truth, search.best)
+    search.best, rescoring = learn_tracker(search.folds, search.truth, search.best)
     search.offer([rescoring], "score from past frames")
     without, carried = (search.score(search.best, carry).ap for carry in (False, True))
     search.record(CARRYING, without, carried, kept=False)

@@ -14,10 +14,13 @@ from streamfuse.core.options import Source
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
+from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import places
+from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
-from streamfuse.tracking.tracker import LONGEST_UNSEEN, STILL
+from streamfuse.tracking.matching import LONGEST_UNSEEN
+from streamfuse.tracking.tracker import STILL
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3
@@ -56,14 +59,14 @@ class Fold:
         self.span, self._models, self._options = span, models, options
         self.streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
         self.ids, self.epochs = frames.ids[span], epochs_of(frames)[span]
-        # Labelled frames that lie far apart say nothing about memory.
+        # Labelled frames that lie far apart say nothing about tracks.
         near = (np.diff(frames.stream[span]) == 0) & (np.diff(self.ids) <= LONGEST_UNSEEN)
         self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
         fuser = self.fuser("wbf", MethodFit(iou=0.5))
         batch = batch_of_tables([tables[name] for name in fuser.sources], span[0], span[-1] + 1)
         slots, self.lists = fuser.streams.slots_of(self.streams), batch.lists
-        space = fuser.plan.space(batch.lists)
-        self.groups, self._dropped = fuser.group(batch, space, slots)
+        space = fuser.spaces.whole(batch.lists)
+        self.groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
         self.sources, self.names = fuser.sources, space.names
         self.weights = fuser.weigher.weigh(batch, space.lookup, self.groups, slots, fuser.streams)
         # The frame and the label of each row of the groups.
@@ -74,11 +77,20 @@ class Fold:
         model = Model(format=1, method=method, sources=self._models, methods={method: fit})
         return Fuser(model, sources=self._options, weights="fixed", carry=carry)
 
+    def cluster(self, fuser: Fuser) -> tuple[Clusters, Carried]:
+        """Run the stages that a method's fit affects."""
+        space, streams = fuser.spaces.whole(self.lists), fuser.streams
+        clusters = fuser.method.fuse(self.groups, self.weights, space)
+        if fuser.tracker is None:
+            return clusters, NOTHING_CARRIED
+        times = streams.slots_of(self.streams), self.ids, self.epochs
+        return clusters, fuser.tracker.update(self.groups, clusters, space, *times, streams)
+
     def fuse(self, method: str, fit: MethodFit, carry: bool, ranked: bool) -> Table:
         fuser = self.fuser(method, fit, carry)
-        times = fuser.streams.slots_of(self.streams), self.ids, self.epochs
-        space = fuser.plan.space(self.lists)
-        fused = fuser.fuse_groups(self.groups, self.weights, self._dropped, space, *times)
+        fused = rank(
+            self.groups, *self.cluster(fuser), fuser.method, fuser.spaces.whole(self.lists)
+        )
         table = tabulate(self.span, fused)
         return table if ranked else replace(table, scores=fused.scores.astype(np.float64))
 

@@ -12,8 +12,7 @@ from streamfuse.evaluation import evaluate
 from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.scorers import FADING, NEVER, SHRINK, frame_examples
-from streamfuse.fusion.methods.evidence import SHARED, feature_names
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.model.format import Memory, MethodFit, Scorer, SourceModel
 
 # Not chosen: a held-out source's loose boxes favour a lower one than the truth does.
@@ -45,7 +44,7 @@ class HeldOut:
                 self._trials.append((rest, likely[name]))
 
     def choose(self, iou: float | None) -> MethodFit:
-        fit = replace(METHODS["evidence"].unfitted, sharpness=1.0, unbias=True)
+        fit = replace(Evidence.unfitted, sharpness=1.0, unbias=True)
         fit = replace(fit, iou=IOU if iou is None else iou)
         if len(self._trials) >= LEAST_SCORING_SOURCES:
             fit = max(fit, replace(fit, scorer=self._scorer(fit)), key=self._ap)

@@ -12,23 +12,10 @@ from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.outcomes import count_objects, mark
 from streamfuse.fitting.search import Search
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.fusion.methods.dbf import EXPONENTS
+from streamfuse.fusion.plan import method_class
 from streamfuse.model.format import Calibration, MethodFit
 
-Sweep = tuple[str, tuple[float, ...]]  # a parameter, and the values to try
-
-IOUS = (0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
-EXPONENTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-RECALLS = (0.4, 0.5, 0.6, 0.7, 0.8)
-_BOTH: list[Sweep] = [("iou", IOUS), ("nms_iou", IOUS)]
-# One parameter is swept at a time; those of `dbf` depend on each other, so they get two rounds.
-SWEEPS: dict[str, list[Sweep]] = {
-    "evidence": [("iou", ())],  # swept with its ingredients
-    "dbf": [*_BOTH, ("exponent", EXPONENTS)] * 2,
-    **{name: [("iou", IOUS)] for name in ("wbf", "nms", "soft-nms", "nmw", "mocae")},
-    **dict.fromkeys(LEARNERS, _BOTH),
-    "static-dst": [("recall", RECALLS), *_BOTH, ("exponent", EXPONENTS)],
-}
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
 
@@ -44,7 +31,7 @@ def uncalibrated(fit: MethodFit) -> MethodFit:
 
 def candidates(method: str) -> int:
     """How often `fit_method` will advance, at most."""
-    swept = sum(len(values) for _, values in SWEEPS[method])
+    swept = sum(len(values) for _, values in method_class(method).sweeps)
     return swept + CANDIDATES * (method == "evidence") + (method in LEARNERS)
 
 
@@ -56,14 +43,14 @@ def fit_method(
     advance: Callable[[], object],
 ) -> MethodFit:
     """The parameters in `fixed` are taken as given."""
-    given = {name: fixed[name] for name, _ in SWEEPS[method] if name in fixed}
-    start = replace(uncalibrated(METHODS[method].unfitted), **given)
+    given = {name: fixed[name] for name, _ in method_class(method).sweeps if name in fixed}
+    start = replace(uncalibrated(method_class(method).unfitted), **given)
     search = Search(method, folds, truth, start, advance)
     if method == "evidence":
         choose_ingredients(search, given)
     if method in LEARNERS:
         search.best = learn_baseline(search)
-    for name, values in SWEEPS[method]:
+    for name, values in method_class(method).sweeps:
         if name not in given:
             search.offer(search.changed(**{name: value}) for value in values)
     if method in LEARNERS:

@@ -10,6 +10,7 @@ from msgspec import structs
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion, MethodName, Source
+from streamfuse.core.registry import WITHOUT_MODEL
 from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.folds import Folds
 from streamfuse.fitting.methods import candidates, fit_method
@@ -17,7 +18,6 @@ from streamfuse.fitting.outcomes import Marked, count_objects, mark
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.methods.evidence import SHARED, feature_names
-from streamfuse.fusion.methods.registry import WITHOUT_MODEL
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.shapes.box import Box
 

@@ -1,4 +1,4 @@
-"""Learns the scorers of `evidence`: that of a single frame, and the two of its memory."""
+"""Learns the scorers of `evidence`: that of a single frame, and the tracker's two."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,11 @@ from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.search import Fits
 from streamfuse.fusion.clusters import DISCARDED, Clusters
-from streamfuse.fusion.methods.evidence import SHARED, evidence, feature_names
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
+from streamfuse.fusion.ranking import CARRIED_BOX, CARRIED_LABEL
 from streamfuse.model.format import MethodFit, Scorer
-from streamfuse.tracking.tracker import SEEN_FEATURES, UNSEEN_COUNT, UNSEEN_FEATURES
+from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES, Unseen
+from streamfuse.tracking.tracker import CARRIED_FEATURES, Tracker
 
 SHRINK = 1.0
 # A source's own terms are held closer, so the shared ones also serve a source that is added later.
@@ -43,12 +44,12 @@ def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fit
         parts.append(
             Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
         )
-    prior = METHODS["evidence"].unfitted.scorer
+    prior = Evidence.unfitted.scorer
     scorers = _learn(parts, names, prior, shrink)
     return [replace(fit, scorer=scorer) for fit, scorer in zip(fits, scorers, strict=True)]
 
 
-def learn_memory(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
+def learn_tracker(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
     """The `fits` with a score for carried boxes, and those that also rescore the seen ones."""
     memory = fits[-1].memory
     assert memory
@@ -73,39 +74,38 @@ def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F
 
 
 def frame_examples(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
-    plan = fold.fuser("evidence", fit).plan
-    edges = plan.space(fold.lists).edges
-    clusters, features = evidence(fold.groups, weights, fit.iou, edges, plan.terms, True)
-    rows, table = _found(fold, clusters, clusters.quality)
+    fuser = fold.fuser("evidence", fit)
+    assert isinstance(fuser.method, Evidence)
+    clusters, features = fuser.method.explain(fold.groups, weights, fuser.spaces.whole(fold.lists))
+    rows, table = _found(fold, clusters)
     return _examples(truth, table, features[rows], np.ones(len(rows), np.bool_))
 
 
 def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Examples]:
     """The examples among the boxes that were seen, and among those that were carried."""
     fuser = fold.fuser("evidence", fit, carry=True)
-    space, slots = fuser.plan.space(fold.lists), fuser.streams.slots_of(fold.streams)
-    clusters, quality = fuser.plan.method.cluster(fold.groups, fold.weights, fuser.plan, space)
-    assert quality is not None
-    features = np.zeros((len(fold.frames) + 1, len(SEEN_FEATURES)))
-    times = slots, fold.ids, fold.epochs
-    carried, spans = fuser.recall(fold.groups, clusters, quality, space, *times, features)
-    rows, seen = _found(fold, clusters, quality)
+    assert fit.memory
+    fuser.tracker = tracker = Tracker(fuser.plan, fit.memory, keep_features=True)
+    clusters, (carried, spans) = fold.cluster(fuser)
+    rows, seen = _found(fold, clusters)
     # A carried box is a hit only on an object that no likely box has found.
     likely = seen.select(seen.scores > 0.1)
-    frames, edges = np.repeat(fold.span, spans[:, 1] - spans[:, 0]), carried[:, UNSEEN_COUNT:-3]
-    order = 0.1 / (1 + np.exp(carried[:, 4] - carried[:, 1] - carried[:, 2]))
-    unseen = table_of(frames, edges, order, carried[:, -1].astype(np.int32), fold.names)
-    both = Table.join([likely, unseen])
-    padded = np.vstack([np.zeros((len(likely), UNSEEN_COUNT)), carried[:, :UNSEEN_COUNT]])
+    boxes, features = np.hsplit(carried, [CARRIED_BOX, CARRIED_FEATURES])[1:]
+    named = Unseen(*features.T)
+    order = 0.1 / (1 + np.exp(named.gap - named.strength - named.age))
+    frames, labels = np.repeat(fold.span, np.diff(spans)[:, 0]), carried[:, CARRIED_LABEL]
+    both = Table.join([likely, table_of(frames, boxes, order, labels.astype(np.int32), fold.names)])
+    padded = np.vstack([np.zeros((len(likely), len(UNSEEN_FEATURES))), features])
+    rescored = np.count_nonzero(tracker.features[rows], axis=1) > 0
     return (
-        _examples(truth, seen, features[rows], features[rows, 0] > 0),
-        _examples(truth, both, padded, padded[:, 0] > 0),
+        _examples(truth, seen, tracker.features[rows], rescored),
+        _examples(truth, both, padded, np.arange(len(both)) >= len(likely)),
     )
 
 
-def _found(fold: Fold, clusters: Clusters, quality: F64) -> tuple[I64, Table]:
+def _found(fold: Fold, clusters: Clusters) -> tuple[I64, Table]:
     rows = np.flatnonzero(clusters.value[: len(fold.frames)] != DISCARDED)
-    columns = fold.frames[rows], clusters.boxes[rows], quality[rows], fold.labels[rows]
+    columns = fold.frames[rows], clusters.boxes[rows], clusters.quality[rows], fold.labels[rows]
     return rows, table_of(*columns, fold.names)
 
 

@@ -17,7 +17,7 @@ from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.pairs import edges_from_pairs
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.fusion.plan import method_class
 from streamfuse.fusion.scales import out_of_range
 from streamfuse.model.format import Curve, Model, SourceModel
 from streamfuse.offline import fuse_tables
@@ -72,7 +72,7 @@ def fit_unlabelled(
     model.methods["evidence"], model.method = fit, method or "evidence"
     if model.method != "evidence":
         given = {} if iou is None else {"iou": iou}
-        model.methods[model.method] = structs.replace(METHODS[model.method].unfitted, **given)
+        model.methods[model.method] = structs.replace(method_class(model.method).unfitted, **given)
     progress(3, 4)
     agreement = usual_agreement(Fuser(model, sources=plain), len(frames), usable)
     for name, source in model.sources.items():
@@ -111,7 +111,7 @@ def _from_consensus(
         _scale(source, "probability", factor)
         _scale(source, "quality", factor)
         sources[name] = structs.replace(source, pooled_edges=None, edges={})
-    unfitted = {"evidence": METHODS["evidence"].unfitted}
+    unfitted = {"evidence": method_class("evidence").unfitted}
     return Model(format=1, method="evidence", sources=sources, methods=unfitted)
 
 

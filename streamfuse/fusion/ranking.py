@@ -1,95 +1,126 @@
-"""Turns a method's clusters into published boxes: calibrated, best first, in float32."""
+"""The last stage: turns clusters into published boxes: calibrated, best first, in float32."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64
+from streamfuse.core.batch import Batch, Columns
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.method import Method
+from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.jit.sorting import sort_rows
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
+from streamfuse.shapes.shape import put
 
-CARRIED_COLUMNS = 7
+CARRIED_VALUE, CARRIED_QUALITY, CARRIED_LABEL, CARRIED_BOX = range(4)
+BY_SCORE, BY_VALUE = range(KEYS := 2)
+NO_GROUP = -1
 
 
 class Carried(NamedTuple):
-    """Boxes that memory adds, which no source supports."""
+    """Boxes that the tracker adds, which no source supports."""
 
-    rows: F64  # each ends in the CARRIED_COLUMNS: four edges, value, quality and label
+    rows: F64  # in the columns CARRIED_VALUE and on
     spans: I64  # by frame: its first row and the end of its rows
 
 
-NOTHING_CARRIED = Carried(np.empty((0, CARRIED_COLUMNS)), np.empty((0, 2), np.int64))
+NOTHING_CARRIED = Carried(np.empty((0, CARRIED_BOX)), np.empty((0, 2), np.int64))
 
 
-@step
-def _calibrated(curves: Curves, curve: int, value: float) -> float:
-    if curve == NO_CURVE:
-        return value
-    return look_up(curves, curve, value)[0]
+class Unranked(NamedTuple):
+    """The fused boxes of one frame."""
+
+    keys: F64
+    hints: F64  # for `sort_rows`
+    group: I64  # or NO_GROUP for a carried box
+    row: I64  # of the clusters, or of the carried boxes
+
+
+def rank(
+    groups: Groups, clusters: Clusters, carried: Carried, method: Method, space: LabelSpace
+) -> Batch:
+    boxes, scores, quality, labels, members, offsets = _rank(
+        groups, clusters, *carried, method.plan.curves, space.calibration
+    )
+    columns: Columns = {"members": members}
+    if method.graded:
+        columns["quality"] = quality
+    if method.plan.fusion.carry:
+        columns["carried"] = members.max(axis=1, initial=-1) < 0
+    return Batch(boxes, scores, labels, space.names, columns, offsets)
 
 
 @kernel
-def rank(
-    groups: Groups,
-    clusters: Clusters,
-    quality: F64,
-    carried: Carried,
-    curves: Curves,
-    calibration: I32,
-) -> tuple[F32, F32, I32, I32, I64, F32]:
-    """Boxes, scores, labels, members, frame offsets and quality.
-
-    `calibration` is a curve by label.
-    """
-    frames, sources, extra = len(groups.frames) - 1, clusters.members.shape[1], carried.rows
-    total, size = len(extra), groups.largest + len(extra)
+def _rank(
+    groups: Groups, clusters: Clusters, carried: F64, spans: I64, curves: Curves, calibration: I32
+) -> tuple[F32, F32, F32, I32, I32, I64]:
+    """Boxes, scores, quality, labels, members and frame offsets. `calibration` goes by label."""
+    shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
+    total = len(carried)
     for row in range(groups.starts[groups.frames[frames]]):
         total += clusters.value[row] != DISCARDED
-    boxes, scores = np.empty((total, 4), np.float32), np.empty(total, np.float32)
-    labels, members = np.empty(total, np.int32), np.empty((total, sources), np.int32)
-    offsets, origin = np.empty(frames + 1, np.int64), np.empty((size, 2), np.int64)
-    keys, order, spare = np.empty((size, 2)), np.empty(size, np.int64), np.empty(size, np.int64)
-    graded, hints, written = np.empty(total, np.float32), np.empty(size), 0
+    boxes, labels = np.empty((total, len(shape)), np.float32), np.empty(total, np.int32)
+    scores, quality = np.empty(total, np.float32), np.empty(total, np.float32)
+    members = np.empty((total, clusters.members.shape[1]), np.int32)
+    offsets, order, spare = (
+        np.zeros(frames + 1, np.int64),
+        np.empty(size, np.int64),
+        np.empty(size, np.int64),
+    )
+    found = Unranked(
+        np.empty((size, KEYS)), np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64)
+    )
     for frame in range(frames):
-        offsets[frame] = written
-        count = 0
+        count, to = 0, offsets[frame]
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             curve = calibration[groups.label[group]]
             for row in range(groups.starts[group], groups.starts[group + 1]):
-                value = clusters.value[row]
-                if value != DISCARDED:
-                    keys[count, 0], keys[count, 1] = -_calibrated(curves, curve, value), -value
-                    origin[count, 0], origin[count, 1] = group, row
-                    count += 1
-        if len(extra):
-            for row in range(carried.spans[frame, 0], carried.spans[frame, 1]):
-                curve, value = calibration[int(extra[row, -1])], extra[row, -3]
-                keys[count, 0], keys[count, 1] = -_calibrated(curves, curve, value), -value
-                origin[count, 0], origin[count, 1] = -1, row
-                count += 1
-        for at in range(count):
-            hints[at] = keys[at, 0]
-        sort_rows(keys, hints, count, order, spare)
-        for at in range(count):
-            group, row = origin[order[at], 0], origin[order[at], 1]
-            seen = group >= 0
-            for edge in range(4):
-                boxes[written, edge] = (
-                    clusters.boxes[row, edge] if seen else extra[row, edge - CARRIED_COLUMNS]
+                if clusters.value[row] != DISCARDED:
+                    count = _enter(found, count, group, row, clusters.value[row], curves, curve)
+        if len(carried):
+            for row in range(spans[frame, 0], spans[frame, 1]):
+                curve = calibration[int(carried[row, CARRIED_LABEL])]
+                count = _enter(
+                    found, count, NO_GROUP, row, carried[row, CARRIED_VALUE], curves, curve
                 )
-            scores[written] = -keys[order[at], 0]
-            graded[written] = quality[row] if seen else extra[row, -2]
-            labels[written] = groups.label[group] if seen else int(extra[row, -1])
-            first = groups.starts[group] if seen else 0
-            for source in range(sources):
-                members[written, source] = -1
-            for source in range(sources if seen else 0):
-                member = clusters.members[row, source]
-                # Without a branch: all bits are set where the member is -1.
-                members[written, source] = groups.position[first + max(member, 0)] | member >> 31
-            written += 1
-    offsets[frames] = written
-    return boxes, scores, labels, members, offsets, graded
+        sort_rows(found.keys, found.hints, count, order, spare)
+        for at in range(count):
+            group, row = found.group[order[at]], found.row[order[at]]
+            scores[to] = -found.keys[order[at], BY_SCORE]
+            if group == NO_GROUP:
+                for number in range(len(shape)):
+                    boxes[to, number] = carried[row, CARRIED_BOX + number]
+                quality[to], labels[to] = carried[row, CARRIED_QUALITY], carried[row, CARRIED_LABEL]
+                for source in range(members.shape[1]):
+                    members[to, source] = -1
+            else:
+                put(boxes, to, shape.at(clusters.boxes, row))
+                quality[to], labels[to] = clusters.quality[row], groups.label[group]
+                _name_members(groups, group, clusters.members, row, members, to)
+            to += 1
+        offsets[frame + 1] = to
+    return boxes, scores, quality, labels, members, offsets
+
+
+@step
+def _enter(
+    found: Unranked, at: int, group: int, row: int, value: float, curves: Curves, curve: int
+) -> int:
+    """Add a box, with its value calibrated to a score. Returns the next place."""
+    score = value if curve == NO_CURVE else look_up(curves, curve, value)[0]
+    found.keys[at, BY_SCORE], found.keys[at, BY_VALUE], found.hints[at] = -score, -value, -score
+    found.group[at], found.row[at] = group, row
+    return at + 1
+
+
+@step
+def _name_members(groups: Groups, group: int, members: I32, row: int, out: I32, to: int) -> None:
+    """Give each member as its position among its own source's detections."""
+    first = groups.starts[group]
+    for source in range(members.shape[1]):
+        member = members[row, source]
+        # Without a branch: all bits are set where the member is -1.
+        out[to, source] = groups.position[first + max(member, 0)] | member >> 31

@@ -24,6 +24,7 @@ class Seeds:
 
     def __init__(self, groups: Groups, weights: F64, above: float) -> None:
         self.groups, (group, self.frame) = groups, places(groups)
+        self.boxes = groups.boxes[: len(group)]
         self.label: I32 = groups.label[group]
         self.trust: F64 = _trust(groups, weights)[group]
         near = neighbours(groups, above)[: len(group)]
@@ -44,13 +45,10 @@ class Seeds:
             self.present, _similarities(self.groups.shape, self.groups.boxes, self._rows), 0.0
         )
 
-    def merged(self, pull: F64 | None) -> F64:
-        """The mean of each cluster's members by `pull` and trust, or without it the seed's box."""
-        boxes = self.groups.boxes[: len(self._rows)]
-        if pull is None:
-            return boxes.copy()
+    def merged(self, pull: F64) -> F64:
+        """The mean of each cluster's members, by `pull` and trust."""
         pulls = self.trust * self.present * (pull + TINY)
-        return _merged(self.groups.shape, boxes, self._rows, pulls)
+        return _merged(self.groups.shape, self.boxes, self._rows, pulls)
 
     def suppressed(self, boxes: F64, value: F64, above: float, soft: bool = False) -> Clusters:
         """The clusters after NMS, or linear Soft-NMS, of `boxes`."""

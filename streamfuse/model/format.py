@@ -92,7 +92,7 @@ class SourceModel(Part):
 
 
 class Memory(Part):
-    """Temporal memory. The greater its `agility`, the less it trusts a prediction over a box.
+    """The tracker's fit. The greater its `agility`, the less it trusts a prediction over a box.
 
     `seen` rescores reported boxes, unless it is empty; `unseen` scores carried ones.
     """

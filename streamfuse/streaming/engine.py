@@ -194,7 +194,7 @@ def _cannot_reach(stream: Stream, key: int) -> bool:
 
 
 def fuse_closed(frames: list[AlignedFrame], fuser: Fuser, scenes: Scenes | None) -> Step:
-    batch = batch_of_frames([frame.records for frame in frames])
+    batch = batch_of_frames([frame.records for frame in frames], len(fuser.plan.shape))
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
     placed = scenes.place(batch, streams) if scenes else batch

@@ -35,7 +35,9 @@ def contributions(
     boxes, credits = np.zeros(count, np.int64), np.zeros((len(rules), count))
     for span, batch in batches(fuser.sources, len(frames), tables):
         slots = fuser.streams.slots_of([frames.streams[at] for at in frames.stream[span].tolist()])
-        groups, _ = fuser.group(batch, fuser.plan.space(batch.lists), slots)
+        groups, _ = fuser.calibrator.calibrate(
+            batch, fuser.spaces.whole(batch.lists).lookup, slots, fuser.streams
+        )
         boxes += np.bincount(groups.source[: groups.starts[groups.frames[-1]]], minlength=count)
         credits += [tally_focus(groups, *rule)[..., 0].sum(axis=0) for rule in rules]
     sizes = np.array([source.weight for source in fuser.plan.sources.values()])

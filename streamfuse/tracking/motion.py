@@ -1,4 +1,4 @@
-"""One remembered object: a Kalman filter with constant velocity, and its record of being seen.
+"""One track: a Kalman filter with constant velocity, and its record of being seen.
 
 A track is a row of float32, so a checkpoint holds exactly what the next frame would read.
 Variances are relative to the error of a perfect-quality box, so the unit of coordinates drops out.

@@ -1,309 +1,263 @@
-"""Temporal memory: past frames smooth and rescore a frame's boxes, and carry unseen objects on."""
+"""The tracker: past frames smooth and rescore a frame's boxes, and carry unseen objects on.
 
+It takes any method's clusters. Its motion model, and so a smoothed or carried box, is upright.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64
-from streamfuse.fusion.clusters import DISCARDED, Clusters
+from streamfuse.core.state import Part, Setting, Streams
+from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.logistic import log_odds, predict
-from streamfuse.fusion.ranking import CARRIED_COLUMNS, Carried
-from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import BOX
-from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
-from streamfuse.tracking.motion import (
-    COLUMNS,
-    HEIGHT,
-    LABEL,
-    MISFIT,
-    SEEN,
-    SPEED_X,
-    SPEED_Y,
-    STRENGTH,
-    UNSEEN,
-    WIDTH,
-    X,
-    Y,
-    advance,
-    begin,
-    box_of,
-    observe,
+from streamfuse.fusion.logistic import coefficients, predict
+from streamfuse.fusion.plan import Plan
+from streamfuse.fusion.ranking import (
+    CARRIED_BOX,
+    CARRIED_LABEL,
+    CARRIED_QUALITY,
+    CARRIED_VALUE,
+    Carried,
 )
+from streamfuse.fusion.spaces import LabelSpace
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.model.format import Memory
+from streamfuse.shapes.box import BOX
+from streamfuse.shapes.index import new_index
+from streamfuse.shapes.shape import put
+from streamfuse.tracking.features import (
+    SEEN_FEATURES,
+    UNSEEN_FEATURES,
+    describe_seen,
+    describe_unseen,
+)
+from streamfuse.tracking.matching import (
+    LONGEST_UNSEEN,
+    TAKEN,
+    Matches,
+    copy_row,
+    follow_camera,
+    list_boxes,
+    match,
+    new_matches,
+    predict_tracks,
+)
+from streamfuse.tracking.motion import COLUMNS, LABEL, begin, box_of, observe
+
+Numbers = Sequence[int] | I64
 
 STILL = -1  # the epoch of a frame that is not part of a video
-LONGEST_UNSEEN = 40
-# A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
-LEAST_QUALITY = 0.05
 LEAST_CARRIED = 0.03  # a probability
-MATCHING_IOU = 0.45
-# The camera is taken to stand still, on the word of this many sure tracks.
-STILL_CAMERA = 2.0
-
-SEEN_FEATURES = (
-    "constant",
-    "probability",
-    "quality",
-    "matched",
-    "overlap",
-    "strength",
-    "age",
-    "misfit",
-    "gap",
-)
-UNSEEN_FEATURES = (
-    "constant",
-    "strength",
-    "age",
-    "misfit",
-    "gap",
-    "travel",
-    "cover",
-    "cover squared",
-    "unrest",
-    "unrest x gap",
-)
-UNSEEN_COUNT = len(UNSEEN_FEATURES)
+# The rows of a timeline, which has a column a frame; ORDER lists the frames stream by stream.
+# A stream's `last` frame is its EPOCH and ID.
+EPOCH, ID, SLOT, ORDER = range(4)
+# A carried box's row ends in its features.
+CARRIED_FEATURES = CARRIED_BOX + len(BOX)
 
 
-class Recall(NamedTuple):
-    """How memory is used. Tracks hold the model's label numbers, which outlast a batch's."""
-
-    to_model: I32  # by the batch's label, or -1
-    to_batch: I32  # by the model's label
+class Tuning(NamedTuple):
     seen: F64  # the coefficients for a box that a source reported
     unseen: F64  # and for a carried one
     agility: float
     rescore: bool
     smooth: bool
     carry: bool
+    keep_features: bool
 
 
-class Timeline(NamedTuple):
-    """By frame, but for `order`, which lists the frames stream by stream."""
+class Tracker:
+    """Remembers each stream's tracks, and its last frame.
 
-    order: I64
-    slots: I64
-    epochs: I64
-    ids: I64
+    Tracks hold the model's label numbers, which outlast a batch's. With `keep_features`, for
+    fitting, `features` has those of the latest clusters that were rescored, and 0 for the others.
+    """
 
+    def __init__(self, plan: Plan, memory: Memory, keep_features: bool = False) -> None:
+        self._tuning = Tuning(
+            coefficients(memory.seen, SEEN_FEATURES),
+            coefficients(memory.unseen, UNSEEN_FEATURES),
+            float(memory.agility),
+            bool(memory.seen),
+            memory.smooth and plan.fusion.smooth,
+            plan.fusion.carry,
+            keep_features,
+        )
+        depends: tuple[Setting, ...] = "sources", "model"
+        self.parts = {
+            "last": Part(np.array([STILL, 0], np.int64), depends),
+            "tracks": Part(np.zeros(COLUMNS, np.float32), depends, ragged=True),
+        }
 
-class Scratch(NamedTuple):
-    predicted: F64  # by track
-    cover: F64  # by track: its most overlap with a box of this frame, or -1 once it has matched
-    seen: F64  # by box: its edges
-    pairs: I64  # by box: its row of the clusters, its label in the model, and its track or -1
-    overlaps: F64  # by box: with its track
+    def labels(self, slots: I64, streams: Streams) -> Iterator[int]:
+        """Those of the streams' tracks."""
+        for slot in set(slots.tolist()):
+            yield from map(int, set(streams["tracks"][slot][:, LABEL].tolist()))
+
+    def update(
+        self,
+        groups: Groups,
+        clusters: Clusters,
+        space: LabelSpace,
+        slots: I64,
+        ids: Numbers | None,
+        epochs: Numbers | None,
+        streams: Streams,
+    ) -> Carried:
+        """Smooth and rescore the `clusters` in place, and return the boxes that are carried."""
+        timeline = np.empty((4, len(slots)), np.int64)
+        timeline[EPOCH] = STILL if ids is None else 0 if epochs is None else epochs
+        timeline[ID] = STILL if ids is None else ids
+        timeline[SLOT], timeline[ORDER] = slots, slots.argsort(kind="stable")
+        present = sorted(set(slots.tolist()))
+        tracks, counts = streams.gather("tracks", present)
+        labels, state = (space.to_model, space.from_model), (streams["last"], tracks, counts)
+        tracks, carried, spans, self.features = _update(
+            groups, clusters, *labels, self._tuning, timeline, *state
+        )
+        streams.scatter("tracks", present, tracks, counts)
+        return Carried(carried, spans)
 
 
 @kernel
-def remember(
+def _update(
     groups: Groups,
     clusters: Clusters,
-    quality: F64,
-    recall: Recall,
-    timeline: Timeline,
+    to_model: I32,
+    from_model: I32,
+    tuning: Tuning,
+    timeline: I64,
     last: I64,
     before: F32,
     counts: I64,
-    features: F64,
-) -> tuple[F32, Carried]:
-    """Change `clusters` and `quality` in place, and return the tracks and the carried boxes.
+) -> tuple[F32, F64, I64, F64]:
+    """The tracks, the fields of `Carried`, and the features that were kept.
 
     `before` has `counts` tracks for each stream of the timeline in turn. `counts` is updated for
-    the tracks returned, and so is `last`, each slot's epoch and frame id. `features` is as in
-    `evidence`.
+    the tracks returned, and so is each slot's `last` frame.
     """
-    room, frames = len(before) + len(quality), len(timeline.order)
+    rows, room = len(clusters.value), len(before) + len(clusters.value)
     pool, index = np.empty((room, COLUMNS), np.float32), new_index(BOX, room)
-    pairs, overlaps = np.empty((groups.largest, 3), np.int64), np.empty(groups.largest)
-    scratch = Scratch(
-        np.empty((room, 4)), np.empty(room), np.empty((groups.largest, 4)), pairs, overlaps
+    matches, features = (
+        new_matches(room, groups.largest),
+        np.empty((groups.largest, len(SEEN_FEATURES))),
     )
-    carried, spans = np.empty((0, UNSEEN_COUNT + CARRIED_COLUMNS)), np.empty((frames, 2), np.int64)
+    kept = np.zeros((rows if tuning.keep_features else 0, len(SEEN_FEATURES)))
+    carried = np.empty((0, CARRIED_FEATURES + len(UNSEEN_FEATURES)))
+    spans = np.empty((timeline.shape[1], 2), np.int64)
     read = base = count = written = 0
     stream = slot = -1
-    for frame in timeline.order:
-        if timeline.slots[frame] != slot:
-            stream, slot, base = stream + 1, timeline.slots[frame], base + count
+    for frame in timeline[ORDER]:
+        if timeline[SLOT, frame] != slot:
+            stream, slot, base = stream + 1, timeline[SLOT, frame], base + count
             count = counts[stream]
             for row in range(count):
-                _copy(before, read + row, pool, base + row)
+                copy_row(before, read + row, pool, base + row)
             read += count
-        tracks, epoch = pool[base:], timeline.epochs[frame]
-        gap = timeline.ids[frame] - last[slot, 1]
-        follows = epoch != STILL and epoch == last[slot, 0] and 0 < gap <= LONGEST_UNSEEN
-        last[slot, 0], last[slot, 1] = epoch, timeline.ids[frame]
-        count = _advance_all(tracks, count if follows else 0, gap, scratch)
-        spans[frame, 0] = written
+        tracks, first = pool[base:], written
+        epoch, gap = timeline[EPOCH, frame], timeline[ID, frame] - last[slot, ID]
+        follows = epoch != STILL and epoch == last[slot, EPOCH] and 0 < gap <= LONGEST_UNSEEN
+        last[slot, EPOCH], last[slot, ID] = epoch, timeline[ID, frame]
+        count = predict_tracks(tracks, count if follows else 0, gap, matches)
         if epoch != STILL:
-            boxes = _match(groups, frame, clusters, quality, recall, tracks, count, scratch, index)
-            unrest = _follow_camera(clusters.boxes, quality, boxes, tracks, count, scratch)
-            if recall.carry:
-                if written + count > len(carried):
-                    larger = np.empty((2 * (written + count), carried.shape[1]))
-                    for row in range(written):
-                        _copy(carried, row, larger, row)
-                    carried = larger
-                written = _carry(tracks, count, scratch.cover, unrest, recall, carried, written)
-            count = _update(
-                clusters, quality, boxes, tracks, count, scratch, unrest, recall, follows, features
-            )
-        spans[frame, 1], counts[stream] = written, count
-    return pool[: base + count], Carried(carried[:written], spans)
+            boxes = list_boxes(groups, frame, clusters, to_model, matches)
+            match(tracks, count, boxes, index, matches)
+            unrest = follow_camera(tracks, count, boxes, clusters.quality, matches)
+            if tuning.carry:
+                carried = _with_room(carried, written, count)
+                written = _carry(
+                    tracks, count, matches, unrest, tuning, from_model, carried, written
+                )
+            # A stream's first frame has no past, which is no evidence against its boxes.
+            rescored = boxes if follows and tuning.rescore else 0
+            _describe(tracks, rescored, clusters, matches, features)
+            count = _observe(tracks, count, boxes, clusters, matches, unrest, tuning)
+            _rescore(rescored, features, tuning, matches, clusters, kept)
+        spans[frame, 0], spans[frame, 1], counts[stream] = first, written, count
+    return pool[: base + count], carried[:written], spans, kept
 
 
-@step
-def _copy(source: F32 | F64, row: int, target: F32 | F64, to: int) -> None:
-    for column in range(source.shape[1]):
-        target[to, column] = source[row, column]
-
-
-@step
-def _advance_all(tracks: F32, count: int, gap: int, scratch: Scratch) -> int:
-    """Move the tracks on to this frame, and drop those that have been unseen for too long."""
-    for row in range(count - 1, -1, -1):
-        # An object that was barely seen is soon forgotten.
-        patient = tracks[row, UNSEEN] <= 1 + 4 * tracks[row, SEEN] * tracks[row, STRENGTH]
-        advance(tracks, row, float(gap))
-        box = box_of(tracks, row)
-        for edge in range(4):
-            scratch.predicted[row, edge] = box[edge]
-        scratch.cover[row] = 0.0
-        # A box at the limits of float32 may have overflowed, or lost its area.
-        sound = 0 < (box[2] - box[0]) * (box[3] - box[1]) < np.inf
-        if not (patient & sound & (tracks[row, UNSEEN] <= LONGEST_UNSEEN)):
-            count -= 1
-            _copy(tracks, count, tracks, row)
-            _copy(scratch.predicted, count, scratch.predicted, row)
-    return count
-
-
-@step
-def _match(
-    groups: Groups,
-    frame: int,
-    clusters: Clusters,
-    quality: F64,
-    recall: Recall,
-    tracks: F32,
-    count: int,
-    scratch: Scratch,
-    index: Index,
-) -> int:
-    """Give each box, surest first, the free track that suits it best. Returns how many boxes."""
-    predicted, cover, seen, pairs, overlaps = scratch
-    boxes = done = 0
-    for group in range(groups.frames[frame], groups.frames[frame + 1]):
-        label = recall.to_model[groups.label[group]]
-        for row in range(groups.starts[group], groups.starts[group + 1]):
-            if label < 0 or clusters.value[row] == DISCARDED:
-                break
-            pairs[boxes, 0], pairs[boxes, 1], pairs[boxes, 2] = row, label, -1
-            _copy(clusters.boxes, row, seen, boxes)
-            overlaps[boxes] = 0.0
-            boxes += quality[row] >= LEAST_QUALITY
-    tree = full_tree(index, predicted[:count], MATCHING_IOU, boxes)
-    while done < boxes:
-        done, found = overlapping_pairs(index, tree, predicted[:count], seen[:boxes], done, False)
-        best, most, closest = -1, 0.0, 0.0
-        for at in range(found):
-            box, track, overlap = index.asked[at], index.found[at], index.ious[at]
-            free = (tracks[track, LABEL] == pairs[box, 1]) & (cover[track] >= 0)
-            cover[track] = max(cover[track], overlap if free else -1.0)
-            suits = free * overlap * (1 + tracks[track, STRENGTH])
-            if suits > most or (suits == most and track < best):
-                best, most, closest = track, suits, overlap
-            if at + 1 == found or index.asked[at + 1] != box:
-                if best >= 0:
-                    pairs[box, 2], overlaps[box], cover[best] = best, closest, -1.0
-                best, most = -1, 0.0
-    return boxes
-
-
-@step
-def _follow_camera(
-    fused: F64, quality: F64, boxes: int, tracks: F32, count: int, scratch: Scratch
-) -> float:
-    """Shift all tracks by what the matched ones missed in common. Returns their mean misfit."""
-    across = down = total = misfit = 0.0
-    for at in range(boxes):
-        row, track = scratch.pairs[at, 0], scratch.pairs[at, 2]
-        if track >= 0:
-            weight = quality[row] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
-            across += weight * ((fused[row, 0] + fused[row, 2]) / 2 - tracks[track, X])
-            down += weight * ((fused[row, 1] + fused[row, 3]) / 2 - tracks[track, Y])
-            misfit += weight * (1 - scratch.overlaps[at])
-            total += weight
-    for track in range(count):
-        tracks[track, X] += across / (total + STILL_CAMERA)
-        tracks[track, Y] += down / (total + STILL_CAMERA)
-    return (misfit + 0.02) / (total + 0.1)
+@kernel
+def _with_room(rows: F64, used: int, more: int) -> F64:
+    if used + more <= len(rows):
+        return rows
+    larger = np.empty((2 * (used + more), rows.shape[1]))
+    for row in range(used):
+        copy_row(rows, row, larger, row)
+    return larger
 
 
 @step
 def _carry(
-    tracks: F32, count: int, cover: F64, unrest: float, recall: Recall, out: F64, at: int
+    tracks: F32,
+    count: int,
+    matches: Matches,
+    unrest: float,
+    tuning: Tuning,
+    from_model: I32,
+    out: F64,
+    at: int,
 ) -> int:
     """Write a row for each unmatched track that is still likely enough. Returns the next row."""
     for track in range(count):
-        if cover[track] < 0:
-            continue
-        gap = np.log(float(tracks[track, UNSEEN]))
-        speed = abs(tracks[track, SPEED_X]) / tracks[track, WIDTH]
-        speed += abs(tracks[track, SPEED_Y]) / tracks[track, HEIGHT]
-        out[at, 0], out[at, 1] = 1.0, log_odds(float(tracks[track, STRENGTH]))
-        out[at, 2], out[at, 3] = np.log(float(tracks[track, SEEN])), 10 * tracks[track, MISFIT]
-        out[at, 4], out[at, 5] = gap, np.sqrt(speed * float(tracks[track, UNSEEN]))
-        out[at, 6], out[at, 7] = cover[track], cover[track] ** 2
-        out[at, 8], out[at, 9] = 10 * unrest, 10 * unrest * gap
-        probability, quality = predict(out[at], recall.unseen)
-        box = box_of(tracks, track)
-        for edge in range(4):
-            out[at, UNSEEN_COUNT + edge] = box[edge]
-        out[at, -3], out[at, -2] = probability, quality
-        out[at, -1] = recall.to_batch[int(tracks[track, LABEL])]
-        at += probability >= LEAST_CARRIED
+        if matches.cover[track] != TAKEN:
+            put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
+            put(
+                out[:, CARRIED_FEATURES:],
+                at,
+                describe_unseen(tracks, track, matches.cover[track], unrest),
+            )
+            probability, quality = predict(out[at, CARRIED_FEATURES:], tuning.unseen)
+            out[at, CARRIED_VALUE], out[at, CARRIED_QUALITY] = probability, quality
+            out[at, CARRIED_LABEL] = from_model[int(tracks[track, LABEL])]
+            at += probability >= LEAST_CARRIED
     return at
 
 
 @step
-def _update(
-    clusters: Clusters,
-    quality: F64,
-    boxes: int,
+def _describe(tracks: F32, boxes: int, clusters: Clusters, matches: Matches, features: F64) -> None:
+    for box in range(boxes):
+        value, quality = clusters.value[matches.row[box]], clusters.quality[matches.row[box]]
+        put(
+            features,
+            box,
+            describe_seen(tracks, matches.track[box], matches.overlap[box], value, quality),
+        )
+
+
+@step
+def _observe(
     tracks: F32,
     count: int,
-    scratch: Scratch,
+    boxes: int,
+    clusters: Clusters,
+    matches: Matches,
     unrest: float,
-    recall: Recall,
-    follows: bool,
-    features: F64,
+    tuning: Tuning,
 ) -> int:
-    """Let each box update or begin a track, then smooth and rescore it. Returns the tracks."""
+    """Let each box begin a track, or move its track and be smoothed by it. Counts the tracks."""
+    # Where predictions miss, as from a moving car, they count for little.
+    drift = tuning.agility * (10 * unrest) ** 2
     for box in range(boxes):
-        row, label, track = scratch.pairs[box, 0], scratch.pairs[box, 1], scratch.pairs[box, 2]
-        at, overlap = row if len(features) > 1 else 0, scratch.overlaps[box]
-        for column in range(3, features.shape[1]):
-            features[at, column] = 0.0
+        row, track, seen = matches.row[box], matches.track[box], BOX.at(matches.boxes, box)
         if track < 0:
-            begin(tracks, count, BOX.at(clusters.boxes, row), label, quality[row])
+            begin(tracks, count, seen, matches.label[box], clusters.quality[row])
             count += 1
         else:
-            features[at, 3], features[at, 4] = 1.0, overlap
-            features[at, 5] = tracks[track, STRENGTH]
-            features[at, 6] = tracks[track, SEEN] / (tracks[track, SEEN] + 10)
-            features[at, 7], features[at, 8] = tracks[track, MISFIT], 1 - 1 / tracks[track, UNSEEN]
-            # Where predictions miss, as from a moving car, they count for little.
-            drift = recall.agility * (10 * unrest) ** 2
-            observe(tracks, track, BOX.at(clusters.boxes, row), quality[row], overlap, drift)
-            if recall.smooth:
-                smoothed = box_of(tracks, track)
-                for edge in range(4):
-                    clusters.boxes[row, edge] = smoothed[edge]
-        # A stream's first frame has no past, which is no evidence against its boxes.
-        if follows and recall.rescore:
-            features[at, 0], features[at, 1] = 1.0, log_odds(clusters.value[row])
-            features[at, 2] = log_odds(quality[row])
-            clusters.value[row], quality[row] = predict(features[at], recall.seen)
+            observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], drift)
+            if tuning.smooth:
+                put(clusters.boxes, row, box_of(tracks, track))
     return count
+
+
+@step
+def _rescore(
+    boxes: int, features: F64, tuning: Tuning, matches: Matches, clusters: Clusters, kept: F64
+) -> None:
+    for box in range(boxes):
+        row, (probability, quality) = matches.row[box], predict(features[box], tuning.seen)
+        # The value last, since a method that is not graded has one array for both.
+        clusters.quality[row], clusters.value[row] = quality, probability
+        if tuning.keep_features:
+            copy_row(features, box, kept, row)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.core.registry import METHODS
 from tests.cli.running import run, save_scene
 from tests.fusion.scenes import scene
 

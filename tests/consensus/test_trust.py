@@ -9,8 +9,8 @@ from benchmarks.faults import Trial, alarmed_frames, delays
 from streamfuse import Detections, Fuser, Source
 from streamfuse.consensus.judging import Alarm
 from streamfuse.consensus.trust import FLOOR, STEP
+from streamfuse.core.registry import METHODS
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods.registry import METHODS
 from tests.consensus.scenes import breaking, changed, video, weights_over
 from tests.fitting.models import real_model, real_scene
 from tests.fusion.scenes import assert_same, batch_of, scene

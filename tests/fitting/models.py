@@ -3,8 +3,8 @@
 from functools import cache
 
 from benchmarks.splits import fitted, read_split
+from streamfuse.core.registry import METHODS
 from streamfuse.fitting import fit
-from streamfuse.fusion.methods.registry import METHODS
 from tests.fusion.scenes import Scene, scene, walk
 
 
@@ -16,7 +16,7 @@ def scene_model():
 
 @cache
 def walk_model():
-    """With temporal memory, for the sources of any `walk`."""
+    """With a tracker, for the sources of any `walk`."""
     return fit(*walk(seed=1000, frames=150), methods=["evidence"])
 
 

@@ -7,13 +7,13 @@ from msgspec import structs
 from streamfuse import Fuser, Source
 from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
+from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.fitting import fit, refit
 from streamfuse.fitting.folds import spans
 from streamfuse.fitting.methods import uncalibrated
 from streamfuse.fitting.models import USUAL_METHODS
-from streamfuse.fusion.methods.registry import METHODS
 from streamfuse.offline import fuse_tables
 from tests.fitting.models import real_model, real_scene, scene_model, walk_model
 from tests.fusion.scenes import LABELS, scene, walk

@@ -81,7 +81,9 @@ def batch_of(fuser, frames):
 
 def groups_of(fuser, batch):
     slots = fuser.streams.slots_of([""] * len(batch.by_frame["list"]))
-    return fuser.group(batch, fuser.plan.space(batch.lists), slots)[0]
+    return fuser.calibrator.calibrate(
+        batch, fuser.spaces.whole(batch.lists).lookup, slots, fuser.streams
+    )[0]
 
 
 def columns(batches):

@@ -7,7 +7,7 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.errors import InputError
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.core.registry import METHODS
 from tests.fusion.scenes import assert_same
 
 P, R = [0.1, 0.1, 0.2, 0.2], [0.3, 0.3, 0.4, 0.4]

@@ -8,7 +8,6 @@ from streamfuse.evaluation import match
 from streamfuse.evaluation.matching import closest
 from streamfuse.fusion.clusters import DISCARDED
 from streamfuse.fusion.groups import CONFIDENCE
-from streamfuse.fusion.methods.suppression import nms
 from streamfuse.fusion.methods.wbf import wbf
 from streamfuse.fusion.neighbours import neighbours
 from streamfuse.fusion.seeds import Seeds
@@ -76,7 +75,8 @@ def test_fusion_is_exact_outside_large_heaps(placing):
         for above in (0.3, 0.55, 0.8):
             near = neighbours(groups, above)
             assert np.array_equal(near, reference.neighbours(ious, source, above))
-            kept = nms(Seeds(groups, weights, above), above).value != DISCARDED
+            seeds, value = Seeds(groups, weights, above), groups.values[:, CONFIDENCE]
+            kept = seeds.suppressed(boxes, value, above).value != DISCARDED
             assert np.flatnonzero(kept).tolist() == reference.nms(ious, above)
         found = wbf(groups, weights, 0.55, False)
         expected = reference.clusters(boxes, source, groups.values[:, CONFIDENCE], 0.55)
@@ -147,7 +147,7 @@ def test_equal_boxes_are_still_suppressed_to_one(method, count):
 
 @pytest.mark.parametrize("placing", PLACINGS)
 def test_no_placing_loses_a_box_or_makes_order_matter(placing):
-    """With memory, over frames whose boxes come in two orders."""
+    """With tracks, over frames whose boxes come in two orders."""
     fusers = [Fuser(walk_model(), weights="fixed") for _ in range(2)]
     for number, frame in enumerate(video(placing, 600, 3)):
         backwards = {
@@ -165,7 +165,7 @@ def test_no_placing_loses_a_box_or_makes_order_matter(placing):
 
 
 @pytest.mark.parametrize("placing", ["one huge box", "crosses", "two distant clusters"])
-def test_memory_finds_each_track_in_a_crowd(placing):
+def test_the_tracker_finds_each_track_in_a_crowd(placing):
     """A track that found no box would be carried."""
     fuser, frame = Fuser(walk_model(), carry=True), next(video(placing, 1000, 1))
     counts = [len(fuser.fuse(frame, frame=number)) for number in range(4)]

@@ -9,7 +9,7 @@ import pytest
 
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.options import Weighting
-from streamfuse.fusion.methods.registry import METHODS
+from streamfuse.core.registry import METHODS
 from tests.fitting.models import scene_model
 from tests.fusion.reference import iou
 from tests.fusion.scenes import assert_same, scene

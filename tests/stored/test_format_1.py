@@ -60,7 +60,7 @@ def test_every_array_of_bare_bytes_is_restored_whole():
     raw = msgspec.msgpack.decode(data)["state"]["memories"]["cam"]
     fuser = Fuser.load(MODEL)
     fuser.restore("cam", read_checkpoint(data, "state").state.states["cam"], set())
-    assert fuser.streams.tracks[0] == raw.pop("tracks") != b""
+    assert raw["tracks"]
     assert {name: fuser.streams[name][0].tobytes() for name in raw} == raw
 
 

@@ -1,1 +1,1 @@
-"""The fusion methods. `registry` lists them by name."""
+"""The fusion methods. `core.registry` lists them by name."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I32
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.clusters import (
     DISCARDED,
     Clusters,
@@ -15,15 +15,36 @@ from streamfuse.fusion.clusters import (
     rows_of,
 )
 from streamfuse.fusion.groups import PRECISION, RECALL, Groups
-from streamfuse.fusion.neighbours import NOBODY
+from streamfuse.fusion.method import IOUS, Method, Sweeps
+from streamfuse.fusion.neighbours import NOBODY, neighbours
 from streamfuse.fusion.nms import suppress
+from streamfuse.fusion.plan import Plan
+from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel, step
+from streamfuse.model.format import MethodFit
 from streamfuse.shapes.index import new_index
 from streamfuse.shapes.shape import Shape, put
 
 # Without it, two certain sources that contradict each other leave nothing to normalise.
 LEAST_UNDECIDED = 1e-3
 TARGET, OTHER, UNDECIDED = range(3)
+EXPONENTS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+OVERLAPS: Sweeps = ("iou", IOUS), ("nms_iou", IOUS)
+
+
+class Dbf(Method):
+    unfitted = MethodFit(iou=0.55, nms_iou=0.5)
+    # Its parameters depend on each other, so they get two rounds.
+    sweeps = (*OVERLAPS, ("exponent", EXPONENTS)) * 2
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        exponents = [plan.fit.exponents.get(label, plan.fit.exponent) for label in plan.labels]
+        self._exponents = np.array(exponents, np.float64)
+
+    def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
+        near = neighbours(groups, self.plan.fit.iou)
+        return dbf(groups, weights, near, self.plan.fit.nms_iou, self._exponents, space.places)
 
 
 class Masses(NamedTuple):
@@ -52,7 +73,9 @@ def combine(a: Masses, b: Masses) -> Masses:
 
 
 @kernel
-def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64) -> Clusters:
+def dbf(
+    groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64, places: I64
+) -> Clusters:
     """Each box seeds a cluster with the boxes `near` it, which `neighbours` found.
 
     A cluster's value is its belief score, target minus non-target, moved into 0..1.
@@ -66,7 +89,7 @@ def dbf(groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64)
             start, stop = groups.starts[group], groups.starts[group + 1]
             relative_weights(groups, group, weights[frame], trust)
             boxes, source = groups.boxes[start:stop], groups.source[start:stop]
-            found, exponent = rows_of(out, start, stop), exponents[groups.label[group]]
+            found, exponent = rows_of(out, start, stop), exponents[places[groups.label[group]]]
             for row in range(stop - start):
                 precision = groups.values[start + row, PRECISION]
                 recall = groups.values[start + row, RECALL]

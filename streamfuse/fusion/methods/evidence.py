@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I32
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.clusters import (
     TINY,
     Clusters,
@@ -21,8 +21,12 @@ from streamfuse.fusion.clusters import (
     weights_in_view,
 )
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
-from streamfuse.fusion.logistic import log_odds, names_of, predict
+from streamfuse.fusion.logistic import coefficients, log_odds, names_of, predict
+from streamfuse.fusion.method import Method
+from streamfuse.fusion.plan import Plan
+from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel, step
+from streamfuse.model.format import MethodFit
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.shapes.shape import Shape, put
 
@@ -62,7 +66,7 @@ STRENGTH, RIVAL, FOLLOWER, CONTEXT = range(STANDINGS := 4)
 
 
 class Edges(NamedTuple):
-    """By source, label and number of the shape."""
+    """By source, place of the label, and number of the shape."""
 
     bias: F64  # in the shape's `units`
     precision: F64
@@ -72,11 +76,51 @@ def feature_names(sources: Iterable[str]) -> list[str]:
     return [*SHARED, *(f"{name} of {source}" for source in sources for name in OWN)]
 
 
+class Evidence(Method):
+    unfitted = MethodFit(
+        iou=0.6, scorer={"mean confidence": (1.0, 0.0), "mean quality": (0.0, 1.0)}
+    )
+    sweeps = (("iou", ()),)  # `fit` sweeps it together with the method's ingredients
+    graded = True
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._terms = coefficients(plan.fit.scorer, feature_names(plan.sources))
+        self._edges = _edges_of(plan)
+
+    def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
+        return self.explain(groups, weights, space, keep_features=False)[0]
+
+    def explain(
+        self, groups: Groups, weights: F64, space: LabelSpace, keep_features: bool = True
+    ) -> tuple[Clusters, F64]:
+        """The clusters and, if they are kept, the features in each one's row."""
+        above, terms = self.plan.fit.iou, self._terms
+        return _evidence(groups, weights, above, self._edges, space.places, terms, keep_features)
+
+
+def _edges_of(plan: Plan) -> Edges:
+    bias, spread = np.zeros((2, len(plan.sources), len(plan.labels), len(plan.shape)))
+    for source, fitted in enumerate(plan.modelled):
+        if fitted and fitted.pooled_edges:
+            errors = [fitted.edges.get(label, fitted.pooled_edges) for label in plan.labels]
+            bias[source], spread[source] = [e.bias for e in errors], [e.spread for e in errors]
+    # A source that the model does not know is taken to be as loose as the loosest.
+    loosest = spread.max(axis=0, initial=1e-4)
+    precision = (loosest / np.where(spread > 0, spread, loosest)) ** plan.fit.sharpness
+    return Edges(bias * plan.fit.unbias, precision)
+
+
 @kernel
-def evidence(
-    groups: Groups, weights: F64, above: float, edges: Edges, terms: F64, keep_features: bool
+def _evidence(
+    groups: Groups,
+    weights: F64,
+    above: float,
+    edges: Edges,
+    places: I64,
+    terms: F64,
+    keep_features: bool,
 ) -> tuple[Clusters, F64]:
-    """Clusters valued by their probability, and for fitting their features, or else no rows."""
     shape, rows, size, sources = groups.shape, len(groups.source), groups.largest, weights.shape[1]
     out = new_clusters(shape, rows, sources)
     out = Clusters(out.boxes, out.members, out.value, quality=np.empty(rows))
@@ -92,10 +136,8 @@ def evidence(
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
-            heard, label = (
-                relative_weights(groups, group, weights[frame], trust),
-                groups.label[group],
-            )
+            heard = relative_weights(groups, group, weights[frame], trust)
+            label = places[groups.label[group]]
             source, values = groups.source[start:stop], groups.values[start:stop]
             boxes, found = corrected[: stop - start], rows_of(out, start, stop)
             for row in range(stop - start):

@@ -4,32 +4,43 @@ import numpy as np
 
 from streamfuse.core.arrays import F64
 from streamfuse.fusion.clusters import Clusters
-from streamfuse.fusion.groups import CONFIDENCE, QUALITY
+from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
+from streamfuse.fusion.method import Method
 from streamfuse.fusion.seeds import Seeds
+from streamfuse.fusion.spaces import LabelSpace
 
 VOTING_WIDTH = 0.04
 
 
-def _survivors(seeds: Seeds, column: int, above: float, soft: bool, pull: F64 | None) -> Clusters:
-    value = (seeds.column(column) * seeds.trust * seeds.own).sum(axis=1)
-    kept = seeds.suppressed(seeds.merged(None), value, above, soft)
-    return kept._replace(boxes=seeds.merged(pull))
+class Nms(Method):
+    ranked_by, soft = CONFIDENCE, False
+
+    def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
+        seeds = Seeds(groups, weights, self.plan.fit.iou)
+        value = (seeds.column(self.ranked_by) * seeds.trust * seeds.own).sum(axis=1)
+        kept = seeds.suppressed(seeds.boxes, value, self.plan.fit.iou, self.soft)
+        return kept._replace(boxes=self.merged(seeds))
+
+    def merged(self, seeds: Seeds) -> F64:
+        return seeds.boxes.copy()
 
 
-def nms(seeds: Seeds, above: float) -> Clusters:
-    return _survivors(seeds, CONFIDENCE, above, False, None)
+class SoftNms(Nms):
+    soft = True
 
 
-def soft_nms(seeds: Seeds, above: float) -> Clusters:
-    return _survivors(seeds, CONFIDENCE, above, True, None)
-
-
-def nmw(seeds: Seeds, above: float) -> Clusters:
+class Nmw(Nms):
     """Non-maximum weighting: members pull by their confidence times their IoU with the best box."""
-    return _survivors(seeds, CONFIDENCE, above, False, seeds.column(CONFIDENCE) * seeds.overlaps)
+
+    def merged(self, seeds: Seeds) -> F64:
+        return seeds.merged(seeds.column(CONFIDENCE) * seeds.overlaps)
 
 
-def mocae(seeds: Seeds, above: float) -> Clusters:
+class Mocae(Nms):
     """Mixture of calibrated experts: Soft-NMS on scores calibrated to box quality, then voting."""
-    votes = seeds.column(QUALITY) * np.exp(-((1 - seeds.overlaps) ** 2) / VOTING_WIDTH)
-    return _survivors(seeds, QUALITY, above, True, votes)
+
+    ranked_by, soft = QUALITY, True
+
+    def merged(self, seeds: Seeds) -> F64:
+        closeness = np.exp(-((1 - seeds.overlaps) ** 2) / VOTING_WIDTH)
+        return seeds.merged(seeds.column(QUALITY) * closeness)

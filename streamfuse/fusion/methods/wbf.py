@@ -13,8 +13,18 @@ from streamfuse.fusion.clusters import (
     weights_in_view,
 )
 from streamfuse.fusion.groups import CONFIDENCE, Groups
+from streamfuse.fusion.method import Method
+from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel
+from streamfuse.model.format import MethodFit
 from streamfuse.shapes.index import new_index
+
+
+class Wbf(Method):
+    unfitted = MethodFit(iou=0.55)
+
+    def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
+        return wbf(groups, weights, self.plan.fit.iou, self.plan.fusion.confidence == "max")
 
 
 @kernel

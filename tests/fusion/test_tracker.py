@@ -1,4 +1,4 @@
-"""Temporal memory: smoothing, carried boxes, and what clears it."""
+"""The tracker: smoothing, carried boxes, and what clears it."""
 
 from itertools import pairwise
 
@@ -8,9 +8,14 @@ import pytest
 from streamfuse import Detections, Fuser
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import AlignedFrame
+from streamfuse.core.state import Streams
 from streamfuse.evaluation import evaluate
+from streamfuse.fusion.clusters import DISCARDED
+from streamfuse.fusion.ranking import CARRIED_BOX
+from streamfuse.model.format import Memory
 from streamfuse.offline import fuse_tables
-from streamfuse.tracking.tracker import LONGEST_UNSEEN
+from streamfuse.tracking.matching import LONGEST_UNSEEN
+from streamfuse.tracking.tracker import Tracker
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.fused import parse_fused, read_fused
 from tests.fitting.models import walk_model
@@ -76,13 +81,13 @@ def test_a_new_epoch_an_earlier_frame_or_a_long_gap_clears_memory(frame, epoch):
     assert not len(fuser.fuse_batch(batch_of(fuser, [NOTHING]), [""], [frame], [epoch]).scores)
 
 
-def test_stills_other_streams_and_forgotten_streams_get_nothing_from_memory():
+def test_stills_other_streams_and_forgotten_streams_get_nothing_from_tracks():
     fuser, expected = watched(), Fuser(walk_model()).fuse(walker(33))
     assert_same(watched().fuse(walker(33)), expected)
     assert_same(fuser.fuse(walker(33), stream="other", frame=30), expected)
     assert not np.array_equal(watched().fuse(walker(33), frame=30).boxes, expected.boxes)
     fuser.streams.forget("")
-    assert fuser.streams.tracks.keys() == {fuser.streams.slots["other"]}
+    assert sum(map(len, fuser.streams["tracks"])) == 1  # the other stream's
 
 
 @pytest.mark.parametrize("form", ["msgpack", "json"])
@@ -151,3 +156,22 @@ def test_boxes_at_the_limits_of_float32_give_finite_results(box):
         frame = dict.fromkeys("abc", Detections([box], [0.9], ["car"])) if at < 4 else NOTHING
         fused = fuser.fuse(frame, frame=at)
         assert np.isfinite([*fused.boxes.ravel(), *fused.scores, *fused.quality]).all()
+
+
+@pytest.mark.parametrize("method", ["wbf", "dbf", "nms"])
+def test_the_tracker_smooths_and_carries_the_clusters_of_any_method(method):
+    fuser = Fuser(walk_model(), method=method, carry=True)
+    tracker = Tracker(fuser.plan, Memory(agility=1.0, smooth=True))
+    streams, lefts = Streams(tracker.parts | fuser.calibrator.parts), []
+    # A surer object stands still, so that discarded rows lie before the walker's.
+    for number, at in enumerate([*range(20), 25, None]):
+        x = -500 if at is None else 2 * at
+        seen = Detections([[900, 0, 980, 80], [x, 0, x + 80, 80]], [0.95, 0.9], ["car"] * 2)
+        batch, slots = batch_of(fuser, [dict.fromkeys("abc", seen)]), streams.slots_of([""])
+        space = fuser.spaces.whole(batch.lists)
+        groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, streams)
+        clusters = fuser.method.fuse(groups, np.ones((1, 3)), space)
+        carried = tracker.update(groups, clusters, space, slots, [number], None, streams)
+        lefts.append(clusters.boxes[clusters.value != DISCARDED, 0].min())
+    assert 40 < lefts[20] < 49.9
+    assert carried.rows[:, CARRIED_BOX] == pytest.approx([lefts[20] + 2], abs=2)
