@@ -6,6 +6,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.records import Record
+from streamfuse.shapes.box import Box
 from streamfuse.shapes.planes import Size
 
 # So many of a record's surest boxes look for a partner among so many of the other's.
@@ -40,11 +41,8 @@ def stacked(records: Sequence[Record], image: Size | None = None) -> F32:
 
 def overlaps(ours: F32, theirs: F32) -> F32:
     """By frame, the IoU of each of our boxes with each of theirs; 0 if it is slight."""
-    (a, b, c, d), (e, f, g, h) = ours.T[:, :, None], theirs.T[:, None]
     with np.errstate(all="ignore"):
-        across, down = np.minimum(c, g) - np.maximum(a, e), np.minimum(d, h) - np.maximum(b, f)
-        shared = across.clip(0) * down.clip(0)
-        iou = shared / ((c - a) * (d - b) + (g - e) * (h - f) - shared)
+        iou = Box(*ours.T[:, :, None]).similarity(Box(*theirs.T[:, None]))
     return np.asarray(np.where(iou >= LEAST_IOU, iou, 0).transpose(2, 0, 1), np.float32)
 
 

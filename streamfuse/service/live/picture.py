@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from streamfuse.core.arrays import F32, I32, U16
+from streamfuse.shapes.box import Box
 from streamfuse.streaming.engine import Step
 
 MOST_BOXES, LONGEST_LABEL = 200, 40
@@ -64,8 +65,7 @@ def picture_of(step: Step, at: int) -> Picture:
 
 
 def _layer(boxes: F32, scores: F32, labels: I32 | U16, names: Sequence[str]) -> Layer:
-    sound = np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    rows = np.flatnonzero(sound & np.isfinite(scores))
+    rows = np.flatnonzero(Box(*boxes.T).is_valid() & np.isfinite(scores))
     best = rows[np.argsort(-scores[rows], kind="stable")[:MOST_BOXES]]
     spelt = [names[i][:LONGEST_LABEL] if i < len(names) else str(i) for i in labels[best].tolist()]
     return Layer(len(rows), boxes[best].tolist(), scores[best].tolist(), spelt)

@@ -14,6 +14,7 @@ import numpy as np
 from streamfuse.core.arrays import F32
 from streamfuse.core.labels import NO_NAMES
 from streamfuse.core.records import Record
+from streamfuse.shapes.box import Box
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import Size
 from streamfuse.shapes.transforms import Correction
@@ -47,7 +48,7 @@ def _boxes(traces: Sequence[Trace]) -> F32:
 
 
 def _is_invalid(boxes: F32) -> bool:
-    valid = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    valid = Box(*boxes.T).is_valid()
     return len(boxes) >= 5 and bool(1 - valid.mean() > INVALID)
 
 
