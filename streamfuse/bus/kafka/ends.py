@@ -45,6 +45,8 @@ class Ends:
     def forget(self) -> None:
         self.known: dict[TopicPartition, tuple[int, float]] = {}
         self.answered: set[TopicPartition] = set()
+        self.returned = False
+        self._failing: set[TopicPartition] = set()
         self._leaders: Offsets = {}
         self._troubled_until: dict[int, float] = {}
         self._asked: dict[TopicPartition, float] = {}
