@@ -4,15 +4,18 @@ from math import comb
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.errors import InputError
-from streamfuse.fusion.clusters import cluster_greedily, new_clusters
+from streamfuse.fusion.clusters import Clusters, cluster_greedily, new_clusters
 from streamfuse.fusion.groups import CONFIDENCE, Groups
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.index import new_index
 
 FOCUS_IOU = 0.5
 MAX_SHAPLEY_SOURCES = 10
+CREDIT, HEARD = range(KINDS := 2)
+# The window is kept as the sums of so many buckets, so that its length costs nothing.
+BUCKETS = 10
 
 
 def leave_one_out(sources: int) -> tuple[Bools, F64]:
@@ -36,17 +39,14 @@ def shapley(sources: int) -> tuple[Bools, F64]:
 
 @kernel
 def tally_focus(groups: Groups, subsets: Bools, credit: F64) -> F64:
-    """By frame and source: its credit, and 1 if it was heard.
-
-    A subset's quality is the sum, over its fused boxes, of supporting sources times best score.
-    """
+    """By frame and source: its CREDIT, and 1 if it was HEARD."""
     frames, sources, size = len(groups.frames) - 1, subsets.shape[1], groups.largest
-    tally, index, found = (
-        np.zeros((frames, sources, 2)),
-        new_index(groups.shape, size),
-        new_clusters(groups.shape, size, sources),
+    index, found = new_index(groups.shape, size), new_clusters(groups.shape, size, sources)
+    tally, order, pull = (
+        np.zeros((frames, sources, KINDS)),
+        np.empty(size, np.int64),
+        np.empty(size),
     )
-    order, pull = np.empty(size, np.int64), np.empty(size)
     for frame in range(frames):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
@@ -56,34 +56,57 @@ def tally_focus(groups: Groups, subsets: Bools, credit: F64) -> F64:
                 for row in range(stop - start):
                     order[used], pull[row] = row, groups.values[start + row, CONFIDENCE]
                     used += subsets[subset, source[row]]
-                quality = 0.0
                 rows = order[:used]
                 count = cluster_greedily(boxes, source, pull, rows, FOCUS_IOU, False, index, found)
-                for cluster in range(count):
-                    support, best = 0, 0.0
-                    for other in range(sources):
-                        if found.members[cluster, other] >= 0:
-                            support += 1
-                            best = max(best, pull[found.members[cluster, other]])
-                    quality += support * best
+                quality = _quality(found, count, pull)
                 for other in range(sources):
-                    tally[frame, other, 0] += quality * credit[subset, other]
-            for other in range(sources):
-                tally[frame, other, 1] = max(tally[frame, other, 1], groups.heard[group, other])
+                    tally[frame, other, CREDIT] += quality * credit[subset, other]
+                    if groups.heard[group, other]:
+                        tally[frame, other, HEARD] = 1.0
     return tally
 
 
 @step
-def judge_focus(sums: F64, target: F64) -> None:
-    """Set the `target` weight of each source that was heard: its focus over the largest.
+def _quality(clusters: Clusters, count: int, confidence: F64) -> float:
+    """The sum, over the fused boxes, of supporting sources times best confidence."""
+    quality = 0.0
+    for cluster in range(count):
+        support, best = 0, 0.0
+        for member in clusters.members[cluster]:
+            if member >= 0:
+                support, best = support + 1, max(best, confidence[member])
+        quality += support * best
+    return quality
+
+
+@kernel
+def slide(tally: F64, slots: I64, windows: F64, seen: I64, current: F64, bucket_frames: int) -> F64:
+    """Each frame's focus, from the frames before it. The three middle arrays are by stream."""
+    weights = np.empty(tally.shape[:2])
+    for frame, slot in enumerate(slots):
+        bucket, filled = seen[slot] // bucket_frames % BUCKETS, seen[slot] % bucket_frames
+        for source in range(tally.shape[1]):
+            weights[frame, source] = current[slot, source]
+            for kind in range(KINDS):
+                kept = windows[slot, bucket, source, kind] if filled else 0.0
+                windows[slot, bucket, source, kind] = kept + tally[frame, source, kind]
+        seen[slot] += 1
+        if filled + 1 == bucket_frames:
+            _judge(windows[slot], current[slot])
+    return weights
+
+
+@step
+def _judge(window: F64, weights: F64) -> None:
+    """Set the weight of each source that was heard: its focus over the largest.
 
     Focus is taken per frame heard, so that missing frames count neither way.
     """
     largest = 0.0
-    for source in range(len(target)):
-        if sums[source, 1]:
-            largest = max(largest, sums[source, 0] / sums[source, 1])
-    for source in range(len(target)):
-        if sums[source, 1]:
-            focus = max(sums[source, 0], 0.0) / sums[source, 1]
-            target[source] = focus / largest if largest else 1.0
+    for source in range(len(weights)):
+        credit, heard = sum(window[:, source, CREDIT]), sum(window[:, source, HEARD])
+        largest = max(largest, credit / heard if heard else 0.0)
+    for source in range(len(weights)):
+        credit, heard = sum(window[:, source, CREDIT]), sum(window[:, source, HEARD])
+        if heard:
+            weights[source] = max(credit, 0.0) / heard / largest if largest else 1.0

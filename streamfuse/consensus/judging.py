@@ -1,6 +1,7 @@
 """Finds the source that is clearly worse with the others than they are with each other."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from streamfuse.consensus.ledger import (
     TRUST,
     UNBACKED,
     Panel,
+    State,
 )
 from streamfuse.consensus.probes import AFTER, BACKED, BEFORE, DOUBTS, ECHOED, PLACED, SPENT
-from streamfuse.core.arrays import F64, I64
+from streamfuse.core.arrays import F64
 from streamfuse.jit.kernel import step
 
 
@@ -35,13 +37,9 @@ class Alarm(IntEnum):
 
 NONE, DISPUTED, ASTRAY, STALE, MISLABELLED, FLAT = map(int, Alarm)
 
-# What peers say is a tally's first kinds, then their overlap, and how much their word counts:
-# in all, and on motion, of which only jurors can tell.
-OWN, REST = range(2)
-SHARED, SQUARED, JURORS_SAY, SAY = range(AFTER + 1, AFTER + 5)
-
-# A source's measure over that of the others among themselves: it loses its weight below the first,
-# and has it back above the second.
+# A source's measure over that of the others among themselves: it loses its weight below the first
+# limit, and has it back above the second.
+LOSE, REGAIN = range(2)
 OVERLAP, LABELS = (0.3, 0.42), (0.45, 0.65)
 # On a floor all boxes have one size, so in a crowd many more of them meet by chance.
 FLOOR_OVERLAP = (0.5, 0.62)
@@ -69,7 +67,19 @@ FLAT_BUT_SOUND = 0.9
 # Near-copies echo this share of each other's least sure boxes, over at least so many.
 COPYING, LEAST_DOUBTS = 0.7, 12.0
 # Near-copies are peers for each other only where there are no better ones.
-COPIES_WORD = 1e-3
+COPIES_WEIGHT = 1e-3
+
+
+class Agreement(NamedTuple):
+    """Means of the ledger's kinds, and of `overlap`, over pairs that count by `credibility`."""
+
+    weight: float  # of all those pairs
+    spent: float
+    placed: float
+    backed: float
+    before: float
+    after: float
+    overlap: float
 
 
 @step
@@ -94,111 +104,118 @@ def copies(sums: F64, a: int, b: int) -> bool:
 
 
 @step
-def word_of(panel: Panel, sums: F64, sources: F64, a: int, peer: int) -> float:
-    """How much it counts what a peer says of source `a`."""
-    heard = panel.prior[peer] > 0 and sources[peer, ABSENT] <= panel.patience
-    if not heard or panel.family[a, peer] or sums[a, peer, EVIDENCE] < ENOUGH:
-        return 0.0
-    return float(sources[peer, TRUST])
+def heard(panel: Panel, state: State, source: int) -> bool:
+    """Whether a source is fused, and has reported lately."""
+    return bool(panel.prior[source] > 0 and state.standing[source, ABSENT] <= panel.patience)
 
 
 @step
-def _hear(
-    panel: Panel, sums: F64, sources: F64, kin: F64, seats: I64, source: int, heard: F64
-) -> None:
-    """The mean sums between a source and its peers (OWN), and among those (REST)."""
-    for side in range(2):
-        for kind in range(SAY + 1):
-            heard[side, kind] = 0.0
-    for a in range(len(sources)):
-        word = word_of(panel, sums, sources, source, a) * (1 - kin[source, a])
-        for b in range(len(sources) if word else 0):
-            side, say = OWN, word
-            if b != source:
-                side = REST
-                say *= word_of(panel, sums, sources, a, b) * max(1 - kin[a, b], COPIES_WORD)
-                say *= (1 - kin[source, b]) * (word_of(panel, sums, sources, source, b) > 0)
-            if say:
-                for kind in range(AFTER + 1):
-                    heard[side, kind] += say * (
-                        sums[a, b, kind] + sums[b, a, kind] * (kind < BEFORE)
-                    )
-                shared = min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
-                heard[side, SHARED] += say * shared
-                heard[side, SQUARED] += say * shared * shared
-                heard[side, JURORS_SAY] += say * (seats[a] == SETTLED)
-                heard[side, SAY] += say
-    for side in range(2):
-        for kind in range(JURORS_SAY):
-            say = heard[side, JURORS_SAY if BEFORE <= kind <= AFTER else SAY]
-            heard[side, kind] /= say if say else 1.0
-    # The standard is set by the pairs that agree, so that a second broken source cannot lower it.
-    if heard[REST, SHARED]:
-        heard[REST, SHARED] = heard[REST, SQUARED] / heard[REST, SHARED]
+def credibility(panel: Panel, state: State, source: int, peer: int) -> float:
+    """How much it counts what a peer says of a source."""
+    known = state.ledger[source, peer, EVIDENCE] >= ENOUGH
+    counts = known and heard(panel, state, peer) and not panel.family[source, peer]
+    return float(state.standing[peer, TRUST]) if counts else 0.0
 
 
 @step
-def judge(
-    panel: Panel, sums: F64, sources: F64, kin: F64, seats: I64, source: int, heard: F64
-) -> int:
-    """A source's alarm from now on. `heard` is scratch space, of shape (2, SAY + 1)."""
-    alarm = int(sources[source, ALARM])
+def judge(panel: Panel, state: State, source: int) -> int:
+    """A source's alarm from now on."""
+    alarm = int(state.standing[source, ALARM])
     out = alarm > DISPUTED
-    _hear(panel, sums, sources, kin, seats, source, heard)
-    own, rest = heard[OWN], heard[REST]
-    if not own[SAY]:
+    own, rest = _agreement(panel, state, source, False), _agreement(panel, state, source, True)
+    if not own.weight:
         return alarm if out else NONE
     found = NONE
-    if rest[SHARED] >= AGREEING:
-        found = _outlier(own, rest, panel.overlap[int(out)], int(out))
-        if found == NONE and sources[source, FROZEN] >= FROZEN_RUN:
-            found = STALE * (out or own[SHARED] < FROZEN_BUT_SOUND * rest[SHARED])
-    elif own[SHARED] < OVERLAP[int(out)] * TYPICAL:
-        # A source that is out already casts no doubt on the others.
-        found = alarm if out else DISPUTED * _alone(panel, sums, sources, source)
-    if _flat(panel, sources, source, own, rest):
+    if _flat(panel, state, source, own, rest):
         found = FLAT
-    elif alarm == FLAT:
-        return found
-    # The first cause stands until the source is back.
-    return alarm if out and found > DISPUTED else found
+    elif rest.overlap >= AGREEING:
+        found = _outlier(panel, own, rest, state.standing[source, FROZEN], out)
+    elif own.overlap < OVERLAP[REGAIN if out else LOSE] * TYPICAL:
+        # A source that is out already casts no doubt on the others.
+        found = alarm if out else DISPUTED if _alone(panel, state, source) else NONE
+    # The first cause stands until the source is back, but for flat scores, which end at once.
+    return alarm if out and alarm != FLAT and found > DISPUTED else found
 
 
 @step
-def _outlier(own: F64, rest: F64, least: float, out: int) -> int:
-    placed = own[PLACED] * rest[SPENT] > OVERLAP[0] * rest[PLACED] * own[SPENT]
-    if placed and own[BACKED] * rest[PLACED] < LABELS[out] * rest[BACKED] * own[PLACED]:
+def _agreement(panel: Panel, state: State, source: int, among_peers: bool) -> Agreement:
+    """That of a source's peers with it, or among themselves."""
+    sums, similarity = state.ledger, state.similarities
+    total = jurors = spent = placed = backed = before = after = shared = squared = 0.0
+    for a in range(len(sums)):
+        peer = credibility(panel, state, source, a) * (1 - similarity[source, a])
+        for b in range(len(sums) if peer else 0):
+            if among_peers and credibility(panel, state, source, b):
+                pair = credibility(panel, state, a, b) * max(1 - similarity[a, b], COPIES_WEIGHT)
+                weight = peer * pair * (1 - similarity[source, b])
+            elif not among_peers and b == source:
+                weight = peer
+            else:
+                continue
+            total += weight
+            spent += weight * (sums[a, b, SPENT] + sums[b, a, SPENT])
+            placed += weight * (sums[a, b, PLACED] + sums[b, a, PLACED])
+            backed += weight * (sums[a, b, BACKED] + sums[b, a, BACKED])
+            # Only jurors can tell of motion.
+            jurors += weight * (state.seats[a] == SETTLED)
+            before += weight * sums[a, b, BEFORE]
+            after += weight * sums[a, b, AFTER]
+            share = min(overlap(sums, a, b) / panel.allowance[a, b], 1.0)
+            shared += weight * share
+            squared += weight * share * share
+    pairs, jurors = total or 1.0, jurors or 1.0
+    mean = shared / pairs
+    # The standard is set by the pairs that agree, so that a second broken source cannot lower it.
+    if among_peers and mean:
+        mean = squared / pairs / mean
+    return Agreement(
+        total, spent / pairs, placed / pairs, backed / pairs, before / jurors, after / jurors, mean
+    )
+
+
+@step
+def _outlier(panel: Panel, own: Agreement, rest: Agreement, frozen: float, out: bool) -> int:
+    """The alarm of a source whose peers agree."""
+    limit = REGAIN if out else LOSE
+    placed = own.placed * rest.spent > OVERLAP[LOSE] * rest.placed * own.spent
+    if placed and own.backed * rest.placed < LABELS[limit] * rest.backed * own.placed:
         return MISLABELLED
-    if own[SHARED] < least * rest[SHARED]:
+    if own.overlap < panel.overlap[limit] * rest.overlap:
         return ASTRAY
-    seen, usual = own[BEFORE] + own[AFTER], rest[BEFORE] + rest[AFTER]
-    motion = (rest[BEFORE] - rest[AFTER]) / usual if usual else 0.0
-    ahead, doubt = own[BEFORE] - own[AFTER] - MOTION * motion * seen, NOISE * np.sqrt(seen)
-    moving = (motion - LEAST_MOTION) * usual > NOISE * np.sqrt(usual)
-    if moving and usual >= LEAST_MOVED and abs(ahead) > doubt:
-        return STALE if ahead < 0 else NONE
-    # Where little moves, stale boxes are half right, so it takes more overlap to come back.
-    lagging = ahead < 0 and motion > 0 and usual >= LEAST_MOVED
-    return STALE * (out > 0 and (lagging or own[SHARED] < STILL_OVERLAP * rest[SHARED]))
+    stuck = frozen >= FROZEN_RUN and (out or own.overlap < FROZEN_BUT_SOUND * rest.overlap)
+    return STALE if stuck or _lags(own, rest, out) else NONE
 
 
 @step
-def _alone(panel: Panel, sums: F64, sources: F64, source: int) -> bool:
+def _lags(own: Agreement, rest: Agreement, out: bool) -> bool:
+    """Whether a source's boxes show too little of the motion that its peers' show."""
+    seen, usual = own.before + own.after, rest.before + rest.after
+    motion = (rest.before - rest.after) / usual if usual else 0.0
+    ahead = own.before - own.after - MOTION * motion * seen
+    moving = (motion - LEAST_MOTION) * usual > NOISE * np.sqrt(usual)
+    if moving and usual >= LEAST_MOVED and abs(ahead) > NOISE * np.sqrt(seen):
+        return ahead < 0
+    # Where little moves, stale boxes are half right, so it takes more overlap to come back.
+    behind = ahead < 0 and motion > 0 and usual >= LEAST_MOVED
+    return out and (behind or own.overlap < STILL_OVERLAP * rest.overlap)
+
+
+@step
+def _alone(panel: Panel, state: State, source: int) -> bool:
     """Whether a source has trusted peers, and agrees with none of them."""
     best = -1.0
-    for other in range(len(sources)):
-        if word_of(panel, sums, sources, source, other) and sources[other, ALARM] <= DISPUTED:
-            best = max(best, overlap(sums, source, other) / panel.allowance[source, other])
-    return 0 <= best < OVERLAP[0] * TYPICAL
+    for peer in range(len(state.standing)):
+        if credibility(panel, state, source, peer) and state.standing[peer, ALARM] <= DISPUTED:
+            best = max(best, overlap(state.ledger, source, peer) / panel.allowance[source, peer])
+    return 0 <= best < OVERLAP[LOSE] * TYPICAL
 
 
 @step
-def _flat(panel: Panel, sources: F64, source: int, own: F64, rest: F64) -> bool:
-    tied, unbacked = sources[source, TIED], sources[source, UNBACKED]
-    if unbacked < LEAST_UNBACKED or tied + UNBACKED_WORTH * unbacked < FLAT_RUN:
+def _flat(panel: Panel, state: State, source: int, own: Agreement, rest: Agreement) -> bool:
+    standing = state.standing[source]
+    run = standing[TIED] + UNBACKED_WORTH * standing[UNBACKED]
+    if panel.ungraded[source] or standing[UNBACKED] < LEAST_UNBACKED or run < FLAT_RUN:
         return False
-    if panel.ungraded[source]:
-        return False
-    if sources[source, GRADED] or sources[source, ALARM] == FLAT:
+    if standing[GRADED] or standing[ALARM] == FLAT:
         return True
-    return bool(own[BACKED] * rest[SPENT] < FLAT_BUT_SOUND * rest[BACKED] * own[SPENT])
+    return own.backed * rest.spent < FLAT_BUT_SOUND * rest.backed * own.spent

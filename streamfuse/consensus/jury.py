@@ -5,19 +5,19 @@ unrelated sources for each to have its peers. So every source judges the jurors,
 judge the rest. Each source is also compared with one suspect, which it may be a copy of.
 """
 
-from streamfuse.consensus.judging import DISPUTED, copies, overlap, word_of
-from streamfuse.consensus.ledger import ABSENT, ALARM, EVIDENCE, SETTLED, Panel
+from streamfuse.consensus.judging import DISPUTED, copies, credibility, heard, overlap
+from streamfuse.consensus.ledger import ALARM, EVIDENCE, SETTLED, Panel, State
 from streamfuse.consensus.probes import BACKED, DOUBTS, ECHOED, LINGERING, SPENT
-from streamfuse.core.arrays import F32, F64, I64, Bools
+from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.jit.kernel import step
 
 # Up to so many sources, each is a juror for good.
 FEW_SOURCES = 8
-WITNESSES = 4
+PEERS = 4
 NOBODY = -1
 # A suspect is cleared when it has echoed less than this share of a source's least sure boxes.
 SUSPICIOUS = 0.5
-# See `stands_apart`. It is above the shares at which a source is put out.
+# See `_stands_apart`. It is above the shares at which a source is put out.
 REPRESENTATIVE = 0.6
 # Two more kinds that describe a source alone: its sums with all the others, both ways round.
 ALL_SPENT, ALL_BACKED = LINGERING + 1, LINGERING + 2
@@ -33,116 +33,108 @@ def pool(tally: F64) -> None:
 
 
 @step
-def _support(sums: F64, source: int) -> float:
-    return float(sums[source, source, ALL_BACKED] / max(sums[source, source, ALL_SPENT], 1e-300))
-
-
-@step
-def _may_sit(panel: Panel, sources: F64, source: int) -> bool:
-    heard = panel.prior[source] > 0 and sources[source, ABSENT] <= panel.patience
-    return bool(heard and sources[source, ALARM] <= DISPUTED)
-
-
-@step
-def summon(panel: Panel, tally: F64, sums: F64, sources: F64, kin: F64, seats: I64) -> None:
-    """Seat jurors for each source that lacks peers, of those that see what it sees.
-
-    They are the ones that have agreed best with all the others.
-    """
-    count = len(seats)
-    for a in range(count):
-        peers = 0
-        for b in range(count):
-            known = sums[a, b, EVIDENCE] + tally[a, b, SPENT] + tally[b, a, SPENT] > 0
-            peers += seats[b] > 0 and known and not kin[a, b]
-        for _ in range(0 if seats[a] else WITNESSES - peers):
-            best = NOBODY
-            for b in range(count):
-                if b == a or seats[b] or kin[a, b] or not tally[a, b, SPENT] + tally[b, a, SPENT]:
-                    continue
-                better = best == NOBODY or _support(sums, b) > _support(sums, best)
-                if (
-                    better
-                    and _may_sit(panel, sources, b)
-                    and not _represented(kin, seats, b, count)
-                ):
-                    best = b
-            if best == NOBODY:
+def choose_pairs(panel: Panel, state: State, tally: F64, span: int, present: Bools) -> None:
+    """Bring the jurors and suspects up to date, after a tally that stands for `span` frames."""
+    for source in range(len(tally)):
+        if state.seats[source] and present[source]:
+            state.seats[source] = min(state.seats[source] + span, SETTLED)
+    for source in range(len(tally)):
+        for _ in range(0 if state.seats[source] else PEERS - _peers(state, tally, source)):
+            juror = _best_candidate(panel, state, tally, source)
+            if juror == NOBODY:
                 break
-            seats[best] = 1
+            state.seats[juror] = 1
+        state.suspects[source] = _suspect(state, tally, source)
+    _forget_other_pairs(state)
 
 
 @step
-def _represented(kin: F64, seats: I64, source: int, among: int) -> bool:
-    found = False
+def _peers(state: State, tally: F64, a: int) -> int:
+    """How many unrelated jurors see what a source sees."""
+    peers = 0
+    for b in range(len(tally)):
+        known = state.ledger[a, b, EVIDENCE] + tally[a, b, SPENT] + tally[b, a, SPENT] > 0
+        peers += state.seats[b] > 0 and known and not state.similarities[a, b]
+    return peers
+
+
+@step
+def _best_candidate(panel: Panel, state: State, tally: F64, a: int) -> int:
+    """Of those that could be a source's next peer, the one that agrees best with all others."""
+    best = NOBODY
+    for b in range(len(tally)):
+        free = b != a and not state.seats[b] and not state.similarities[a, b]
+        if free and tally[a, b, SPENT] + tally[b, a, SPENT]:
+            better = best == NOBODY or _support(state, b) > _support(state, best)
+            if better and _may_sit(panel, state, b, len(tally)):
+                best = b
+    return best
+
+
+@step
+def _support(state: State, source: int) -> float:
+    own = state.ledger[source, source]
+    return float(own[ALL_BACKED] / max(own[ALL_SPENT], 1e-300))
+
+
+@step
+def _may_sit(panel: Panel, state: State, source: int, among: int) -> bool:
+    """Whether a source is trusted, and related to no juror `among` the first so many sources."""
     for juror in range(among):
-        found |= seats[juror] > 0 and kin[source, juror] > 0
-    return found
+        if state.seats[juror] and state.similarities[source, juror]:
+            return False
+    return heard(panel, state, source) and state.standing[source, ALARM] <= DISPUTED
 
 
 @step
-def suspect(tally: F64, sums: F64, suspects: I64) -> None:
-    """Give each source that has no likely original the first that echoes it in this frame."""
-    for a in range(len(suspects)):
-        b = suspects[a]
-        if b != NOBODY and sums[a, b, ECHOED] > SUSPICIOUS * sums[a, b, DOUBTS]:
-            continue
-        suspects[a] = NOBODY
-        for b in range(len(suspects)):
-            if b != a and tally[a, b, ECHOED] and tally[b, a, ECHOED]:
-                suspects[a] = b
-                break
+def _suspect(state: State, tally: F64, a: int) -> int:
+    """A source's suspect until that is cleared, and then the first that echoes it in this frame."""
+    b = int(state.suspects[a])
+    if b != NOBODY and state.ledger[a, b, ECHOED] > SUSPICIOUS * state.ledger[a, b, DOUBTS]:
+        return b
+    for b in range(len(tally)):
+        if b != a and tally[a, b, ECHOED] and tally[b, a, ECHOED]:
+            return b
+    return NOBODY
 
 
 @step
-def settle(span: int, present: Bools, seats: I64) -> None:
-    for source in range(len(seats)):
-        if seats[source] and present[source]:
-            seats[source] = min(seats[source] + span, SETTLED)
+def dismiss(panel: Panel, state: State, apart: I64) -> None:
+    """Unseat the jurors that are no longer fit. `apart` is scratch space."""
+    for source in range(len(apart)):
+        apart[source] = state.seats[source] > 0 and _stands_apart(panel, state, source)
+    for source in range(len(apart)):
+        if state.seats[source] and (apart[source] or not _may_sit(panel, state, source, source)):
+            state.seats[source] = 0
+    _forget_other_pairs(state)
 
 
 @step
-def stands_apart(panel: Panel, sums: F64, sources: F64, seats: I64, juror: int) -> bool:
+def _stands_apart(panel: Panel, state: State, juror: int) -> bool:
     """Whether most sources overlap a juror far less than its fellows do, or have far more support.
 
     The first finds jurors that all break in one way, the second those that break each in its own.
     """
     fellows = shared = against = 0.0
-    for other in range(len(seats)):
-        if seats[other] and word_of(panel, sums, sources, juror, other):
-            fellows, shared = fellows + 1, shared + overlap(sums, juror, other)
+    for other in range(len(state.seats)):
+        if state.seats[other] and credibility(panel, state, juror, other):
+            fellows, shared = fellows + 1, shared + overlap(state.ledger, juror, other)
     least = REPRESENTATIVE * shared / max(fellows, 1.0)
-    for other in range(len(seats)):
-        word = word_of(panel, sums, sources, juror, other)
-        apart = overlap(sums, juror, other) < least * panel.allowance[juror, other]
-        weak = _support(sums, juror) < REPRESENTATIVE * _support(sums, other)
-        against += word if apart or weak else -word
+    for other in range(len(state.seats)):
+        vote = credibility(panel, state, juror, other)
+        apart = overlap(state.ledger, juror, other) < least * panel.allowance[juror, other]
+        weak = _support(state, juror) < REPRESENTATIVE * _support(state, other)
+        against += vote if apart or weak else -vote
     return against > 0
 
 
 @step
-def dismiss(panel: Panel, sources: F64, kin: F64, apart: Bools, seats: I64) -> None:
-    for source in range(len(seats)):
-        fit = seats[source] and not apart[source] and _may_sit(panel, sources, source)
-        if not fit or _represented(kin, seats, source, source):
-            seats[source] = 0
-
-
-@step
-def forget_pairs(seats: I64, suspects: I64, sums: F64) -> None:
+def _forget_other_pairs(state: State) -> None:
+    seats, suspects = state.seats, state.suspects
     for a in range(len(seats)):
         for b in range(len(seats)):
             if not (seats[a] or seats[b] or a == b or suspects[a] == b or suspects[b] == a):
-                for kind in range(EVIDENCE + 1):
-                    sums[a, b, kind] = 0.0
-
-
-@step
-def forget_probes(seats: I64, held: F32) -> None:
-    for source in range(len(seats)):
-        for probe in range(0 if seats[source] else held.shape[1]):
-            for column in range(held.shape[2]):
-                held[source, probe, column] = 0.0
+                state.ledger[a, b] = 0.0
 
 
 @step

@@ -12,11 +12,12 @@ from streamfuse.consensus.probes import (
     KINDS,
     LINGERING,
     MASS,
+    PLACED,
     SPENT,
     STRIDE,
     Reports,
 )
-from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.arrays import F32, F64, I64, Bools
 from streamfuse.jit.kernel import step
 
 # One more kind of sum: how much a pair has had to agree on, in sure objects times frames.
@@ -38,7 +39,7 @@ MOSTLY, STRAY = 0.6, 0.5
 # Only a juror's probes are kept, and by then those that it holds are surely from its time as one.
 SETTLED = 1 + HOLD + STRIDE
 
-# What is kept of each source:
+# The columns of a source's standing:
 TRUST = 0  # its weight, before its family's share and its own weight
 ALARM = 1
 ABSENT = 2  # the frames since its last report
@@ -64,72 +65,84 @@ class Panel(NamedTuple):
     overlap: tuple[float, float]  # the shares of the others' overlap that put it out, and back
 
 
+class State(NamedTuple):
+    """What changes as one stream runs. With a slot's axis in front, that of all streams."""
+
+    ledger: F64  # by pair and kind: the sums
+    standing: F64  # by source and column
+    similarities: F64  # by pair: from 0 if unrelated to 1 for one family or near-copies
+    seats: I64  # by source
+    suspects: I64  # by source: the one that it may be a copy of
+
+
 @step
-def follow_scores(reports: Reports, frame: int, sources: F64) -> None:
+def follow_reports(reports: Reports, frame: int, standing: F64) -> None:
     """Note who reported, and whose scores or boxes never change. This looks at every frame."""
-    for source in range(len(sources)):
-        if not reports.present[frame, source]:
-            sources[source, ABSENT] += 1
-            continue
-        sources[source, ABSENT] = 0.0
-        report = frame * len(sources) + source
+    for source in range(len(standing)):
+        own, report = standing[source], frame * len(standing) + source
         start, stop = reports.offsets[report], reports.offsets[report + 1]
-        digest = 0
-        for row in range(start, stop):
-            for edge in range(4):
-                digest += reports.bits[row, edge]
-        same = start < stop and digest == sources[source, DIGEST]
-        sources[source, DIGEST], sources[source, FROZEN] = (
-            digest,
-            same * (sources[source, FROZEN] + 1),
-        )
-        if start == stop:
-            continue
-        last, highest, lowest = sources[source, SCORE], reports.scores[start], reports.scores[start]
-        for row in range(start, stop):
-            highest, lowest = max(highest, reports.scores[row]), min(lowest, reports.scores[row])
-        sources[source, SCORE] = highest
-        # Before its first box, the last score is NaN.
-        if lowest < highest or last < highest or last > highest:
-            sources[source, TIED] = sources[source, UNBACKED] = 0.0
-            sources[source, GRADED] = 1.0
-        else:
-            sources[source, TIED] += min(max(stop - start - FEW, 0.0), CROWD)
+        own[ABSENT] = 0.0 if reports.present[frame, source] else own[ABSENT] + 1
+        if reports.present[frame, source]:
+            digest = reports.bits[start:stop].sum()
+            own[FROZEN] = own[FROZEN] + 1 if start < stop and digest == own[DIGEST] else 0.0
+            own[DIGEST] = digest
+            if start < stop:
+                _follow_scores(reports.scores[start:stop], own)
 
 
 @step
-def enter(
-    tally: F64, span: int, present: Bools, panel: Panel, sums: F64, sources: F64, seats: I64
-) -> None:
+def _follow_scores(scores: F32, own: F64) -> None:
+    highest = lowest = scores[0]
+    for score in scores:
+        highest, lowest = max(highest, score), min(lowest, score)
+    # Not `!=`: before its first box, the last score is NaN.
+    if lowest < highest or own[SCORE] < highest or own[SCORE] > highest:
+        own[TIED] = own[UNBACKED] = 0.0
+        own[GRADED] = 1.0
+    else:
+        own[TIED] += min(max(len(scores) - FEW, 0.0), CROWD)
+    own[SCORE] = highest
+
+
+@step
+def enter(panel: Panel, state: State, tally: F64, span: int, present: Bools) -> None:
     """Fade the sums by `span` frames, and add a tally that stands for those."""
-    count = len(sources)
-    _without_unkept_probes(tally, seats)
+    _without_unkept_probes(tally, state.seats)
     objects = _in_view(tally, present, panel.prior, 0.0)
     news = _in_view(tally, present, panel.prior, 1 - REPEATED)
     worth = span * news / objects if objects else 0.0
-    for a in range(count):
-        unbacked = -1.0
-        for b in range(count):
-            shared = 1.0 * present[a]
-            if a != b:
-                both = tally[a, a, MASS] + tally[b, b, MASS]
-                shared = (tally[a, b, SPENT] + tally[b, a, SPENT]) / both if both else 0.0
-            evidence = sums[a, b, EVIDENCE]
-            kept = max(1 - span * panel.fading, KEPT / max(evidence, KEPT))
+    for a in range(len(tally)):
+        for b in range(len(tally)):
+            sums = state.ledger[a, b]
+            compared = 1.0 * present[a] if a == b else _compared(tally, a, b)
+            kept = max(1 - span * panel.fading, KEPT / max(sums[EVIDENCE], KEPT))
             for kind in range(KINDS):
-                sums[a, b, kind] = kept * sums[a, b, kind] + worth * tally[a, b, kind]
-            sums[a, b, EVIDENCE] = kept * evidence + span * shared * min(news, CROWD)
-            if a != b and shared and not tally[a, a, MASS]:
-                for kind in range(BACKED + 1):
+                sums[kind] = kept * sums[kind] + worth * tally[a, b, kind]
+            sums[EVIDENCE] = kept * sums[EVIDENCE] + span * compared * min(news, CROWD)
+            if a != b and compared and not tally[a, a, MASS]:
+                for kind in (SPENT, PLACED, BACKED):
                     for _ in range(SILENCE - 1):
-                        sums[a, b, kind] *= kept
-            if panel.prior[b] and not panel.family[a, b] and tally[a, b, SPENT]:
-                missed = tally[a, b, SPENT] - tally[a, b, BACKED]
-                unbacked = missed if unbacked < 0 else min(unbacked, missed)
-        if sources[a, TIED]:
-            if unbacked < MOSTLY * tally[a, a, MASS]:
-                unbacked = min(unbacked, STRAY)
-            sources[a, UNBACKED] += worth * max(unbacked, 0.0)
+                        sums[kind] *= kept
+        if state.standing[a, TIED]:
+            state.standing[a, UNBACKED] += worth * _unbacked(panel, tally, a)
+
+
+@step
+def _compared(tally: F64, a: int, b: int) -> float:
+    """The share of two sources' mass that each could have backed for the other."""
+    both = tally[a, a, MASS] + tally[b, b, MASS]
+    return float((tally[a, b, SPENT] + tally[b, a, SPENT]) / both if both else 0.0)
+
+
+@step
+def _unbacked(panel: Panel, tally: F64, source: int) -> float:
+    """The mass of a source's probes that its closest unrelated source does not back."""
+    least = -1.0
+    for other in range(len(tally)):
+        if panel.prior[other] and not panel.family[source, other] and tally[source, other, SPENT]:
+            missed = tally[source, other, SPENT] - tally[source, other, BACKED]
+            least = missed if least < 0 else min(least, missed)
+    return max(min(least, STRAY) if least < MOSTLY * tally[source, source, MASS] else least, 0.0)
 
 
 @step

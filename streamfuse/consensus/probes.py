@@ -12,7 +12,8 @@ from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.core.batch import Batch
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import Box
+from streamfuse.shapes.box import BOX, Box
+from streamfuse.shapes.shape import put
 from streamfuse.shapes.views import sees
 
 # A tally is by source, other source and kind. A kind sums the mass of the source's probes:
@@ -34,8 +35,11 @@ PROBES = 24  # of each source, in one frame
 STRIDE = 4  # one frame in so many is sampled,
 OPENING = 32  # but each of a stream's first, since a source may be broken from the start
 HOLD = 16  # the frames for which probes are held
-PROBE_MASS, FIRST_FIT = 4, 5  # a probe is its box, its mass, and each source's best IoU with it
-LANES = 16
+# A held probe is its box, its mass, and each source's fit to it then.
+PROBE_MASS, FIRST_FIT, COULD_NOT_SEE = len(BOX), len(BOX) + 1, -1.0
+# A stream's counts are its frames so far, then the frame at which each source's probes are due.
+SEEN, FIRST_DUE = range(2)
+VECTOR = 16  # so many probes are compared at once
 
 
 class Reports(NamedTuple):
@@ -48,6 +52,18 @@ class Reports(NamedTuple):
     prior: F64  # by source: its own weight, 0 for a shadow
 
 
+class Probes(NamedTuple):
+    """Those of one frame: the new ones source by source, then the held ones likewise."""
+
+    boxes: F32  # in column order, to be vectorised
+    mass: F32
+    group: I32
+    fit: F32  # by source and probe: its best IoU with the probe
+    labelled_fit: F32  # the same, of its boxes that have the probe's label
+    new: I64  # by source, and one more: where its new probes start
+    held: I64  # the same, for its held ones
+
+
 def reports_of(batch: Batch, lookup: Lookup, prior: F64) -> Reports:
     sent = batch.by_frame["list"].reshape(-1, len(prior)) >= 0
     return Reports(
@@ -56,9 +72,9 @@ def reports_of(batch: Batch, lookup: Lookup, prior: F64) -> Reports:
 
 
 def fresh_probes(sources: int) -> tuple[I64, F32]:
-    """A stream's frames so far, then when each source's probes are due; and the held probes."""
+    """A new stream's counts, and its held probes by source."""
     held = np.zeros((sources, PROBES, FIRST_FIT + sources), np.float32)
-    return np.zeros(1 + sources, np.int64), held
+    return np.zeros(FIRST_DUE + sources, np.int64), held
 
 
 @kernel
@@ -68,39 +84,43 @@ def tally_probes(
     """A tally for each sampled frame; and by frame, how many it stands for (0 if not sampled)."""
     frames, sources = reports.present.shape
     tallies, spans = np.empty((frames, sources, sources, KINDS)), np.empty(frames, np.int64)
-    # A column a probe: first this frame's, source by source, then the held ones likewise.
-    probes = np.empty((FIRST_FIT + 2 * sources + 1, 2 * sources * PROBES + LANES), np.float32)
-    starts, sampled = np.empty(2 * sources + 1, np.int64), 0
+    room, sampled = 2 * sources * PROBES + VECTOR, 0
+    boxes, fits = np.zeros((len(BOX), room), np.float32).T, np.empty((2, sources, room), np.float32)
+    mass, group = np.empty(room, np.float32), np.empty(room, np.int32)
+    starts = np.zeros((2, sources + 1), np.int64)
+    probes = Probes(boxes, mass, group, fits[0], fits[1], starts[0], starts[1])
     for frame in range(frames):
         slot = slots[frame]
-        seen = counts[slot, 0]
-        counts[slot, 0] += 1
+        seen = counts[slot, SEEN]
         drawn = seen % STRIDE == int(STRIDE * _chance(seen // STRIDE))
         spans[frame] = 1 if seen < OPENING else STRIDE * drawn
-        if not spans[frame]:
-            continue
-        tally, kept, chance = tallies[sampled], held[slot], _chance(~seen)
-        sampled, starts[0] = sampled + 1, 0
-        for source in range(sources):
-            count = _draw(groups, frame, reports, source, chance, tally, probes, starts[source])
-            starts[source + 1] = count
-        count = int(starts[sources])
-        for source in range(sources):
-            starts[sources + source] = count
-            for probe in range(PROBES * reports.present[frame, source]):
-                for column in range(FIRST_FIT):
-                    probes[column, count] = kept[source, probe, column]
-                count += int(kept[source, probe, PROBE_MASS] > 0)
-        starts[2 * sources] = count
-        _fit(groups, frame, probes, count)
-        for source in range(sources):
-            if reports.present[frame, source]:
-                _revisit(reports, frame, source, kept, probes, starts, tally)
-                _count(groups, frame, source, probes, starts, tally)
-                if seen >= counts[slot, 1 + source]:
-                    counts[slot, 1 + source] = seen + min(HOLD, seen + 1)
-                    _hold(groups, frame, source, probes, starts, kept)
+        if spans[frame]:
+            _tally(groups, frame, reports, counts[slot], held[slot], probes, tallies[sampled])
+            sampled += 1
+        counts[slot, SEEN] += 1
     return tallies[:sampled], spans
+
+
+@step
+def _tally(
+    groups: Groups, frame: int, reports: Reports, counts: I64, held: F32, probes: Probes, tally: F64
+) -> None:
+    seen = counts[SEEN]
+    tally[:] = 0.0
+    for row in range(groups.starts[groups.frames[frame]], groups.starts[groups.frames[frame + 1]]):
+        tally[groups.source[row], groups.source[row], MASS] += _mass(groups, row)
+    for source in range(len(tally)):
+        _count_echoes(groups, frame, reports, source, tally)
+        _draw(groups, frame, source, _chance(~seen), probes, tally[source, source])
+    _recall(held, reports.present[frame], probes)
+    _fit(groups, frame, probes)
+    for source in range(len(tally)):
+        if reports.present[frame, source]:
+            _count_motion(reports, frame, source, held[source], probes, tally)
+            _count_backing(groups, frame, source, probes, tally)
+            if seen >= counts[FIRST_DUE + source]:
+                counts[FIRST_DUE + source] = seen + min(HOLD, seen + 1)
+                _hold(groups, frame, source, probes, held[source])
 
 
 @step
@@ -112,143 +132,127 @@ def _chance(number: int) -> float:
 
 
 @step
-def _draw(
-    groups: Groups,
-    frame: int,
-    reports: Reports,
-    source: int,
-    chance: float,
-    tally: F64,
-    probes: F32,
-    count: int,
-) -> int:
-    """Append a source's probes, drawn at equal steps of mass, and start its part of the tally."""
-    first, last = groups.frames[frame], groups.frames[frame + 1]
-    for other in range(len(tally)):
-        for kind in range(KINDS):
-            tally[source, other, kind] = 0.0
-    total, weakest, its_group, lowest, highest = 0.0, first, first, np.inf, -np.inf
-    for group in range(first, last):
+def _count_echoes(groups: Groups, frame: int, reports: Reports, source: int, tally: F64) -> None:
+    """Find the others that have a source's least sure box too."""
+    weakest, its_group, lowest, highest = 0, 0, np.inf, -np.inf
+    for group in range(groups.frames[frame], groups.frames[frame + 1]):
         for row in range(groups.starts[group], groups.starts[group + 1]):
             if groups.source[row] == source:
-                total += _mass(groups, row)
                 score = _score(groups, frame, reports, row)
                 if score < lowest:
                     weakest, its_group, lowest = row, group, score
                 highest = max(highest, score)
-    if lowest < highest:
-        _echo(groups, frame, reports, its_group, weakest, ECHO * (highest - lowest), tally)
-    tally[source, source, MASS], unit, most = total, total / PROBES, count + PROBES
-    due = unit * chance
-    for group in range(first, last):
-        for row in range(groups.starts[group], groups.starts[group + 1]):
-            due -= _mass(groups, row) * (groups.source[row] == source)
-            if due < 0 and count < most:
-                mass = unit * np.ceil(-due / unit)
-                due = max(due + mass, 0.0)
-                box = _envelope(groups, row)
-                for edge in range(4):
-                    probes[edge, count] = box[edge]
-                probes[PROBE_MASS, count], probes[-1, count] = mass, group
-                tally[source, source, SURENESS] += mass * groups.values[row, CONFIDENCE]
-                count += 1
-    return count
-
-
-@step
-def _echo(
-    groups: Groups, frame: int, reports: Reports, group: int, row: int, within: float, tally: F64
-) -> None:
-    source, box = groups.source[row], groups.shape.at(groups.boxes, row)
-    score = _score(groups, frame, reports, row)
+    if lowest >= highest:
+        return
+    box = groups.shape.at(groups.boxes, weakest)
     for other in range(len(tally)):
         visible = sees(groups.views, frame, other, box)
-        tally[source, other, DOUBTS] = groups.heard[group, other] and visible
-    for near in range(groups.starts[group], groups.starts[group + 1]):
-        if box.similarity(box.at(groups.boxes, near)) > BACKING_IOU:
-            echoed = abs(_score(groups, frame, reports, near) - score) <= within
-            other = groups.source[near]
-            tally[source, other, ECHOED] = max(tally[source, other, ECHOED], echoed)
+        tally[source, other, DOUBTS] = groups.heard[its_group, other] and visible
+    for row in range(groups.starts[its_group], groups.starts[its_group + 1]):
+        near = box.similarity(box.at(groups.boxes, row)) > BACKING_IOU
+        if near and abs(_score(groups, frame, reports, row) - lowest) <= ECHO * (highest - lowest):
+            tally[source, groups.source[row], ECHOED] = 1.0
 
 
 @step
-def _fit(groups: Groups, frame: int, probes: F32, count: int) -> None:
-    """Give each probe each source's best IoU with it: under any label, then under its own."""
-    sources, zero = groups.heard.shape[1], np.float32(0)
+def _draw(groups: Groups, frame: int, source: int, chance: float, probes: Probes, own: F64) -> None:
+    """Append a source's new probes, drawn at equal steps of the MASS in its `own` tally."""
+    probe, unit = probes.new[source], own[MASS] / PROBES
+    due, most = unit * chance, probe + PROBES
+    for group in range(groups.frames[frame], groups.frames[frame + 1]):
+        for row in range(groups.starts[group], groups.starts[group + 1]):
+            due -= _mass(groups, row) * (groups.source[row] == source)
+            if due < 0 and probe < most:
+                mass = unit * np.ceil(-due / unit)
+                due = max(due + mass, 0.0)
+                put(probes.boxes, probe, _envelope(groups, row))
+                probes.mass[probe], probes.group[probe] = mass, group
+                own[SURENESS] += mass * groups.values[row, CONFIDENCE]
+                probe += 1
+    probes.new[source + 1] = probe
+
+
+@step
+def _recall(held: F32, present: Bools, probes: Probes) -> None:
+    """Append the held probes of the sources that are present."""
+    probe = probes.held[0] = probes.new[-1]
+    for source in range(len(held)):
+        for at in range(PROBES * present[source]):
+            put(probes.boxes, probe, BOX.at(held[source], at))
+            probes.mass[probe] = held[source, at, PROBE_MASS]
+            probe += held[source, at, PROBE_MASS] > 0
+        probes.held[source + 1] = probe
+
+
+@step
+def _fit(groups: Groups, frame: int, probes: Probes) -> None:
     # Probes are so few that trying them all is quicker than building the spatial index. The inner
     # loop is in float32, without branches, and of a round length, to be vectorised.
-    lanes = (count + LANES - 1) // LANES * LANES
-    for column in range(len(probes)):
-        for probe in range(0 if FIRST_FIT <= column < len(probes) - 1 else count, lanes):
-            probes[column, probe] = zero
-    x1, y1, x2, y2, its_group = probes[0], probes[1], probes[2], probes[3], probes[-1]
+    count, zero = np.uint64((probes.held[-1] + VECTOR - 1) // VECTOR * VECTOR), np.float32(0)
+    for source in range(len(probes.fit)):
+        for at in range(count):
+            probes.fit[source, at] = probes.labelled_fit[source, at] = zero
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         for row in range(groups.starts[group], groups.starts[group + 1]):
             left, top, right, bottom = _envelope(groups, row)
             box = Box(np.float32(left), np.float32(top), np.float32(right), np.float32(bottom))
-            column = FIRST_FIT + groups.source[row]
-            anywhere, labelled = probes[column], probes[column + sources]
-            for at in range(np.uint64(lanes)):
-                fit = Box(x1[at], y1[at], x2[at], y2[at]).similarity(box)
-                anywhere[at] = fit if fit > anywhere[at] else anywhere[at]
-                fit = fit if its_group[at] == np.float32(group) else zero
+            best, labelled = probes.fit[groups.source[row]], probes.labelled_fit[groups.source[row]]
+            for at in range(count):
+                fit = BOX.at(probes.boxes, at).similarity(box)
+                best[at] = fit if fit > best[at] else best[at]
+                fit = fit if probes.group[at] == np.int32(group) else zero
                 labelled[at] = fit if fit > labelled[at] else labelled[at]
 
 
 @step
-def _could_back(groups: Groups, frame: int, probes: F32, probe: int, other: int) -> bool:
-    box = Box(probes[0, probe], probes[1, probe], probes[2, probe], probes[3, probe])
-    visible = sees(groups.views, frame, other, box)
-    return bool(groups.heard[int(probes[-1, probe]), other] & visible)
-
-
-@step
-def _count(groups: Groups, frame: int, source: int, probes: F32, starts: I64, tally: F64) -> None:
-    for probe in range(starts[source], starts[source + 1]):
+def _count_backing(groups: Groups, frame: int, source: int, probes: Probes, tally: F64) -> None:
+    for probe in range(probes.new[source], probes.new[source + 1]):
         for other in range(len(tally)):
             known = other != source and _could_back(groups, frame, probes, probe, other)
-            mass, column = probes[PROBE_MASS, probe] * known, FIRST_FIT + other
+            mass = probes.mass[probe] * known
             tally[source, other, SPENT] += mass
-            tally[source, other, PLACED] += mass * (probes[column, probe] > BACKING_IOU)
-            column += len(tally)
-            tally[source, other, BACKED] += mass * (probes[column, probe] > BACKING_IOU)
+            tally[source, other, PLACED] += mass * (probes.fit[other, probe] > BACKING_IOU)
+            tally[source, other, BACKED] += mass * (probes.labelled_fit[other, probe] > BACKING_IOU)
 
 
 @step
-def _hold(groups: Groups, frame: int, source: int, probes: F32, starts: I64, kept: F32) -> None:
-    for at in range(PROBES):
-        probe = starts[source] + at
-        for column in range(kept.shape[2]):
-            value = 0.0
-            if probe < starts[source + 1]:
-                other = column - FIRST_FIT
-                known = other < 0 or _could_back(groups, frame, probes, probe, other)
-                value = probes[column, probe] if known else -1.0
-            kept[source, at, column] = value
-
-
-@step
-def _revisit(
-    reports: Reports, frame: int, source: int, kept: F32, probes: F32, starts: I64, tally: F64
+def _count_motion(
+    reports: Reports, frame: int, source: int, held: F32, probes: Probes, tally: F64
 ) -> None:
     """Where an object has moved on, a source that keeps up fits its old place worse than it did."""
-    first = starts[len(tally) + source]
-    for probe in range(first, starts[len(tally) + source + 1]):
-        mass, own = probes[PROBE_MASS, probe], probes[FIRST_FIT + source, probe]
+    for probe in range(probes.held[source], probes.held[source + 1]):
+        mass, own = probes.mass[probe], probes.fit[source, probe]
         tally[source, source, LINGERING] += mass * (own > LINGERING_IOU)
         for other in range(len(tally)):
-            before = kept[source, probe - first, FIRST_FIT + other]
-            if other == source or before < 0 or not reports.present[frame, other]:
+            before = held[probe - probes.held[source], FIRST_FIT + other]
+            if other == source or before == COULD_NOT_SEE or not reports.present[frame, other]:
                 continue
             # A box that only flickered is still there for some third source.
-            stayed, after = own, probes[FIRST_FIT + other, probe]
+            stayed, after = own, probes.fit[other, probe]
             for third in range(len(tally)):
                 if third != other and reports.prior[third]:
-                    stayed = max(stayed, probes[FIRST_FIT + third, probe])
+                    stayed = max(stayed, probes.fit[third, probe])
             # With no trace of it at all, they may just have missed it together.
             moved = mass * (1 - stayed) * (1 - stayed) * (stayed > TRACE_IOU)
             tally[source, other, BEFORE] += moved * before * before
             tally[source, other, AFTER] += moved * after * after
+
+
+@step
+def _hold(groups: Groups, frame: int, source: int, probes: Probes, held: F32) -> None:
+    held[:] = 0.0
+    for at, probe in enumerate(range(probes.new[source], probes.new[source + 1])):
+        put(held, at, BOX.at(probes.boxes, probe))
+        held[at, PROBE_MASS] = probes.mass[probe]
+        for other in range(len(probes.fit)):
+            known = _could_back(groups, frame, probes, probe, other)
+            held[at, FIRST_FIT + other] = probes.fit[other, probe] if known else COULD_NOT_SEE
+
+
+@step
+def _could_back(groups: Groups, frame: int, probes: Probes, probe: int, other: int) -> bool:
+    visible = sees(groups.views, frame, other, BOX.at(probes.boxes, probe))
+    return bool(groups.heard[probes.group[probe], other] & visible)
 
 
 @step

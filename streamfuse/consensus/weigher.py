@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamfuse.consensus import ledger
-from streamfuse.consensus.focus import leave_one_out, shapley, tally_focus
+from streamfuse.consensus.focus import BUCKETS, KINDS, leave_one_out, shapley, slide, tally_focus
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
 from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
 from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
 from streamfuse.consensus.probes import fresh_probes, reports_of, tally_probes
-from streamfuse.consensus.trust import Consensus, share_out, weigh_by_trust
-from streamfuse.consensus.window import BUCKETS, slide
+from streamfuse.consensus.trust import share_out, weigh_by_trust
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
@@ -23,6 +22,8 @@ FADINGS = 7
 # However little two healthy sources overlapped, they are held to this share of the usual.
 LEAST_ALLOWANCE = 0.25
 RULE: tuple[Setting, ...] = "sources", "weights"
+# The names that checkpoints give the fields of `ledger.State`.
+STORED = "ledger", "standing", "kin", "seats", "suspects"
 
 
 class Weigher:
@@ -45,7 +46,7 @@ class Weigher:
         if self._rule == "consensus":
             self._start_consensus([bool(u and u.graded) for u in usual])
         elif self._rule != "fixed":
-            self.parts["window"] = Part(np.zeros((BUCKETS, count, 2)), (*RULE, "window"))
+            self.parts["window"] = Part(np.zeros((BUCKETS, count, KINDS)), (*RULE, "window"))
             self.parts["seen"] = Part(np.zeros((), np.int64), (*RULE, "window"))
             self.parts["focus"] = Part(np.ones(count), (*RULE, "window"))
 
@@ -67,32 +68,30 @@ class Weigher:
 
     def _start_consensus(self, graded: list[bool]) -> None:
         count = len(self._names)
-        sources, kin = np.zeros((count, ledger.COLUMNS)), self._panel.family.astype(np.float64)
-        sources[:, ledger.TRUST], sources[:, ledger.SCORE] = 1, np.nan
-        sources[:, ledger.GRADED] = graded
-        counts, probes = fresh_probes(count)
-        fresh = Consensus(
-            np.zeros((count, count, ledger.EVIDENCE + 1)),
-            sources,
-            kin,
-            np.full(count, ledger.SETTLED if count <= FEW_SOURCES else 0, np.int64),
-            np.full(count, NOBODY, np.int64),
-            probes,
-            self._shares(sources, kin),
+        standing = np.zeros((count, ledger.COLUMNS))
+        standing[:, ledger.TRUST], standing[:, ledger.SCORE] = 1, np.nan
+        standing[:, ledger.GRADED] = graded
+        state = ledger.State(
+            ledger=np.zeros((count, count, ledger.EVIDENCE + 1)),
+            standing=standing,
+            similarities=self._panel.family.astype(np.float64),
+            seats=np.full(count, ledger.SETTLED if count <= FEW_SOURCES else 0, np.int64),
+            suspects=np.full(count, NOBODY, np.int64),
         )
-        # Sums only fade at another rate under another window, so they outlast a change of it.
-        self.parts = {name: Part(array, RULE) for name, array in fresh._asdict().items()}
-        self.parts["counts"] = Part(counts, RULE)
+        fresh = *state, *fresh_probes(count), self._shares(state)
+        for name, array in zip((*STORED, "counts", "probes", "weights"), fresh, strict=True):
+            # Sums only fade at another rate under another window, so they outlast a change of it.
+            self.parts[name] = Part(np.asarray(array), RULE)
 
-    def _shares(self, sources: F64, kin: F64) -> F64:
-        weights, everyone = np.empty(len(sources)), np.ones(len(sources), np.bool_)
-        share_out.py_func(self._panel, sources, kin, everyone, weights)  # type: ignore[attr-defined]
+    def _shares(self, state: ledger.State) -> F64:
+        weights = np.empty_like(self._prior)
+        share_out(self._panel, state, np.ones(len(weights), np.bool_), weights)
         return weights
 
     def reweigh(self, streams: Streams, slot: int) -> None:
         """Work out a restored stream's next weights: the sources' own may have changed."""
         if self._rule == "consensus":
-            weights = self._shares(streams["standing"][slot], streams["kin"][slot])
+            weights = self._shares(ledger.State(*(streams[name][slot] for name in STORED)))
         else:
             weights = self._prior * (1 if self._rule == "fixed" else streams["focus"][slot])
         streams["weights"][slot] = weights
@@ -103,16 +102,22 @@ class Weigher:
         """Shape (frames, sources), none above 1."""
         if self._rule == "fixed" or not self._names:
             return np.repeat(self._prior[None], len(slots), axis=0)
-        if self._rule == "consensus":
-            reports = reports_of(batch, lookup, self._prior)
-            tallies = tally_probes(groups, reports, slots, streams["counts"], streams["probes"])
-            state = Consensus(*map(streams.__getitem__, Consensus._fields))
-            return weigh_by_trust(*tallies, reports, slots, self._panel, state)
-        subsets, credit = self._subsets
-        tally = tally_focus(groups, subsets & (self._prior > 0), credit)
-        window = streams["window"], streams["seen"], streams["focus"]
-        weights = slide(tally, slots, *window, self._window // BUCKETS) * self._prior
-        streams["weights"][slots] = streams["focus"][slots] * self._prior
+        if self._rule != "consensus":
+            subsets, credit = self._subsets
+            tally = tally_focus(groups, subsets & (self._prior > 0), credit)
+            window = streams["window"], streams["seen"], streams["focus"]
+            weights = slide(tally, slots, *window, self._window // BUCKETS) * self._prior
+            streams["weights"][slots] = streams["focus"][slots] * self._prior
+            return weights
+        reports = reports_of(batch, lookup, self._prior)
+        tallies, spans = tally_probes(groups, reports, slots, streams["counts"], streams["probes"])
+        states, latest = ledger.State(*map(streams.__getitem__, STORED)), streams["weights"]
+        weights = weigh_by_trust(tallies, spans, reports, slots, self._panel, states, latest)
+        if len(self._names) > FEW_SOURCES:
+            # Only jurors' probes are kept, and only now is it known who they are.
+            sampled = np.unique(slots[spans > 0])
+            at, source = np.nonzero(states.seats[sampled] == 0)
+            streams["probes"][sampled[at], source] = 0
         return weights
 
     def health(self, streams: Streams, names: Sequence[str]) -> Health:
@@ -123,19 +128,19 @@ class Weigher:
             return Health(
                 tuple(names), self._names, weights, unknown, none, *(unknown,) * 3, none > 0
             )
-        sums, sources = streams["ledger"][slots], streams["standing"][slots]
-        kin = streams["kin"][slots] > 0.5
-        heard = (sources[..., ledger.ABSENT] <= self._panel.patience) & (self._prior > 0)
-        shares, peers = backed_shares(sums), ~kin & heard[:, None]
+        sums, standing, similarity, _, _ = (streams[name][slots] for name in STORED)
+        related = similarity > 0.5
+        heard = (standing[..., ledger.ABSENT] <= self._panel.patience) & (self._prior > 0)
+        shares, peers = backed_shares(sums), ~related & heard[:, None]
         known = peers & ~np.isnan(shares + self._usual_shares)
         return Health(
             tuple(names),
             self._names,
             weights,
-            sources[..., ledger.TRUST],
-            sources[..., ledger.ALARM].astype(np.int64),
+            standing[..., ledger.TRUST],
+            standing[..., ledger.ALARM].astype(np.int64),
             closest(shares, peers),
             closest(shares, known) - closest(self._usual_shares, known),
             mean_confidence(sums) - self._usual_confidence,
-            kin.sum(axis=-1) > 1,
+            related.sum(axis=-1) > 1,
         )
