@@ -21,6 +21,7 @@ PACKAGE = {
     "from streamfuse.limits import (\n    MOST,\n)\n"
     "from streamfuse.rows import Row\n"
     "from streamfuse.errors import InputError\n",
+    "shape.py": "@compiled_methods\nclass Point: ...\n",
     "limits.py": "MOST = 1\n",
     "rows.py": "class Row(NamedTuple): ...\n",
     "errors.py": "class InputError: ...\n",
@@ -48,7 +49,7 @@ def test_an_edit_recompiles_only_if_it_can_change_a_kernel(tmp_path, edited):
     assert same == (edited in ("errors.py", "deep/other.py"))
 
 
-def test_vector_instructions_agree_with_their_plain_versions():
+def test_lanes_are_the_same_compiled_as_in_python():
     def search(values, start, low, high):
         lanes = lanes_between(values, start, low, high)
         return lanes, trailing_zeros(lanes)
@@ -57,7 +58,9 @@ def test_vector_instructions_agree_with_their_plain_versions():
     values = random.choice([np.nan, np.inf, -np.inf, *range(20)], (3, LANES)).astype(np.float32)
     for start in range(2 * LANES):
         limits = random.choice([-np.inf, np.inf, 3 + 1e-9, *range(20)], 2)
-        assert compiled(values, start, *limits) == search(values, start, *limits)
+        lanes, first = compiled(values, start, *limits)
+        assert lanes == lanes_between(values, start, *limits)
+        assert not lanes or 1 << first == lanes & -lanes
 
 
 @pytest.mark.parametrize(("given", "used"), [({}, "1"), ({"OPENBLAS_NUM_THREADS": "2"}, "2")])

@@ -17,10 +17,12 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILED = not numba.config.DISABLE_JIT
-STEP = {"error_model": "numpy", "forceinline": True, "_nrt": False, "no_cfunc_wrapper": True}
+# `_nrt` is private to numba. It turns off the counting of references to arrays, which would make
+# fusion four times slower.
+STEP = {"error_model": "numpy", "forceinline": True, "_nrt": False}
 _IMPORT = re.compile(r"^from streamfuse\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _CONSTANT = re.compile(r"\b[A-Z][A-Z\d_]+\b")
-_COMPILES = re.compile(r"^from (numba\.extending|streamfuse\.jit\.kernel) import", re.MULTILINE)
+_COMPILES = re.compile(r"^from numba\.extending|^@(kernel|step|compiled_methods)|jit\.kernel", re.M)
 
 
 def kernel(function: Function) -> Function:
@@ -37,10 +39,7 @@ def kernel(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """A part of a kernel, which allocates no array. Called from Python, it runs as Python.
-
-    Counting references to its array arguments would cost more than most steps' own work.
-    """
+    """A part of a kernel, which neither allocates nor returns an array. Python can call it too."""
     function.py_func = function  # type: ignore[attr-defined]
     return cast(Function, register_jitable(**STEP)(function))
 

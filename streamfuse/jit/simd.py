@@ -1,19 +1,17 @@
-"""One comparison over a block of numbers, as vector instructions on any processor.
-
-Written as a loop, the compiler gathers the answers into bits several times slower.
-"""
+"""One comparison over a block of numbers, written so that it compiles to vector instructions."""
 
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from streamfuse.core.arrays import F32
-from streamfuse.jit.kernel import STEP
+from streamfuse.jit.kernel import STEP, step
 
-LANES = 64
+LANES, HALF = 64, 32
+# Times any one bit, a de Bruijn sequence has other top bits.
+DE_BRUIJN, TO_TOP = np.uint64(0x03F79D71B4CB0A89), np.uint64(58)
+BIT_OF_TOP = np.argsort(DE_BRUIJN << np.arange(LANES, dtype=np.uint64) >> TO_TOP).astype(np.uint8)
 
 
 def lanes_between(values: F32, start: int, low: float, high: float) -> np.uint64:
@@ -23,47 +21,23 @@ def lanes_between(values: F32, start: int, low: float, high: float) -> np.uint64
     return np.uint64(int.from_bytes(np.packbits(within, bitorder="little").tobytes(), "little"))
 
 
+def _as_a_loop(values: F32, start: int, low: float, high: float) -> Any:
+    """`lanes_between` in kernels. In halves, since vectors want the bits as wide as the values."""
+    flat, least, most = values.flat, np.float32(low), np.float32(high)
+    lower = upper = none = np.uint32(0)
+    for lane in range(np.uint64(HALF)):
+        first, second = flat[np.uint64(start) + lane], flat[np.uint64(start + HALF) + lane]
+        bit = np.uint32(np.uint64(1) << lane)
+        lower = np.uint32(lower | (bit if (least <= first) & (first <= most) else none))
+        upper = np.uint32(upper | (bit if (least <= second) & (second <= most) else none))
+    return np.uint64(lower) | np.uint64(upper) << np.uint64(HALF)
+
+
+overload(lanes_between, jit_options=STEP, strict=False)(lambda *_: _as_a_loop)
+
+
+@step
 def trailing_zeros(lanes: np.uint64) -> int:
-    """The number of the lowest bit that is set, or LANES if none is."""
-    bits = int(lanes) | 1 << LANES
-    return (bits & -bits).bit_length() - 1
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _compare_vectors(_: Any, values: Any, start: Any, low: Any, high: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, offset, *limits = arguments
-        vector, first = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)(0)
-        data = context.make_array(signature.args[0])(context, builder, array).data
-        address = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-        block, same = builder.load(address, align=4), ir.VectorType(first.type, LANES)(None)
-        least, most = (
-            builder.shuffle_vector(
-                builder.insert_element(vector(None), x, first), vector(None), same
-            )
-            for x in limits
-        )
-        above, below = (
-            builder.fcmp_ordered("<=", least, block),
-            builder.fcmp_ordered("<=", block, most),
-        )
-        return builder.bitcast(builder.and_(above, below), ir.IntType(LANES))
-
-    return types.uint64(values, types.int64, types.float32, types.float32), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _count_zeros(_: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.uint64), generate
-
-
-# In kernels, these stand in for the plain versions above.
-overload(lanes_between, jit_options=STEP)(
-    lambda values, start, low, high: (
-        lambda values, start, low, high: _compare_vectors(values, start, low, high)
-    )
-)
-overload(trailing_zeros, jit_options=STEP)(lambda lanes: lambda lanes: _count_zeros(lanes))
+    """The number of the lowest bit that is set, or 0 if none is."""
+    lowest = lanes & ~(lanes - np.uint64(1))
+    return int(np.int64(BIT_OF_TOP[lowest * DE_BRUIJN >> TO_TOP]))
