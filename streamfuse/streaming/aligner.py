@@ -13,8 +13,17 @@ from streamfuse.streaming import leaders, phases
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR, epoch_base
 from streamfuse.streaming.frames import OpenFrames
+from streamfuse.streaming.pace import EVERY, REMEMBERED
 from streamfuse.streaming.sequencer import Sequencer
-from streamfuse.streaming.stream import SPAN, OpenFrame, SourceState, Stream, base_of
+from streamfuse.streaming.stream import (
+    NOTHING,
+    SKIPPED,
+    SPAN,
+    OpenFrame,
+    SourceState,
+    Stream,
+    base_of,
+)
 from streamfuse.streaming.timing import OpenLimits, SourceTiming, Timing
 from streamfuse.streaming.watermarks import CAREFUL, CROWDED, Partition, chunks
 
@@ -83,7 +92,8 @@ class Aligner:
         budget = STEP_RECORDS
         for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
             self._add(chunk, now)
-            if self.load > CAREFUL:
+            # A stream learns its pace as its frames close, so a backlog must not run far ahead.
+            if self.load > CAREFUL or self.frames.count > 16 * len(self.streams):
                 self._close_touched(now)
             if self.load > CROWDED:
                 self._shed_strays(now)
@@ -114,8 +124,10 @@ class Aligner:
             if record.tick is not None and state.covers:
                 phases.settle(stream, record, record.tick, self.source_timing[source].regular)
             state.heard, key = now, stream.base + record.frame
-            follows = 0 < key - state.shown.get(partition, key) <= FAR
-            if follows and stream.steady and key > stream.closed and not state.shift:
+            # Neither late, nor from a partition that is still in an older epoch, nor a leap.
+            follows = stream.base <= state.shown.get(partition, NOTHING) < key > stream.closed
+            near = key - stream.front <= SKIPPED * stream.step
+            if follows and near and stream.steady and not state.shift:
                 state.shown[partition], state.advanced = key, now
                 state.time_ns, state.timestamp = record.time_ns, record.timestamp
                 state.keyed &= record.keyed
@@ -195,6 +207,9 @@ class Aligner:
             del stream.frames[key], keys[0]
             self.frames.count -= 1
             self.frames.free(frame.records)
+            stream.count += 1
+            if not stream.count % EVERY or len(stream.steps) < REMEMBERED:
+                stream.sample(key, [record for record in frame.records if record])
             if frame.awaited:
                 self._finish_partial(stream, key, frame)
             else:
@@ -205,7 +220,7 @@ class Aligner:
             self.closed.append(AlignedFrame(stream.name, key >> 64, number, frame.records, reason))
         if lead:
             stream.wake = -inf
-            if lead.sources:
+            if lead.verdict != "unread":
                 self.sequencer.hold_back(stream, lead, now)
         if stream.keys:
             self._waiting[stream] = None
@@ -220,7 +235,7 @@ class Aligner:
                 stream.states[source].matched = key
         else:
             stream.states[present[0]].alone += 1
-        if key - stream.closed > FAR and stream.closed >= stream.base:
+        if key - stream.closed > FAR * stream.step and stream.closed >= stream.base:
             # Whoever goes on from before this gap is not late, but left behind.
             stream.moved = key
         for source, (source_timing, state) in enumerate(

@@ -5,7 +5,7 @@ Order holds only within a partition, so each partition of each source is followe
 
 from streamfuse.core.records import Record
 from streamfuse.streaming.jumps import Kind
-from streamfuse.streaming.stream import NOTHING, SPAN, SourceState, Stream, base_of
+from streamfuse.streaming.stream import NOTHING, SKIPPED, SPAN, SourceState, Stream, base_of
 from streamfuse.streaming.timing import SourceTiming
 
 # A jump ahead is far past this many frames, plus one for each millisecond that has passed.
@@ -20,8 +20,17 @@ def epoch_base(stream: Stream, state: SourceState, record: Record) -> int:
     return stream.oldest_base if shown is None else base_of(shown)
 
 
-def is_far(rise: int, record: Record, last_timestamp: int) -> bool:
-    return rise > FAR + max(record.timestamp - last_timestamp, 0)
+def is_far(stream: Stream, rise: int, record: Record, last_timestamp: int) -> bool:
+    return rise > FAR * stream.step + max(record.timestamp - last_timestamp, 0)
+
+
+def _leaps(stream: Stream, state: SourceState, key: int, record: Record) -> bool:
+    """Its ids have risen faster than time, and left behind a source that is still speaking."""
+    if key - stream.front <= SKIPPED * stream.step:
+        return False
+    peers = (other for other in stream.states if other is not state and other.shown)
+    speaking = any(not (other.silent or other.departed) for other in peers)
+    return speaking and state.pace.lead(key, record.timestamp, stream.step) > SKIPPED
 
 
 def is_restart(
@@ -29,7 +38,7 @@ def is_restart(
 ) -> bool:
     if fall <= source_timing.reorder:
         return False
-    if record.time_ns and last_time:
+    if record.time_ns and last_time and record.tick is None:
         # A detector that goes over old frames again gives them their old capture times.
         if record.time_ns > last_time:
             return True
@@ -49,13 +58,13 @@ def key_of(
     )
     if base == stream.base:
         timestamp = stream.timestamp if state.timestamp is None else state.timestamp
-        far = stream.front != NOTHING and is_far(key - stream.front, record, timestamp)
+        far = stream.front != NOTHING and is_far(stream, key - stream.front, record, timestamp)
         returns = not stream.steady and _returns_to_a_restart(
             stream, state, record, source_timing, gap
         )
-        return None if restarts or far or returns else key
+        return None if restarts or far or returns or _leaps(stream, state, key, record) else key
     # The stream has restarted. Has this partition too?
-    renewed, near = stream.base + record.frame + state.shift, gap // 2
+    renewed, near = stream.base + record.frame + state.shift, gap // 2 * stream.step
     ended = stream.oldest_base > base
     if max(stream.closed - near, stream.base - 1) < renewed <= stream.front + near:
         if restarts:
@@ -73,7 +82,7 @@ def _returns_to_a_restart(
     stream: Stream, state: SourceState, record: Record, source_timing: SourceTiming, gap: int
 ) -> bool:
     """It was away, and is back at an id that only the sources that have restarted have reached."""
-    key, near = stream.base + record.frame, gap // 2
+    key, near = stream.base + record.frame, gap // 2 * stream.step
     if key - stream.front <= near or key - state.latest <= near * source_timing.stride:
         return False
     jumps = (other.jump for other in stream.states if other.jump and other is not state)

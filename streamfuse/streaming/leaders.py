@@ -1,81 +1,96 @@
 """Keeps a minority that runs ahead from starting the timeout for everybody else."""
 
 from bisect import bisect_right
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR
-from streamfuse.streaming.stream import SourceState, Stream
+from streamfuse.streaming.stream import NOTHING, SKIPPED, SourceState, Stream
 from streamfuse.streaming.timing import Timing
 
 # In seconds: a frame that only an early source has sent waits this much longer for a second.
 EARLY_WAIT = 2.0
-# Skipping more than this many frames is a leap.
-SKIPPED = 3
+
+
+# The others' records are still to be read; the leaders' ids are right; they may be wrong; they are.
+Verdict = Literal["unread", "early", "jumped", "alone"]
 
 
 class Lead(NamedTuple):
-    """`sources` have gone past `edge`, the others' front. There are none until it can be told.
+    """`sources` have gone past `edge`, the others' front."""
 
-    They have `jumped` if their ids are not to be trusted, and are `alone` if that is certain.
-    """
-
+    verdict: Verdict
     sources: list[int]
     edge: int
-    jumped: bool
-    alone: bool
 
 
 def find_lead(stream: Stream, closing: Closing) -> Lead | None:
     """When the first open frame times out: is that only on the word of a few that run ahead?"""
-    source_timing, timing = closing.source_timing, closing.timing
-    opened, gap = stream.frames[stream.keys[0]].opened, timing.restart_gap
+    opened = stream.frames[stream.keys[0]].opened
     fronts = {
-        source: state.latest
+        # One with a stride owes nothing before its next frame.
+        source: state.latest + stream.step * (int(closing.source_timing[source].stride) - 1)
         for source, state in enumerate(stream.states)
         if state.shown and not state.departed and state.advanced > opened - 2 * EARLY_WAIT
     }
     if len(fronts) < 2:
         return None
-    edge = sorted(fronts.values())[(len(fronts) - 1) // 2]
+    # The widest gap in the upper half parts the leaders from those that are merely quick.
+    upper = sorted(fronts.values())[(len(fronts) - 1) // 2 :]
+    edge = max(pairwise(upper), key=lambda pair: pair[1] - pair[0])[0]
     at = bisect_right(stream.keys, edge)
     if at == len(stream.keys) or stream.frames[stream.keys[at]].opened > opened:
         return None
-    ahead = [source for source, front in fronts.items() if front > edge]
+    ahead = [source for source in fronts if stream.states[source].latest > edge]
     # Waiting for sources that are themselves far behind would stop the stream.
-    if not ahead or edge < max(stream.closed - gap, stream.moved):
+    nearest = max(stream.closed - closing.timing.restart_gap * stream.step, stream.moved)
+    if not ahead or edge < nearest:
         return None
-    others = [source for source in fronts if source not in ahead]
-    first, *rest = stream.keys[at : at + 2]
-    # Ids need not rise by one, so a leap is measured in the step that came after it.
-    step = max(rest[0] - first if rest else 1, *(source_timing[source].stride for source in fronts))
-    skipped = first - max(edge, stream.closed)
-    leapt = skipped > SKIPPED * step
-    # A frame from a backlog, in which nobody's pace shows, is judged by numbers alone.
-    outvoted = len(others) > len(ahead) and stream.lone_for(first) > timing.timeout
+    others = [source for source, front in fronts.items() if front <= edge]
+    verdict = _judge(stream, closing, ahead, others, edge)
+    return Lead(verdict, ahead, edge) if verdict else None
+
+
+def _judge(
+    stream: Stream, closing: Closing, ahead: list[int], others: list[int], edge: int
+) -> Verdict | None:
+    """None if the others are merely late, or have stopped."""
+    timing, opened = closing.timing, stream.frames[stream.keys[0]].opened
+    leaders, behind = ([stream.states[source] for source in side] for side in (ahead, others))
+    first = stream.keys[bisect_right(stream.keys, edge)]
+    skipped = (first - max(edge, stream.closed)) / stream.step
+    leapt = skipped > SKIPPED * max(closing.source_timing[s].stride for s in ahead + others)
+    lone_for = stream.lone_for(first) if len(behind) > len(leaders) else 0
     if any(closing.watermark(stream.states[s], s) < opened + timing.timeout for s in others):
-        return Lead([], edge, False, False) if leapt or outvoted else None
-    behind = [stream.states[source] for source in others]
-    if all(stream.states[source].early for source in ahead):
-        going = sum(state.advanced > opened - EARLY_WAIT for state in behind)
-        lost = stream.front - edge > FAR
-        return Lead(ahead, edge, lost, lost) if going >= len(ahead) else None
+        return "unread" if leapt or lone_for > timing.timeout else None
     going = sum(_goes_on(stream, state, opened, timing) for state in behind)
     speaking = sum(state.advanced >= opened - timing.timeout for state in behind)
-    if leapt and going > len(ahead):
-        return Lead(ahead, edge, True, bool(rest))
-    if leapt and skipped > gap and speaking >= len(ahead):
-        return Lead(ahead, edge, True, False)
-    if outvoted and stream.lone_for(first) > 2 * timing.timeout:
-        going = speaking
-    incumbent = leapt and edge >= stream.closed
-    return Lead(ahead, edge, False, False) if going + incumbent > len(ahead) else None
+    # Ids that have outrun their own pace have jumped, or run fast.
+    if going and min(map(stream.haste, leaders)) > 1 + max(0, *map(stream.haste, behind)):
+        return "alone"
+    if all(state.early for state in leaders):
+        if sum(state.advanced > opened - EARLY_WAIT for state in behind) < len(leaders):
+            return None
+        return "alone" if stream.front - edge > FAR * stream.step else "early"
+    if leapt and going > len(leaders):
+        return "alone" if len(stream.steps) > 1 else "jumped"
+    new = all(stream.last_matched(state) == NOTHING for state in leaders)
+    if leapt and (skipped > timing.restart_gap or new) and speaking >= len(leaders):
+        return "jumped"
+    # A backlog shows nobody's pace, so there it is enough that the others have spoken.
+    votes = speaking if lone_for > 2 * timing.timeout else going
+    # Of two sources, the one that is in time and has not leapt keeps the stream.
+    return "early" if votes + (leapt and edge >= stream.closed) > len(leaders) else None
 
 
 def _goes_on(stream: Stream, state: SourceState, opened: float, timing: Timing) -> bool:
     """It has not stalled, but is steadily behind."""
     late = state.came_late == state.advanced and state.latest <= stream.closed
-    return state.advanced > opened + (-EARLY_WAIT if late else timing.timeout / 2)
+    # On a slow camera, no record need come within a timeout.
+    period = (state.pace.period(stream.step) or 0) * stream.step / 1000
+    lately = timing.timeout / 2 if period < timing.timeout / 2 else timing.timeout - 1.5 * period
+    return state.advanced > opened + (min(-EARLY_WAIT, lately) if late else lately)
 
 
 def postpone(stream: Stream, edge: int, now: float) -> None:

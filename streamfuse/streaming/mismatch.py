@@ -11,6 +11,7 @@ from streamfuse.streaming.stream import NOTHING, SPAN, SourceState, Stream
 
 # A source is given this many records to meet another.
 PATIENCE = 30
+STUCK_AFTER = 2.0  # seconds
 REJOINS = "it rejoins when its capture times or its boxes show which frames it means"
 _FOLLOWED = {
     "restart": "the frame ids have restarted, which opens an epoch",
@@ -46,17 +47,27 @@ def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
 def _out_of_step(stream: Stream, state: SourceState) -> bool:
     if state.jump and state.jump.kind != "behind":
         return state.jump.confirmed and bool(state.jump.peers or state.jump.alone)
+    if _is_stuck(stream, state):
+        return True
     if state.alone < PATIENCE:
         return False
     missing = (
-        state.came_late == state.heard and state.latest - stream.last_matched(state) > PATIENCE
+        state.came_late == state.heard
+        and state.latest - stream.last_matched(state) > PATIENCE * stream.step
     )
     return missing or not stream.has_matched(state)
+
+
+def _is_stuck(stream: Stream, state: SourceState) -> bool:
+    behind = stream.closed - state.latest > PATIENCE * stream.step
+    return behind and state.heard - state.advanced > STUCK_AFTER and not state.jump
 
 
 def _cause(aligner: Aligner, stream: Stream, source: int) -> str:
     state = stream.states[source]
     others = [v.latest for v in stream.states if v is not state and v.shown and not v.departed]
+    if _is_stuck(stream, state):
+        return f"its frame ids on {stream.name!r} have stopped rising"
     if others:
         own = state.jump.high if state.jump else state.latest % SPAN
         lead, ids = own - max(others) % SPAN, f"its frame ids on {stream.name!r}"

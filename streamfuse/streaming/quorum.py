@@ -18,7 +18,7 @@ class Quorum:
     """`pending` has the streams whose vote a later watermark can change, and its time."""
 
     def __init__(self, closing: Closing) -> None:
-        self._habits, self._closing = closing.source_timing, closing
+        self._source_timing, self._closing = closing.source_timing, closing
         self._timing = timing = closing.timing
         self._wait = max(min(timing.silent_after, LONGEST_WAIT), timing.timeout)
         self.pending: dict[Stream, float] = {}
@@ -28,7 +28,7 @@ class Quorum:
         self.pending.pop(stream, None)
         jumps = {source: state.jump for source, state in enumerate(stream.states) if state.jump}
         for source, jump in sorted(jumps.items(), key=lambda pair: pair[1].alone):
-            gap = self._timing.restart_gap
+            gap = self._timing.restart_gap * stream.step
             party = [s for s, other in jumps.items() if s == source or jump.agrees_with(other, gap)]
             if not (jump.confirmed or (jump.kind == "ahead" and len(party) > 1)):
                 continue
@@ -57,7 +57,7 @@ class Quorum:
         return not (stream.has_matched(state) or (older and not stream.phases))
 
     def _stays(self, stream: Stream, source: int, jump: Jump, force: bool) -> bool:
-        state, source_timing = stream.states[source], self._habits[source]
+        state, source_timing = stream.states[source], self._source_timing[source]
         if source in jump.peers or (jump.alone and not state.silent):
             # Timed by the jump's own records, or a pause of the whole camera would count.
             if (until := max(jump.deserted, state.advanced + self._wait)) == inf:

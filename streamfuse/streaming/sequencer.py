@@ -15,13 +15,16 @@ from streamfuse.streaming.epochs import FAR
 from streamfuse.streaming.frames import OpenFrames
 from streamfuse.streaming.jumps import CONFIRMING, Jump, Kind
 from streamfuse.streaming.offsets import Searches
+from streamfuse.streaming.pace import Pace
 from streamfuse.streaming.quorum import Quorum
-from streamfuse.streaming.stream import NOTHING, SPAN, SourceState, Stream, base_of
+from streamfuse.streaming.stream import NOTHING, SKIPPED, SPAN, SourceState, Stream
 
 # Once others have gone on for so long a jump is alone, and later it keeps only its last records.
 ALONE_MS, KEPT_MS, KEPT = 500, 3000, 16
 # A source that is late, and has missed so many of its frames, may count from elsewhere.
 MISSED = 8
+# A shift that boxes showed is checked so many times.
+CHECKS = 2
 # Above this id no shift is applied, so that a shifted id stays within 63 bits.
 HIGHEST_SHIFTED = 1 << 62
 
@@ -42,7 +45,7 @@ class Sequencer:
 
     def __init__(self, frames: OpenFrames, closing: Closing) -> None:
         self._frames, self._closing = frames, closing
-        self._habits, self._gap = closing.source_timing, closing.timing.restart_gap
+        self._source_timing, self._gap = closing.source_timing, closing.timing.restart_gap
         self.quorum, self._searches = Quorum(closing), Searches()
         self.jumping: dict[Stream, None] = {}
         self.events: list[Event] = []
@@ -52,7 +55,7 @@ class Sequencer:
         self.settle(stream, now)
 
     def _place(self, stream: Stream, record: Record, now: float) -> None:
-        state, source_timing = stream.states[record.source], self._habits[record.source]
+        state, source_timing = stream.states[record.source], self._source_timing[record.source]
         key, jump = epochs.key_of(stream, state, record, source_timing, self._gap), state.jump
         if jump and jump.kind != "behind":
             fate = self._fate(stream, state, jump, record, key)
@@ -79,15 +82,16 @@ class Sequencer:
         self, stream: Stream, state: SourceState, jump: Jump, record: Record, key: int | None
     ) -> Literal["held", "queued", "ends", "apart"]:
         """What a record is to its source's jump: part of it, after it, its end, or nothing."""
-        source_timing, last = self._habits[record.source], jump.lasts.get(record.partition)
+        source_timing, last = self._source_timing[record.source], jump.lasts.get(record.partition)
         follows = key is not None and key > state.shown.get(record.partition, NOTHING)
         target = epochs.jump_of(stream, state, record, source_timing, self._gap)
         alike = key is None and target == (jump.kind, jump.base)
         further: Literal["queued", "ends"] = "queued" if jump.confirmed else "ends"
+        gap = self._gap * stream.step
         if record.partition in jump.queuing:
             return "queued"
         if last is None:
-            near = jump.low - self._gap <= record.frame <= jump.high + self._gap
+            near = jump.low - gap <= record.frame <= jump.high + gap
             useless = key is None or not follows or key <= stream.closed
             after = record.timestamp > jump.first_timestamp
             if alike or (near and after and (jump.alone or (useless and jump.confirmed))):
@@ -96,9 +100,11 @@ class Sequencer:
         rise = record.frame - last
         if jump.confirmed:
             fell = epochs.is_restart(-rise, record, jump.time_ns, source_timing, self._gap)
-            if jump.peers and follows and abs(rise) > self._gap and self._fits(stream, record):
+            if jump.peers and follows and abs(rise) > gap and self._fits(stream, record):
                 return "ends"
-            if fell or (jump.kind == "restart" and epochs.is_far(rise, record, jump.timestamp)):
+            if fell or (
+                jump.kind == "restart" and epochs.is_far(stream, rise, record, jump.timestamp)
+            ):
                 return "ends" if jump.alone else "queued"
             return "held"
         rising = rise != 0 and rise >= -source_timing.reorder
@@ -135,7 +141,7 @@ class Sequencer:
             self._search(stream, record, None, now)
 
     def _fits(self, stream: Stream, record: Record) -> bool:
-        return stream.closed < stream.base + record.frame <= stream.front + self._gap // 2
+        return stream.closed < stream.base + record.frame <= stream.front + SKIPPED * stream.step
 
     def _admit(self, stream: Stream, record: Record, key: int, now: float) -> None:
         state, source = stream.states[record.source], record.source
@@ -149,6 +155,9 @@ class Sequencer:
             self._frames.outcomes[source, "realigned" if state.shift else "accepted"] += 1
             if any(each.early for each in stream.states):
                 leaders.date(stream, key, now)
+            elif state.shift and (frame := stream.frames[key]).awaited == stream.covered - 1:
+                # A shift that is a frame out must not make the others late.
+                frame.opened = max(frame.opened, now + self._closing.timing.timeout)
 
     def _go_on(self, stream: Stream, record: Record, key: int, now: float) -> None:
         """What follows from a record that took its source further without a jump."""
@@ -156,17 +165,19 @@ class Sequencer:
         behind = state.jump if state.jump and state.jump.kind == "behind" else None
         if lag >= 0:
             state.came_late = now
-        if lag > (FAR if stream.has_matched(state) else self._gap):
+        if lag > (FAR if stream.has_matched(state) else self._gap) * stream.step:
             if behind or not state.jump:
                 behind = behind or self._begin(stream, record, "behind", stream.base + SPAN, now)
                 self._hold(stream, behind, record, now)
         elif behind:
             self._end(stream, record.source, now)
-        missed = (stream.closed - stream.last_matched(state)) / self._habits[record.source].stride
-        if state.early or (lag >= 0 and missed > MISSED):
+        missed = (stream.closed - stream.last_matched(state)) / stream.step
+        late = lag >= 0 and missed > MISSED * self._source_timing[record.source].stride
+        if state.early or state.doubts or late:
             self._search(stream, record, state.shift, now)
-        elif not state.departed:
+        else:
             self._searches.end(stream, record.source)
+        if not (state.early or state.departed or late):
             self._searches.note(stream, record, key)
         if lag < 0 and not state.departed:
             self._oppose(stream, record, key, now)
@@ -180,7 +191,9 @@ class Sequencer:
             jump.solo, jump.deserted = None, inf
             # Where timestamps say nothing, ids must; but one that is ahead may just have skipped.
             long = jump.kind != "ahead" and jump.count > FAR and key - jump.origin > FAR
-            jump.alone |= jump.confirmed and (jump.opposed_ms > ALONE_MS or long)
+            soon = min(ALONE_MS, 1000 * self._closing.timing.timeout / 2)
+            opposed = jump.opposed_ms > (soon if jump.kind == "ahead" else ALONE_MS)
+            jump.alone |= jump.confirmed and (opposed or long)
             if jump.alone and jump.queued:
                 self._end(stream, source, now)
             elif jump.alone and (jump.opposed_ms > KEPT_MS or long):
@@ -190,18 +203,26 @@ class Sequencer:
         shift = self._searches.shift(stream, record, current, now)
         if shift is not None and stream.front % SPAN < HIGHEST_SHIFTED:
             state = stream.states[record.source]
-            if state.early:
-                edge = max(v.latest for v in stream.states if v is not state)
-                self._frames.withdraw(stream, record.source, edge)
             self.events.append(Event("realigned", stream.name, [record.source], shift))
-            state.early = stream.base + record.frame + shift > stream.front
-            self._rejoin(stream, record.source, shift, now)
+            self._rejoin(stream, record.source, shift, now, self._searches.first)
+            # Boxes can be a frame out, which more of them may show.
+            state.doubts = 0 if self._searches.exact else CHECKS
 
-    def _rejoin(self, stream: Stream, source: int, shift: int, now: float) -> None:
-        state = stream.states[source]
-        state.shift, state.began, state.alone = shift, max(stream.closed + 1, stream.base), 0
-        state.shown = dict.fromkeys(state.shown, max(stream.closed, stream.base))
+    def _rejoin(
+        self, stream: Stream, source: int, shift: int, now: float, searched: int = 0
+    ) -> None:
+        state, floor = stream.states[source], max(stream.closed, stream.base - 1)
+        # Of the records that it has in open frames, only those that were searched are in doubt.
+        doubted = stream.front if state.jump else stream.base + searched + state.shift - 1
+        misplaced = self._frames.withdraw(stream, source, doubted)
+        state.shift, state.began, state.alone, state.synced = shift, floor + 1, 0, None
+        newest = stream.base + shift + (state.jump.high if state.jump else searched)
+        state.shown = dict.fromkeys(state.shown, max(min(floor, newest), stream.base))
+        state.early = newest > stream.front + stream.step
         self._end(stream, source, now, stream.base)
+        for record in misplaced:
+            if (key := stream.base + record.frame + shift) > floor:
+                self._admit(stream, record, key, now)
 
     def _end(self, stream: Stream, source: int, now: float, base: int | None = None) -> None:
         """End a source's jump. Its records go into the epoch at `base`, or else are dropped."""
@@ -242,7 +263,7 @@ class Sequencer:
                 if not any(state.jump for state in stream.states):
                     del self.jumping[stream]
                 break
-        unsettled = self._renumber(stream) or any(state.early for state in stream.states)
+        unsettled = self._renumber(stream) or any(s.early or s.doubts for s in stream.states)
         stream.steady = not (unsettled or stream in self.jumping or stream in self._searches.active)
 
     def _reached(self, stream: Stream) -> tuple[int, int] | None:
@@ -273,7 +294,8 @@ class Sequencer:
         low = min(jump.records[0].frame if jump.records else jump.high for jump in jumps)
         if jumps[0].kind != "ahead" or stream.base + low <= stream.closed:
             stream.base, stream.former_front = stream.base + SPAN, stream.front
-        if stream.covered > len(party) or stream.base > stream.front:
+        # Before its step is known, ids that rise by thousands look like jumps.
+        if len(stream.steps) > 1 or stream.base > stream.front:
             self.events.append(Event(jumps[0].kind, stream.name, party))
         stream.moved = stream.base + low
         self._searches.end(stream)
@@ -281,31 +303,20 @@ class Sequencer:
             if state.shift and source not in party:
                 state.shown = {}
             state.shift = state.alone = 0
-            state.early = False
+            state.early, state.doubts, state.pace = False, 0, Pace()
         for source in party:
             self._join(stream, source, stream.base, now)
 
     def _renumber(self, stream: Stream) -> bool:
         """Once no source counts as the stream does, count as most do. True if that must wait."""
         states = stream.states
-        shifts = [v.shift for v in states if v.shown and not (v.departed or v.silent)]
+        shifts = [v.shift for v in states if v.shown and not v.departed]
         if not shifts or not all(shifts):
             return False
         [(shift, _)] = Counter(shifts).most_common(1)
         if stream in self.jumping or stream.closed - shift < stream.base:
             return True
-
-        def moved(key: int) -> int:
-            return key + SPAN - shift if key - shift >= stream.base else key
-
-        for state in states:
-            state.shown = {at: moved(key) for at, key in state.shown.items()}
-            state.began, state.matched = moved(state.began), moved(state.matched)
-            state.shift -= shift
-        stream.frames = {moved(key): frame for key, frame in stream.frames.items()}
-        stream.keys, stream.former_front = [*map(moved, stream.keys)], stream.front
-        stream.front, stream.closed = moved(stream.front), moved(stream.closed)
-        stream.whole, stream.base = moved(stream.whole), base_of(stream.closed)
+        stream.renumber(shift)
         self._searches.end(stream)
         party = [source for source, state in enumerate(states) if state.shown and not state.shift]
         self.events.append(Event("renumbered", stream.name, party))
@@ -315,20 +326,20 @@ class Sequencer:
         """Keep sources that run ahead from making the others late."""
         for source in lead.sources:
             state = stream.states[source]
-            if not lead.jumped:
-                if not state.early:
+            if lead.verdict == "early":
+                if not state.has_led:
                     self.events.append(Event("early", stream.name, [source]))
-                state.early = True
+                state.early = state.has_led = True
             elif records := self._frames.withdraw(stream, source, lead.edge):
                 self._end(stream, source, now)
                 state.shown = {at: min(key, lead.edge) for at, key in state.shown.items()}
                 jump = self._begin(stream, records[0], "ahead", stream.base, now)
                 # The others have already gone on past where it left them.
-                jump.origin, jump.count, jump.alone = lead.edge - 1, CONFIRMING, lead.alone
-                state.early = False
+                jump.origin, jump.count = lead.edge - 1, CONFIRMING
+                jump.alone, state.early = lead.verdict == "alone", False
                 for record in records:
                     self._hold(stream, jump, record, now)
-        leaders.postpone(stream, lead.edge if not lead.jumped else stream.front, now)
+        leaders.postpone(stream, lead.edge if lead.verdict == "early" else stream.front, now)
         self.settle(stream, now)
 
     def shed(self, stream: Stream, now: float) -> None:

@@ -4,6 +4,8 @@ A frame's *key* is `epoch * SPAN + id`, so one comparison orders frames across r
 """
 
 from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
@@ -11,10 +13,16 @@ import msgspec
 
 from streamfuse.core.records import Record
 from streamfuse.streaming.jumps import Jump
+from streamfuse.streaming.pace import REMEMBERED, Pace
 
 SPAN = 1 << 64
 NOTHING = -1
+# So many frames at once are not from a live source.
 BURST = 6
+# In nanoseconds: times this close are one camera's timestamp, not two detectors' clocks.
+SAME_TIME = 1_000_000
+# Skipping more than this many frames is a leap.
+SKIPPED = 3
 
 
 class OpenFrame(msgspec.Struct, gc=False):
@@ -42,7 +50,9 @@ class SourceState:
         matched: the last partial frame that it shared with another source.
         alone: its records since `began` that were late or met no other source's.
         shift: what was found must be added to its ids, to make them the stream's.
-        early: it runs ahead of the majority, so its records start no timeout.
+        early: it runs ahead of the majority, so its records start no timeout; or once `has_led`.
+        synced: whether its capture times last were the others'; None before they were compared.
+        doubts: how many searches are still to check its shift.
         jump: its records that have no place among the stream's frames.
     """
 
@@ -61,7 +71,11 @@ class SourceState:
     alone: int = 0
     shift: int = 0
     early: bool = False
+    has_led: bool = False
+    synced: bool | None = None
+    doubts: int = 0
     jump: Jump | None = None
+    pace: Pace = field(default_factory=Pace)
 
     @property
     def latest(self) -> int:
@@ -87,6 +101,8 @@ class Stream:
         timestamp: that of the record that opened the frame at the front.
         closed: the key of the last frame closed; `whole` is the last that every source was in.
         moved: the first key after the last jump that it followed.
+        count: the frames that it has closed here.
+        step: by how much its ids usually rise; `steps` are the last few rises that were sampled.
         keys: those of the open frames, in order.
         steady: every source is in step, so a record that follows its last needs no second look.
         phases: for matching by time, by block of frames: the phase, and how many records set it.
@@ -106,6 +122,9 @@ class Stream:
     closed: int = NOTHING
     whole: int = NOTHING
     moved: int = NOTHING
+    count: int = 0
+    step: int = 1
+    steps: deque[int] = field(default_factory=lambda: deque(maxlen=REMEMBERED))
     keys: list[int] = field(default_factory=list)
     frames: dict[int, OpenFrame] = field(default_factory=dict)
     steady: bool = True
@@ -127,13 +146,47 @@ class Stream:
         frame, keys = self.frames[key], self.keys
         if self.covered - frame.awaited > 1:
             return 0
-        # Timestamps may say nothing, but so many frames at once are not from a live source.
         later = bisect_left(keys, key) + BURST
         if later < len(keys) and self.frames[keys[later]].opened <= frame.opened:
             return inf
         record = next(filter(None, frame.records))
         latest = self.frames[keys[-1]].records[record.source] or record
         return (latest.timestamp - record.timestamp) / 1000
+
+    def sample(self, key: int, records: Sequence[Record]) -> None:
+        """Learn from a frame that is about to close, and doubt a source whose time is not its."""
+        if base_of(key) == base_of(self.closed):
+            self.steps.append(key - self.closed)
+            self.step = min(self.steps)
+        times = sorted(record.time_ns for record in records if record.time_ns)
+        for record in records if len(records) > 1 else ():
+            state, peer = self.states[record.source], records[record is records[0]]
+            state.pace.sent.append((key, record.timestamp))
+            state.pace.lags.append((peer.source, record.timestamp - peer.timestamp))
+            if record.time_ns and len(times) > 1 and record.tick is None:
+                synced = abs(record.time_ns - times[len(times) // 2]) <= SAME_TIME
+                if not synced and state.synced is not False:
+                    state.doubts, self.steady = max(state.doubts, 1), False
+                state.synced = synced
+
+    def haste(self, state: SourceState) -> float:
+        """By how many frames a source has outrun its own pace."""
+        return state.pace.lead(state.latest, state.timestamp or 0, self.step)
+
+    def renumber(self, shift: int) -> None:
+        """Go on in a new epoch, with the ids of the sources that have this shift."""
+
+        def moved(key: int) -> int:
+            return key + SPAN - shift if key - shift >= self.base else key
+
+        for state in self.states:
+            state.shown = {at: moved(key) for at, key in state.shown.items()}
+            state.began, state.matched = moved(state.began), moved(state.matched)
+            state.shift, state.pace = state.shift - shift, Pace()
+        self.frames = {moved(key): frame for key, frame in self.frames.items()}
+        self.keys, self.former_front = [*map(moved, self.keys)], self.front
+        self.front, self.closed, self.whole = map(moved, (self.front, self.closed, self.whole))
+        self.base += SPAN
 
     def last_matched(self, state: SourceState) -> int:
         return max(state.matched, self.whole)

@@ -13,7 +13,7 @@ def walking(exposure):
     return [[3 * exposure + 200 * n, 100, 3 * exposure + 200 * n + 60, 260] for n in range(3)]
 
 
-def film(site, exposures, ids, clue=None, stream="cam", fps=30):
+def film(site, exposures, ids, clue=None, stream="cam", fps=30, step=1):
     """`ids` gives each source's frame id for an exposure; `clue` is what could betray an offset."""
     for exposure in exposures:
         boxes = walking(exposure) if clue == "boxes" else STILL
@@ -21,7 +21,9 @@ def film(site, exposures, ids, clue=None, stream="cam", fps=30):
         if clue == "times":
             fields["time_ns"] = 10**18 + exposure * 33_333_333
         for source, number in ids.items():
-            site.send(source, stream, exposure + number, **fields)
+            if clue is None:  # Each sees something of its own.
+                fields["boxes"] = [[0, 100 * ALL.index(source), 50, 100 * ALL.index(source) + 50]]
+            site.send(source, stream, step * (exposure + number), **fields)
         site.run(1 / fps)
 
 
@@ -53,9 +55,9 @@ def test_a_source_that_jumps_alone_is_left_out_and_named(in_memory, sources, liv
     assert (records(replica, "late"), records(replica, "unmatched") > 150) == (0, True)
 
 
-@pytest.mark.parametrize("clue", ["times", "boxes"])
+@pytest.mark.parametrize("clue", ["times", "boxes", "a still scene, and its usual delay"])
 @pytest.mark.parametrize("own", [-100, 5980, 6020, 6100, 9000])
-def test_it_rejoins_where_times_or_boxes_show_its_offset(in_memory, clue, own):
+def test_it_rejoins_where_something_shows_its_offset(in_memory, clue, own):
     site = in_memory()
     replica = site.started()
     film(site, range(100), counting(6000), clue)
@@ -70,6 +72,48 @@ def test_it_rejoins_where_times_or_boxes_show_its_offset(in_memory, clue, own):
     assert "source 'c' was out of step on 'cam', and has rejoined" in site.logs()
     assert metric(replica, "id_changes_total", cause="realigned") == 1
     assert records(successor, "realigned") == 50
+
+
+@pytest.mark.parametrize("fps", [1, 7, 30])
+def test_a_small_jump_costs_the_others_nothing_at_any_rate(in_memory, fps):
+    site = in_memory()
+    site.started()
+    film(site, range(20), counting(6000), fps=fps)
+    film(site, range(20, 40), counting(6000, c=6010), fps=fps)
+    frames = site.wait_for(40)
+    assert_whole(frames, range(6000, 6040), "ab")
+    assert set(heard(frames[20:])) == {"ab"}
+
+
+def test_ids_that_rise_by_thousands_are_no_jumps_and_a_source_rejoins_them(in_memory):
+    site = in_memory()
+    replica = site.started()
+    film(site, range(100), counting(6000), "times", step=3003)
+    assert metric(replica, "id_changes_total") == 0
+    film(site, range(100, 150), counting(6000, c=-100), "times", step=3003)
+    frames = site.wait_for(150)
+    assert_whole(frames, range(6000 * 3003, 6150 * 3003, 3003), "ab")
+    assert set(heard(frames[110:])) == {"abc"}
+
+
+def test_capture_times_mend_an_offset_too_small_to_time_out(in_memory):
+    site = in_memory()
+    site.started()
+    film(site, range(100), counting(6000, c=6002), "times")
+    assert "source 'c' was out of step on 'cam', and has rejoined" in site.logs()
+    assert "about 2 ahead" in site.logs()
+    assert_whole(site.wait_for(100), range(6000, 6100), "ab")
+
+
+@pytest.mark.parametrize(("rate", "said"), [(0, "have stopped rising"), (2, "jumped alone")])
+def test_a_counter_that_sticks_or_runs_fast_is_named(in_memory, rate, said):
+    site = in_memory(partitions=TWO)
+    site.started()
+    film(site, range(50), counting(0, "ab"))
+    for exposure in range(50, 200):
+        film(site, [exposure], {"a": 0, "b": (rate - 1) * (exposure - 50)})
+    assert_whole(site.wait_for(200), range(200), "a")
+    assert f"source 'b' is out of step: its frame ids on 'cam' {said}" in site.logs()
 
 
 @pytest.mark.parametrize("then", ["stopped", "muted", "a crash", "mended"])

@@ -80,3 +80,17 @@ def test_a_time_that_wanders_alike_in_all_sources_keeps_them_together(in_memory)
             send(site, source, exposure, seconds + random.uniform(-0.002, 0.002))
         site.run(0.02)
     assert_whole(site.wait_for(300), 300)
+
+
+@pytest.mark.parametrize("stepping", ["c", "abc"])
+def test_a_clock_that_steps_back_stops_nothing(in_memory, stepping):
+    site = in_memory(alignment=BY_TIME)
+    site.started()
+    for exposure in range(200):
+        for source in "abc":
+            stepped = exposure >= 100 and source in stepping
+            send(site, source, exposure, exposure / 30 - 3600 * stepped)
+        site.run(1 / 30)
+    frames = site.wait_for(200)
+    assert (len(frames), frames[-1].epoch) == (200, stepping == "abc")
+    assert_whole(frames[140:], 60)
