@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint tools image kafka accuracy bench wide placings simulate chaos soak fuzz schemas
+.PHONY: demo test plain lint tools image kafka accuracy bench wide placings simulate chaos soak fuzz schemas
 
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest -q -n 3 --dist loadgroup
+
+# Without the tests that fit a model or fuse long videos, which would take minutes each.
+plain: $(INSTALLED)-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n 3 -k 'not thousands and not plain_reference' tests/wire \
+		$(patsubst %,tests/fusion/test_%.py,awkward_inputs baselines dbf wbf) \
+		$(patsubst %,tests/consensus/test_%.py,first_frames focus)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -9,12 +10,17 @@ import pytest
 from streamfuse.jit.kernel import digest
 from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
 from streamfuse.shapes.box import mapped
+from tests.fitting.models import walk_model
 
 FUSING = """
-from streamfuse import Detections, Fuser
-frame = {name: Detections([[x, 0, 10 + x, 10]], [0.9]) for x, name in enumerate("abc")}
+import sys
+from streamfuse import Fuser
+from tests.fusion.scenes import walk
 for method in "wbf", "evidence":
-    print(Fuser(sources="abc", method=method).fuse(frame).boxes.round(3).tolist())
+    fuser = Fuser.load(sys.argv[1], method=method, carry=method == "evidence")
+    for number, frame in enumerate(walk(seed=0, frames=8)()):
+        fused = fuser.fuse(frame, frame=number)
+        print(*fused.boxes.ravel(), *fused.scores)
 """
 PACKAGE = {
     "deep/er/steps.py": "from streamfuse.jit.kernel import step\n"
@@ -33,10 +39,17 @@ def test_python_can_call_a_step():
     assert mapped(np.diag([2, 3, 2]), 1, 2) == (1, 3)
 
 
-def test_the_package_fuses_as_plain_python():
-    plain = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    printed = subprocess.check_output([sys.executable, "-Werror", "-c", FUSING], env=plain)
-    assert printed.decode().splitlines() == ["[[1.0, 0.0, 11.0, 10.0]]"] * 2
+def test_plain_python_fuses_and_tracks_as_the_kernels_do(tmp_path):
+    def numbers(plain):
+        command = sys.executable, "-Werror::RuntimeWarning", "-c", FUSING, tmp_path / "model.json"
+        environment = os.environ | {"NUMBA_DISABLE_JIT": plain}
+        printed = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1])
+        return list(map(float, printed.split()))
+
+    walk_model().save(tmp_path / "model.json")
+    compiled = numbers("0")
+    assert len(compiled) > 200
+    np.testing.assert_allclose(numbers("1"), compiled, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("edited", PACKAGE)
