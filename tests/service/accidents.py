@@ -17,8 +17,7 @@ def delete_topic(site, name):
     site.flush()
     was = described(site, name)
     # The test's own clients would have the broker create it again.
-    site._disconnect()
-    site._connect()
+    site.reconnect()
     site._read.pop(topic, None)
     site.call(site.admin.delete_topics([topic]))
     site.until(lambda: described(site, name) != was)

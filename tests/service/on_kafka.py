@@ -107,6 +107,10 @@ class OnKafka(Deployment):
                 self.call(closing())
         self._runner.close()
 
+    def reconnect(self):
+        self._disconnect()
+        self._connect()
+
     def launch(self, path):
         # Compiled here, where no deadline is running.
         Setup.of(read_settings(path)).warm_up()
@@ -176,8 +180,7 @@ class OnKafka(Deployment):
         self.until(
             lambda: self.call(topics.partition_counts(self.admin))[self.topic(name)] == count
         )
-        self._disconnect()
-        self._connect()
+        self.reconnect()
 
     def command(self, name, *arguments, **changes):
         self.flush()

@@ -60,6 +60,7 @@ def test_three_brokers_that_restart_and_hang_cost_no_frame_and_no_restart(cluste
                     site.until(lambda: metric(replica, "frames_total") > before + 60)  # noqa: B023
         finally:
             done.set()
+    site.reconnect()  # Its idle clients have not seen their connections close.
     site.wait_for(sent.result())
     result = audit(site.address, {name: site.topic(name) for name in ALL}, site.topic("fused"), 1)
     faults = [result.counts[what] for what in ("lost", "falsely partial", "out of order")]
