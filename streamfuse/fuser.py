@@ -125,10 +125,12 @@ class Fuser:
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
-        if frame is not None and not (isinstance(frame, int | np.integer) and abs(frame) < 1 << 63):
+        if frame is not None and not (
+            isinstance(frame, (int, np.integer)) and abs(frame) < 1 << 63
+        ):
             raise InputError(f"frame is {frame!r}; it must be a whole number of at most 63 bits")
         for name, given in detections.items():
-            if not isinstance(given, Detections | None):
+            if given is not None and not isinstance(given, Detections):
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
         if not detections.keys() <= self.plan.sources.keys():
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
@@ -136,12 +138,12 @@ class Fuser:
         batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
         fused, space = self._run(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
-        weights = fused.by_frame["weights"][0].tolist()
+        members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            self.spaces.label_array(batch.lists, space)[fused.labels],
-            members=fused.columns["members"].take(heard, axis=1),
+            self.spaces.label_array(batch.lists, space).take(fused.labels),
+            members=members if len(heard) == len(reports) else members.take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.by_frame["dropped"][0].tolist()),
             quality=fused.columns.get("quality"),

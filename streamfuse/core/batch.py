@@ -39,10 +39,10 @@ class Batch:
     labels: NDArray[Any]
     names: tuple[str, ...] = ()
     columns: Columns = field(default_factory=dict)
-    offsets: I64 = field(default_factory=_NONE.view)
+    offsets: I64 = field(default_factory=lambda: _NONE)
     by_frame: Columns = field(default_factory=dict)
     lists: Lists = ()
-    absent: I64 = field(default_factory=_NONE.view)
+    absent: I64 = field(default_factory=lambda: _NONE)
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -57,7 +57,7 @@ def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]], width: 
     # Writable buffers, or numba would compile each kernel again for read-only arrays.
     join = bytearray().join
     return Batch(
-        np.frombuffer(join(boxes), np.float32).reshape(rows, width),
+        np.ndarray((rows, width), np.float32, join(boxes)),
         np.frombuffer(join(scores), np.float32),
         np.frombuffer(join(labels), np.uint16),
         offsets=np.array(offsets, np.int64),

@@ -85,8 +85,9 @@ class Streams:
 
     def gather(self, name: str, slots: Sequence[int]) -> tuple[NDArray[Any], I64]:
         """The rows of a ragged part, slot after slot, and how many each slot has."""
-        each = list(map(self._arrays[name].__getitem__, slots))
-        return np.concatenate([self._fresh[name], *each]), np.array(list(map(len, each)), np.int64)
+        each = [self._arrays[name][slot] for slot in slots]
+        rows = each[0] if len(each) == 1 else np.concatenate([self._fresh[name], *each])
+        return rows, np.array([len(one) for one in each], np.int64)
 
     def scatter(self, name: str, slots: Sequence[int], rows: NDArray[Any], counts: I64) -> None:
         """The inverse of `gather`."""

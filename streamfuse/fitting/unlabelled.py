@@ -46,11 +46,10 @@ def fit_unlabelled(
     usable = usable_tables(tables, options)
     # The tables are renamed already, so the aliases enter the model last.
     plain = {name: replace(options[name], aliases={}, names=()) for name in usable}
-    beyond = out_of_range.py_func  # type: ignore[attr-defined]
     wild = [
         name
         for name in usable
-        if plain[name].scores == "auto" and beyond(usable[name].scores).any()
+        if plain[name].scores == "auto" and out_of_range(usable[name].scores).any()
     ]
     plain |= {name: replace(plain[name], scores="unbounded") for name in wild}
     if sum(source.weight > 0 for source in plain.values()) < 2:

@@ -1,6 +1,6 @@
 """The first stage: drops unusable boxes, calibrates the others' scores, and groups them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,8 +53,9 @@ class Calibrator:
             raise InputError(f"a box has {width} numbers, but a {name} has {len(plan.shape)}")
         rows = batch.boxes, batch.scores, batch.labels, batch.offsets, lists
         views, squashed = batch.by_frame.get("view", EVERYWHERE), streams["squashed"]
-        groups = _group(plan.shape, *rows, views, lookup, plan.curves, slots, squashed, dropped)
-        return groups, dropped
+        tables = tuple(lookup), plan.curves
+        fields = _group(plan.shape, *rows, views, *tables, slots, squashed, dropped)
+        return Groups._make((*fields, plan.shape)), dropped
 
 
 class Report(NamedTuple):
@@ -87,14 +88,17 @@ def _group(
     offsets: I64,
     lists: I32,
     views: F64,
-    lookup: Lookup,
+    tables: Any,
     curves: Curves,
     slots: I64,
     squashed: I32,
     dropped: I32,
-) -> Groups:
-    """Fills `dropped`, and updates each stream's row of `squashed`."""
-    frames, sources = dropped.shape
+) -> tuple[Any, ...]:
+    """The fields of `Groups` but its shape. Fills `dropped`, and updates each stream's `squashed`.
+
+    `tables` is the `Lookup`. Plain tuples pass in and out of a kernel sooner than named ones.
+    """
+    lookup, (frames, sources) = Lookup(*tables), dropped.shape
     out = _new_groups(shape, offsets, frames, sources, lookup.curve.shape[1], views)
     size = out.largest
     valid, order, spare = (
@@ -127,7 +131,7 @@ def _group(
         sort_rows(found.keys, found.hints, count, order, spare)
         _append_frame(found, order, count, frame, out)
         _mark_heard(lookup, lists, frame, out)
-    return out
+    return out[:-1]
 
 
 @kernel

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.fusion.groups import Groups
@@ -43,7 +44,8 @@ def new_clusters(shape: Shape, rows: int, sources: int) -> Clusters:
     return Clusters(np.empty((rows, len(shape))), np.empty((rows, sources), np.int32), value, value)
 
 
-@kernel
+# Not a step, since it returns arrays; inlined, so that most counting of references cancels out.
+@register_jitable(forceinline=True)  # type: ignore[untyped-decorator]
 def rows_of(clusters: Clusters, start: int, stop: int) -> Clusters:
     boxes, members, value, quality = clusters
     return Clusters(boxes[start:stop], members[start:stop], value[start:stop], quality[start:stop])

@@ -1,6 +1,6 @@
 """The last stage: turns clusters into published boxes: calibrated, best first, in float32."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def rank(
     groups: Groups, clusters: Clusters, carried: Carried, method: Method, space: LabelSpace
 ) -> Batch:
     boxes, scores, quality, labels, members, offsets = _rank(
-        groups, clusters, *carried, method.plan.curves, space.calibration
+        groups, tuple(clusters), *carried, method.plan.curves, space.calibration
     )
     columns: Columns = {"members": members}
     if method.graded:
@@ -55,9 +55,10 @@ def rank(
 
 @kernel
 def _rank(
-    groups: Groups, clusters: Clusters, carried: F64, spans: I64, curves: Curves, calibration: I32
+    groups: Groups, arrays: Any, carried: F64, spans: I64, curves: Curves, calibration: I32
 ) -> tuple[F32, F32, F32, I32, I32, I64]:
     """Boxes, scores, quality, labels, members and frame offsets. `calibration` goes by label."""
+    clusters = Clusters(*arrays)  # numba tells the type of a plain tuple sooner
     shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
     total = len(carried)
     for row in range(groups.starts[groups.frames[frames]]):

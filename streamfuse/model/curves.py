@@ -1,7 +1,6 @@
 """A model's curves laid end to end, and their lookup."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +10,9 @@ from streamfuse.model.format import Calibration, Curve
 
 NO_CURVE = -1
 SCORE, PROBABILITY, PRECISION, RECALL, QUALITY = range(COLUMNS := 5)
-
-
-class Curves(NamedTuple):
-    """Curve c has the knots `starts[c]` to `starts[c + 1]`."""
-
-    knots: F64
-    starts: I64
+# The knots, in those columns, and where each curve's start. It is a plain tuple because numba takes
+# four times as long to tell the type of a named one, at every call.
+Curves = tuple[F64, I64]
 
 
 def lay_out(curves: Sequence[Calibration]) -> Curves:
@@ -28,13 +23,14 @@ def lay_out(curves: Sequence[Calibration]) -> Curves:
         if isinstance(curve, Curve):
             rows[:, PRECISION], rows[:, RECALL] = curve.precision, curve.recall
             rows[:, QUALITY] = curve.quality
-    return Curves(knots, starts)
+    return knots, starts
 
 
 @step
 def look_up(curves: Curves, curve: int, score: float) -> tuple[float, float, float, float]:
     """Probability, precision, recall and quality at a score: linear between knots, flat beyond."""
-    knots, low, stop = curves.knots, curves.starts[curve], curves.starts[curve + 1]
+    knots, starts = curves
+    low, stop = starts[curve], starts[curve + 1]
     count = stop - low
     while count > 1:
         half = count >> 1

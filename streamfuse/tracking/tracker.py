@@ -4,7 +4,7 @@ It takes any method's clusters. Its motion model, and so a smoothed or carried b
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,7 +114,7 @@ class Tracker:
         tracks, counts = streams.gather("tracks", present)
         labels, state = (space.to_model, space.from_model), (streams["last"], tracks, counts)
         tracks, carried, spans, self.features = _update(
-            groups, clusters, *labels, self._tuning, timeline, *state
+            groups, tuple(clusters), *labels, tuple(self._tuning), timeline, *state
         )
         streams.scatter("tracks", present, tracks, counts)
         return Carried(carried, spans)
@@ -123,10 +123,10 @@ class Tracker:
 @kernel
 def _update(
     groups: Groups,
-    clusters: Clusters,
+    arrays: Any,
     to_model: I32,
     from_model: I32,
-    tuning: Tuning,
+    settings: Any,
     timeline: I64,
     last: I64,
     before: F32,
@@ -137,6 +137,7 @@ def _update(
     `before` has `counts` tracks for each stream of the timeline in turn. `counts` is updated for
     the tracks returned, and so is each slot's `last` frame.
     """
+    clusters, tuning = Clusters(*arrays), Tuning(*settings)  # plain tuples are passed sooner
     rows, room = len(clusters.value), len(before) + len(clusters.value)
     pool, index = np.empty((room, COLUMNS), np.float32), new_index(BOX, room)
     matches, features = (

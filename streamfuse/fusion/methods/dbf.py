@@ -43,8 +43,8 @@ class Dbf(Method):
         self._exponents = np.array(exponents, np.float64)
 
     def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
-        near = neighbours(groups, self.plan.fit.iou)
-        return dbf(groups, weights, near, self.plan.fit.nms_iou, self._exponents, space.places)
+        fit = self.plan.fit
+        return dbf(groups, weights, fit.iou, fit.nms_iou, self._exponents, space.places)
 
 
 class Masses(NamedTuple):
@@ -74,14 +74,15 @@ def combine(a: Masses, b: Masses) -> Masses:
 
 @kernel
 def dbf(
-    groups: Groups, weights: F64, near: I32, nms_iou: float, exponents: F64, places: I64
+    groups: Groups, weights: F64, iou: float, nms_iou: float, exponents: F64, places: I64
 ) -> Clusters:
-    """Each box seeds a cluster with the boxes `near` it, which `neighbours` found.
+    """Each box seeds a cluster with each other source's surest box that overlaps it.
 
     A cluster's value is its belief score, target minus non-target, moved into 0..1.
     """
     shape, size, sources = groups.shape, groups.largest, weights.shape[1]
     out = new_clusters(shape, len(groups.source), sources)
+    near = neighbours(groups, iou)
     index, ranker, scratch = new_index(shape, size), new_ranker(size), np.empty(size, np.int64)
     trust, masses, pull = np.empty(sources), np.empty((size, 3)), np.empty(size)
     for frame in range(len(weights)):

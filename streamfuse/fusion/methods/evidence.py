@@ -65,13 +65,6 @@ RIVAL_IOU = 0.3
 STRENGTH, RIVAL, FOLLOWER, CONTEXT = range(STANDINGS := 4)
 
 
-class Edges(NamedTuple):
-    """By source, place of the label, and number of the shape."""
-
-    bias: F64  # in the shape's `units`
-    precision: F64
-
-
 def feature_names(sources: Iterable[str]) -> list[str]:
     return [*SHARED, *(f"{name} of {source}" for source in sources for name in OWN)]
 
@@ -86,7 +79,7 @@ class Evidence(Method):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._terms = coefficients(plan.fit.scorer, feature_names(plan.sources))
-        self._edges = _edges_of(plan)
+        self._bias, self._precision = _edge_errors(plan)
 
     def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
         return self.explain(groups, weights, space, keep_features=False)[0]
@@ -95,11 +88,12 @@ class Evidence(Method):
         self, groups: Groups, weights: F64, space: LabelSpace, keep_features: bool = True
     ) -> tuple[Clusters, F64]:
         """The clusters and, if they are kept, the features in each one's row."""
-        above, terms = self.plan.fit.iou, self._terms
-        return _evidence(groups, weights, above, self._edges, space.places, terms, keep_features)
+        tables = self._bias, self._precision, space.places, self._terms
+        return _evidence(groups, weights, self.plan.fit.iou, *tables, keep_features)
 
 
-def _edges_of(plan: Plan) -> Edges:
+def _edge_errors(plan: Plan) -> tuple[F64, F64]:
+    """By source, place of the label and edge: the bias, in the shape's `units`, and precision."""
     bias, spread = np.zeros((2, len(plan.sources), len(plan.labels), len(plan.shape)))
     for source, fitted in enumerate(plan.modelled):
         if fitted and fitted.pooled_edges:
@@ -108,7 +102,7 @@ def _edges_of(plan: Plan) -> Edges:
     # A source that the model does not know is taken to be as loose as the loosest.
     loosest = spread.max(axis=0, initial=1e-4)
     precision = (loosest / np.where(spread > 0, spread, loosest)) ** plan.fit.sharpness
-    return Edges(bias * plan.fit.unbias, precision)
+    return bias * plan.fit.unbias, precision
 
 
 @kernel
@@ -116,7 +110,8 @@ def _evidence(
     groups: Groups,
     weights: F64,
     above: float,
-    edges: Edges,
+    bias: F64,
+    precision: F64,
     places: I64,
     terms: F64,
     keep_features: bool,
@@ -141,11 +136,11 @@ def _evidence(
             source, values = groups.source[start:stop], groups.values[start:stop]
             boxes, found = corrected[: stop - start], rows_of(out, start, stop)
             for row in range(stop - start):
-                _correct(shape.at(groups.boxes, start + row), edges, source[row], label, boxes, row)
+                _correct(shape.at(groups.boxes, start + row), bias, source[row], label, boxes, row)
                 pull[row] = trust[source[row]] * values[row, QUALITY]
             count = associate(boxes, source, pull, trust, above, index, ranker, found)
             for cluster in range(count):
-                _merge(shape, boxes, pull, edges, label, found, cluster)
+                _merge(shape, boxes, pull, precision, label, found, cluster)
             _find_rivals(found, count, pull, heard, index, around)
             for cluster in range(count):
                 if len(groups.views):
@@ -164,11 +159,11 @@ def _evidence(
 
 
 @step
-def _correct(box: Shape, edges: Edges, source: int, label: int, out: F64, row: int) -> None:
+def _correct(box: Shape, bias: F64, source: int, label: int, out: F64, row: int) -> None:
     """Take its source's bias out of a box."""
     units = box.units()
     for number in range(len(box)):
-        out[row, number] = box[number] - edges.bias[source, label, number] * units[number]
+        out[row, number] = box[number] - bias[source, label, number] * units[number]
 
 
 @step
@@ -180,18 +175,23 @@ def _member(members: I32, cluster: int, source: int) -> tuple[int, float]:
 
 @step
 def _merge(
-    shape: Shape, boxes: F64, pull: F64, edges: Edges, label: int, found: Clusters, cluster: int
+    shape: Shape, boxes: F64, pull: F64, precision: F64, label: int, found: Clusters, cluster: int
 ) -> None:
     """Each edge becomes the mean of the members' by how well their sources place that edge."""
-    mean = shape.at(found.boxes, cluster)
-    for number in range(len(mean)):
-        moved = total = 0.0
-        for source in range(found.members.shape[1]):
-            row, present = _member(found.members, cluster, source)
-            share = present * (pull[row] + TINY) * edges.precision[source, label, number]
-            moved += share * (shape.at(boxes, row).written_like(mean)[number] - mean[number])
-            total += share
-        found.boxes[cluster, number] = mean[number] + moved / total
+    mean, members, count = shape.at(found.boxes, cluster), found.members, 0
+    for source in range(members.shape[1]):
+        if members[cluster, source] >= 0:
+            row, count = members[cluster, source], count + 1
+            put(boxes, row, shape.at(boxes, row).written_like(mean))
+    if count == 1:
+        return
+    for edge in range(len(mean)):
+        start, moved, total = found.boxes[cluster, edge], 0.0, 0.0
+        for source in range(members.shape[1]):
+            row, present = _member(members, cluster, source)
+            share = present * (pull[row] + TINY) * precision[source, label, edge]
+            moved, total = moved + share * (boxes[row, edge] - start), total + share
+        found.boxes[cluster, edge] = start + moved / total
     # Members that barely overlap could give edges that cross.
     if not shape.at(found.boxes, cluster).is_valid():
         put(found.boxes, cluster, mean)
