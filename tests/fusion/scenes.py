@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from streamfuse import Detections
 from streamfuse.core.batch import Frames, Table, table_of
 from streamfuse.core.inputs import SourceDetections, batch_of_frames
+from streamfuse.jit.kernel import COMPILED
 
 LABELS = ("car", "person")
+large = pytest.mark.skipif(not COMPILED, reason="too large for plain Python")
 
 
 class Scene(NamedTuple):

@@ -8,7 +8,7 @@ import pytest
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.errors import InputError
 from streamfuse.core.registry import METHODS
-from tests.fusion.scenes import assert_same
+from tests.fusion.scenes import assert_same, large
 
 P, R = [0.1, 0.1, 0.2, 0.2], [0.3, 0.3, 0.4, 0.4]
 
@@ -152,6 +152,7 @@ def test_a_label_id_past_float32_is_kept_exactly(fuser):
     assert sorted(fused.labels.tolist()) == [16777216, 16777217]
 
 
+@large
 def test_thousands_of_disjoint_boxes_all_come_back(fuser):
     corner = 20.0 * np.stack(np.divmod(np.arange(2000), 50), axis=1)
     boxes = Detections(np.hstack([corner, corner + 10]), np.linspace(0.9, 0.1, 2000))

@@ -12,7 +12,7 @@ from tests.fusion.scenes import scene
 
 
 def test_dempsters_rule_gives_the_worked_value():
-    masses = combine.py_func(Masses(0.6, 0.1, 0.3), Masses(0.5, 0.2, 0.3))
+    masses = combine(Masses(0.6, 0.1, 0.3), Masses(0.5, 0.2, 0.3))
     assert masses == pytest.approx((0.75904, 0.13253, 0.10843), abs=1e-5)
 
 
@@ -40,7 +40,7 @@ def test_total_conflict_leaves_an_even_belief():
 
 
 def test_the_non_target_mass_is_capped():
-    assert assign.py_func(0.8, 0.9, 1, 1) == pytest.approx((0.8, 0.2, 0), abs=2e-3)
+    assert assign(0.8, 0.9, 1, 1) == pytest.approx((0.8, 0.2, 0), abs=2e-3)
 
 
 def reference(model, frame, label, weights, overlap, nms_overlap):
@@ -65,7 +65,7 @@ def reference(model, frame, label, weights, overlap, nms_overlap):
                 if near := [d for d in found[other] if iou(d[1], seed[1]) > overlap]:
                     members.append(max(near, key=lambda d: d[0]))
             _, boxes, precisions, masses = zip(*members, strict=True)
-            mass = reduce(combine.py_func, masses)
+            mass = reduce(combine, masses)
             clusters.append((mass.target - mass.other, np.average(boxes, 0, precisions)))
     kept = []
     for belief, box in sorted(clusters, key=lambda cluster: -cluster[0]):

@@ -11,6 +11,7 @@ from streamfuse.fusion.groups import CONFIDENCE
 from streamfuse.fusion.methods.wbf import wbf
 from streamfuse.fusion.neighbours import neighbours
 from streamfuse.fusion.seeds import Seeds
+from streamfuse.jit.kernel import COMPILED
 from streamfuse.jit.sorting import sort_rows
 from streamfuse.shapes import index as overlap
 from streamfuse.shapes.box import BOX
@@ -18,11 +19,11 @@ from streamfuse.shapes.index import COMPARISONS, SHORT_SEARCH, UNLIMITED
 from tests.fitting.models import walk_model
 from tests.fusion import reference
 from tests.fusion.placings import HEAPED, PLACINGS, SPREAD, video
-from tests.fusion.scenes import batch_of, groups_of
+from tests.fusion.scenes import batch_of, groups_of, large
 
 THRESHOLDS = (0.0, 0.05, 0.3, 0.5, 0.8, 1.0)
 # Objects a source: for a part of a leaf, for several leaves, and for a tree.
-COUNTS = (15, 100, 250)
+COUNTS = (15, 100, 250) if COMPILED else (15,)
 
 
 @numba.njit
@@ -62,6 +63,7 @@ def test_the_index_finds_what_trying_every_pair_finds(placing):
             assert np.array_equal(found, ious > above), (count, above)
 
 
+@large
 def test_a_tree_of_several_roots_finds_every_match():
     groups = grouped("a lattice", 100_000)  # each source has each box once
     assert (groups.boxes[neighbours(groups, 0.5)] == groups.boxes[:, None]).all()
@@ -84,6 +86,7 @@ def test_fusion_is_exact_outside_large_heaps(placing):
 
 
 @pytest.mark.parametrize(("sources", "above"), [(3, 0.0), (150, 0.5)])
+@large
 def test_a_low_threshold_or_many_sources_make_no_heap(sources, above):
     names = [f"{source:03}" for source in range(sources)]
     groups = grouped("a carpet" if sources == 3 else "clean", 750 // sources, names)
@@ -92,6 +95,7 @@ def test_a_low_threshold_or_many_sources_make_no_heap(sources, above):
 
 
 @pytest.mark.parametrize("placing", PLACINGS)
+@large
 def test_evaluation_is_exact_even_in_heaps(placing):
     boxes = grouped(placing, 400).boxes
     truth, found = (
@@ -107,11 +111,13 @@ def test_evaluation_is_exact_even_in_heaps(placing):
 
 
 @pytest.mark.parametrize("placing", SPREAD)
+@large
 def test_the_largest_crowd_needs_under_half_of_the_budget(placing):
     assert 1 <= comparisons(placing, 10_000, UNLIMITED) < COMPARISONS / 2
 
 
 @pytest.mark.parametrize("placing", HEAPED)
+@large
 def test_a_heap_takes_a_bounded_number_of_comparisons(placing):
     for count in (150, 3000):
         assert 1 <= comparisons(placing, count, 3 * count) <= COMPARISONS + SHORT_SEARCH + 1
@@ -120,6 +126,7 @@ def test_a_heap_takes_a_bounded_number_of_comparisons(placing):
 @pytest.mark.parametrize("method", ["evidence", "dbf", "wbf", "soft-nms"])
 @pytest.mark.parametrize("placing", ["identical", "one heap", "heaps of 300", "a carpet"])
 @pytest.mark.parametrize("count", [150, 2000])
+@large
 def test_a_heap_harms_no_box_beside_it(method, placing, count):
     """The other boxes are the least sure, so the budget is gone when their turn comes."""
     apart = {
@@ -146,6 +153,7 @@ def test_equal_boxes_are_still_suppressed_to_one(method, count):
 
 
 @pytest.mark.parametrize("placing", PLACINGS)
+@large
 def test_no_placing_loses_a_box_or_makes_order_matter(placing):
     """With tracks, over frames whose boxes come in two orders."""
     fusers = [Fuser(walk_model(), weights="fixed") for _ in range(2)]
@@ -165,6 +173,7 @@ def test_no_placing_loses_a_box_or_makes_order_matter(placing):
 
 
 @pytest.mark.parametrize("placing", ["one huge box", "crosses", "two distant clusters"])
+@large
 def test_the_tracker_finds_each_track_in_a_crowd(placing):
     """A track that found no box would be carried."""
     fuser, frame = Fuser(walk_model(), carry=True), next(video(placing, 1000, 1))

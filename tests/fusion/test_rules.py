@@ -10,6 +10,7 @@ import pytest
 from streamfuse import Detections, Fuser, Source
 from streamfuse.core.options import Weighting
 from streamfuse.core.registry import METHODS
+from streamfuse.jit.kernel import COMPILED
 from tests.fitting.models import scene_model
 from tests.fusion.reference import iou
 from tests.fusion.scenes import assert_same, scene
@@ -29,7 +30,7 @@ def fuser(request, model):
 
 @pytest.fixture
 def frames():
-    return scene(0, frames=30)()
+    return scene(0, frames=30 if COMPILED else 3)()
 
 
 def changed(given, **columns):

@@ -12,6 +12,7 @@ from streamfuse.core.state import Streams
 from streamfuse.evaluation import evaluate
 from streamfuse.fusion.clusters import DISCARDED
 from streamfuse.fusion.ranking import CARRIED_BOX
+from streamfuse.jit.kernel import COMPILED
 from streamfuse.model.format import Memory
 from streamfuse.offline import fuse_tables
 from streamfuse.tracking.matching import LONGEST_UNSEEN
@@ -19,7 +20,7 @@ from streamfuse.tracking.tracker import Tracker
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.fused import parse_fused, read_fused
 from tests.fitting.models import walk_model
-from tests.fusion.scenes import assert_same, batch_of, columns, walk
+from tests.fusion.scenes import assert_same, batch_of, columns, large, walk
 
 NOTHING = dict.fromkeys("abc", Detections())
 
@@ -35,6 +36,7 @@ def watched(**options):
     return fuser
 
 
+@large
 def test_smoothing_and_carrying_each_raise_ap():
     frames, tables, truth = walk(0, frames=150)
     plain, smoothed, carried = (
@@ -76,7 +78,7 @@ def test_a_carried_box_fades_and_then_goes():
 
 
 @pytest.mark.parametrize(("frame", "epoch"), [(30, 1), (29, 0), (3, 0), (30 + LONGEST_UNSEEN, 0)])
-def test_a_new_epoch_an_earlier_frame_or_a_long_gap_clears_memory(frame, epoch):
+def test_a_new_epoch_an_earlier_frame_or_a_long_gap_clears_the_tracks(frame, epoch):
     fuser = watched(carry=True)
     assert not len(fuser.fuse_batch(batch_of(fuser, [NOTHING]), [""], [frame], [epoch]).scores)
 
@@ -107,8 +109,8 @@ def test_carrying_without_frame_numbers_is_refused():
         Fuser(walk_model(), carry=True).fuse(NOTHING)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_memory_does_not_depend_on_batches_restores_or_label_numbers(seed):
+@pytest.mark.parametrize("seed", range(6 if COMPILED else 2))
+def test_tracks_do_not_depend_on_batches_restores_or_label_numbers(seed):
     def fresh():
         return Fuser(walk_model(), carry=bool(seed % 2), window=30)
 
@@ -135,6 +137,7 @@ def test_memory_does_not_depend_on_batches_restores_or_label_numbers(seed):
     assert columns(parts) == columns([whole])
 
 
+@large
 def test_a_crowd_of_thousands_is_carried_whole_in_a_small_checkpoint():
     corner = 100.0 * np.stack(np.divmod(np.arange(3000), 60), axis=1)
     crowd = Detections(np.hstack([corner, corner + 80]), [0.9] * 3000, ["car"] * 3000)
