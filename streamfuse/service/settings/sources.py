@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 from streamfuse.core.options import Source
 from streamfuse.shapes.geometry import Geometry, Real
 from streamfuse.streaming.timing import Match, Offset, SourceTiming, Timing, for_stream
-from streamfuse.wire.formats import FormatName
+from streamfuse.wire.formats import FORMATS, FormatName
 from streamfuse.wire.messages import MAX_TEXT
 from streamfuse.wire.urls import without_query
 
@@ -65,8 +65,7 @@ class SourceSettings(Source, SourceTiming):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.silence is None:
-            # By default, these two send nothing for a frame without objects.
-            quiet = self.format in ("deepstream", "dlstreamer")
+            quiet = not FORMATS[self.format].sends_empty_frames
             object.__setattr__(self, "silence", "empty" if quiet else "missing")
         whole = {name: each.over(self.geometry) for name, each in self.stream_geometry.items()}
         object.__setattr__(self, "stream_geometry", whole)
@@ -87,5 +86,5 @@ class SourceSettings(Source, SourceTiming):
         return super().covers(stream) or super().covers(without_query(stream))
 
     def by_time(self, timing: Timing) -> bool:
-        has_no_ids = self.format == "dlstreamer" and self.frame_from == "auto"
+        has_no_ids = not FORMATS[self.format].has_frame_ids and self.frame_from == "auto"
         return (self.match or ("time" if has_no_ids else timing.match)) == "time"
