@@ -212,9 +212,10 @@ class Sequencer:
         self, stream: Stream, source: int, shift: int, now: float, searched: int = 0
     ) -> None:
         state, floor = stream.states[source], max(stream.closed, stream.base - 1)
-        # Of the records that it has in open frames, only those that were searched are in doubt.
-        doubted = stream.front if state.jump else stream.base + searched + state.shift - 1
-        misplaced = self._frames.withdraw(stream, source, doubted)
+        # Of its records in open frames, those that were searched or lead the others are in doubt.
+        edge = max(other.latest for other in stream.states if other is not state)
+        doubted = min(stream.base + searched + state.shift - 1, edge)
+        misplaced = self._frames.withdraw(stream, source, stream.front if state.jump else doubted)
         state.shift, state.began, state.alone, state.synced = shift, floor + 1, 0, None
         newest = stream.base + shift + (state.jump.high if state.jump else searched)
         state.shown = dict.fromkeys(state.shown, max(min(floor, newest), stream.base))
