@@ -10,11 +10,10 @@ demo: $(INSTALLED)-run
 test: $(INSTALLED)-dev
 	$(BIN)/pytest -q -n 3 --dist loadgroup
 
-# Without the tests that fit a model or fuse long videos, which would take minutes each.
+# The other tests of consensus/ fuse long videos, which would take minutes each.
 plain: $(INSTALLED)-dev
-	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n 3 -k 'not thousands and not plain_reference' tests/wire \
-		$(patsubst %,tests/fusion/test_%.py,awkward_inputs baselines dbf wbf) \
-		$(patsubst %,tests/consensus/test_%.py,first_frames focus)
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n 3 -k 'not kernels_are_compiled' tests/fusion tests/wire \
+		tests/consensus/test_first_frames.py tests/consensus/test_focus.py
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .
