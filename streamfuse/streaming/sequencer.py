@@ -18,6 +18,7 @@ from streamfuse.streaming.offsets import Searches
 from streamfuse.streaming.pace import Pace
 from streamfuse.streaming.quorum import Quorum
 from streamfuse.streaming.stream import NOTHING, SKIPPED, SPAN, SourceState, Stream
+from streamfuse.wire.messages import MAX_FRAME
 
 # Once others have gone on for so long a jump is alone, and later it keeps only its last records.
 ALONE_MS, KEPT_MS, KEPT = 500, 3000, 16
@@ -25,8 +26,8 @@ ALONE_MS, KEPT_MS, KEPT = 500, 3000, 16
 MISSED = 8
 # A shift that boxes showed is checked so many times.
 CHECKS = 2
-# Above this id no shift is applied, so that a shifted id stays within 63 bits.
-HIGHEST_SHIFTED = 1 << 62
+# A larger shift is not applied, so that shifts and their differences stay within 63 bits.
+LARGEST_SHIFT = 1 << 60
 
 Cause = Literal["restart", "ahead", "behind", "renumbered", "realigned", "early"]
 
@@ -145,6 +146,9 @@ class Sequencer:
 
     def _admit(self, stream: Stream, record: Record, key: int, now: float) -> None:
         state, source = stream.states[record.source], record.source
+        if key % SPAN > MAX_FRAME:  # Its shift has taken it below 0, or beyond any id.
+            self._frames.outcomes[source, "stray"] += 1
+            return
         if key > state.shown.get(record.partition, NOTHING):
             state.shown[record.partition], state.advanced = key, now
             state.time_ns, state.timestamp = record.time_ns, record.timestamp
@@ -201,7 +205,7 @@ class Sequencer:
 
     def _search(self, stream: Stream, record: Record, current: int | None, now: float) -> None:
         shift = self._searches.shift(stream, record, current, now)
-        if shift is not None and stream.front % SPAN < HIGHEST_SHIFTED:
+        if shift is not None and abs(shift) < LARGEST_SHIFT:
             state = stream.states[record.source]
             self.events.append(Event("realigned", stream.name, [record.source], shift))
             self._rejoin(stream, record.source, shift, now, self._searches.first)
@@ -305,8 +309,14 @@ class Sequencer:
                 state.shown = {}
             state.shift = state.alone = 0
             state.early, state.doubts, state.pace = False, 0, Pace()
-        for source in party:
+        # What came after these jumps can only be placed once all of them have ended.
+        queued = [record for jump in jumps for record in jump.queued]
+        self._frames.let_go(queued)
+        for source, jump in zip(party, jumps, strict=True):
+            jump.queued = []
             self._join(stream, source, stream.base, now)
+        for record in queued:
+            self._place(stream, record, now)
 
     def _renumber(self, stream: Stream) -> bool:
         """Once no source counts as the stream does, count as most do. True if that must wait."""
