@@ -40,7 +40,6 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """A part of a kernel, which neither allocates nor returns an array. Python can call it too."""
-    function.py_func = function  # type: ignore[attr-defined]
     return cast(Function, register_jitable(**STEP)(function))
 
 

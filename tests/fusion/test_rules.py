@@ -154,3 +154,12 @@ def test_labels_match_by_name_whatever_their_ids_and_spelling(fuser):
     other = plain._replace(tables=plain.tables | {"b": respelled})
     aliased = fuser(sources={"b": Source(aliases={"pedestrian": "person"})})
     assert_same_run(aliased, other(), fuser(), plain())
+
+
+def test_a_source_whose_scores_are_all_0_gives_no_score_outside_0_to_1(fuser, frames):
+    fusing = fuser()
+    for frame in frames:
+        scores = fusing.fuse(
+            frame | {"b": changed(frame["b"], scores=0 * frame["b"].scores)}
+        ).scores
+        assert ((scores >= 0) & (scores <= 1)).all()

@@ -47,7 +47,7 @@ def _drawing(curve: Curve, exponent: float) -> Html:
     at = (np.interp(scores, knots, column) for column in (curve.precision, curve.recall))
     swept = Sweep(scores, *at).thinned(_POINTS)
     pairs = zip(swept.precision, swept.recall, strict=True)
-    masses = [assign.py_func(*pair, exponent, 1.0) for pair in pairs]  # type: ignore[attr-defined]
+    masses = [assign(*pair, exponent, 1.0) for pair in pairs]
     target, other, undecided = np.transpose(masses)
 
     trade = Chart("recall", "precision", size=_SIZE)

@@ -4,7 +4,7 @@ from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
-from streamfuse.wire.formats.interface import Format, Part, Translated, nanoseconds
+from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
 
 # Sections that end in a number which is not the confidence.
@@ -13,7 +13,7 @@ _VECTORS = "embedding|", "SV3DT|"
 _TRACKED = -0.1
 
 
-class DeepStream(Part):
+class DeepStream(Struct):
     objects: list[str]
     stream: Text | Whole | None = field(default=None, name="sensorId")
     id: Whole | None = None

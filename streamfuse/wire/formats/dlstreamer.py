@@ -6,28 +6,28 @@ from msgspec import Meta, field
 
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
-from streamfuse.wire.formats.interface import Format, Part, Translated, nanoseconds
+from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_FRAME, Label, Message, Side, Whole
 
 # Pixel values are rounded to whole ones, and a side to the difference of two.
 _ROUNDING = 2.0
 
 
-class _Fractions(Part):
+class _Fractions(Struct):
     x_min: float
     y_min: float
     x_max: float
     y_max: float
 
 
-class _Detection(Part):
+class _Detection(Struct):
     bounding_box: _Fractions | None = None
     confidence: float | None = None
     label: Label = ""
     label_id: Label = DEFAULT_LABEL
 
 
-class _Region(Part):
+class _Region(Struct):
     x: float | None = None
     y: float | None = None
     w: float | None = None
@@ -36,12 +36,12 @@ class _Region(Part):
     detection: _Detection | None = None
 
 
-class _Resolution(Part):
+class _Resolution(Struct):
     width: Side = 0
     height: Side = 0
 
 
-class DLStreamer(Part):
+class DLStreamer(Struct):
     # It is often the camera's URL, whose length the settings' aliases may put right.
     stream: Annotated[str, Meta(max_length=2048)] | Whole | None = field(
         default=None, name="source"

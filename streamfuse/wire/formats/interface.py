@@ -44,7 +44,7 @@ class Format(NamedTuple):
     has_required_fields: bool = True
 
 
-class Part(msgspec.Struct, gc=False):
+class Struct(msgspec.Struct, gc=False):
     """Nothing that is parsed holds a cycle, and tracking it for one would slow the parsing."""
 
 

@@ -6,11 +6,11 @@ from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import Parser, float32
-from streamfuse.wire.formats.interface import Format, Part, Translated
+from streamfuse.wire.formats.interface import Format, Struct, Translated
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
 
 
-class _Prediction(Part):
+class _Prediction(Struct):
     x: Number
     y: Number
     width: Number
@@ -20,19 +20,19 @@ class _Prediction(Part):
     class_id: Label = DEFAULT_LABEL
 
 
-class _Image(Part):
+class _Image(Struct):
     width: Side | None = None
     height: Side | None = None
 
 
-class _Step(Part):
+class _Step(Struct):
     """A workflow's output holds the response one level down."""
 
     predictions: list[_Prediction]
     image: _Image | None = None
 
 
-class Roboflow(Part):
+class Roboflow(Struct):
     predictions: list[_Prediction] | _Step
     image: _Image | list[_Image] | None = None
     frame_id: Whole | None = None

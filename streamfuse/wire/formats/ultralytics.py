@@ -7,11 +7,11 @@ from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
-from streamfuse.wire.formats.interface import Format, Part, Translated
+from streamfuse.wire.formats.interface import Format, Struct, Translated
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
 
 
-class _Box(Part):
+class _Box(Struct):
     x1: Number
     y1: Number
     x2: Number
@@ -28,14 +28,14 @@ class _Box(Part):
         return (min(xs), min(ys), max(xs), max(ys)) if len(xs + ys) == 8 else (nan,) * 4
 
 
-class _Detection(Part):
+class _Detection(Struct):
     box: _Box
     confidence: Number
     name: Label = ""
     id: Label = field(default=DEFAULT_LABEL, name="class")
 
 
-class Ultralytics(Part):
+class Ultralytics(Struct):
     stream: Text | Whole | None = None
     frame: Whole | None = None
     time_ns: Time | None = None

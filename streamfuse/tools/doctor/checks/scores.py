@@ -27,7 +27,6 @@ def check_model(case: Case) -> Iterator[Finding]:
 
 
 def check_scores(case: Case) -> Iterator[Finding]:
-    beyond = out_of_range.py_func  # type: ignore[attr-defined]
     for name, reading in case.readings.items():
         scores, scale = reading.scores, case.settings.sources[name].scores
         if len(scores) < ENOUGH:
@@ -35,7 +34,7 @@ def check_scores(case: Case) -> Iterator[Finding]:
         # One wild score says nothing of the scale.
         low, high = np.quantile(scores, [0.005, 0.995]).tolist()
         about = f"The scores of {name!r} run from {low:.3g} to {high:.3g}"
-        outside = beyond(low) or beyond(high)
+        outside = out_of_range(low) or out_of_range(high)
         percent = low >= 0 and MOST_MARGIN < high <= 100
         if fitted := case.model and case.model.sources.get(name):
             first, last = fitted.pooled.scores[0], fitted.pooled.scores[-1]
