@@ -93,7 +93,7 @@ class Aligner:
         for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
             self._add(chunk, now)
             # A stream learns its pace as its frames close, so a backlog must not run far ahead.
-            if self.load > CAREFUL or self.frames.count > 16 * len(self.streams):
+            if self.load > CAREFUL or self.frames.count > 48 * len(self.streams):
                 self._close_touched(now)
             if self.load > CROWDED:
                 self._shed_strays(now)
@@ -109,11 +109,8 @@ class Aligner:
 
     def _add(self, records: list[Record], now: float) -> None:
         """Take a run of records from one partition."""
-        partition, names, accepted = (
-            records[0].partition,
-            self._names,
-            [0] * len(self.source_timing),
-        )
+        partition, names = records[0].partition, self._names
+        accepted = [0] * len(names)
         streams, admit = self.streams, self.frames.admit
         for record in records:
             names[source := record.source] = record.names
@@ -123,12 +120,16 @@ class Aligner:
             state = stream.states[source]
             if record.tick is not None and state.covers:
                 phases.settle(stream, record, record.tick, self.source_timing[source].regular)
-            state.heard, key = now, stream.base + record.frame
+            key = stream.base + record.frame
+            state.heard, shown = now, state.shown
             # Neither late, nor from a partition that is still in an older epoch, nor a leap.
-            follows = stream.base <= state.shown.get(partition, NOTHING) < key > stream.closed
-            near = key - stream.front <= SKIPPED * stream.step
-            if follows and near and stream.steady and not state.shift:
-                state.shown[partition], state.advanced = key, now
+            if (
+                stream.base <= shown.get(partition, NOTHING) < key > stream.closed
+                and key - stream.front <= SKIPPED * stream.step
+                and stream.steady
+                and not state.shift
+            ):
+                shown[partition], state.advanced = key, now
                 state.time_ns, state.timestamp = record.time_ns, record.timestamp
                 state.keyed &= record.keyed
                 accepted[source] += admit(stream, source, record, key, now)
@@ -205,8 +206,7 @@ class Aligner:
                 leaders.give_lead(stream)
             force = False
             del stream.frames[key], keys[0]
-            self.frames.count -= 1
-            self.frames.free(frame.records)
+            self.frames.remove(frame)
             stream.count += 1
             if not stream.count % EVERY or len(stream.steps) < REMEMBERED:
                 stream.sample(key, [record for record in frame.records if record])
@@ -263,9 +263,8 @@ class Aligner:
         floor = self.epoch_floors[stream.shard]
         self.epoch_floors[stream.shard] = max(floor, stream.base // SPAN + 1)
         self.sequencer.forget(stream)
-        self.frames.count -= len(stream.keys)
         for frame in stream.frames.values():
-            self.frames.free(frame.records)
+            self.frames.remove(frame)
 
     def forgettable(self, now: float) -> list[Stream]:
         """The streams long quiet, or those briefly quiet when there are nearly too many."""

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 
 from streamfuse.core.batch import Batch
 from streamfuse.core.inputs import batch_of_frames
-from streamfuse.core.records import AlignedFrame
+from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.core.state import StreamState, described
 from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
@@ -100,6 +101,7 @@ class Engine:
 
     def _steps(self, closed: list[AlignedFrame]) -> Iterable[Step]:
         start = boxes = 0
+        skipping: list[tuple[int, Record]] = []
         for stop, frame in enumerate(closed, 1):
             sized = False
             for record in frame.records:
@@ -107,12 +109,17 @@ class Engine:
                     boxes += len(record.labels) >> 1
                     frame.time_ns = frame.time_ns or record.time_ns
                     sized = sized or record.width is not None
+                    if record.indices:
+                        skipping.append((stop - 1 - start, record))
             if sized or self._sizes:
                 self._sizes.unify(frame)
             if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
                 continue
-            frames, start, boxes = closed[start:stop], stop, 0
-            yield fuse_closed(frames, self.fuser, self._scenes)
+            step = fuse_closed(closed[start:stop], self.fuser, self._scenes)
+            for at, record in skipping:
+                _index_as_sent(step.fused, at, record)
+            start, boxes, skipping = stop, 0, []
+            yield step
 
     def _is_published(self, frame: AlignedFrame) -> bool:
         last = self._published.get(frame.stream)
@@ -191,6 +198,13 @@ def _cannot_reach(stream: Stream, key: int) -> bool:
         return False
     disputed = jumps or any(state.shift for state in stream.states)
     return stream.base < base_of(key) or bool(disputed and stream.front < key)
+
+
+def _index_as_sent(fused: Batch, frame: int, record: Record) -> None:
+    """Members index a record's boxes, but its message also had entries that are none."""
+    rows = slice(fused.offsets[frame], fused.offsets[frame + 1])
+    members = fused.columns["members"][rows, record.source]
+    members[:] = np.array([*(record.indices or ()), -1])[members]
 
 
 def fuse_closed(frames: list[AlignedFrame], fuser: Fuser, scenes: Scenes | None) -> Step:

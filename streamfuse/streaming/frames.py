@@ -72,12 +72,13 @@ class OpenFrames:
         elif frame.records[source] is not None:
             self.outcomes[source, "duplicate"] += 1
             return False
-        elif key < stream.front and stream.lone_for(key) > self._timeout:
+        elif now > frame.opened and key < stream.front and stream.lone_for(key) > self._timeout:
             # A backlog has hidden how far ahead one source is. Its word starts no timeout.
             frame.opened, frame.expired = now, False
         frame.records[source] = record
         frame.awaited -= 1
-        self._score_bytes += len(record.scores)
+        frame.score_bytes += (size := len(record.scores))
+        self._score_bytes += size
         if record.names.size > FEW_NAMES:
             self._use(record.names)
         return True
@@ -91,12 +92,13 @@ class OpenFrames:
                 taken.append(record)
                 frame.records[source] = None
                 frame.awaited += 1
+                frame.score_bytes -= len(record.scores)
                 if frame.awaited == stream.covered:
                     del stream.frames[key]
                     self.count -= 1
         stream.keys[:] = [key for key in stream.keys if key in stream.frames]
         stream.front = stream.keys[-1] if stream.keys else stream.closed
-        self.free(taken)
+        self._free(taken)
         return taken
 
     def hold(self, record: Record) -> None:
@@ -107,18 +109,25 @@ class OpenFrames:
 
     def let_go(self, records: list[Record]) -> None:
         self.held -= len(records)
-        self.free(records)
+        self._free(records)
 
-    def free(self, records: Iterable[Record | None]) -> None:
-        lists = self._lists
+    def remove(self, frame: OpenFrame) -> None:
+        self.count -= 1
+        self._score_bytes -= frame.score_bytes
+        if self._lists:
+            self._disuse(filter(None, frame.records))
+
+    def _free(self, records: list[Record]) -> None:
+        self._score_bytes -= sum(len(record.scores) for record in records)
+        self._disuse(records)
+
+    def _disuse(self, records: Iterable[Record]) -> None:
         for record in records:
-            if record:
-                self._score_bytes -= len(record.scores)
-                if (names := record.names) in lists:
-                    lists[names] -= 1
-                    if not lists[names]:
-                        del lists[names]
-                        self._name_bytes -= names.size
+            if (names := record.names) in self._lists:
+                self._lists[names] -= 1
+                if not self._lists[names]:
+                    del self._lists[names]
+                    self._name_bytes -= names.size
 
     def _use(self, names: Names) -> None:
         """Records share a list, so it counts once."""

@@ -69,7 +69,6 @@ class Encoder:
         self.truncated = 0
 
     def encode(self, frames: Sequence[AlignedFrame], fused: Batch, max_bytes: int) -> list[bytes]:
-        fused = _members_as_sent(frames, fused)
         values = self._messages(frames, fused)
         for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
             self.truncated += 1
@@ -140,15 +139,3 @@ class Encoder:
         if column.dtype.kind != "f":
             return column.tolist()
         return with_nulls(as_lists(column)) if column.ndim == 3 else as_lists(column)
-
-
-def _members_as_sent(frames: Sequence[AlignedFrame], fused: Batch) -> Batch:
-    """Members index a record's boxes, but its message may also have had entries that are none."""
-    members = None
-    for at, frame in enumerate(frames):
-        for record in frame.records:
-            if record and record.indices:
-                members = fused.columns["members"].copy() if members is None else members
-                theirs = members[fused.offsets[at] : fused.offsets[at + 1], record.source]
-                theirs[:] = np.array([*record.indices, -1])[theirs]
-    return fused if members is None else fused.with_columns(members=members)
