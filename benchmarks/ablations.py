@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from benchmarks.splits import fitted, only, read_split, row, scored
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
-from streamfuse.fitting.methods import RECALLS
+from streamfuse.fusion.methods.baselines.classic import RECALLS
 
 # The last stands for the paper's ideal detector, whose n is infinite.
 EXPONENTS = (0.5, 1, 2, 4, 8, 16, 32, 1e9)
