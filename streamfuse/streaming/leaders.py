@@ -32,7 +32,10 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
         # One with a stride owes nothing before its next frame.
         source: state.latest + stream.step * (int(closing.source_timing[source].stride) - 1)
         for source, state in enumerate(stream.states)
-        if state.shown and not state.departed and state.advanced > opened - 2 * EARLY_WAIT
+        if state.shown
+        and state.advanced > opened - 2 * EARLY_WAIT
+        # One that has jumped still counts while the frames at the front are its own.
+        and (not state.departed or state.latest >= stream.front)
     }
     if len(fronts) < 2:
         return None
