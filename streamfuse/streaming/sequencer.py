@@ -342,7 +342,8 @@ class Sequencer:
                     self.events.append(Event("early", stream.name, [source]))
                 state.early = state.has_led = True
             elif records := self._frames.withdraw(stream, source, lead.edge):
-                self._end(stream, source, now)
+                while state.jump:  # What was queued behind one jump may begin another.
+                    self._end(stream, source, now)
                 state.shown = {at: min(key, lead.edge) for at, key in state.shown.items()}
                 jump = self._begin(stream, records[0], "ahead", stream.base, now)
                 # The others have already gone on past where it left them.
