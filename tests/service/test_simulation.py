@@ -41,7 +41,7 @@ def without_open_frames(self, stream, save=Saver.save):
         (Engine, "note_published", lambda *_: None, "twice"),
         (FaultyBus, "flush", nothing, "lost|twice"),
         (Saver, "save", without_open_frames, "lost|has|weights"),
-        (Partition, "extend", by_the_clock, "lost|has"),
+        (Partition, "extend", by_the_clock, "lost|has|mixed"),
         (Closing, "reason", as_if_keyed, "lost"),
         (Streams, "restore", lambda *_: None, "weights"),
     ],

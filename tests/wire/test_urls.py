@@ -86,6 +86,7 @@ def test_a_url_without_a_query_stands_for_its_queries():
 
 
 def test_an_alias_that_catches_two_cameras_is_logged_once(caplog):
+    caplog.set_level("WARNING", "streamfuse.service.deserializer")  # `doctor` silences it.
     for channel in 1, 2, 3:
         stream_of(f"{CAM}?channel={channel}&pwd=hunter2", stream_aliases={CAM: "both"})
     [said] = caplog.messages
