@@ -59,6 +59,11 @@ class Jump:
     def confirmed(self) -> bool:
         return self.count >= CONFIRMING
 
+    @property
+    def first(self) -> int:
+        """The id of the first record that it still holds, or else its highest."""
+        return self.records[0].frame if self.records else self.high
+
     def add(self, record: Record) -> None:
         self.count += self.confirmed or all(record.frame != held.frame for held in self.records)
         self.records.append(record)
@@ -73,9 +78,9 @@ class Jump:
         return self.confirmed and self.kind != "behind" and partition in self.lasts
 
     def agrees_with(self, other: "Jump", within: int) -> bool:
-        ids = self.records[0].frame if self.records else self.high, self.high
-        others = other.records[0].frame if other.records else other.high, other.high
         if self.kind == "ahead" and not self.confirmed:
-            return other.kind == "ahead" and any(r.frame in ids for r in other.records)
+            return other.kind == "ahead" and any(
+                r.frame in (self.first, self.high) for r in other.records
+            )
         alike = (self.kind == "ahead") == (other.kind == "ahead")
-        return alike and ids[0] - within <= others[1] and others[0] - within <= ids[1]
+        return alike and self.first - within <= other.high and other.first - within <= self.high

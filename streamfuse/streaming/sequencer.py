@@ -85,8 +85,9 @@ class Sequencer:
         """What a record is to its source's jump: part of it, after it, its end, or nothing."""
         source_timing, last = self._source_timing[record.source], jump.lasts.get(record.partition)
         follows = key is not None and key > state.shown.get(record.partition, NOTHING)
-        target = epochs.jump_of(stream, state, record, source_timing, self._gap)
-        alike = key is None and target == (jump.kind, jump.base)
+        alike = key is None and (jump.kind, jump.base) == epochs.jump_of(
+            stream, state, record, source_timing, self._gap
+        )
         further: Literal["queued", "ends"] = "queued" if jump.confirmed else "ends"
         gap = self._gap * stream.step
         if record.partition in jump.queuing:
@@ -296,7 +297,7 @@ class Sequencer:
 
     def _follow(self, stream: Stream, party: list[int], now: float) -> None:
         jumps = [jump for source in party if (jump := stream.states[source].jump)]
-        low = min(jump.records[0].frame if jump.records else jump.high for jump in jumps)
+        low = min(jump.first for jump in jumps)
         if jumps[0].kind != "ahead" or stream.base + low <= stream.closed:
             stream.base, stream.former_front = stream.base + SPAN, stream.front
         # Before its step is known, ids that rise by thousands look like jumps.
@@ -357,6 +358,9 @@ class Sequencer:
     def shed(self, stream: Stream, now: float) -> None:
         """Under overflow: follow a jump that nobody has spoken against, and drop what is left."""
         self.settle(stream, now, force=True)
+        self._drop_held(stream)
+
+    def _drop_held(self, stream: Stream) -> None:
         for source, state in enumerate(stream.states):
             if jump := state.jump:
                 jump.records += jump.queued
@@ -364,10 +368,7 @@ class Sequencer:
                 self._drop(source, jump, keep=0)
 
     def forget(self, stream: Stream) -> None:
-        for source, state in enumerate(stream.states):
-            if jump := state.jump:
-                jump.records += jump.queued
-                self._drop(source, jump, keep=0)
+        self._drop_held(stream)
         self.jumping.pop(stream, None)
         self.quorum.pending.pop(stream, None)
         self._searches.end(stream)
