@@ -61,7 +61,7 @@ class Sizes:
         if any(its.last != its.counted for its in known.values()):
             _reconsider(known, [known[source] for source in sizes])
         # Where no size counts, the frame's records must still meet in one image.
-        size = _largest({its.counted for its in known.values()} - {UNSTATED} or stated)
+        size = largest({its.counted for its in known.values()} - {UNSTATED} or stated)
         if size != UNSTATED:
             frame.width, frame.height = size
             if stated - {size}:
@@ -83,11 +83,11 @@ class Sizes:
 
 
 def _reconsider(known: Mapping[int, _Statements], present: Sequence[_Statements]) -> None:
-    image = _largest({its.counted for its in known.values()})
+    image = largest({its.counted for its in known.values()})
     together = all(its.last != its.counted for its in present if its.counted != UNSTATED)
     upheld = any(its.last == image != UNSTATED for its in known.values())
     for its in present:
-        enlarges = upheld and _largest({image, its.last}) != image
+        enlarges = upheld and largest({image, its.last}) != image
         withdrawn = its.last == UNSTATED and not its.steady
         agreed = together and not upheld and its.last != UNSTATED
         if (
@@ -98,7 +98,7 @@ def _reconsider(known: Mapping[int, _Statements], present: Sequence[_Statements]
             its.counted, its.steady = its.last, its.times >= STEADY
 
 
-def _largest(sizes: set[Size]) -> Size:
+def largest(sizes: set[Size]) -> Size:
     return max(sizes, key=lambda size: (size[0] * size[1], size), default=UNSTATED)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
 from streamfuse.shapes.planes import Size
+from streamfuse.streaming.sizes import largest
 from streamfuse.tools.doctor.changes import Changes, changed
 from streamfuse.tools.doctor.samples import Sample
 from streamfuse.tools.doctor.traces import SourceSample, Trace, read_topic
@@ -70,5 +71,5 @@ class Case:
 
     def image(self, stream: str) -> Size | None:
         """The size that a stream's boxes are scaled to."""
-        stated = [size for trace in self.on(stream).values() if (size := trace.size)]
-        return max(stated, key=lambda size: (size[0] * size[1], size), default=None)
+        stated = {size for trace in self.on(stream).values() if (size := trace.size)}
+        return largest(stated) if stated else None
