@@ -98,7 +98,7 @@ Table = Batch
 
 
 def table_of(
-    frames: I64, boxes: F64, scores: F64, labels: I32, names: tuple[str, ...], **columns: Any
+    frames: I64, boxes: F64, scores: F64, labels: I32 | I64, names: tuple[str, ...], **columns: Any
 ) -> Table:
     """`names` is every label that its source knows."""
     return Batch(boxes, scores, labels, names, {"frame": frames, **columns})

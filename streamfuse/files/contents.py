@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.core.options import Source
 
 Item = TypeVar("Item")
@@ -113,7 +113,7 @@ class Numbering(dict[Key, int]):
 
 def boxes_table(image: I64, boxes: F64, scores: F64, label: I64, **columns: NDArray[Any]) -> Table:
     """The `table` of `Contents`. Boxes are x1, y1, x2, y2."""
-    return Table(boxes, scores, label, columns={"frame": image, **columns})
+    return table_of(image, boxes, scores, label, (), **columns)
 
 
 def size_of(width: float | None, height: float | None) -> tuple[float, float] | None:
