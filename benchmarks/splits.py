@@ -4,6 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+from benchmarks.kitti import read_kitti
 from streamfuse import Fuser, files
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
@@ -11,16 +12,32 @@ from streamfuse.offline import fuse_tables
 
 DATA = Path(os.environ.get("TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 NAMES = ("mot17", "voc2007")
+# By data set: the sources that its figures are for, if not all.
+SETS = {
+    "mot17": None,
+    "voc2007": None,
+    "aicity": None,
+    "coco": None,
+    "kitti": ("pointrcnn", "pvrcnn", "yolov3", "yolox"),
+    "pets09": ("hog", "motion"),
+}
 
 
 def source_paths(split):
-    return {path.name: path for path in sorted(split.iterdir()) if path.name != "truth"}
+    return {path.stem: path for path in sorted(split.iterdir()) if path.stem != "truth"}
 
 
 @cache
 def read_split(split):
-    dataset = files.load(source_paths(split), truth=split / "truth")
+    if split.parent.name == "kitti":
+        return read_kitti(split / "truth", source_paths(split))
+    dataset = files.load(source_paths(split), truth=next(split.glob("truth*")))
     return dataset.frames, dataset.sources, dataset.truth
+
+
+def read_set(name, split):
+    given = read_split(DATA / name / split)
+    return only(given, SETS[name] or given[1])
 
 
 @cache

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.core.batch import Batch
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
@@ -19,6 +20,7 @@ from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Streams, StreamState
 from streamfuse.fusion.calibration import Calibrator
+from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import Plan, method_class
 from streamfuse.fusion.ranking import NOTHING_CARRIED, rank
@@ -95,8 +97,7 @@ class Fuser:
                 batch, tracker.labels(slots, streams) if tracker else ()
             )
 
-        groups, dropped = self.calibrator.calibrate(batch, space.lookup, slots, streams)
-        weights = self.weigher.weigh(batch, space.lookup, groups, slots, streams)
+        groups, weights, dropped = self.observe(batch, space, slots)
         clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
         carried = NOTHING_CARRIED
         if tracker:
@@ -106,6 +107,12 @@ class Fuser:
         fused.by_frame = {"weights": weights, "dropped": dropped}
         self._notices.look_at(batch, dropped, streams["squashed"], slots)
         return fused, space
+
+    def observe(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, F64, I32]:
+        """The stages before the method: its groups and weights, and the counts of invalid boxes."""
+        groups, dropped = self.calibrator.calibrate(batch, space.lookup, slots, self.streams)
+        weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
+        return groups, weights, dropped
 
     def fuse(
         self,

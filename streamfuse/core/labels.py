@@ -1,5 +1,6 @@
 """Labels. Each is a name; a bare id is the name that its digits spell, so 3 and "3" are one."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -18,6 +19,7 @@ MAX_NAMES = 1 << 16
 LABEL_BYTES = 57
 # The most labels in the list that reports share.
 MOST_SHARED = 2048
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+|[\s_-]+(?![\d\s_-])")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -85,6 +87,14 @@ def declare(given: Iterable[object] | Mapping[int, object]) -> Names:
         names = intern(tuple(map(str, now)), True)
         _declared.put(id(given), (now[:], names), 2 * names.size)
     return names
+
+
+def folded(label: str) -> str:
+    """What all spellings of a label share: `Traffic light` and `traffic_light` are one label.
+
+    Signs and separators between digits mean something, so -1 is not 1, nor 1-2 the same as 12.
+    """
+    return label.casefold() if label.isalnum() else _SEPARATORS.sub("", label.casefold()) or label
 
 
 def as_id(label: str) -> int | None:
