@@ -7,21 +7,22 @@ import numpy as np
 from streamfuse.consensus.health import backed_shares, mean_confidence
 from streamfuse.consensus.ledger import EVIDENCE
 from streamfuse.consensus.probes import SPENT, fresh_probes, reports_of, tally_probes
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.fuser import Fuser
 from streamfuse.model.format import Agreement
 from streamfuse.offline import batches
 
 
-def usual_agreement(fuser: Fuser, frames: int, tables: Mapping[str, Table]) -> dict[str, Agreement]:
+def usual_agreement(
+    fuser: Fuser, frames: Frames, tables: Mapping[str, Table]
+) -> dict[str, Agreement]:
     """For each source that has enough boxes. `fuser` holds the model's curves, and is used up."""
     count = len(fuser.sources)
     sums = np.zeros((count, count, EVIDENCE + 1))
-    for span, batch in batches(fuser.sources, frames, tables):
+    for span, batch in batches(fuser.sources, len(frames), tables):
         space = fuser.spaces.whole(batch.lists)
-        groups, _ = fuser.calibrator.calibrate(
-            batch, space.lookup, fuser.streams.slots_of([""] * len(span)), fuser.streams
-        )
+        streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
+        groups, _, _ = fuser.observe(batch, space, fuser.streams.slots_of(streams))
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))

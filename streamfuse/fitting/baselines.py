@@ -28,6 +28,7 @@ class Part(NamedTuple):
     """A fold's clusters. Each is right or wrong as its seed is among its own source's boxes."""
 
     fold: Fold
+    names: tuple[str, ...]
     seeds: Seeds
     hits: Bools
     counted: Bools
@@ -52,7 +53,7 @@ class Training:
 
     def context(self, part: Part) -> Context:
         fit = MethodFit(iou=0, baseline=self.learned)
-        return Context(fit, dict.fromkeys(self.sources), part.fold.names)
+        return Context(fit, dict.fromkeys(self.sources), part.names)
 
     def vectors(self) -> F64:
         """Each cluster's Platt-scaled scores, and a constant."""
@@ -71,21 +72,23 @@ def learn_baseline(search: Search) -> Fits:
             LEARNERS[search.method](training)
         return training.learned
 
-    parts = [_part(fold, search.truth, search.best[-1].iou) for fold in search.folds]
+    parts = [_part(fold, search) for fold in search.folds]
     pairs = zip(search.best, each_left_out(parts), strict=True)
     return [replace(fit, baseline=learn(others)) for fit, others in pairs]
 
 
-def _part(fold: Fold, truth: Table, iou: float) -> Part:
-    seeds = Seeds(fold.groups, fold.weights, iou)
-    scores = fold.groups.values[: len(fold.frames), SCORE]
-    table = table_of(fold.frames, seeds.boxes, scores, fold.labels, fold.names)
+def _part(fold: Fold, search: Search) -> Part:
+    truth, fit = search.truth, search.best[-1]
+    seen = fold.observe(fold.fuser(search.method, fit))
+    seeds = Seeds(seen.groups, seen.weights, fit.iou)
+    scores = seen.groups.values[: len(seen.frames), SCORE]
+    table = table_of(seen.frames, seeds.boxes, scores, seen.labels, seen.space.names)
     hits, counted = np.zeros((2, len(table)), np.bool_)
     for rows in seeds.own.T:
         marked = mark(truth, table.select(rows))
         hits[rows], counted[rows] = marked.hits, marked.counted
     objects = truth.select(np.isin(truth.frames, fold.span) & ~truth.ignored)
-    return Part(fold, seeds, hits, counted, objects)
+    return Part(fold, table.names, seeds, hits, counted, objects)
 
 
 def _logistic(features: F64, targets: F64) -> F64:

@@ -1,13 +1,14 @@
 """Cross-validation: each run of frames is fused with curves that were fitted on the others."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from streamfuse.core.arrays import I64
+from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.inputs import batch_of_tables
 from streamfuse.core.options import Source
@@ -15,8 +16,9 @@ from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.sources import fit_source
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.clusters import Clusters
-from streamfuse.fusion.groups import places
+from streamfuse.fusion.groups import Groups, places
 from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
+from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
 from streamfuse.tracking.matching import LONGEST_UNSEEN
@@ -45,8 +47,18 @@ def each_left_out(parts: list[Part]) -> list[list[Part]]:
     return [parts[:at] + parts[at + 1 :] or parts for at in range(len(parts) + 1)]
 
 
+class Observed(NamedTuple):
+    """A method's arguments, then the frame and the label of each row of the groups."""
+
+    groups: Groups
+    weights: F64
+    space: LabelSpace
+    frames: I64
+    labels: I32
+
+
 class Fold:
-    """A run of frames, grouped once under the confidence models of the other runs."""
+    """A run of frames, fused under the confidence models of the other runs."""
 
     def __init__(
         self,
@@ -62,35 +74,50 @@ class Fold:
         # Labelled frames that lie far apart say nothing about tracks.
         near = (np.diff(frames.stream[span]) == 0) & (np.diff(self.ids) <= LONGEST_UNSEEN)
         self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
-        fuser = self.fuser("wbf", MethodFit(iou=0.5))
-        batch = batch_of_tables([tables[name] for name in fuser.sources], span[0], span[-1] + 1)
-        slots, self.lists = fuser.streams.slots_of(self.streams), batch.lists
-        space = fuser.spaces.whole(batch.lists)
-        self.groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
-        self.sources, self.names = fuser.sources, space.names
-        self.weights = fuser.weigher.weigh(batch, space.lookup, self.groups, slots, fuser.streams)
-        # The frame and the label of each row of the groups.
-        group, frame = places(self.groups)
-        self.frames, self.labels = span[frame], self.groups.label[group]
+        self.sources = tuple(sorted(models))
+        self._batch = batch_of_tables([tables[s] for s in self.sources], span[0], span[-1] + 1)
+        self._observed: dict[tuple[bool, bool], Observed] = {}
+        # By frame and source: a factor of its weight.
+        self.heard = np.ones((len(span), len(self.sources)))
 
     def fuser(self, method: str, fit: MethodFit, carry: bool = False) -> Fuser:
         model = Model(format=1, method=method, sources=self._models, methods={method: fit})
         return Fuser(model, sources=self._options, weights="fixed", carry=carry)
 
-    def cluster(self, fuser: Fuser) -> tuple[Clusters, Carried]:
+    def only(self, heard: Bools) -> "Fold":
+        """The same frames, with each source missing wherever it is not `heard`."""
+        rest = copy(self)
+        rest.heard = self.heard * heard
+        return rest
+
+    def observe(self, fuser: Fuser) -> Observed:
+        """What a new `fuser` gives its method. Few parameters change that, so it is kept."""
+        key = fuser.plan.method_name == "evidence", fuser.plan.fit.unbias
+        if key not in self._observed:
+            space, slots = (
+                fuser.spaces.whole(self._batch.lists),
+                fuser.streams.slots_of(self.streams),
+            )
+            groups, weights, _ = fuser.observe(self._batch, space, slots)
+            group, frame = places(groups)
+            rows = self.span[frame], groups.label[group]
+            self._observed[key] = Observed(groups, weights, space, *rows)
+        seen = self._observed[key]
+        space = fuser.spaces.whole(self._batch.lists)
+        return seen._replace(weights=seen.weights * self.heard, space=space)
+
+    def cluster(self, fuser: Fuser, seen: Observed) -> tuple[Clusters, Carried]:
         """Run the stages that a method's fit affects."""
-        space, streams = fuser.spaces.whole(self.lists), fuser.streams
-        clusters = fuser.method.fuse(self.groups, self.weights, space)
+        clusters, streams = fuser.method.fuse(seen.groups, seen.weights, seen.space), fuser.streams
         if fuser.tracker is None:
             return clusters, NOTHING_CARRIED
         times = streams.slots_of(self.streams), self.ids, self.epochs
-        return clusters, fuser.tracker.update(self.groups, clusters, space, *times, streams)
+        return clusters, fuser.tracker.update(seen.groups, clusters, seen.space, *times, streams)
 
     def fuse(self, method: str, fit: MethodFit, carry: bool, ranked: bool) -> Table:
         fuser = self.fuser(method, fit, carry)
-        fused = rank(
-            self.groups, *self.cluster(fuser), fuser.method, fuser.spaces.whole(self.lists)
-        )
+        seen = self.observe(fuser)
+        fused = rank(seen.groups, *self.cluster(fuser, seen), fuser.method, seen.space)
         table = tabulate(self.span, fused)
         return table if ranked else replace(table, scores=fused.scores.astype(np.float64))
 

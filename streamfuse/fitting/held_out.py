@@ -1,7 +1,6 @@
 """Chooses the ingredients of `evidence` by how well the other sources foretell each one."""
 
 from collections.abc import Mapping
-from copy import copy
 
 import numpy as np
 from msgspec.structs import replace
@@ -37,11 +36,10 @@ class HeldOut:
         self._whole = whole = Fold(frames, np.arange(len(frames)), tables, models, options)
         self._trials: list[tuple[Fold, Table]] = []
         for source, name in enumerate(whole.sources):
-            if len(likely[name]) and whole.weights[:, source].any():
-                rest = copy(whole)
-                rest.weights = whole.weights * (np.arange(len(whole.sources)) != source)
-                rest.weights[likely[name].absent] = 0
-                self._trials.append((rest, likely[name]))
+            if len(likely[name]) and options[name].weight and not options[name].shadow:
+                heard = np.ones(whole.heard.shape, np.bool_)
+                heard[:, source] = heard[likely[name].absent] = False
+                self._trials.append((whole.only(heard), likely[name]))
 
     def choose(self, iou: float | None) -> MethodFit:
         fit = replace(Evidence.unfitted, sharpness=1.0, unbias=True)
@@ -64,5 +62,5 @@ class HeldOut:
         names = feature_names(self._whole.sources)
         # A frame's context tells mostly which source is held out.
         shrink = np.array([SHRINK if n in SHARED and n != "context" else NEVER for n in names])
-        parts = [frame_examples(rest, truth, fit, rest.weights) for rest, truth in self._trials]
+        parts = [frame_examples(rest, truth, fit) for rest, truth in self._trials]
         return fit_scorer(Examples.join(parts), names, fit.scorer, shrink)

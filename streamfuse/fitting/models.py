@@ -79,7 +79,7 @@ def fit(
             advance()
     model.method = method or _best(model.methods, truth)
     renamed = {name: source.table for name, source in marked.items()}
-    agreement = usual_agreement(Fuser(model, sources=weighted), len(frames), renamed)
+    agreement = usual_agreement(Fuser(model, sources=weighted), frames, renamed)
     for name, source in fitted.items():
         source.agreement, source.aliases = agreement.get(name), dict(options[name].aliases)
     return model

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Table, table_of
-from streamfuse.fitting.folds import Fold, Folds, each_left_out
+from streamfuse.fitting.folds import Fold, Folds, Observed, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.search import Fits
@@ -36,11 +36,9 @@ def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fit
     parts = []
     for fold, fit in zip(folds, fits, strict=False):
         # Seeing each frame again with some sources missing makes the scorer hold for any subset.
-        draw = rng.random(fold.weights.shape)
+        draw = rng.random(fold.heard.shape)
         kept = (draw > 0.4) | (draw == draw.max(axis=1, keepdims=True))
-        whole, partial = (
-            frame_examples(fold, truth, fit, w) for w in (fold.weights, fold.weights * kept)
-        )
+        whole, partial = (frame_examples(each, truth, fit) for each in (fold, fold.only(kept)))
         parts.append(
             Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
         )
@@ -73,11 +71,12 @@ def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F
     return [fit_scorer(Examples.join(each), names, prior, shrink) for each in each_left_out(parts)]
 
 
-def frame_examples(fold: Fold, truth: Table, fit: MethodFit, weights: F64) -> Examples:
+def frame_examples(fold: Fold, truth: Table, fit: MethodFit) -> Examples:
     fuser = fold.fuser("evidence", fit)
     assert isinstance(fuser.method, Evidence)
-    clusters, features = fuser.method.explain(fold.groups, weights, fuser.spaces.whole(fold.lists))
-    rows, table = _found(fold, clusters)
+    seen = fold.observe(fuser)
+    clusters, features = fuser.method.explain(seen.groups, seen.weights, seen.space)
+    rows, table = _found(seen, clusters)
     return _examples(truth, table, features[rows], np.ones(len(rows), np.bool_))
 
 
@@ -86,15 +85,16 @@ def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Example
     fuser = fold.fuser("evidence", fit, carry=True)
     assert fit.memory
     fuser.tracker = tracker = Tracker(fuser.plan, fit.memory, keep_features=True)
-    clusters, (carried, spans) = fold.cluster(fuser)
-    rows, seen = _found(fold, clusters)
+    observed = fold.observe(fuser)
+    clusters, (carried, spans) = fold.cluster(fuser, observed)
+    rows, seen = _found(observed, clusters)
     # A carried box is a hit only on an object that no likely box has found.
     likely = seen.select(seen.scores > 0.1)
     boxes, features = np.hsplit(carried, [CARRIED_BOX, CARRIED_FEATURES])[1:]
     named = Unseen(*features.T)
     order = 0.1 / (1 + np.exp(named.gap - named.strength - named.age))
     frames, labels = np.repeat(fold.span, np.diff(spans)[:, 0]), carried[:, CARRIED_LABEL]
-    both = Table.join([likely, table_of(frames, boxes, order, labels.astype(np.int32), fold.names)])
+    both = Table.join([likely, table_of(frames, boxes, order, labels.astype(np.int32), seen.names)])
     padded = np.vstack([np.zeros((len(likely), len(UNSEEN_FEATURES))), features])
     rescored = np.count_nonzero(tracker.features[rows], axis=1) > 0
     return (
@@ -103,10 +103,10 @@ def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Example
     )
 
 
-def _found(fold: Fold, clusters: Clusters) -> tuple[I64, Table]:
-    rows = np.flatnonzero(clusters.value[: len(fold.frames)] != DISCARDED)
-    columns = fold.frames[rows], clusters.boxes[rows], clusters.quality[rows], fold.labels[rows]
-    return rows, table_of(*columns, fold.names)
+def _found(seen: Observed, clusters: Clusters) -> tuple[I64, Table]:
+    rows = np.flatnonzero(clusters.value[: len(seen.frames)] != DISCARDED)
+    columns = seen.frames[rows], clusters.boxes[rows], clusters.quality[rows], seen.labels[rows]
+    return rows, table_of(*columns, seen.space.names)
 
 
 def _examples(truth: Table, table: Table, features: F64, wanted: Bools) -> Examples:

@@ -73,7 +73,7 @@ def fit_unlabelled(
         given = {} if iou is None else {"iou": iou}
         model.methods[model.method] = structs.replace(method_class(model.method).unfitted, **given)
     progress(3, 4)
-    agreement = usual_agreement(Fuser(model, sources=plain), len(frames), usable)
+    agreement = usual_agreement(Fuser(model, sources=plain), frames, usable)
     for name, source in model.sources.items():
         source.agreement, source.aliases = agreement.get(name), dict(options[name].aliases)
     return model
