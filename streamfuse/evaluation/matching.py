@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Table
+from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.index import UNLIMITED, Index, full_tree, near_items, new_index
@@ -81,13 +82,15 @@ def match(
 ) -> Matches:
     """Give each detection, best first, the free object of its label that it overlaps most.
 
-    Labels match by name, and tied scores keep their order. A detection that finds no object is
-    ignored if it lies in an ignored region, or, as in pycocotools, if its area is negative.
+    Labels match by name, whatever their case and separators, and tied scores keep their order. A
+    detection that finds no object is ignored if it lies in an ignored region, or, as in
+    pycocotools, if its area is negative.
 
     Args:
         thresholds: one IoU, or several. Each is matched on its own.
         max_detections: how many count for each frame and label. The rest are ignored.
     """
+    truth, detections = spelt_alike(truth, detections)
     ranking = rank(truth, detections, thresholds, max_detections, details=True)
     back = np.empty_like(ranking.rows)
     back[ranking.rows] = np.arange(len(back))
@@ -128,10 +131,10 @@ def closest(truth: Table, detections: Table, least: float) -> tuple[F64, F64]:
 
     An IoU under `least` may be given as 0.
     """
-    objects = truth.select(~truth.ignored)
+    objects, detections = spelt_alike(truth.select(~truth.ignored), detections)
     return _closest(
         np.ascontiguousarray(detections.boxes, dtype=np.float64),
-        _labels_as_in(truth, detections),
+        _labels_as_in(objects, detections),
         np.searchsorted(objects.frames, detections.frames, "left"),
         np.searchsorted(objects.frames, detections.frames, "right"),
         np.ascontiguousarray(objects.boxes, dtype=np.float64),

@@ -14,6 +14,7 @@ from streamfuse.evaluation.matching import (
     Outcomes,
     rank,
 )
+from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.jit.kernel import kernel
 
 RECALLS = np.linspace(0, 1, 101)
@@ -47,6 +48,7 @@ def evaluate(
 
     It is 0 if there are no detections, or no true objects.
     """
+    truth, detections = spelt_alike(truth, detections)
     ranking = rank(truth, detections, THRESHOLDS, max_detections, details=False)
     objects = np.bincount(truth.labels[~truth.ignored], minlength=len(truth.names))
     classes = {}

@@ -6,7 +6,9 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Table
+from streamfuse.core.labels import folded
 from streamfuse.evaluation import match
+from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.fitting.curves import Outcomes
 
 
@@ -45,9 +47,7 @@ class Marked:
 
 
 def mark(truth: Table, table: Table) -> Marked:
-    matches, objects = match(truth, table, max_detections=None), count_objects(truth)
-    # A label with no object at all was more likely left unlabelled than never in view.
-    labelled = np.array([name in objects for name in table.names], np.bool_)[table.labels]
+    matches, labelled = match(truth, table, max_detections=None), is_labelled(truth, table)
     true, errors = matches.true, np.zeros((len(table), 4))
     hit = table.boxes[true[0]]
     sides = np.tile(hit[:, 2:] - hit[:, :2], 2)
@@ -55,7 +55,14 @@ def mark(truth: Table, table: Table) -> Marked:
     return Marked(table, true[0], labelled & ~matches.ignored[0], true.mean(axis=0), errors)
 
 
+def is_labelled(truth: Table, table: Table) -> Bools:
+    """By row. A label with no object at all was more likely left unlabelled than never in view."""
+    labelled = set(map(folded, count_objects(truth)))
+    return np.array([folded(name) in labelled for name in table.names], np.bool_)[table.labels]
+
+
 def count_objects(truth: Table) -> dict[str, int]:
     """For each label that has any."""
+    [truth] = spelt_alike(truth)
     counts = np.bincount(truth.labels[~truth.ignored]).tolist()
     return {truth.names[label]: count for label, count in enumerate(counts) if count}

@@ -1,4 +1,4 @@
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -112,3 +112,13 @@ def test_the_cap_on_detections_can_be_lifted(options, found):
 )
 def test_empty_and_broken_tables_have_an_ap(truth, boxes, scores, ap):
     assert evaluate(table(truth), table(boxes, scores)).ap == ap
+
+
+def test_labels_that_differ_in_case_or_separators_are_one_label():
+    boxes = [BOX, [20, 0, 30, 10]]
+    truth = replace(table(boxes), labels=np.arange(2), names=("traffic light", "Traffic-Light"))
+    found = replace(table(boxes), names=("TRAFFIC_LIGHT",))
+    assert match(truth, found).true.all()
+    assert {name: each.ap for name, each in evaluate(truth, found).classes.items()} == {
+        "traffic light": 1
+    }

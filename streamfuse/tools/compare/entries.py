@@ -12,7 +12,7 @@ from streamfuse.evaluation.calibration import Reliability, reliability
 from streamfuse.evaluation.mistakes import Mistakes, mistakes
 from streamfuse.evaluation.thresholds import Sweep, sweep
 from streamfuse.files import Dataset
-from streamfuse.fitting.outcomes import count_objects
+from streamfuse.fitting.outcomes import count_objects, is_labelled
 
 Role = Literal["default", "carry", "method", "source"]
 
@@ -32,8 +32,7 @@ class Labelled:
     def __init__(self, dataset: Dataset) -> None:
         assert dataset.truth is not None
         self.dataset, self.truth = dataset, dataset.truth
-        self._labels = count_objects(self.truth)
-        self.objects = sum(self._labels.values())
+        self.objects = sum(count_objects(self.truth).values())
 
     def evaluate(self, table: Table, frames: Bools | None = None) -> Scores:
         """AP as `streamfuse evaluate` gives it, over all frames or the chosen ones."""
@@ -42,8 +41,7 @@ class Labelled:
 
     def counted(self, table: Table) -> tuple[Table, Bools]:
         """The boxes that the truth says something about, and which of them are true."""
-        labelled = np.array([name in self._labels for name in table.names], np.bool_)
-        table = table.select(labelled[table.labels] & np.isfinite(table.scores))
+        table = table.select(is_labelled(self.truth, table) & np.isfinite(table.scores))
         matches = match(self.truth, table, 0.5, max_detections=None)
         counted = ~matches.ignored[0]
         return table.select(counted), matches.true[0][counted]
