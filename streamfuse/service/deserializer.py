@@ -12,6 +12,7 @@ from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.transforms import Correction
+from streamfuse.streaming.patterns import ByStream
 from streamfuse.wire.decoding import BadRecord, Decoder
 from streamfuse.wire.formats import PARSERS, Parsed
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message
@@ -43,11 +44,12 @@ class Route(NamedTuple):
 class Deserializer:
     """Parsing is kept apart from reading, so that another replica's record costs little."""
 
-    def __init__(self, settings: Settings, sources: Mapping[int, SourceSettings], shards: int):
-        self._settings, self._sources, self._shards = settings, sources, shards
+    def __init__(self, settings: ByStream[Settings], names: Mapping[int, str], shards: int):
+        self._settings, self._names, self._shards = settings, names, shards
+        self._sources = sources = {n: settings.usual.sources[name] for n, name in names.items()}
         self.first = min(sources)
         self._lead = sources[self.first]
-        self._decoder = Decoder(settings.limits)
+        self._decoder = Decoder(settings.usual.limits)
         self._parse = PARSERS[self._lead.format]
         self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
         self._routes: dict[str | int, Route] = {}
@@ -73,16 +75,18 @@ class Deserializer:
             stream = source.stream_aliases[alias]
         if not 0 < len(stream) <= MAX_TEXT:
             raise BadRecord("invalid", f"its stream's name must have 1 to {MAX_TEXT} characters")
+        settings = self._settings.of(stream)
+        source = settings.sources[self._names[number]]
         read: Callable[[Parsed, Entry], Record] | str
         if len(self._sources) > 1 and alias is None:
             read = UNCOVERED
         elif not source.covers(stream):
             read = MUTED if source.muted else UNCOVERED
         else:
-            geometry, on_floor = source.geometry_of(stream), self._settings.floor is not None
+            geometry, on_floor = source.geometry_of(stream), settings.floor is not None
             plain = geometry == Geometry() and not on_floor
             correction = None if plain else self._correction(geometry, on_floor)
-            read = _Reader(self._settings, source, stream, self._decoder, correction).read
+            read = _Reader(settings, source, stream, self._decoder, correction).read
         if len(self._routes) >= REMEMBERED:
             self._routes.clear()
         shard = shard_of(stream.encode(), self._shards)
@@ -181,19 +185,23 @@ class _Reader:
 
 def deserializers(settings: Settings, shards: int) -> dict[str, Deserializer]:
     """By topic."""
-    return {
-        topic: Deserializer(
-            settings, {n: settings.sources[name] for n, name in names.items()}, shards
-        )
-        for topic, names in settings.topics.items()
-    }
+    by_stream = settings.by_stream()
+    return {t: Deserializer(by_stream, names, shards) for t, names in settings.topics.items()}
 
 
 def replay_deserializers(settings: Settings, shards: int) -> dict[tuple[str, bytes], Deserializer]:
     """By topic and source, for files that `replay` sends: they need no correcting."""
-    found, flat = {}, settings.model_copy(update={"floor": None})
-    for number, (name, source) in enumerate(sorted(settings.sources.items())):
-        options = {each: getattr(source, each) for each in ("streams", "stream_aliases", "muted")}
-        plain = SourceSettings(topic=source.topic, match="id", **options)
-        found[source.topic, name.encode()] = Deserializer(flat, {number: plain}, shards)
-    return found
+    plain = settings.by_stream().map(_uncorrected)
+    return {
+        (source.topic, name.encode()): Deserializer(plain, {number: name}, shards)
+        for number, (name, source) in enumerate(sorted(settings.sources.items()))
+    }
+
+
+def _uncorrected(settings: Settings) -> Settings:
+    kept = "topic", "streams", "stream_aliases", "muted"
+    sources = {
+        name: SourceSettings(match="id", **{each: getattr(source, each) for each in kept})
+        for name, source in settings.sources.items()
+    }
+    return settings.model_copy(update={"floor": None, "sources": sources})

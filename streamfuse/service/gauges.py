@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from streamfuse.consensus.health import Health
 from streamfuse.consensus.judging import Alarm
 from streamfuse.core.arrays import F64
 from streamfuse.service.settings.schema import Metrics
@@ -16,8 +17,8 @@ from streamfuse.streaming.mismatch import Mismatch
 
 def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> Gauges:
     aligner, names = engine.aligner, engine.fuser.sources
-    live = [s for s in aligner.streams.values() if now - s.heard <= aligner.timing.silent_after]
-    health = engine.fuser.health(stream.name for stream in live)
+    live = [s for s in aligner.streams.values() if now - s.heard <= s.timing.silent_after]
+    health = engine.health(stream.name for stream in live)
 
     def over_streams(
         values: F64, summary: Callable[[F64], np.floating]
@@ -28,19 +29,21 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     def by_source(count: Callable[[int], float]) -> dict[tuple[str, ...], float]:
         return {(name,): count(source) for source, name in enumerate(names)}
 
-    behind = [(p.sources[0], max(p.end - p.position, 0)) for p in aligner.partitions]
+    # Whose an unread record is cannot be known, so the sources of one topic share its lag.
+    behind = [(p.sources, max(p.end - p.position, 0) / len(p.sources)) for p in aligner.partitions]
+    timings, plans = aligner.timings.values(), [lane.fuser.plan for lane in engine.lanes.values()]
     return {
         "streams": {(): len(aligner.streams)},
         "quiet_streams": {(): len(aligner.streams) - len(live)},
         "open_frames": {(): aligner.open_frames},
-        "source_muted": by_source(lambda source: aligner.source_timing[source].muted),
-        "source_shadow": by_source(lambda s: engine.fuser.plan.sources[names[s]].shadow),
+        "source_muted": by_source(lambda source: timings[0].sources[source].muted),
+        "source_shadow": by_source(lambda s: all(p.sources[names[s]].shadow for p in plans)),
         "source_quiet_seconds": by_source(lambda source: now - aligner.closing.spoke[source]),
-        "timeout_seconds": {(): aligner.timing.timeout},
-        "lag_records": by_source(lambda source: sum(lag for its, lag in behind if its == source)),
+        "timeout_seconds": {(): max(each.timing.timeout for each in timings)},
+        "lag_records": by_source(lambda source: sum(lag for its, lag in behind if source in its)),
         "silent_streams": by_source(lambda source: sum(s.states[source].silent for s in live)),
         "unmatched_streams": by_source(lambda s: mismatches[s].streams if s in mismatches else 0),
-        "least_weight": over_streams(health.weights, np.min),
+        "least_weight": over_streams(_where_fused(engine, health), np.min),
         "mean_weight": over_streams(health.weights, np.mean),
         "mean_trust": over_streams(health.trust, np.mean),
         "least_agreement": over_streams(health.agreement, np.min),
@@ -56,6 +59,16 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     }
 
 
+def _where_fused(engine: Engine, health: Health) -> F64:
+    """The weights, less those that a pattern takes away: no alert is for what was asked for."""
+    if not engine.lanes.by_pattern or not health.streams:
+        return health.weights
+    sources = engine.lanes.map(lambda lane: lane.fuser.plan.sources.values())
+    unused = sources.map(lambda each: [source.shadow or not source.weight for source in each])
+    left_out = np.array([unused.of(stream) for stream in health.streams])
+    return np.where(left_out & ~left_out.all(axis=0), np.nan, health.weights)
+
+
 def measure_streams(engine: Engine, now: float, wanted: Metrics) -> Gauges:
     """For the streams that have series of their own: the first to come, so that none churns."""
     streams = engine.aligner.streams if wanted.streams else {}
@@ -66,6 +79,6 @@ def measure_streams(engine: Engine, now: float, wanted: Metrics) -> Gauges:
         "stream_weight": {
             (name, source): weight
             for name in chosen
-            for source, weight in engine.fuser.weights(name).items()
+            for source, weight in engine.fuser_of(name).weights(name).items()
         },
     }

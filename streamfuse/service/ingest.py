@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from streamfuse.bus.protocol import Fetched, Offsets, TopicPartition
+from streamfuse.core.records import Record
 from streamfuse.service.copartitioning import Copartitioning
 from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.deserializer import deserializers, replay_deserializers
@@ -45,11 +46,11 @@ class Ingest:
             for tp in self.tps
         ]
         self.beginning = dict(zip(self.tps, map(min, self._floors), strict=True))
-        topics, source_timing = settings.topics, [settings.sources[name] for name in self._names]
+        topics, timings = settings.topics, settings.by_stream().map(lambda its: its.timing)
         partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
-        self.aligner = Aligner(source_timing, settings.alignment, settings.limits, partitions, now)
-        # By source: the detector versions heard. Whoever reads them empties them.
-        self.versions: dict[str, set[str | None]] = {name: set() for name in settings.sources}
+        self.aligner = Aligner(timings, settings.limits, partitions, now)
+        # By source: the versions heard, with their streams' patterns. Whoever reads empties them.
+        self.versions: dict[str, set[tuple[str, str | None]]] = {n: set() for n in self._names}
         # By topic: the offsets that held no record. Whoever reads them empties them.
         self.gaps: Counter[str] = Counter()
         self._room = [1] * len(self.tps)
@@ -113,13 +114,21 @@ class Ingest:
         for source in heard:
             self.aligner.closing.spoke[source] = now
         if records:
-            for source, version in {(record.source, record.version) for record in records}:
-                self.versions[self._names[source]].add(version)
+            self._note_versions(records)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.tps) // size, 128)
         if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
+
+    def _note_versions(self, records: list[Record]) -> None:
+        timings = self.aligner.timings
+        for source, version, pattern in {
+            (r.source, r.version, timings.pattern_of(r.stream) if timings.by_pattern else None)
+            for r in records
+            if r.version is not None
+        }:
+            self.versions[self._names[source]].add((version, pattern))
 
     def _reject(self, source: int, tp: TopicPartition, entry: Entry, error: BadRecord) -> None:
         self.aligner.outcomes[source, error.reason] += 1

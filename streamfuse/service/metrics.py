@@ -35,6 +35,7 @@ COUNTERS = {
     "skipped_frames": ("Frames older than max_age.",),
     "truncated_frames": ("Frames that lost their worst boxes to fit the output topic.",),
     "expired_records": ("Records that Kafka deleted before they were read.", "topic"),
+    "unclaimed_records": ("Records whose `source_from` names no source.", "topic"),
     "empty_offsets": ("Offsets without a record, in a topic that may be compacted.", "topic"),
     "topic_resets": ("Times that an input topic was found made anew, and read again.", "topic"),
     "lost_checkpoints": ("Shards that began with no checkpoint on an output that had frames.",),
@@ -54,7 +55,7 @@ GAUGES = {
     "corrupt_partitions": ("Input partitions paused at a corrupt batch.",),
     "absent_topics": ("Input topics that the replica is going on without.",),
     "misplaced_sources": ("Sources whose keys contradict `copartitioned: true`.",),
-    "timeout_seconds": ("How long a frame waits for a source.",),
+    "timeout_seconds": ("How long a frame waits for a source, at most.",),
     "source_muted": ("1 while the settings mute the source.", "source"),
     "source_shadow": ("1 while the source is judged but not fused.", "source"),
     "source_quiet_seconds": ("Time since its last readable record, on any stream.", "source"),
@@ -92,14 +93,17 @@ class _StatusCollector(Collector):
             "topic": tuple(settings.topics),
             "result": ("applied", "refused"),
             "outcome": OUTCOMES,
-            "reason": (*REJECTED, "bad_boxes"),
+            "reason": (*REJECTED, "bad_boxes", "no_size"),
             "closed": get_args(Reason),
             "cause": get_args(Cause),
         }
 
     def collect(self) -> Iterator[Metric]:
-        about, refused = dict(self._status.about), self._status.refused_change
-        yield InfoMetricFamily("streamfuse_model", "The model and method in use.", about)
+        info = InfoMetricFamily("streamfuse_model", "Each model and method in use.")
+        for about in {each[:2]: each for each in self._status.about.values()}.values():
+            info.add_metric([], about.labels)
+        yield info
+        refused = self._status.refused_change
         text = "1 while the settings or the model on disk have been refused."
         yield GaugeMetricFamily("streamfuse_change_refused", text, refused)
         yield GaugeMetricFamily("streamfuse_ready", "1 while in the group.", self._status.joined)

@@ -29,12 +29,17 @@ class Output:
         self._topic, self._bus, self._engine = settings.output.topic, bus, engine
         self._tps, self._dead_letters, self._counts = tps, dead_letters, status.counts
         self._sources, self._status = engine.fuser.sources, status
-        self._encoder = Encoder(self._sources, engine.model_id, settings.output.format)
+        models, form = {lane.model_id for lane in engine.lanes.values()}, settings.output.format
+        self._encoders = {model: Encoder(self._sources, model, form) for model in models}
 
     async def publish(self) -> None:
         bus, engine = self._bus, self._engine
         for step in engine.fuse(bus.wall_ms()):
-            values = self._encoder.encode(step.frames, step.fused, bus.largest_record(self._topic))
+            encoder = self._encoders[step.model]
+            values = encoder.encode(step.frames, step.fused, bus.largest_record(self._topic))
+            if encoder.truncated:
+                self._counts["truncated_frames",] += encoder.truncated
+                encoder.truncated = 0
             keys = [frame.stream.encode() for frame in step.frames]
             await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
             self._count(step)
@@ -49,10 +54,9 @@ class Output:
         for (source, outcome), count in engine.aligner.outcomes.items():
             self._counts["records", self._sources[source], outcome] += count
         engine.aligner.outcomes.clear()
-        if engine.skipped or self._encoder.truncated:
+        if engine.skipped:
             self._counts["skipped_frames",] += engine.skipped
-            self._counts["truncated_frames",] += self._encoder.truncated
-            engine.skipped = self._encoder.truncated = 0
+            engine.skipped = 0
 
     def _count(self, step: Step) -> None:
         for reason, count in Counter([frame.reason for frame in step.frames]).items():

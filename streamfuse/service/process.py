@@ -32,12 +32,12 @@ FIRST_RETRY, LAST_RETRY = 0.25, 2.0
 def run(settings: Settings, path: Path) -> None:
     """Return after SIGTERM or SIGINT. Raise only for what the settings at `path` get wrong."""
     worker = Worker(Setup.of(settings))
-    status, sources = worker.status, worker.setup.new_fuser().sources
+    status, sources = worker.status, worker.setup.new_lanes().usual.fuser.sources
     access(settings.kafka)
     # Nothing needs saving yet, and compiling can outlast a grace period.
     _on_stop(_exit_now)
     with serve_http(settings.http, status, registry(status, settings)) as port:
-        log.info("starting", extra={**status.about, "sources": sources, "http_port": port})
+        log.info("starting", extra={**status.in_use, "sources": sources, "http_port": port})
         prepare(worker.setup)
         # Records hold no cycles, so collecting at the default rate only scans them in vain.
         gc.freeze()

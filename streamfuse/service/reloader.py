@@ -1,9 +1,10 @@
-"""Watches the settings and the model, and prepares a changed setup beside the running one."""
+"""Watches the settings and the models, and prepares a changed setup beside the running one."""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 
 from streamfuse.core.errors import InputError, StreamfuseError
@@ -19,7 +20,7 @@ EVERY = 1.0
 # So many looks must a file stay the same if its end is missing, since its writer may have stalled.
 PATIENCE = 30
 # The clients and the HTTP server are made from these.
-FIXED = "kafka", "output", "http", "log"
+FIXED = "kafka", "output.topic", "output.format", "http", "log"
 
 Stamp = tuple[int, int, int] | None
 
@@ -35,10 +36,10 @@ def prepare(setup: Setup) -> None:
 class Reloader:
     def __init__(self, path: Path, worker: Worker) -> None:
         self._path, self._worker = path, worker
-        self._model = worker.setup.settings.model
+        self._models = worker.setup.settings.model_paths
         # Unknown, since the files may have changed while the kernels were loading.
-        self._tried: tuple[Stamp, Stamp] | None = None
-        self._seen: tuple[Stamp, Stamp] | None = None
+        self._tried: list[Stamp] | None = None
+        self._seen: list[Stamp] | None = None
         self._looks = 0
         self._ending = Ending(path)
 
@@ -58,8 +59,8 @@ class Reloader:
             unforeseen = not isinstance(error, StreamfuseError)
             log.error("refused a change, so nothing changes: %s", error, exc_info=unforeseen)
 
-    def _stamps(self) -> tuple[Stamp, Stamp]:
-        return _stamp(self._path), _stamp(self._model)
+    def _stamps(self) -> list[Stamp]:
+        return [_stamp(path) for path in (self._path, *self._models)]
 
     def _load(self) -> None:
         settings, running = read_settings(self._path), self._worker.wanted
@@ -80,34 +81,35 @@ class Reloader:
                 self._tried = None
                 return
         self._ending = ending
-        if settings.model != self._model:
-            self._model, self._tried = settings.model, None
-            return  # Until that file has settled too.
+        if settings.model_paths != self._models:
+            self._models, self._tried = settings.model_paths, None
+            return  # Until those files have settled too.
         setup = Setup.of(settings)
         if setup == running:
             return
-        known = [setup.model and name in setup.model.sources for name in settings.sources]
-        if setup.model and setup.model != running.model and not any(known):
-            raise InputError(f"{settings.model} knows none of {', '.join(settings.sources)}")
+        in_use = running.all_models.values()
+        for path, model in setup.all_models.items():
+            if model not in in_use and model.sources.keys().isdisjoint(settings.sources):
+                raise InputError(f"{path} knows none of {', '.join(settings.sources)}")
         prepare(setup)
         self._worker.wanted = setup
 
 
 def _check_reloadable(before: Settings, after: Settings) -> None:
-    changed = [name for name in FIXED if getattr(before, name) != getattr(after, name)]
+    changed = [name for name in FIXED if (get := attrgetter(name))(before) != get(after)]
     if before.topics != after.topics:
         changed.append("the sources or their topics")
     if changed:
         raise InputError(f"changing {' and '.join(changed)} needs a restart")
 
 
-def _stamp(path: Path | None) -> Stamp:
+def _stamp(path: Path) -> Stamp:
     try:
         # Through links, since Kubernetes changes a mounted file by moving one.
-        found = path.stat() if path else None
+        found = path.stat()
     except OSError:
         return None
-    return found and (found.st_ino, found.st_mtime_ns, found.st_size)
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 @contextmanager

@@ -1,46 +1,89 @@
-"""The settings together with their model: all that a replica fuses by."""
+"""The settings together with their models: all that a replica fuses by."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from streamfuse.core.detections import Detections
 from streamfuse.core.inputs import SourceDetections
+from streamfuse.core.options import Source
 from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_of
 from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
+from streamfuse.service.settings.sources import SourceSettings
+from streamfuse.service.status import About, Role
 from streamfuse.shapes.planes import affine
 from streamfuse.shapes.transforms import warp
 from streamfuse.streaming.engine import fuse_closed
+from streamfuse.streaming.lanes import Lane
+from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.scenes import FLOOR_IOU, Scenes
 from streamfuse.wire.encoding import Encoder
 
 
 @dataclass(frozen=True)
 class Setup:
+    """`model` is the usual one. `models` has, by path, the others that `streams` names."""
+
     settings: Settings
     model: Model | None
+    models: Mapping[Path, Model] = field(default_factory=dict)
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings, Model.load(settings.model) if settings.model else None)
+        models = {path: Model.load(path) for path in settings.model_paths}
+        return cls(settings, models.pop(settings.model) if settings.model else None, models)
+
+    @property
+    def all_models(self) -> dict[Path | None, Model]:
+        pairs = (self.settings.model, self.model), *self.models.items()
+        return {path: model for path, model in pairs if model}
 
     @cached_property
-    def about(self) -> dict[str, str]:
-        method = method_of(self.settings.fusion, self.model)
-        return {
-            "model": self.model.id if self.model else "",
-            "method": "wbf" if self.settings.floor else method,
-        }
+    def by_stream(self) -> ByStream["Setup"]:
+        return self.settings.by_stream().map(lambda its: Setup(its, self.all_models.get(its.model)))
+
+    @cached_property
+    def _ids(self) -> dict[Path | None, str]:
+        return {path: model.id for path, model in self.all_models.items()}
+
+    @cached_property
+    def about(self) -> ByStream[About]:
+        def about(setup: Setup) -> About:
+            roles = [_role(source) for _, source in sorted(setup.settings.sources.items())]
+            return About(self._ids.get(setup.settings.model, ""), setup._method, tuple(roles))
+
+        return self.by_stream.map(about)
+
+    @property
+    def _method(self) -> str:
+        return "wbf" if self.settings.floor else method_of(self.settings.fusion, self.model)
+
+    @property
+    def _sources(self) -> dict[str, Source]:
+        return {name: source.fused_as for name, source in self.settings.sources.items()}
 
     def new_fuser(self) -> Fuser:
-        sources = {name: source.fused_as for name, source in self.settings.sources.items()}
-        fusion: dict[str, Any] = vars(self.settings.fusion) | {"method": self.about["method"]}
+        fusion: dict[str, Any] = vars(self.settings.fusion) | {"method": self._method}
         if self.settings.floor:
             fusion |= {"iou": FLOOR_IOU, "on_floor": True}
-        return Fuser(self.model, sources=sources, only_these=True, **fusion)
+        return Fuser(self.model, sources=self._sources, only_these=True, **fusion)
+
+    def new_lanes(self) -> ByStream[Lane]:
+        """Patterns that differ only in timing share a lane, so that their batches stay large."""
+        lanes: dict[str, Lane] = {}
+
+        def lane_of(setup: Setup) -> Lane:
+            model, least = self._ids.get(setup.settings.model), setup.settings.output.min_score
+            if (key := repr((model, least, setup.settings.fusion, setup._sources))) not in lanes:
+                lanes[key] = Lane(setup.new_fuser(), model, least)
+            return lanes[key]
+
+        return self.by_stream.map(lane_of)
 
     def new_scenes(self) -> Scenes | None:
         """None if every source sees everything."""
@@ -53,8 +96,18 @@ class Setup:
 
     def warm_up(self) -> None:
         """Use every kernel before joining the group: compiling would hold up heartbeats."""
-        fuser, box = self.new_fuser(), SourceDetections.of(Detections([[0, 0, 1, 1]], [0.5]))
+        box, names = (
+            SourceDetections.of(Detections([[0, 0, 1, 1]], [0.5])),
+            [*self.settings.sources],
+        )
         record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
-        frames = [AlignedFrame("", 0, 0, [record] * len(fuser.sources), "complete")]
-        fused = fuse_closed(frames, fuser, self.new_scenes()).fused
-        Encoder(fuser.sources, None, self.settings.output.format).encode(frames, fused, 1 << 20)
+        frames = [AlignedFrame("", 0, 0, [record] * len(names), "complete")]
+        for lane in dict.fromkeys(self.new_lanes().values()):
+            fused = fuse_closed(frames, lane, self.new_scenes()).fused
+            Encoder(names, None, self.settings.output.format).encode(frames, fused, 1 << 20)
+
+
+def _role(source: SourceSettings) -> Role:
+    if source.muted:
+        return "muted"
+    return "shadow" if source.shadow else "fused" if source.weight else "unused"

@@ -4,15 +4,29 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from streamfuse.core.histogram import Histogram
+from streamfuse.streaming.patterns import ByStream
 
 if TYPE_CHECKING:
     from streamfuse.streaming.engine import Step
 
 # By a gauge's name, then by its label values. Measured about once a second.
 Gauges = dict[str, dict[tuple[str, ...], float]]
+Role = Literal["fused", "muted", "shadow", "unused"]
+
+
+class About(NamedTuple):
+    """How a stream is fused. `model` is an id, or empty. `roles` go by source."""
+
+    model: str = ""
+    method: str = ""
+    roles: tuple[Role, ...] = ()
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"model": self.model, "method": self.method}
 
 
 @dataclass
@@ -20,7 +34,6 @@ class Status:
     """`counts` and `histograms` are keyed by a metric's name followed by its label values.
 
     Attributes:
-        about: the model's id and the method.
         sampler: while somebody watches, it is shown each step that is published.
         refused_change: the settings or the model on disk are not those in use.
         checkpointed: the time of the last checkpoint in milliseconds, and the topics' ids then.
@@ -31,10 +44,17 @@ class Status:
         default_factory=lambda: defaultdict(Histogram)
     )
     gauges: Gauges = field(default_factory=dict)
-    about: Mapping[str, str] = field(default_factory=dict)
+    about: ByStream[About] = field(default_factory=lambda: ByStream(About()))
     sampler: Callable[["Step"], None] | None = None
     refused_change: bool = False
     checkpointed: tuple[int, Mapping[str, str]] = (0, {})
     joined: bool = False
     stopping: bool = False
     beat: float = field(default_factory=time.monotonic)
+
+    @property
+    def in_use(self) -> dict[str, object]:
+        """For a log line: the usual model and method, and those of the patterns that differ."""
+        usual, own = self.about.usual.labels, self.about.by_pattern.items()
+        others = {pattern: its.labels for pattern, its in own if its.labels != usual}
+        return {**usual, "streams": others} if others else {**usual}

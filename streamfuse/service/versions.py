@@ -1,9 +1,9 @@
 """Follows the `version` that each detector puts in its messages."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from streamfuse.model.format import Model
+from streamfuse.service.setup import Setup
 from streamfuse.service.status import Gauges, Status
 
 log = logging.getLogger(__name__)
@@ -13,34 +13,46 @@ MOST, REMEMBERED = 4, 60.0
 
 
 class Versions:
-    def __init__(self, sources: Iterable[str], model: Model | None, status: Status) -> None:
-        fitted = model.sources if model else {}
-        self._fitted = {name: fitted[name].version if name in fitted else None for name in sources}
-        self._seen: dict[str, dict[str, float]] = {name: {} for name in self._fitted}
+    """A version is held against that in the model of the streams on which it is heard."""
+
+    def __init__(self, setup: Setup, status: Status) -> None:
+        models = setup.by_stream.map(lambda its: its.model.sources if its.model else {})
+        self._fitted = models.map(lambda sources: {n: s.version for n, s in sources.items()})
+        # By source, then by the version in a model: when each version was last heard.
+        self._seen: dict[str, dict[str | None, dict[str, float]]] = {
+            name: {fitted.get(name): {} for fitted in self._fitted.values()}
+            for name in setup.settings.sources
+        }
         self._status = status
 
-    def measure(self, heard: Mapping[str, set[str | None]], now: float) -> Gauges:
-        """`heard` has each source's versions since the last call."""
-        for name, seen in self._seen.items():
-            versions = sorted(version for version in heard[name] if version is not None)[:MOST]
-            new, fitted = [each for each in versions if each not in seen], self._fitted[name]
-            if new and (seen or fitted not in (None, *new)):
-                self._status.counts["version_changes", name] += bool(seen)
-                about = {"source": name, "version": new[0], "version_in_model": fitted}
-                log.warning(
-                    "source %r runs another version; its scores may differ", name, extra=about
-                )
-            if versions:
-                seen |= dict.fromkeys(versions, now)
-                recent = sorted(seen.items(), key=lambda pair: pair[1])[-MOST:]
-                self._seen[name] = {each: at for each, at in recent if now - at < REMEMBERED}
+    def measure(self, heard: Mapping[str, set[tuple[str, str | None]]], now: float) -> Gauges:
+        """`heard` has each source's versions since the last call, each with a pattern."""
+        for name, by_fitted in self._seen.items():
+            for fitted in by_fitted:
+                its = {v for v, at in heard[name] if self._fitted.at(at).get(name) == fitted}
+                if its:
+                    self._note(name, fitted, sorted(its)[:MOST], now)
         return {
             "source_version_info": {
-                (n, each): 1 for n, seen in self._seen.items() for each in seen
+                (name, version): 1
+                for name, by_fitted in self._seen.items()
+                for seen in by_fitted.values()
+                for version in seen
             },
             "version_mismatch": {
-                (name,): bool(self._seen[name].keys() - {fitted})
-                for name, fitted in self._fitted.items()
-                if fitted is not None
+                (name,): any(seen.keys() - {f} for f, seen in by_fitted.items() if f is not None)
+                for name, by_fitted in self._seen.items()
+                if by_fitted.keys() - {None}
             },
         }
+
+    def _note(self, name: str, fitted: str | None, versions: list[str], now: float) -> None:
+        seen = self._seen[name][fitted]
+        new = [each for each in versions if each not in seen]
+        if new and (seen or fitted not in (None, *new)):
+            self._status.counts["version_changes", name] += bool(seen)
+            about = {"source": name, "version": new[0], "version_in_model": fitted}
+            log.warning("source %r runs another version; its scores may differ", name, extra=about)
+        seen |= dict.fromkeys(versions, now)
+        recent = sorted(seen.items(), key=lambda pair: pair[1])[-MOST:]
+        self._seen[name][fitted] = {each: at for each, at in recent if now - at < REMEMBERED}

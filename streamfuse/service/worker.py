@@ -28,7 +28,7 @@ class Worker:
 
     def _use(self, setup: Setup) -> None:
         self.setup, self.status.about = setup, setup.about
-        self._versions = Versions(setup.settings.sources, setup.model, self.status)
+        self._versions = Versions(setup, self.status)
 
     async def serve(self, bus: Bus) -> None:
         status = self.status
@@ -54,7 +54,7 @@ class Worker:
             self._use(wanted)
             self.status.counts["reloads", "applied"] += 1
             muted = [name for name, source in wanted.settings.sources.items() if source.muted]
-            log.info("applied a change", extra={**wanted.about, "muted": muted})
+            log.info("applied a change", extra={**self.status.in_use, "muted": muted})
         restored = await restore(self.setup.settings, bus, self.status, shards)
         session = Session(self.setup, bus, self.status, restored)
         # Before anything is published, so that even a first run's crash loses nothing.

@@ -14,6 +14,7 @@ from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR, epoch_base
 from streamfuse.streaming.frames import OpenFrames
 from streamfuse.streaming.pace import EVERY, REMEMBERED
+from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.sequencer import Sequencer
 from streamfuse.streaming.stream import (
     NOTHING,
@@ -24,7 +25,7 @@ from streamfuse.streaming.stream import (
     Stream,
     base_of,
 )
-from streamfuse.streaming.timing import OpenLimits, SourceTiming, Timing
+from streamfuse.streaming.timing import OpenLimits, StreamTiming
 from streamfuse.streaming.watermarks import CAREFUL, CROWDED, Partition, chunks
 
 # One call reads about this much at most, so that heartbeats get their turn.
@@ -43,26 +44,25 @@ class Aligner:
 
     def __init__(
         self,
-        source_timing: Sequence[SourceTiming],
-        timing: Timing,
+        timings: ByStream[StreamTiming],
         limits: OpenLimits,
         partitions: Sequence[Partition],
         now: float,
     ) -> None:
-        self.source_timing, self.timing, self.limits = source_timing, timing, limits
-        self.partitions = partitions
-        self.closing = Closing(source_timing, timing, partitions, now)
+        self.timings, self.limits, self.partitions = timings, limits, partitions
+        sources = len(timings.usual.sources)
+        self.closing = Closing(sources, partitions, now)
         self.streams: dict[str, Stream] = {}
         self.epoch_floors: defaultdict[int, int] = defaultdict(int)
         self.closed: list[AlignedFrame] = []
-        self.frames = OpenFrames(len(source_timing), limits, timing.timeout)
+        self.frames = OpenFrames(sources, limits)
         self.sequencer = Sequencer(self.frames, self.closing)
         self.outcomes = self.frames.outcomes
         self.refused: list[Record] = []
         self.waits = Histogram()
         # A dictionary for its order: a set's would differ from run to run.
         self._waiting: dict[Stream, None] = {}
-        self._names = [NO_NAMES] * len(source_timing)
+        self._names = [NO_NAMES] * sources
 
     @property
     def load(self) -> float:
@@ -119,7 +119,7 @@ class Aligner:
                 continue
             state = stream.states[source]
             if record.tick is not None and state.covers:
-                phases.settle(stream, record, record.tick, self.source_timing[source].regular)
+                phases.settle(stream, record, record.tick, stream.source_timing[source].regular)
             key = stream.base + record.frame
             state.heard, shown = now, state.shown
             # Neither late, nor from a partition that is still in an older epoch, nor a leap.
@@ -141,7 +141,7 @@ class Aligner:
             self.outcomes[source, "accepted"] += accepted[source]
 
     def _meet(self, source: int, record: Record) -> Stream | None:
-        if not self.source_timing[source].covers(record.stream):
+        if not self.timings.of(record.stream).sources[source].covers(record.stream):
             self.outcomes[source, "uncovered"] += 1
         elif len(self.streams) >= self.limits.streams:
             self.refused.append(record)
@@ -150,9 +150,12 @@ class Aligner:
         return None
 
     def new_stream(self, name: str, shard: int, epoch: int) -> Stream:
-        states = [SourceState(source_timing.covers(name)) for source_timing in self.source_timing]
+        sources, timing = self.timings.of(name)
+        states = [SourceState(source.covers(name)) for source in sources]
         covered, base = sum(state.covers for state in states), epoch * SPAN
-        stream = self.streams[name] = Stream(name, shard, states, covered, base, base)
+        stream = self.streams[name] = Stream(
+            name, shard, states, covered, base, base, sources, timing
+        )
         return stream
 
     def _close_touched(self, now: float) -> None:
@@ -239,7 +242,7 @@ class Aligner:
             # Whoever goes on from before this gap is not late, but left behind.
             stream.moved = key
         for source, (source_timing, state) in enumerate(
-            zip(self.source_timing, stream.states, strict=True)
+            zip(stream.source_timing, stream.states, strict=True)
         ):
             absent = state.covers and frame.records[source] is None and not state.departed
             if (
@@ -250,11 +253,11 @@ class Aligner:
                 frame.records[source] = Record(b"", b"", b"", self._names[source], source=source)
 
     def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
-        if not self.source_timing[source].regular:
+        if not stream.source_timing[source].regular:
             return False
-        stride, latest = int(self.source_timing[source].stride), stream.states[source].latest
+        stride, latest = int(stream.source_timing[source].stride), stream.states[source].latest
         due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
-        return due and not self.closing.down(source, frame)
+        return due and not self.closing.down(stream, source, frame)
 
     def forget(self, stream: Stream) -> None:
         del self.streams[stream.name]
@@ -270,8 +273,8 @@ class Aligner:
         """The streams long quiet, or those briefly quiet when there are nearly too many."""
         crowded = len(self.streams) > 0.9 * self.limits.streams
         idle = [stream for stream in self.streams.values() if not stream.keys]
-        quiet = [stream for stream in idle if now - stream.heard > self.timing.silent_after]
-        return [s for s in quiet if crowded or now - s.heard > self.timing.forget_after]
+        quiet = [stream for stream in idle if now - stream.heard > stream.timing.silent_after]
+        return [s for s in quiet if crowded or now - s.heard > s.timing.forget_after]
 
 
 def _oldest_turn(stream: Stream) -> float:

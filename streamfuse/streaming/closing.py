@@ -6,7 +6,6 @@ from math import inf
 from streamfuse.core.records import Reason
 from streamfuse.streaming.jumps import Jump
 from streamfuse.streaming.stream import NOTHING, OpenFrame, SourceState, Stream, base_of
-from streamfuse.streaming.timing import SourceTiming, Timing
 from streamfuse.streaming.watermarks import Partition
 
 _GRAVITY: tuple[Reason, ...] = ("complete", "passed", "silent", "timeout")
@@ -16,23 +15,17 @@ COMPLETE, PASSED, SILENT, TIMEOUT = range(4)
 class Closing:
     """Waiting is measured in watermarks, so being behind is never a timeout."""
 
-    def __init__(
-        self,
-        source_timing: Sequence[SourceTiming],
-        timing: Timing,
-        partitions: Sequence[Partition],
-        now: float,
-    ) -> None:
-        self.source_timing, self.timing, self._partitions = source_timing, timing, partitions
+    def __init__(self, sources: int, partitions: Sequence[Partition], now: float) -> None:
+        self._partitions = partitions
         self.partitions_of = [
             [number for number, p in enumerate(partitions) if source in p.sources]
-            for source in range(len(source_timing))
+            for source in range(sources)
         ]
         # When each source last spoke, on any stream.
-        self.spoke = [now] * len(source_timing)
+        self.spoke = [now] * sources
 
-    def down(self, source: int, frame: OpenFrame) -> bool:
-        return frame.opened - self.spoke[source] > self.timing.silent_after
+    def down(self, stream: Stream, source: int, frame: OpenFrame) -> bool:
+        return frame.opened - self.spoke[source] > stream.timing.silent_after
 
     def watermark(self, state: SourceState, source: int) -> float:
         """All that the source had sent on a stream by this time has been read."""
@@ -48,9 +41,12 @@ class Closing:
 
     def reason(self, stream: Stream, key: int, frame: OpenFrame, now: float) -> Reason | None:
         """Why the frame closes now. If it does not, sets the stream's `wake`."""
-        deadline, worst, timed_out = frame.opened + self.timing.timeout, COMPLETE, []
+        deadline, worst, timed_out = frame.opened + stream.timing.timeout, COMPLETE, []
         for source, state in enumerate(stream.states):
-            source_timing, reported = self.source_timing[source], frame.records[source] is not None
+            source_timing, reported = (
+                stream.source_timing[source],
+                frame.records[source] is not None,
+            )
             # One that has reported may still have an earlier frame, in another partition.
             if not state.covers or (reported and key - stream.closed <= source_timing.stride):
                 continue
@@ -59,7 +55,8 @@ class Closing:
                 and source_timing.stride > 1
                 and _skips(stream, state, key, source_timing.stride)
             )
-            silent = self.down(source, frame) if source_timing.silence == "empty" else state.silent
+            quiet = source_timing.silence == "empty"
+            silent = self.down(stream, source, frame) if quiet else state.silent
             passed, beyond = True, key + source_timing.reorder - reported
             for number in self._carriers(state, source):
                 if state.jump and state.jump.has_left(number):
@@ -71,7 +68,7 @@ class Closing:
                             stream.wake = deadline
                             return None
                         frame.expired = True
-                    elif not self._caught_up(partition, frame):
+                    elif not self._caught_up(stream, partition, frame):
                         # Not waited for, but what it has already sent must be read.
                         stream.wake = -inf
                         return None
@@ -83,13 +80,13 @@ class Closing:
         for state in timed_out:
             if state.owing_since <= state.heard:
                 state.owing_since = now
-            elif deadline - state.owing_since >= self.timing.silent_after:
+            elif deadline - state.owing_since >= stream.timing.silent_after:
                 state.silenced = now
         return _GRAVITY[worst]
 
-    def _caught_up(self, partition: Partition, frame: OpenFrame) -> bool:
+    def _caught_up(self, stream: Stream, partition: Partition, frame: OpenFrame) -> bool:
         drained = not partition.queue and partition.fetched >= partition.end
-        return partition.watermark >= frame.opened - (self.timing.timeout if drained else 0)
+        return partition.watermark >= frame.opened - (stream.timing.timeout if drained else 0)
 
 
 def _skips(stream: Stream, state: SourceState, key: int, stride: float) -> bool:

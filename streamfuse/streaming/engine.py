@@ -1,11 +1,15 @@
 """The aligner plus the fuser, with snapshot and restore. No I/O, and no clock of its own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, starmap
+from math import inf
 
 import msgspec
 import numpy as np
 
+from streamfuse.consensus.health import Health
 from streamfuse.core.batch import Batch
 from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import AlignedFrame, Record
@@ -13,6 +17,8 @@ from streamfuse.core.state import StreamState, described
 from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
 from streamfuse.streaming.aligner import Aligner
+from streamfuse.streaming.lanes import Lane, health_of, state_settings
+from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.sizes import Sizes
 from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver
@@ -28,7 +34,8 @@ class Snapshot(msgspec.Struct):
     Attributes:
         states: by stream: the fuser's arrays.
         settings: those under which `states` were made. Each array knows which it depends on.
-        fuser, memories, model: those two as 0.1 wrote them. They are converted on reading.
+        own_settings: by stream, those that differed for it.
+        fuser, memories, model: `settings` and `states` as 0.1 wrote them, converted on reading.
         sizes: by stream and source: the image size last stated.
         published: streams that are on the output beyond their saved state, and how far.
     """
@@ -43,11 +50,12 @@ class Snapshot(msgspec.Struct):
     sizes: dict[str, dict[str, Size]] = {}
     states: dict[str, StreamState] = {}
     settings: dict[str, str] = {}
+    own_settings: dict[str, dict[str, str]] = {}
 
     def __post_init__(self) -> None:
         if self.fuser:
             sources, weights, window = msgspec.json.decode(self.fuser)
-            self.settings = _settings(sources, weights, window, self.model)
+            self.settings = state_settings(sources, weights, window, self.model)
             self.states = {
                 name: described(raw, len(sources)) for name, raw in self.memories.items()
             }
@@ -60,36 +68,41 @@ class Snapshot(msgspec.Struct):
         return max(self.epoch_floor, 1 + max(used, default=-1))
 
 
-def _settings(sources: Sequence[str], weights: str, window: int, model: str) -> dict[str, str]:
-    listed = msgspec.json.encode(sources).decode()
-    return {"sources": listed, "weights": weights, "window": str(window), "model": model}
-
-
 @dataclass(slots=True)
 class Step:
-    """Frames to publish, their sources' boxes as they were fused, and the result."""
+    """Frames to publish, their sources' boxes as fused, the result, and the model's id."""
 
     frames: list[AlignedFrame]
     batch: Batch
     fused: Batch
+    model: str | None = None
 
 
 class Engine:
-    def __init__(self, aligner: Aligner, fuser: Fuser, scenes: Scenes | None = None) -> None:
-        self.aligner, self.fuser, self._scenes, self._sizes = aligner, fuser, scenes, Sizes()
+    """`fuser` is that of the streams that no pattern fits. All fusers have the same sources."""
+
+    def __init__(
+        self, aligner: Aligner, lanes: ByStream[Lane], scenes: Scenes | None = None
+    ) -> None:
+        self.aligner, self.lanes, self._scenes, self._sizes = aligner, lanes, scenes, Sizes()
+        self.fuser = lanes.usual.fuser
         self.skipped = 0
         self._restored_at = 0.0
         self._published: dict[str, Key] = {}
-        self.model_id, fusion = fuser.model.id if fuser.model else None, fuser.plan.fusion
-        model = f"{self.model_id} {fuser.plan.method_name}"
-        self._settings = _settings(fuser.sources, fusion.weights, fusion.window, model)
+        self._ages = any(each.timing.max_age for each in aligner.timings.values())
+        self._settings = {lane: lane.settings for lane in lanes.values()}
+
+    def fuser_of(self, stream: str) -> Fuser:
+        return self.lanes.of(stream).fuser
+
+    def health(self, streams: Iterable[str]) -> Health:
+        return health_of(self.lanes, streams)
 
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
         closed, self.aligner.closed = self.aligner.closed, []
-        if max_age := self.aligner.timing.max_age:
-            oldest, count = wall_ms - 1000 * max_age, len(closed)
-            closed = [f for f in closed if any(r and r.timestamp >= oldest for r in f.records)]
+        if self._ages:
+            count, closed = len(closed), [f for f in closed if self._is_fresh(f, wall_ms)]
             self.skipped += count - len(closed)
         if self._published:
             # Fused again for the sake of the weights. They come first in their streams.
@@ -99,7 +112,20 @@ class Engine:
             closed = [frame for published, frame in marked if not published]
         return self._steps(closed)
 
+    def _is_fresh(self, frame: AlignedFrame, wall_ms: int) -> bool:
+        max_age = self.aligner.timings.of(frame.stream).timing.max_age
+        oldest = wall_ms - 1000 * (max_age or inf)
+        return any(record and record.timestamp >= oldest for record in frame.records)
+
     def _steps(self, closed: list[AlignedFrame]) -> Iterable[Step]:
+        if len(self._settings) == 1:
+            return self._steps_in(self.lanes.usual, closed)
+        by_lane: defaultdict[Lane, list[AlignedFrame]] = defaultdict(list)
+        for frame in closed:
+            by_lane[self.lanes.of(frame.stream)].append(frame)
+        return chain.from_iterable(starmap(self._steps_in, by_lane.items()))
+
+    def _steps_in(self, lane: Lane, closed: list[AlignedFrame]) -> Iterable[Step]:
         start = boxes = 0
         skipping: list[tuple[int, Record]] = []
         for stop, frame in enumerate(closed, 1):
@@ -115,7 +141,7 @@ class Engine:
                 self._sizes.unify(frame)
             if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
                 continue
-            step = fuse_closed(closed[start:stop], self.fuser, self._scenes)
+            step = fuse_closed(closed[start:stop], lane, self._scenes)
             for at, record in skipping:
                 _index_as_sent(step.fused, at, record)
             start, boxes, skipping = stop, 0, []
@@ -148,7 +174,7 @@ class Engine:
                 streams[name] = stream
         for name, stream in streams.items():
             aligner.forget(stream)
-            self.fuser.streams.forget(name)
+            self.fuser_of(name).streams.forget(name)
             self._sizes.forget(name)
 
     def snapshot(self, shards: Sequence[int], now: float) -> dict[int, Snapshot]:
@@ -156,7 +182,10 @@ class Engine:
         by_shard: dict[int, list[Stream]] = {shard: [] for shard in shards}
         for stream in self.aligner.streams.values():
             by_shard[stream.shard].append(stream)
-        snapshots, known = {}, self.aligner.streams
+        snapshots, known, usual = {}, self.aligner.streams, self._settings[self.lanes.usual]
+        own = {
+            lane: dict(sorted(its.items() - usual.items())) for lane, its in self._settings.items()
+        }
         for shard, streams in by_shard.items():
             saver = Saver(self.aligner, self.fuser.sources, now)
             names = [stream.name for stream in streams]
@@ -170,8 +199,11 @@ class Engine:
                     if name not in known or known[name].shard == shard
                 },
                 sizes=self._sizes.snapshot(names, self.fuser.sources),
-                states={name: self.fuser.streams.snapshot(name) for name in names},
-                settings=self._settings,
+                states={name: self.fuser_of(name).streams.snapshot(name) for name in names},
+                settings=usual,
+                own_settings={
+                    name: own[lane] for name in names if own[lane := self.lanes.of(name)]
+                },
             )
         return snapshots
 
@@ -179,10 +211,14 @@ class Engine:
         self._restored_at = now
         self.aligner.epoch_floors[shard] = snapshot.epoch_floor
         saver = Saver(self.aligner, self.fuser.sources, now)
-        changed = {name for name, _ in self._settings.items() - snapshot.settings.items()}
         for name, saved in snapshot.streams.items():
             saver.restore(name, shard, saved, snapshot.names)
-            self.fuser.restore(name, snapshot.states.get(name, {}), changed)
+            lane, then = (
+                self.lanes.of(name),
+                snapshot.settings | snapshot.own_settings.get(name, {}),
+            )
+            changed = {setting for setting, _ in self._settings[lane].items() - then.items()}
+            lane.fuser.restore(name, snapshot.states.get(name, {}), changed)
         self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():
             self.note_published(name, key)
@@ -207,12 +243,13 @@ def _index_as_sent(fused: Batch, frame: int, record: Record) -> None:
     members[:] = np.array([*(record.indices or ()), -1])[members]
 
 
-def fuse_closed(frames: list[AlignedFrame], fuser: Fuser, scenes: Scenes | None) -> Step:
+def fuse_closed(frames: list[AlignedFrame], lane: Lane, scenes: Scenes | None) -> Step:
+    fuser = lane.fuser
     batch = batch_of_frames([frame.records for frame in frames], len(fuser.plan.shape))
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
     placed = scenes.place(batch, streams) if scenes else batch
-    fused = fuser.fuse_batch(placed, streams, ids, epochs)
+    fused = lane.to_publish(fuser.fuse_batch(placed, streams, ids, epochs))
     if scenes:
         scenes.add_members(batch, fused)
-    return Step(frames, placed, fused)
+    return Step(frames, placed, fused, lane.model_id)

@@ -29,8 +29,8 @@ class OpenFrames:
         touched: the streams that may have a frame to close. Not a set, whose order would vary.
     """
 
-    def __init__(self, sources: int, limits: OpenLimits, timeout: float) -> None:
-        self._limits, self._timeout = limits, timeout
+    def __init__(self, sources: int, limits: OpenLimits) -> None:
+        self._limits = limits
         self.count = self.held = self.turn = self._score_bytes = self._name_bytes = 0
         self._lists: dict[Names, int] = {}
         self.outcomes: Counter[tuple[int, str]] = Counter()
@@ -72,7 +72,11 @@ class OpenFrames:
         elif frame.records[source] is not None:
             self.outcomes[source, "duplicate"] += 1
             return False
-        elif now > frame.opened and key < stream.front and stream.lone_for(key) > self._timeout:
+        elif (
+            now > frame.opened
+            and key < stream.front
+            and stream.lone_for(key) > stream.timing.timeout
+        ):
             # A backlog has hidden how far ahead one source is. Its word starts no timeout.
             frame.opened, frame.expired = now, False
         frame.records[source] = record

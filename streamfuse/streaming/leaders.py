@@ -30,7 +30,7 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
     opened = stream.frames[stream.keys[0]].opened
     fronts = {
         # One with a stride owes nothing before its next frame.
-        source: state.latest + stream.step * (int(closing.source_timing[source].stride) - 1)
+        source: state.latest + stream.step * (int(stream.source_timing[source].stride) - 1)
         for source, state in enumerate(stream.states)
         if state.shown
         and state.advanced > opened - 2 * EARLY_WAIT
@@ -47,7 +47,7 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
         return None
     ahead = [source for source in fronts if stream.states[source].latest > edge]
     # Waiting for sources that are themselves far behind would stop the stream.
-    nearest = max(stream.closed - closing.timing.restart_gap * stream.step, stream.moved)
+    nearest = max(stream.closed - stream.timing.restart_gap * stream.step, stream.moved)
     if not ahead or edge < nearest:
         return None
     others = [source for source, front in fronts.items() if front <= edge]
@@ -59,11 +59,11 @@ def _judge(
     stream: Stream, closing: Closing, ahead: list[int], others: list[int], edge: int
 ) -> Verdict | None:
     """None if the others are merely late, or have stopped."""
-    timing, opened = closing.timing, stream.frames[stream.keys[0]].opened
+    timing, opened = stream.timing, stream.frames[stream.keys[0]].opened
     leaders, behind = ([stream.states[source] for source in side] for side in (ahead, others))
     first = stream.keys[bisect_right(stream.keys, edge)]
     skipped = (first - max(edge, stream.closed)) / stream.step
-    leapt = skipped > SKIPPED * max(closing.source_timing[s].stride for s in ahead + others)
+    leapt = skipped > SKIPPED * max(stream.source_timing[s].stride for s in ahead + others)
     lone_for = stream.lone_for(first) if len(behind) > len(leaders) else 0
     if any(closing.watermark(stream.states[s], s) < opened + timing.timeout for s in others):
         return "unread" if leapt or lone_for > timing.timeout else None

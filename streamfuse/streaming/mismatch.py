@@ -28,10 +28,11 @@ class Mismatch(NamedTuple):
 
 def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
     """By source: on how many live streams it is out of step, and why on one of them."""
-    lately = now - 2 * aligner.timing.silent_after
-    speaking = [source for source, spoke in enumerate(aligner.closing.spoke) if spoke > lately]
     found: dict[int, list[Stream]] = {}
+    lately, speaking = now, []
     for stream in aligner.streams.values():
+        if lately != (lately := now - 2 * stream.timing.silent_after):
+            speaking = [source for source, at in enumerate(aligner.closing.spoke) if at > lately]
         for source in speaking:
             state = stream.states[source]
             if state.heard < lately or not _out_of_step(stream, state):

@@ -14,13 +14,15 @@ from streamfuse.streaming.stream import SourceState, Stream
 SHORTEST_WAIT, LONGEST_WAIT = 1.0, 5.0
 
 
+def _patience(stream: Stream) -> float:
+    return max(min(stream.timing.silent_after, LONGEST_WAIT), stream.timing.timeout)
+
+
 class Quorum:
     """`pending` has the streams whose vote a later watermark can change, and its time."""
 
     def __init__(self, closing: Closing) -> None:
-        self._source_timing, self._closing = closing.source_timing, closing
-        self._timing = timing = closing.timing
-        self._wait = max(min(timing.silent_after, LONGEST_WAIT), timing.timeout)
+        self._closing = closing
         self.pending: dict[Stream, float] = {}
 
     def winners(self, stream: Stream, now: float, force: bool = False) -> list[int]:
@@ -28,12 +30,12 @@ class Quorum:
         self.pending.pop(stream, None)
         jumps = {source: state.jump for source, state in enumerate(stream.states) if state.jump}
         for source, jump in sorted(jumps.items(), key=lambda pair: pair[1].alone):
-            gap = self._timing.restart_gap * stream.step
+            gap = stream.timing.restart_gap * stream.step
             party = [s for s, other in jumps.items() if s == source or jump.agrees_with(other, gap)]
             if not (jump.confirmed or (jump.kind == "ahead" and len(party) > 1)):
                 continue
             first, count = jump.solo or (jump.timestamp, 0)
-            if count >= CONFIRMING and jump.timestamp - first >= 1000 * self._wait:
+            if count >= CONFIRMING and jump.timestamp - first >= 1000 * _patience(stream):
                 jump.deserted = min(jump.deserted, now)
             votes = sum(self._votes(stream, stream.states[s]) for s in party)
             against = sum(
@@ -57,10 +59,11 @@ class Quorum:
         return not (stream.has_matched(state) or (older and not stream.phases))
 
     def _stays(self, stream: Stream, source: int, jump: Jump, force: bool) -> bool:
-        state, source_timing = stream.states[source], self._source_timing[source]
+        state, source_timing = stream.states[source], stream.source_timing[source]
+        patience = _patience(stream)
         if source in jump.peers or (jump.alone and not state.silent):
             # Timed by the jump's own records, or a pause of the whole camera would count.
-            if (until := max(jump.deserted, state.advanced + self._wait)) == inf:
+            if (until := max(jump.deserted, state.advanced + patience)) == inf:
                 return True
         elif state.silent:
             until = jump.since
@@ -70,10 +73,8 @@ class Quorum:
                 and source_timing.stride == 1
                 and source_timing.silence != "empty"
             )
-            wait = (
-                min(max(self._timing.timeout, SHORTEST_WAIT), self._wait) if prompt else self._wait
-            )
-            until = max(state.advanced + wait, jump.since + self._timing.timeout)
+            wait = min(max(stream.timing.timeout, SHORTEST_WAIT), patience) if prompt else patience
+            until = max(state.advanced + wait, jump.since + stream.timing.timeout)
         if force or self._closing.watermark(state, source) >= until:
             return False
         self.pending[stream] = min(until, self.pending.get(stream, inf))

@@ -46,7 +46,6 @@ class Sequencer:
 
     def __init__(self, frames: OpenFrames, closing: Closing) -> None:
         self._frames, self._closing = frames, closing
-        self._source_timing, self._gap = closing.source_timing, closing.timing.restart_gap
         self.quorum, self._searches = Quorum(closing), Searches()
         self.jumping: dict[Stream, None] = {}
         self.events: list[Event] = []
@@ -56,8 +55,9 @@ class Sequencer:
         self.settle(stream, now)
 
     def _place(self, stream: Stream, record: Record, now: float) -> None:
-        state, source_timing = stream.states[record.source], self._source_timing[record.source]
-        key, jump = epochs.key_of(stream, state, record, source_timing, self._gap), state.jump
+        state, source_timing = stream.states[record.source], stream.source_timing[record.source]
+        restart_gap = stream.timing.restart_gap
+        key, jump = epochs.key_of(stream, state, record, source_timing, restart_gap), state.jump
         if jump and jump.kind != "behind":
             fate = self._fate(stream, state, jump, record, key)
             if fate == "held":
@@ -71,7 +71,7 @@ class Sequencer:
                 return self._place(stream, record, now)
         if key is None:
             self._end(stream, record.source, now)
-            kind, base = epochs.jump_of(stream, state, record, source_timing, self._gap)
+            kind, base = epochs.jump_of(stream, state, record, source_timing, restart_gap)
             return self._hold(stream, self._begin(stream, record, kind, base, now), record, now)
         advances = key > state.shown.get(record.partition, NOTHING)
         self._admit(stream, record, key, now)
@@ -83,13 +83,14 @@ class Sequencer:
         self, stream: Stream, state: SourceState, jump: Jump, record: Record, key: int | None
     ) -> Literal["held", "queued", "ends", "apart"]:
         """What a record is to its source's jump: part of it, after it, its end, or nothing."""
-        source_timing, last = self._source_timing[record.source], jump.lasts.get(record.partition)
+        source_timing, last = stream.source_timing[record.source], jump.lasts.get(record.partition)
+        restart_gap = stream.timing.restart_gap
         follows = key is not None and key > state.shown.get(record.partition, NOTHING)
         alike = key is None and (jump.kind, jump.base) == epochs.jump_of(
-            stream, state, record, source_timing, self._gap
+            stream, state, record, source_timing, restart_gap
         )
         further: Literal["queued", "ends"] = "queued" if jump.confirmed else "ends"
-        gap = self._gap * stream.step
+        gap = restart_gap * stream.step
         if record.partition in jump.queuing:
             return "queued"
         if last is None:
@@ -101,7 +102,7 @@ class Sequencer:
             return "apart" if key is not None else "ends" if jump.alone else further
         rise = record.frame - last
         if jump.confirmed:
-            fell = epochs.is_restart(-rise, record, jump.time_ns, source_timing, self._gap)
+            fell = epochs.is_restart(-rise, record, jump.time_ns, source_timing, restart_gap)
             if jump.peers and follows and abs(rise) > gap and self._fits(stream, record):
                 return "ends"
             if fell or (
@@ -136,7 +137,7 @@ class Sequencer:
             return
         fits = self._fits(stream, record) and stream.base + record.frame > jump.origin
         jump.fitting = jump.fitting + 1 if fits else 0
-        if jump.fitting >= self._gap:
+        if jump.fitting >= stream.timing.restart_gap:
             self._drop(record.source, jump, keep=jump.fitting)
             self._rejoin(stream, record.source, 0, now)
         else:
@@ -162,7 +163,7 @@ class Sequencer:
                 leaders.date(stream, key, now)
             elif state.shift and (frame := stream.frames[key]).awaited == stream.covered - 1:
                 # A shift that is a frame out must not make the others late.
-                frame.opened = max(frame.opened, now + self._closing.timing.timeout)
+                frame.opened = max(frame.opened, now + stream.timing.timeout)
 
     def _go_on(self, stream: Stream, record: Record, key: int, now: float) -> None:
         """What follows from a record that took its source further without a jump."""
@@ -170,14 +171,14 @@ class Sequencer:
         behind = state.jump if state.jump and state.jump.kind == "behind" else None
         if lag >= 0:
             state.came_late = now
-        if lag > (FAR if stream.has_matched(state) else self._gap) * stream.step:
+        if lag > (FAR if stream.has_matched(state) else stream.timing.restart_gap) * stream.step:
             if behind or not state.jump:
                 behind = behind or self._begin(stream, record, "behind", stream.base + SPAN, now)
                 self._hold(stream, behind, record, now)
         elif behind:
             self._end(stream, record.source, now)
         missed = (stream.closed - stream.last_matched(state)) / stream.step
-        late = lag >= 0 and missed > MISSED * self._source_timing[record.source].stride
+        late = lag >= 0 and missed > MISSED * stream.source_timing[record.source].stride
         if state.early or state.doubts or late:
             self._search(stream, record, state.shift, now)
         else:
@@ -196,7 +197,7 @@ class Sequencer:
             jump.solo, jump.deserted = None, inf
             # Where timestamps say nothing, ids must; but one that is ahead may just have skipped.
             long = jump.kind != "ahead" and jump.count > FAR and key - jump.origin > FAR
-            soon = min(ALONE_MS, 1000 * self._closing.timing.timeout / 2)
+            soon = min(ALONE_MS, 1000 * stream.timing.timeout / 2)
             opposed = jump.opposed_ms > (soon if jump.kind == "ahead" else ALONE_MS)
             jump.alone |= jump.confirmed and (opposed or long)
             if jump.alone and jump.queued:

@@ -14,6 +14,7 @@ import msgspec
 from streamfuse.core.records import Record
 from streamfuse.streaming.jumps import Jump
 from streamfuse.streaming.pace import REMEMBERED, Pace
+from streamfuse.streaming.timing import SourceTiming, Timing
 
 SPAN = 1 << 64
 NOTHING = -1
@@ -117,6 +118,8 @@ class Stream:
     covered: int
     first_base: int
     base: int
+    source_timing: Sequence[SourceTiming]
+    timing: Timing
     front: int = NOTHING
     former_front: int = NOTHING
     timestamp: int = 0

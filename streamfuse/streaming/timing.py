@@ -1,13 +1,15 @@
 """The settings of alignment. Durations are in seconds; the settings file gives them a unit."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple
 
 from annotated_types import Gt, Interval
 from pydantic import BeforeValidator
+
+from streamfuse.streaming.patterns import for_stream
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = rf"^([+-]?\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})$"
@@ -24,13 +26,6 @@ Offset = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
 Duration = Annotated[float, Gt(0), BeforeValidator(_seconds, json_schema_input_type=str)]
 Rate = Annotated[float, Interval(gt=0, le=10_000)]
 Match = Literal["id", "time"]
-Value = TypeVar("Value")
-
-
-def for_stream(by_pattern: Mapping[str, Value], stream: str) -> Value | None:
-    """The value for a stream's own name, or else for the first shell pattern that fits it."""
-    fitting = (value for pattern, value in by_pattern.items() if fnmatchcase(stream, pattern))
-    return by_pattern[stream] if stream in by_pattern else next(fitting, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +84,13 @@ class Timing:
 
     def fps_of(self, stream: str) -> float | None:
         return for_stream(self.fps, stream) if isinstance(self.fps, Mapping) else self.fps
+
+
+class StreamTiming(NamedTuple):
+    """All the timing of one stream. Sources go by number."""
+
+    sources: Sequence[SourceTiming]
+    timing: Timing
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,12 +20,17 @@ from streamfuse.service.layout import Layout, input_counts
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
 from streamfuse.streaming.sizes import Sizes
+from streamfuse.streaming.timing import StreamTiming
 from streamfuse.wire.recordings import write_line
 
 log = logging.getLogger(__name__)
 
 # Nobody waits for a recording, so it can keep records that the service would find late.
 PATIENCE = 5.0
+
+
+def _patient(given: StreamTiming) -> StreamTiming:
+    return given._replace(timing=replace(given.timing, timeout=max(given.timing.timeout, PATIENCE)))
 
 
 async def closed_frames(
@@ -36,13 +41,13 @@ async def closed_frames(
     async with clients.admin(login) as admin:
         inputs = input_counts(settings, await topics.partition_counts(admin))
     layout = Layout(inputs, 1, (), copartitioned=False)
-    timing = replace(settings.alignment, timeout=max(settings.alignment.timeout, PATIENCE))
-    settings, tps = settings.model_copy(update={"alignment": timing}), layout.tps([0])
+    tps = layout.tps([0])
     async with Fetcher.connected(login, len(tps)) as fetcher:
         starts = await fetcher.offsets(tps, since)
         ends = {} if since == "latest" else await fetcher.offsets(tps, "latest")
         ingest = Ingest(settings, layout, {0: starts}, DeadLetters(Status()), time.monotonic())
         aligner = ingest.aligner
+        aligner.timings = aligner.timings.map(_patient)
         fetcher.follow(starts)
         log.info("recording")
         more, finished, sizes = False, False, Sizes()

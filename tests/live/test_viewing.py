@@ -110,7 +110,7 @@ def test_each_source_has_its_delay(site):
 def test_the_picture_is_the_published_frame_without_what_cannot_be_drawn(site, monkeypatch):
     site = site()
     view = site.view()
-    assert view.frame("cam") == {"row": None, "picture": None}
+    assert view.frame("cam")["row"] is view.frame("cam")["picture"] is None
     unusable = [[0, 0, float("nan"), 1], [5, 5, 5, 5], *boxes_at(0)[2:]]
     site.faults = {("b", "cam"): {"boxes": unusable}, ("c", "cam"): SILENT}
     site.film(1, ("before", "cam", "after"), width=1280, height=720)

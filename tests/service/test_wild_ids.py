@@ -10,8 +10,9 @@ from streamfuse.core.labels import NO_NAMES
 from streamfuse.core.records import Record
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.mismatch import describe, mismatches
+from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.snapshot import SavedStream, Saver
-from streamfuse.streaming.timing import OpenLimits, SourceTiming, Timing
+from streamfuse.streaming.timing import OpenLimits, SourceTiming, StreamTiming, Timing
 from streamfuse.streaming.watermarks import Partition
 from streamfuse.wire.messages import MAX_FRAME
 
@@ -44,7 +45,8 @@ class Run:
         self.aligner, self.closed = self.new_aligner(0), []
 
     def new_aligner(self, now):
-        return Aligner(self.timings, Timing(), self.limits, self.partitions, now)
+        timings = ByStream(StreamTiming(self.timings, Timing()))
+        return Aligner(timings, self.limits, self.partitions, now)
 
     def send(self, source, tick, frame, timed):
         place = self.width * source + tick % self.width

@@ -8,6 +8,7 @@ import msgspec
 
 from streamfuse.service.live.sampler import Glance
 from streamfuse.service.live.sources import Source
+from streamfuse.service.status import Role
 
 State = Literal["low", "missing", "sound", "muted", "shadow", "unused", "uncovered"]
 
@@ -45,20 +46,25 @@ class Problem(msgspec.Struct):
     streams: list[str]
 
 
-def row_of(name: str, glance: Glance, sources: Sequence[Source], quiet: float | None) -> Row:
-    states = [_state(glance, number, source) for number, source in enumerate(sources)]
+def row_of(
+    name: str, glance: Glance, sources: Sequence[Source], roles: Sequence[Role], quiet: float | None
+) -> Row:
+    """`roles` are those that the settings give the sources on this stream."""
+    states = [_state(glance, n, source, roles[n]) for n, source in enumerate(sources)]
     return Row(name, glance.weights, states, quiet)
 
 
-def _state(glance: Glance, number: int, source: Source) -> State:
-    if source.role == "muted":
+def _state(glance: Glance, number: int, source: Source, role: Role) -> State:
+    if role == "muted":
         return "muted"
     if glance.lacking[number] >= OFTEN_LACKING:
         return "missing"
     if number not in glance.heard:
         return "uncovered"
-    if source.role != "fused":
-        return "shadow" if source.role == "shadow" else "unused"
+    if role != "fused":
+        return role
+    if source.role == "unused":
+        return "unused"
     return "low" if glance.weights[number] < LOW_WEIGHT and not source.trusted else "sound"
 
 

@@ -37,7 +37,7 @@ class Viewing:
         return {
             "joined": status.joined,
             "failed": self.sampler.failed,
-            "about": dict(status.about),
+            "about": status.about.usual.labels,
             "timeout": gauges.get("timeout_seconds", {}).get(()),
             "quiet": gauges.get("quiet_streams", {}).get((), 0),
             "sources": self._sources,
@@ -55,6 +55,7 @@ class Viewing:
         glance, found = self.sampler.glances.get(stream), self.sampler.frames.get(stream)
         return {
             "row": self._row(stream, glance, now) if glance else None,
+            "about": self._status.about.of(stream).labels,
             "picture": picture_of(*found) if found else None,
         }
 
@@ -87,4 +88,5 @@ class Viewing:
 
     def _row(self, name: str, glance: Glance, now: float) -> Row:
         quiet = now - glance.at > QUIET_AFTER + 1.5 * self.sampler.gap
-        return row_of(name, glance, self._sources, now - glance.at if quiet else None)
+        roles = self._status.about.of(name).roles
+        return row_of(name, glance, self._sources, roles, now - glance.at if quiet else None)

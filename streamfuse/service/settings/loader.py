@@ -102,7 +102,8 @@ def _values(
     if isinstance(node, yaml.ScalarNode):
         if node.style is None and node.value in _NULLS:
             return None
-        is_path = at == ("model",) or (at[:1] == ("kafka",) and at[-1].endswith("_file"))
+        is_model = at == ("model",) or (at[:1], at[2:]) == (("streams",), ("model",))
+        is_path = is_model or (at[:1] == ("kafka",) and at[-1].endswith("_file"))
         return path.parent / Path(node.value).expanduser() if is_path else node.value
     values: dict[str, Any] = {}
     merged: dict[str, Any] = {}
@@ -113,11 +114,12 @@ def _values(
         lines[here] = key.start_mark.line + 1
         if name == "<<" and isinstance(value, yaml.MappingNode):
             merged = _values(value, at, lines, path)
-        else:
+        elif at[:1] != ("streams",) or len(at) == 1 or value.value != "" or value.style:
             values[name] = _values(value, here, lines, path)
     # A setting left empty has its default, unless that would drop a source or turn TLS off.
-    given = (merged | values).items()
-    return {k: v for k, v in given if v is not None or at == ("sources",) or k == "tls"}
+    # For some streams, it has the usual value, and only a written `null` takes that away.
+    given, kept = (merged | values).items(), at == ("sources",) or at[:1] == ("streams",)
+    return {k: v for k, v in given if v is not None or kept or k == "tls"}
 
 
 def _explain(error: ErrorDetails, path: Path, lines: dict[tuple[str, ...], int]) -> str:
@@ -137,7 +139,9 @@ def _explain(error: ErrorDetails, path: Path, lines: dict[tuple[str, ...], int])
     if error["type"] == "tuple_type":
         example = "[1920, 1080]" if at[-1] in ("size", "letterbox") else "[a, b]"
         return f"{where}: {name} must be a list, such as {example}"
-    if error["type"] in ("dataclass_type", "model_type"):
+    if error["type"] in ("dataclass_type", "model_type") or (
+        error["type"] == "dict_type" and _names_in(at)
+    ):
         return f"{where}: {name} must hold settings, from: {', '.join(_names_in(at))}"
     return f"{where}: {name}{': ' if name else ''}{error['msg'].removeprefix('Value error, ')}"
 

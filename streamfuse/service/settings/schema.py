@@ -1,6 +1,7 @@
 """The settings file. Environment variables such as STREAMFUSE_KAFKA__GROUP override it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -9,10 +10,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, mo
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from streamfuse.bus.topology import Topology
+from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion
 from streamfuse.service.settings.sources import SourceSettings, Topic
+from streamfuse.service.settings.streams import Overrides, Score
 from streamfuse.shapes.geometry import Floor
-from streamfuse.streaming.timing import Duration, OpenLimits, Timing
+from streamfuse.streaming.patterns import ByStream
+from streamfuse.streaming.timing import Duration, OpenLimits, StreamTiming, Timing
 from streamfuse.wire.decoding import MessageLimits
 
 
@@ -76,8 +80,11 @@ class Kafka(Section):
 
 
 class Output(Section):
+    """No box whose score is below `min_score` is published."""
+
     topic: Topic
     format: Literal["msgpack", "json"] = "msgpack"
+    min_score: Score = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +133,7 @@ class Settings(BaseSettings):
     model: Path | None = None
     fusion: Fusion = Fusion()
     alignment: Timing = Timing()
+    streams: dict[str, Overrides] = {}
     floor: Floor | None = None
     limits: Limits = Limits()
     http: Http = Http()
@@ -150,6 +158,35 @@ class Settings(BaseSettings):
         for number, name in enumerate(sorted(self.sources)):
             found.setdefault(self.sources[name].topic, {})[number] = name
         return found
+
+    @property
+    def model_paths(self) -> list[Path]:
+        paths = self.model, *(given.get("model") for given in self.streams.values())
+        return [path for path in dict.fromkeys(paths) if path]
+
+    @property
+    def timing(self) -> StreamTiming:
+        return StreamTiming([source for _, source in sorted(self.sources.items())], self.alignment)
+
+    def by_stream(self) -> ByStream[Self]:
+        """The whole settings that each stream has, with no `streams` of their own."""
+        return ByStream(self._with({}), {key: self._with(its) for key, its in self.streams.items()})
+
+    def _with(self, given: Overrides) -> Self:
+        sources = dict(self.sources)
+        for name, own in given.get("sources", {}).items():
+            if name not in sources:
+                raise InputError(f"sources.{name} is none of {', '.join(sources)}")
+            # Muting a source is an operator's brake, so it holds everywhere.
+            muted = sources[name].muted or own.get("muted", False)
+            sources[name] = replace(sources[name], **own | {"muted": muted})
+        update = {
+            "model": given.get("model", self.model),
+            "fusion": replace(self.fusion, **given.get("fusion", {})),
+            "alignment": replace(self.alignment, **given.get("alignment", {})),
+            "output": self.output.model_copy(update=given.get("output")),
+        }
+        return self.model_copy(update={**update, "sources": sources, "streams": {}})
 
     @property
     def topology(self) -> Topology:
@@ -183,10 +220,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _sources_are_complete(self) -> Self:
-        if all(source.muted for source in self.sources.values()):
-            raise ValueError("every source is muted, which leaves nothing to fuse")
-        if self.floor and self.fusion.method not in (None, "wbf"):
-            raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")
+        self._check_fusable()
         for name, source in self.sources.items():
             if self.needs_fps and source.by_time(self.alignment) and self.alignment.fps is None:
                 raise ValueError(f"sources.{name} is matched by time, which needs alignment.fps")
@@ -196,3 +230,24 @@ class Settings(BaseSettings):
                     f"sources.{name}.geometry: a floor needs `size`, and `homography` or `points`"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _every_pattern_can_be_used(self) -> Self:
+        for pattern, given in self.streams.items():
+            try:
+                self._with(given)._check_fusable()
+            except (InputError, ValueError) as error:
+                raise ValueError(f"streams.{pattern}: {error}") from None
+        for first, later in combinations(self.streams, 2):
+            if "*" in later and not {*"?["} & {*first, *later} and fnmatchcase(later, first):
+                raise ValueError(
+                    f"streams.{later} is never used, since {first!r} comes first and fits all of "
+                    "its streams; put the narrower pattern first"
+                )
+        return self
+
+    def _check_fusable(self) -> None:
+        if all(source.muted for source in self.sources.values()):
+            raise ValueError("every source is muted, which leaves nothing to fuse")
+        if self.floor and self.fusion.method not in (None, "wbf"):
+            raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")

@@ -10,7 +10,8 @@ from pydantic import AfterValidator
 
 from streamfuse.core.options import Source
 from streamfuse.shapes.geometry import Geometry, Real
-from streamfuse.streaming.timing import Match, Offset, SourceTiming, Timing, for_stream
+from streamfuse.streaming.patterns import for_stream
+from streamfuse.streaming.timing import Match, Offset, SourceTiming, Timing
 from streamfuse.wire.formats import FORMATS, FormatName
 from streamfuse.wire.messages import MAX_TEXT
 from streamfuse.wire.urls import without_query

@@ -124,7 +124,8 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
         rates = {**rates, "*": rates.get("*", 1.0)}
     timing = replace(timing, fps=rates)
     sources = {number: settings.sources[name] for number, name in names.items()}
-    deserializer = Deserializer(settings.model_copy(update={"alignment": timing}), sources, 1)
+    by_stream = settings.model_copy(update={"alignment": timing}).by_stream()
+    deserializer = Deserializer(by_stream, names, 1)
     readings = {number: SourceSample() for number in names}
     spelt: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     for partition, entries in sample.entries.items():
@@ -158,7 +159,8 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
             streams[record.stream].append(record)
         for stream, records in sorted(streams.items()):
             fps = timing.fps_of(stream) if sources[number].by_time(timing) else None
-            if trace := _trace(records, fps, sample.since, timing.restart_gap):
+            restart_gap = by_stream.of(stream).alignment.restart_gap
+            if trace := _trace(records, fps, sample.since, restart_gap):
                 reading.traces[stream] = trace
     return {names[number]: reading for number, reading in readings.items()}
 

@@ -56,6 +56,11 @@ function choose() {
   showStreams(overview, stream);
 }
 
+/** The model and method can go by stream, so those of the stream in view are shown. */
+function showAbout({ method, model }) {
+  write(byId("about"), [method, model ? `model ${model}` : "no model"].join(" · "));
+}
+
 async function updateOverview() {
   const answer = await ask("streams", { find: byId("find").value });
   document.body.classList.toggle("cut-off", !answer);
@@ -66,8 +71,7 @@ async function updateOverview() {
   overview = answer;
   overview.rows.forEach(remember);
   forgetOld();
-  const { method, model } = overview.about;
-  write(byId("about"), [method, model ? `model ${model}` : "no model"].join(" · "));
+  if (!panes) showAbout(overview.about);
   showVerdicts(overview);
   showDelays(overview);
   choose();
@@ -79,7 +83,9 @@ async function updateFrame() {
   const answer = await ask("frame", { stream: asking.stream });
   if (!answer) return sleep(RETRY_MS);
   if (answer.row) remember(answer.row);
-  if (asking === panes && !paused) asking.show(answer, overview.sources);
+  if (asking !== panes || paused) return;
+  showAbout(answer.about);
+  asking.show(answer, overview.sources);
 }
 
 /** One request at a time, and none from a hidden tab, which then costs the service nothing. */

@@ -8,9 +8,9 @@ import numpy as np
 from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import Record
 from streamfuse.service.setup import Setup
+from streamfuse.streaming.patterns import for_stream
 from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.similarity import ALIKE, nearest, similarity, stacked
-from streamfuse.streaming.timing import for_stream
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed
 from streamfuse.tools.doctor.pairs import paired
