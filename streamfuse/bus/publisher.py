@@ -9,7 +9,7 @@ import os
 import queue
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ from streamfuse.bus.protocol import Outgoing
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import BusError, InputError
 from streamfuse.core.inputs import SourceDetections
-from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, write_message
+from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, pack_fields, with_fields, write_message
 
 QUEUED_FRAMES = 10_000
 
@@ -34,6 +34,8 @@ class Publisher:
         bootstrap_servers: such as "localhost:9092".
         topic: the source's topic.
         version: the detector's own version, sent with each frame.
+        headers, fields: sent with each frame, as Kafka headers or in the message. On a topic that
+            detectors share, one of them says whose the frame is: `headers={"detector": "yolo"}`.
         **kafka: options of `aiokafka.AIOKafkaProducer`, such as those for TLS and SASL.
     """
 
@@ -43,8 +45,14 @@ class Publisher:
         topic: str,
         *,
         version: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        fields: Mapping[str, Any] | None = None,
         **kafka: Any,
     ) -> None:
+        if not all(isinstance(text, str) for pair in (headers or {}).items() for text in pair):
+            raise InputError("headers must have text for both their names and their values")
+        self._headers = [(name, value.encode()) for name, value in (headers or {}).items()]
+        self._fields = pack_fields(fields or {})
         self._access = {"bootstrap_servers": bootstrap_servers, **kafka}
         self._topic, self._version = topic, version
         self._lock = threading.Lock()
@@ -75,7 +83,9 @@ class Publisher:
         report.width = None if width is None else _whole("width", width)
         report.height = None if height is None else _whole("height", height)
         value = write_message(stream, _whole("frame", frame), report)
-        self._hand_over((stream.encode(), value, ()))
+        if self._fields:
+            value = with_fields(value, self._fields)
+        self._hand_over((stream.encode(), value, self._headers))
 
     def flush(self) -> None:
         """Wait until the broker has every frame published so far."""

@@ -18,6 +18,13 @@ def doctor(
         list[str] | None,
         typer.Option(metavar="[NAME=]TOPIC", help="With --servers: a detector's. Repeat for each."),
     ] = None,
+    source_from: Annotated[
+        str | None,
+        typer.Option(
+            metavar="header:NAME|field:NAME",
+            help="With --servers: where the records of a shared topic give their source's name.",
+        ),
+    ] = None,
     write: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --servers: a new settings file.")
     ] = None,
@@ -25,7 +32,7 @@ def doctor(
     seconds: Annotated[float, typer.Option(min=0, help="Read for this long at most.")] = 10,
 ) -> None:
     """Sample the detectors' topics, and say what is wrong and what to set."""
-    if (servers or topic or write) if config else not (servers and topic):
+    if (servers or topic or write or source_from) if config else not (servers and topic):
         raise InputError("give either --config, or --servers with each --topic and perhaps --write")
 
     import asyncio
@@ -41,7 +48,7 @@ def doctor(
 
     if write:
         bootstrap.refuse_existing(write)
-    outline = bootstrap.outline(servers or "", topic or ())
+    outline = bootstrap.outline(servers or "", topic or (), source_from)
     setup = Setup.of(
         bootstrap.read_unfinished(config) if config else bootstrap.settings_of(outline)
     )
@@ -49,7 +56,7 @@ def doctor(
     for name in "aiokafka", "streamfuse.service.deserializer":
         logging.getLogger(name).setLevel(logging.CRITICAL)
     sample = asyncio.run(take_sample(setup.settings, records, seconds))
-    diagnosis = diagnose(Case(setup.settings, sample, setup.model))
+    diagnosis = diagnose(Case(setup.settings, sample, setup.model, setup.models))
     # A file is never overwritten, so one with a mistyped topic would only be in the way.
     written = write is not None and setup.settings.topics.keys() <= sample.topics.keys()
     if write and written:

@@ -45,7 +45,7 @@ class Deserializer:
     """Parsing is kept apart from reading, so that another replica's record costs little."""
 
     def __init__(self, settings: ByStream[Settings], names: Mapping[int, str], shards: int):
-        self._settings, self._names, self._shards = settings, names, shards
+        self._settings, self.names, self._shards = settings, names, shards
         self._sources = sources = {n: settings.usual.sources[name] for n, name in names.items()}
         self.first = min(sources)
         self._lead = sources[self.first]
@@ -76,7 +76,7 @@ class Deserializer:
         if not 0 < len(stream) <= MAX_TEXT:
             raise BadRecord("invalid", f"its stream's name must have 1 to {MAX_TEXT} characters")
         settings = self._settings.of(stream)
-        source = settings.sources[self._names[number]]
+        source = settings.sources[self.names[number]]
         read: Callable[[Parsed, Entry], Record] | str
         if len(self._sources) > 1 and alias is None:
             read = UNCOVERED

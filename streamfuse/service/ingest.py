@@ -7,9 +7,10 @@ from streamfuse.bus.protocol import Fetched, Offsets, TopicPartition
 from streamfuse.core.records import Record
 from streamfuse.service.copartitioning import Copartitioning
 from streamfuse.service.dead_letters import DeadLetters
-from streamfuse.service.deserializer import deserializers, replay_deserializers
+from streamfuse.service.deserializer import Deserializer, deserializers, replay_deserializers
 from streamfuse.service.layout import Layout
 from streamfuse.service.settings.schema import Settings
+from streamfuse.service.switch import Switch, switches
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.watermarks import Partition
 from streamfuse.wire.decoding import BadRecord
@@ -39,6 +40,7 @@ class Ingest:
         self._shards, self._starts, self._dead_letters = layout.shards, starts, dead_letters
         self._deserializers = deserializers(settings, layout.shards)
         self._replayed = replay_deserializers(settings, layout.shards)
+        self._switches = switches(settings, layout.shards)
         self.tps = layout.tps(starts)
         self._numbers = {tp: number for number, tp in enumerate(self.tps)}
         self._floors = [
@@ -87,8 +89,13 @@ class Ingest:
         topic, usual, heard = fetched.tp[0], self._deserializers[fetched.tp[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
         home, checker = fetched.tp[1] % self._shards, self.copartitioning
+        switch = self._switches.get(topic)
         for entry in fetched.entries:
             deserializer, shard, offset, timestamp = usual, home, entry.offset, entry.timestamp
+            if switch:
+                if not (picked := self._pick(switch, fetched.tp, entry, offset >= floors[home])):
+                    continue
+                deserializer = picked
             if entry.headers and entry.headers[0][0] == REPLAYED:
                 deserializer = self._replayed.get((topic, entry.headers[0][1]), usual)
             source = deserializer.first
@@ -120,6 +127,21 @@ class Ingest:
         if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
         partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
+
+    def _pick(
+        self, switch: Switch, tp: TopicPartition, entry: Entry, ours: bool
+    ) -> Deserializer | None:
+        """Only the replica whose record it is accounts for one that no source claims."""
+        try:
+            if (picked := switch.pick(entry)) is None and ours:
+                self._dead_letters.unclaimed(tp[0], switch.describe(entry))
+        except BadRecord as error:
+            if ours:
+                self._dead_letters.unclaimed(tp[0], "a value that cannot be read")
+                origin = tp, entry.offset
+                self._dead_letters.add("", error.reason, str(error), origin, entry.key, entry.value)
+            return None
+        return picked
 
     def _note_versions(self, records: list[Record]) -> None:
         timings = self.aligner.timings

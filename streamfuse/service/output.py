@@ -1,5 +1,6 @@
 """Publishes what the engine fused, and accounts for what it could not use."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,6 +16,8 @@ from streamfuse.streaming.engine import Engine, Step
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.messages import write_message
 
+log = logging.getLogger(__name__)
+
 
 class Output:
     def __init__(
@@ -29,6 +32,7 @@ class Output:
         self._topic, self._bus, self._engine = settings.output.topic, bus, engine
         self._tps, self._dead_letters, self._counts = tps, dead_letters, status.counts
         self._sources, self._status = engine.fuser.sources, status
+        self._said: set[int] = set()
         models, form = {lane.model_id for lane in engine.lanes.values()}, settings.output.format
         self._encoders = {model: Encoder(self._sources, model, form) for model in models}
 
@@ -51,6 +55,8 @@ class Output:
             detail = f"its stream is new, and {limit} is {engine.aligner.limits.streams}"
             self._reject(source, record, "too_many_streams", detail)
         engine.aligner.refused.clear()
+        if engine.unsized or engine.units.scaled:
+            self._report_units()
         for (source, outcome), count in engine.aligner.outcomes.items():
             self._counts["records", self._sources[source], outcome] += count
         engine.aligner.outcomes.clear()
@@ -58,14 +64,31 @@ class Output:
             self._counts["skipped_frames",] += engine.skipped
             engine.skipped = 0
 
+    def _report_units(self) -> None:
+        unsized, self._engine.unsized = self._engine.unsized, []
+        for record in unsized:
+            detail = (
+                f"its boxes on {record.stream!r} are fractions of the image and another source's "
+                "are pixels, but no source states the image's size. Send `width` and `height`, "
+                "or set its `geometry.size`"
+            )
+            self._reject(record.source, record, "no_size", detail)
+        for source in self._engine.units.scaled.keys() - self._said:
+            self._said.add(source)
+            log.info(
+                "source %r sends fractions of the image beside pixels, so they are scaled",
+                self._sources[source],
+                extra={"stream": self._engine.units.scaled[source]},
+            )
+
     def _count(self, step: Step) -> None:
         for reason, count in Counter([frame.reason for frame in step.frames]).items():
             self._counts["frames", reason] += count
         latency, wall_ms = self._status.histograms["latency",], self._bus.wall_ms()
         for frame in step.frames:
             if not frame.frame % SAMPLED:
-                first = min([r.timestamp for r in frame.records if r and r.offset >= 0])
-                latency.add(max(wall_ms - first, 0) / 1000)
+                sent = [r.timestamp for r in frame.records if r and r.offset >= 0]
+                latency.add(max(wall_ms - min(sent, default=wall_ms), 0) / 1000)
             if frame.reason != "complete":
                 for name, record in zip(self._sources, frame.records, strict=True):
                     self._counts["missing", name] += record is None

@@ -34,7 +34,9 @@ class Session:
         now = bus.now()
         dead_letters = DeadLetters(status, bus, settings.kafka.dead_letter_topic)
         self.ingest = ingest = Ingest(settings, layout, starts, dead_letters, now)
-        self.engine = Engine(ingest.aligner, setup.new_lanes(), setup.new_scenes())
+        self.engine = Engine(
+            ingest.aligner, setup.new_lanes(), setup.new_units(), setup.new_scenes()
+        )
         for shard, checkpoint in checkpoints.items():
             self.engine.restore(shard, checkpoint.state, now)
         for stream, key in published.items():

@@ -22,6 +22,7 @@ from streamfuse.streaming.engine import fuse_closed
 from streamfuse.streaming.lanes import Lane
 from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.scenes import FLOOR_IOU, Scenes
+from streamfuse.streaming.units import Units
 from streamfuse.wire.encoding import Encoder
 
 
@@ -84,6 +85,10 @@ class Setup:
             return lanes[key]
 
         return self.by_stream.map(lane_of)
+
+    def new_units(self) -> Units:
+        names = sorted(self.settings.sources)
+        return Units(len(names), lambda stream, at: self.settings.guesses_unit(stream, names[at]))
 
     def new_scenes(self) -> Scenes | None:
         """None if every source sees everything."""

@@ -23,7 +23,8 @@ class Geometry:
     Attributes:
         boxes: the four numbers of a box: two corners, a corner and sides, or the centre and sides.
         size: the image's width and height, where a message states none. A homography is for it.
-        normalised: coordinates are fractions of the image, or of the letterbox.
+        normalised: coordinates are fractions of the image, or of the letterbox. Unset, that is
+            guessed for a source whose boxes are under a pixel beside another's that are not.
         letterbox: they are of an input of this size, into which the image was fitted.
         padding: whether the image lies in the `centre` of the letterbox, or its top left `corner`.
         homography: from the image to the fused image, or to the floor.
@@ -53,6 +54,11 @@ class Geometry:
         if self.points is not None:
             return fit_homography(self.points)
         return np.array(self.homography, np.float64) if self.homography else None
+
+    @property
+    def leaves_unit_open(self) -> bool:
+        """Whether nothing here says if coordinates are pixels or fractions of the image."""
+        return self.normalised is None and self.letterbox is None and self.matrix is None
 
     def over(self, base: "Geometry") -> "Geometry":
         """`base`, with what this one sets in place of its own."""

@@ -23,6 +23,7 @@ from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.sizes import Sizes
 from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver
 from streamfuse.streaming.stream import SPAN, Stream, base_of
+from streamfuse.streaming.units import Units
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
 STEP_FRAMES, STEP_BOXES = 1024, 100_000
@@ -37,6 +38,7 @@ class Snapshot(msgspec.Struct):
         own_settings: by stream, those that differed for it.
         fuser, memories, model: `settings` and `states` as 0.1 wrote them, converted on reading.
         sizes: by stream and source: the image size last stated.
+        units: by stream and source: its lean towards pixels or fractions.
         published: streams that are on the output beyond their saved state, and how far.
     """
 
@@ -48,6 +50,7 @@ class Snapshot(msgspec.Struct):
     published: dict[str, Key] = {}
     model: str = ""
     sizes: dict[str, dict[str, Size]] = {}
+    units: dict[str, dict[str, int]] = {}
     states: dict[str, StreamState] = {}
     settings: dict[str, str] = {}
     own_settings: dict[str, dict[str, str]] = {}
@@ -79,13 +82,18 @@ class Step:
 
 
 class Engine:
-    """`fuser` is that of the streams that no pattern fits. All fusers have the same sources."""
+    """`fuser` is that of the streams that no pattern fits. All fusers have the same sources.
+
+    `unsized` gets the records that were left out for being fractions of an image of unknown size,
+    beside pixels. The caller empties it.
+    """
 
     def __init__(
-        self, aligner: Aligner, lanes: ByStream[Lane], scenes: Scenes | None = None
+        self, aligner: Aligner, lanes: ByStream[Lane], units: Units, scenes: Scenes | None = None
     ) -> None:
         self.aligner, self.lanes, self._scenes, self._sizes = aligner, lanes, scenes, Sizes()
-        self.fuser = lanes.usual.fuser
+        self.fuser, self.units = lanes.usual.fuser, units
+        self.unsized: list[Record] = []
         self.skipped = 0
         self._restored_at = 0.0
         self._published: dict[str, Key] = {}
@@ -137,8 +145,11 @@ class Engine:
                     sized = sized or record.width is not None
                     if record.indices:
                         skipping.append((stop - 1 - start, record))
+            fractions = self.units.fractions(frame)
             if sized or self._sizes:
-                self._sizes.unify(frame)
+                self._sizes.unify(frame, fractions)
+            if fractions:
+                self.unsized += self.units.to_pixels(frame, fractions)
             if stop < len(closed) and stop - start < STEP_FRAMES and boxes < STEP_BOXES:
                 continue
             step = fuse_closed(closed[start:stop], lane, self._scenes)
@@ -176,6 +187,7 @@ class Engine:
             aligner.forget(stream)
             self.fuser_of(name).streams.forget(name)
             self._sizes.forget(name)
+            self.units.forget(name)
 
     def snapshot(self, shards: Sequence[int], now: float) -> dict[int, Snapshot]:
         """The state of each shard. Every closed frame must have been fused."""
@@ -199,6 +211,7 @@ class Engine:
                     if name not in known or known[name].shard == shard
                 },
                 sizes=self._sizes.snapshot(names, self.fuser.sources),
+                units=self.units.snapshot(names, self.fuser.sources),
                 states={name: self.fuser_of(name).streams.snapshot(name) for name in names},
                 settings=usual,
                 own_settings={
@@ -213,6 +226,9 @@ class Engine:
         saver = Saver(self.aligner, self.fuser.sources, now)
         for name, saved in snapshot.streams.items():
             saver.restore(name, shard, saved, snapshot.names)
+            states = zip(self.fuser.sources, self.aligner.streams[name].states, strict=True)
+            leans = snapshot.units.get(name, {})
+            self.units.restore(name, [leans.get(n, 0) if s.covers else 0 for n, s in states])
             lane, then = (
                 self.lanes.of(name),
                 snapshot.settings | snapshot.own_settings.get(name, {}),

@@ -1,6 +1,6 @@
 """Scales a frame's records to one image, where they state different sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -39,7 +39,8 @@ class Sizes:
     def __bool__(self) -> bool:
         return bool(self._streams)
 
-    def unify(self, frame: AlignedFrame) -> None:
+    def unify(self, frame: AlignedFrame, fractions: Set[int] = frozenset()) -> None:
+        """`fractions` are the sources whose records fit an image of any size."""
         sizes = {
             r.source: (r.width, r.height) if r.width and r.height else UNSTATED
             for r in frame.records
@@ -65,7 +66,10 @@ class Sizes:
         if size != UNSTATED:
             frame.width, frame.height = size
             if stated - {size}:
-                frame.records = [record and _resized(record, size) for record in frame.records]
+                frame.records = [
+                    _resized(r, size) if r and r.source not in fractions else r
+                    for r in frame.records
+                ]
 
     def forget(self, stream: str) -> None:
         self._streams.pop(stream, None)

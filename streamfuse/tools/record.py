@@ -18,6 +18,7 @@ from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout, input_counts
 from streamfuse.service.settings.schema import Settings
+from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
 from streamfuse.streaming.sizes import Sizes
 from streamfuse.streaming.timing import StreamTiming
@@ -51,6 +52,7 @@ async def closed_frames(
         fetcher.follow(starts)
         log.info("recording")
         more, finished, sizes = False, False, Sizes()
+        units = Setup(settings, None).new_units()
         while not finished:
             fetched = await fetcher.fetch(0 if more else 0.1, ingest.full())
             now = time.monotonic()
@@ -61,7 +63,8 @@ async def closed_frames(
                 aligner.overflow(now, down_to=0)
             closed, aligner.closed = aligner.closed, []
             for frame in closed:
-                sizes.unify(frame)
+                # Fractions are recorded as they are, since the size may be given later.
+                sizes.unify(frame, units.fractions(frame))
             yield closed
             # A recording forgets no stream, so that none comes back under a name already used.
             if aligner.refused:

@@ -1,11 +1,13 @@
 """The message that a detector sends, as msgpack or JSON."""
 
 import struct
-from typing import Annotated, Literal, cast
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import as_given
 
@@ -41,6 +43,22 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 _encode = msgspec.msgpack.Encoder().encode
+_split = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def pack_fields(fields: Mapping[str, Any]) -> dict[str, msgspec.Raw]:
+    """A sender's own fields, for `with_fields`."""
+    for name in fields:
+        if not isinstance(name, str) or name in Message.__struct_fields__:
+            raise InputError(f"a field of your own cannot be named {name!r}")
+    try:
+        return {name: msgspec.Raw(_encode(value)) for name, value in fields.items()}
+    except (TypeError, OverflowError) as error:
+        raise InputError(f"fields cannot be sent: {error}") from None
+
+
+def with_fields(message: bytes, fields: Mapping[str, msgspec.Raw]) -> bytes:
+    return _encode({**_split(message), **fields})
 
 
 def write_message(stream: str, frame: int, report: SourceDetections) -> bytes:

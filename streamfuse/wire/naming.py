@@ -1,10 +1,12 @@
 """Finds a record's stream, frame and time, where its value does not hold them."""
 
 import re
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
-from streamfuse.wire.decoding import BadRecord
+import msgspec
+
+from streamfuse.wire.decoding import BadRecord, Parser
 from streamfuse.wire.messages import MAX_FRAME
 
 # Its value is the source. The record is our own message, with nothing left to correct.
@@ -30,6 +32,23 @@ class Entry(Protocol):
 
 def header(entry: Entry, name: str) -> bytes | None:
     return next((value for each, value in reversed(entry.headers) if each == name), None)
+
+
+def field_reader(path: str) -> Callable[[bytes | None], bytes | None]:
+    """Reads one field of a value, such as `model.name`, as text, and skips all the rest."""
+    kind: Any = str | int
+    for name in reversed(steps := path.split(".")):
+        kind = msgspec.defstruct("Part", [("inner", kind | None, None)], rename={"inner": name})
+    parse = Parser(kind).parse
+
+    def read(value: bytes | None) -> bytes | None:
+        found: Any = parse(value)
+        for _ in steps:
+            if (found := found.inner) is None:
+                return None
+        return str(found).encode()
+
+    return read
 
 
 def _quoted(found: bytes) -> str:

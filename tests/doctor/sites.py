@@ -174,7 +174,7 @@ class Site:
         path = folder / "doctor.yaml"
         path.write_text(yaml.safe_dump(settings or self.settings))
         setup = Setup.of(read_unfinished(path))
-        return diagnose(Case(setup.settings, sample or self.sample(), setup.model))
+        return diagnose(Case(setup.settings, sample or self.sample(), setup.model, setup.models))
 
     def fused(self, folder, settings):
         """What the service publishes when the records arrive live."""

@@ -159,6 +159,22 @@ class Settings(BaseSettings):
             found.setdefault(self.sources[name].topic, {})[number] = name
         return found
 
+    def source_from(self, topic: str) -> str | None:
+        return next(each.source_from for each in self.sources.values() if each.topic == topic)
+
+    def senders(self, topic: str) -> dict[str, dict[int, str]]:
+        """A topic's sources, by the id in their records. That is "" without `source_from`."""
+        found: dict[str, dict[int, str]] = {}
+        for number, name in self.topics[topic].items():
+            source = self.sources[name]
+            id = (source.source_id or name) if source.source_from else ""
+            found.setdefault(id, {})[number] = name
+        return found
+
+    def guesses_unit(self, stream: str, name: str) -> bool:
+        """Whether it is left to the service to tell fractions of the image from pixels."""
+        return not self.floor and self.sources[name].geometry_of(stream).leaves_unit_open
+
     @property
     def model_paths(self) -> list[Path]:
         paths = self.model, *(given.get("model") for given in self.streams.values())
@@ -209,10 +225,15 @@ class Settings(BaseSettings):
             for one, other in combinations(names.values(), 2):
                 a, b = self.sources[one], self.sources[other]
                 both = f"sources.{one} and sources.{other} share the topic {topic!r}"
+                if a.source_from != b.source_from:
+                    raise ValueError(f"{both}, so they need the same `source_from`")
+                if a.source_from and (a.source_id or one) != (b.source_id or other):
+                    continue
                 ours, theirs = a.stream_aliases.keys(), b.stream_aliases.keys()
                 if not (ours and theirs) or ours & theirs or a.stream or b.stream:
                     raise ValueError(
-                        f"{both}, so each needs `stream_aliases` for streams of its own"
+                        f"{both}, so each needs `stream_aliases` for streams of its own, or "
+                        + ("its own `source_id`" if a.source_from else "a `source_from`")
                     )
                 if (a.format, a.stream_from) != (b.format, b.stream_from):
                     raise ValueError(f"{both}, so they need the same `format` and `stream_from`")

@@ -8,6 +8,7 @@ from typing import Annotated
 from annotated_types import Len
 from pydantic import AfterValidator
 
+from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.shapes.geometry import Geometry, Real
 from streamfuse.streaming.patterns import for_stream
@@ -34,6 +35,12 @@ def _place(*words: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _header_or_field(place: str) -> str:
+    if not (match := re.fullmatch(r"(header|field): ?(.+)", place)):
+        raise ValueError(f"{place!r} is neither header:NAME nor field:NAME")
+    return f"{match[1]}:{match[2]}"
+
+
 Topic = Annotated[str, AfterValidator(_topic)]
 
 
@@ -42,6 +49,8 @@ class SourceSettings(Source, SourceTiming):
     """One detector: its topic, what and how it sends, and how it is fused.
 
     Attributes:
+        source_from: on a topic that detectors share, where a record says whose it is.
+        source_id: what its own records say there; otherwise the source's name.
         stream: all its records are of this stream.
         stream_from, frame_from, time_from: where a record says these. `auto` is its value, then
             the headers `stream`, `frame` and `time_ns`, and for the stream then its key.
@@ -53,6 +62,8 @@ class SourceSettings(Source, SourceTiming):
 
     topic: Topic
     format: FormatName = "streamfuse"
+    source_from: Annotated[str, AfterValidator(_header_or_field)] | None = None
+    source_id: Annotated[str, Len(1, MAX_TEXT)] | None = None
     stream: Annotated[str, Len(1, MAX_TEXT)] | None = None
     stream_from: Annotated[str, _place("auto", "key")] = "auto"
     frame_from: Annotated[str, _place("auto", "key")] = "auto"
@@ -65,6 +76,8 @@ class SourceSettings(Source, SourceTiming):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.source_id and not self.source_from:
+            raise InputError("`source_id` needs `source_from`, such as header:detector")
         if self.silence is None:
             quiet = not FORMATS[self.format].sends_empty_frames
             object.__setattr__(self, "silence", "empty" if quiet else "missing")

@@ -25,7 +25,7 @@ def read_unfinished(path: Path) -> Settings:
     return read_settings(path, _Unfinished)
 
 
-def outline(servers: str, topics: Sequence[str]) -> Changes:
+def outline(servers: str, topics: Sequence[str], source_from: str | None = None) -> Changes:
     """Each topic is TOPIC or NAME=TOPIC. A name is otherwise what follows the topic's last dot."""
     ends = [topic.rpartition(".")[2] for topic in topics]
     found: dict[tuple[str | int, ...], str] = {("kafka", "bootstrap_servers"): servers}
@@ -35,6 +35,8 @@ def outline(servers: str, topics: Sequence[str]) -> Changes:
         if ("sources", name, "topic") in found:
             raise InputError(f"--topic {name!r} is given twice")
         found["sources", name, "topic"] = topic
+        if source_from and sum(each.rpartition("=")[2] == topic for each in topics) > 1:
+            found["sources", name, "source_from"] = source_from
     return found | {("output", "topic"): OUTPUT}
 
 

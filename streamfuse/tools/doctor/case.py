@@ -1,10 +1,13 @@
 """Settings, a model and a sample: all that a check is given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
+from streamfuse.service.setup import Setup
 from streamfuse.shapes.planes import Size
 from streamfuse.streaming.sizes import largest
 from streamfuse.tools.doctor.changes import Changes, changed
@@ -20,22 +23,36 @@ class Case:
     settings: Settings
     sample: Sample
     model: Model | None = None
+    models: Mapping[Path, Model] = field(default_factory=dict)
     # Shared with the cases made from this one, most of whose topics read the same.
     _read: dict[str, dict[str, SourceSample]] = field(default_factory=dict)
+    _part: dict[str, SourceSample] | None = None
+
+    def within(self, pattern: str | None) -> "Case":
+        """The streams of one entry of `streams`, or of none, with their own settings and model."""
+        setups = Setup(self.settings, self.model, self.models).by_stream
+        its, chosen = setups.at(pattern), setups.pattern_of
+        part = {
+            name: reading.on(lambda stream: chosen(stream) == pattern)
+            for name, reading in self.readings.items()
+        }
+        return replace(self, settings=its.settings, model=its.model, _part=part)
 
     def after(self, changes: Changes) -> "Case":
         return replace(self, settings=changed(self.settings, changes))
 
     def read(self, topic: str) -> dict[str, SourceSample]:
         settings, timing = self.settings, self.settings.alignment
-        sources = [settings.sources[name] for name in settings.topics[topic].values()]
-        if (key := repr((sources, timing.match, timing.fps))) not in self._read:
+        sources = {name: settings.sources[name] for name in settings.topics[topic].values()}
+        if (key := repr((sources, timing.match, timing.fps, settings.streams))) not in self._read:
             self._read[key] = read_topic(settings, topic, self.sample.topics[topic])
         return self._read[key]
 
     @cached_property
     def readings(self) -> dict[str, SourceSample]:
         """Of the sources that are not muted, and whose topics could be read."""
+        if self._part is not None:
+            return self._part
         return {
             name: self.read(source.topic)[name]
             for name, source in sorted(self.settings.sources.items())

@@ -37,9 +37,11 @@ def _with(owner: Any, path: tuple[str | int, ...], value: Any) -> Any:
         return value
     key, rest = path[0], path[1:]
     if isinstance(owner, Mapping):
-        # Only `stream_geometry` has sections that may not be there yet.
-        return {**owner, key: _with(owner.get(key, Geometry()), rest, value)}
-    new = {str(key): _with(getattr(owner, str(key)), rest, value)}
+        return {**owner, key: _with(owner.get(key, {}), rest, value)}
+    inner = getattr(owner, str(key))
+    if key == "stream_geometry" and rest:
+        inner = {**inner, rest[0]: inner.get(rest[0], Geometry())}
+    new = {str(key): _with(inner, rest, value)}
     if isinstance(owner, BaseModel):
         return owner.model_copy(update=new)
     if key == "format" and owner.silence == SourceSettings(topic="t", format=owner.format).silence:

@@ -16,19 +16,23 @@ from streamfuse.tools.doctor.checks.metadata import check_clocks, check_metadata
 from streamfuse.tools.doctor.checks.offsets import check_offsets
 from streamfuse.tools.doctor.checks.rates import check_rates
 from streamfuse.tools.doctor.checks.scores import check_model, check_scores
+from streamfuse.tools.doctor.checks.sharing import check_mixing, check_unclaimed
 from streamfuse.tools.doctor.checks.streams import check_coverage, check_merging, check_spellings
 from streamfuse.tools.doctor.checks.topics import check_freshness, check_topics
 from streamfuse.tools.doctor.findings import Finding
+from streamfuse.tools.doctor.patterns import by_pattern, check_entries
 
 # Advice from one of these changes how records are read, so they all start again.
 READING = (
     *(check_formats, check_metadata, check_spellings, check_clocks, check_rates),
-    *(check_geometry, check_offsets),
+    *(check_geometry, by_pattern(check_offsets)),
 )
 # These go once each, in order.
 JUDGING = (
-    *(check_topics, check_freshness, check_refusals, check_coverage, check_strides, check_silence),
-    *(check_order, check_delays, check_labels, check_model, check_scores, check_copartitioning),
+    *(check_topics, check_freshness, check_unclaimed, check_mixing, check_refusals, check_coverage),
+    *map(by_pattern, (check_strides, check_silence, check_order, check_delays)),
+    *map(by_pattern, (check_labels, check_model, check_scores)),
+    *(check_copartitioning, check_entries),
     *(check_patterns, check_homographies, check_merging),
 )
 # A setting may be corrected once in the light of later advice, but cannot go to and fro.

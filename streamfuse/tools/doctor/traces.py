@@ -1,7 +1,7 @@
 """The sample as the service would read it: each source's records, by stream."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -12,9 +12,11 @@ from streamfuse.core.arrays import F32, F64
 from streamfuse.core.records import Record
 from streamfuse.service.deserializer import Deserializer
 from streamfuse.service.settings.schema import Settings
+from streamfuse.service.switch import Switch
 from streamfuse.shapes.planes import Size
 from streamfuse.tools.doctor.samples import TopicSample
 from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.naming import Entry
 from streamfuse.wire.urls import without_secrets
 
 # A URL that returns to a stream this often is no token being replaced.
@@ -92,6 +94,8 @@ class SourceSample:
         merged: by stream, the spellings whose records take turns in it, without their secrets.
         bad: how many records were refused for each cause; `places` has the last of each.
         ignored: how many were of each stream that the source is not set to cover.
+        entries: all that may be its, each with its partition.
+        unclaimed: how many of its topic's records were no source's, by what they said.
     """
 
     keyed: list[tuple[bytes | None, Record]] = field(default_factory=list)
@@ -101,6 +105,15 @@ class SourceSample:
     bad: Counter[str] = field(default_factory=Counter)
     places: dict[str, tuple[int, int]] = field(default_factory=dict)
     ignored: Counter[str] = field(default_factory=Counter)
+    entries: list[tuple[int, Entry]] = field(default_factory=list)
+    unclaimed: Counter[str] = field(default_factory=Counter)
+
+    def on(self, wanted: Callable[[str], bool]) -> "SourceSample":
+        """Its records of some streams."""
+        keyed = [(key, record) for key, record in self.keyed if wanted(record.stream)]
+        return replace(
+            self, keyed=keyed, traces={s: t for s, t in self.traces.items() if wanted(s)}
+        )
 
     @property
     def records(self) -> list[Record]:
@@ -124,12 +137,19 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
         rates = {**rates, "*": rates.get("*", 1.0)}
     timing = replace(timing, fps=rates)
     sources = {number: settings.sources[name] for number, name in names.items()}
-    by_stream = settings.model_copy(update={"alignment": timing}).by_stream()
-    deserializer = Deserializer(by_stream, names, 1)
-    readings = {number: SourceSample() for number in names}
+    timed = settings.model_copy(update={"alignment": timing})
+    by_stream = timed.by_stream()
+    usual = Deserializer(by_stream, names, 1)
+    switch = Switch(timed, topic, 1) if settings.source_from(topic) else None
+    unclaimed: Counter[str] = Counter()
+    readings = {number: SourceSample(unclaimed=unclaimed) for number in names}
     spelt: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     for partition, entries in sample.entries.items():
         for entry in entries:
+            if not (deserializer := _pick(switch, entry, unclaimed) if switch else usual):
+                continue
+            for number in deserializer.names:
+                readings[number].entries.append((partition, entry))
             reading = readings[deserializer.first]
             try:
                 parsed, route = deserializer.open(entry)
@@ -144,7 +164,7 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
                 continue
             record.stream, record.keyed = route.stream, entry.key == route.key
             record.partition = record.shard = partition
-            record.timestamp = entry.timestamp
+            record.timestamp, record.offset = entry.timestamp, entry.offset
             reading.keyed.append((entry.key, record))
             spelt[route.source, route.stream].append((entry.timestamp, route.key))
             if route.stream not in reading.spellings:
@@ -163,6 +183,16 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
             if trace := _trace(records, fps, sample.since, restart_gap):
                 reading.traces[stream] = trace
     return {names[number]: reading for number, reading in readings.items()}
+
+
+def _pick(switch: Switch, entry: Entry, unclaimed: Counter[str]) -> Deserializer | None:
+    try:
+        if (picked := switch.pick(entry)) is None:
+            unclaimed[switch.describe(entry)] += 1
+    except BadRecord:
+        unclaimed["a value that cannot be read"] += 1
+        return None
+    return picked
 
 
 def _trace(records: list[Record], fps: float | None, since: int, restart_gap: int) -> Trace | None:

@@ -6,6 +6,7 @@ from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
 from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
+from streamfuse.wire.redaction import redacted_text
 
 # Sections that end in a number which is not the confidence.
 _VECTORS = "embedding|", "SV3DT|"
@@ -28,7 +29,8 @@ class DeepStream(Struct):
                 _, left, top, right, bottom, rest = text.split("|", 5)
                 boxes += float(left), float(top), float(right), float(bottom)
             except ValueError:
-                cause = f"the object {text[:80]!r} is not track|left|top|right|bottom|label"
+                shown = redacted_text(text)[:80]
+                cause = f"the object {shown!r} is not track|left|top|right|bottom|label"
                 raise BadRecord("invalid", cause) from None
             label, _, sections = rest.partition("|")
             labels.append(label[:MAX_TEXT] or DEFAULT_LABEL)

@@ -17,11 +17,12 @@ STRAY = 0.01
 
 
 def check_formats(case: Case) -> Iterator[Finding]:
-    for topic, sharing in case.settings.topics.items():
+    settings = case.settings
+    for sharing in (each for t in settings.topics for each in settings.senders(t).values()):
         if not (names := [name for name in case.readings if name in sharing.values()]):
             continue
-        entries, given = case.sample.topics[topic].all, case.settings.sources[names[0]].format
-        values = [entries[at].value for at in spaced(len(entries), TRIED)]
+        entries, given = case.readings[names[0]].entries, settings.sources[names[0]].format
+        values = [entries[at][1].value for at in spaced(len(entries), TRIED)]
         fits = {name: _fit(format, values) for name, format in FORMATS.items()}
         best = max(fits, key=lambda format: (fits[format], format == given))
         if best != given and 2 * fits[best][1] > len(values):

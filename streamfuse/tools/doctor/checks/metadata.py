@@ -1,5 +1,6 @@
 """Where records say their stream, frame and time, when the settings look in the wrong place."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import product
 
@@ -27,10 +28,14 @@ def check_metadata(case: Case) -> Iterator[Finding]:
         topic = case.settings.sources[name].topic
         total = len(reading.keyed) + reading.bad.total()
         scattered = len(reading.traces) > max(0.9 * total, TRIED) and not _shares(case, name)
-        if len(case.settings.topics[topic]) > 1 or (_works(reading) and not scattered):
+        senders = case.settings.senders(topic).values()
+        if [name] not in ([*each.values()] for each in senders) or (
+            _works(reading) and not scattered
+        ):
             continue
         # One partition keeps a stream's records together, so that its frames are seen to rise.
-        entries = max(case.sample.topics[topic].entries.values(), key=len)
+        [(fullest, _)] = Counter(partition for partition, _ in reading.entries).most_common(1)
+        entries = [entry for partition, entry in reading.entries if partition == fullest]
         few = TopicSample({0: entries[-TRIED:]})
         for (lack, stream), (want, frame) in product(*_ways(case, name, few)):
             changes = of_source(name, **stream, **frame)

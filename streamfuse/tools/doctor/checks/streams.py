@@ -78,7 +78,7 @@ def check_coverage(case: Case) -> Iterator[Finding]:
         topic = case.settings.sources[name].topic
         # On a shared topic, a stream that nobody claims may be any source's.
         ignored = sorted({stream for each in case.read(topic).values() for stream in each.ignored})
-        if ignored and not reading.keyed:
+        if ignored and reading.entries and not reading.keyed:
             yield Finding(
                 f"The topic of {name!r} has {listed(ignored)}, which its `streams` and "
                 "`stream_aliases` do not cover, so it has no records."
