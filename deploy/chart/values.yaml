@@ -27,6 +27,9 @@ model:
   volume: {}     # any volume source, such as {persistentVolumeClaim: {claimName: models}}
   file: model.json
 
+# Further models by name, each given as `model` is. An entry of settings.streams says `model: NAME`.
+models: {}
+
 # Existing Secrets, each mounted at /secrets/NAME.
 secrets: []
 env: []

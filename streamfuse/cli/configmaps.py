@@ -10,7 +10,13 @@ import typer
 PART_BYTES = 1_000_000
 
 
-def configmaps(model: Annotated[Path, typer.Option(help="A model from `streamfuse fit`.")]) -> None:
+def configmaps(
+    model: Annotated[Path, typer.Option(help="A model from `streamfuse fit`.")],
+    key: Annotated[
+        str | None,
+        typer.Option("--name", help="Its key in the chart's `models`, if it is for some streams."),
+    ] = None,
+) -> None:
     """Print a large model as ConfigMaps, for `kubectl apply --server-side -f -`."""
     import msgspec
 
@@ -31,4 +37,5 @@ def configmaps(model: Annotated[Path, typer.Option(help="A model from `streamfus
         for number, (file, content) in enumerate(parts.items())
     ]
     print(msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items}).decode())
-    print(f"Give helm: --set model.configMap={name},model.parts={len(parts)}", file=sys.stderr)
+    at = f"models.{key}" if key else "model"
+    print(f"Give helm: --set {at}.configMap={name},{at}.parts={len(parts)}", file=sys.stderr)

@@ -9,6 +9,7 @@ CHART = DEPLOY / "chart"
 EXAMPLE = yaml.safe_load((DEPLOY / "values.example.yaml").read_text())
 EVERYTHING = {
     "model": {"configMap": "models"},
+    "models": {"dock": {"configMap": "dock"}},
     "secrets": ["kafka-login"],
     "env": [{"name": "STREAMFUSE_LOG__LEVEL", "value": "debug"}],
     "envFrom": [{"secretRef": {"name": "more"}}],

@@ -61,6 +61,8 @@ def test_pods_restart_only_for_what_they_cannot_reload():
         "alignment": {"timeout": "1s"},
         "limits": {"boxes": 10},
         "metrics": {"streams": ["*"]},
+        "output": {"min_score": 0.3},
+        "streams": {"dock-*": {"sources": {"dpm": {"muted": True}}}},
     }
     assert pod(render(settings=reloadable, model={"content": "{}"})) == before
     fixed = {
@@ -69,7 +71,7 @@ def test_pods_restart_only_for_what_they_cannot_reload():
         "http": {"live": "off"},
         "log": {"level": "debug"},
     }
-    assert set(fixed) == set(FIXED)
+    assert set(fixed) == {name.partition(".")[0] for name in FIXED}
     sources = [("sources", {name: {"topic": "other"}}) for name in ("dpm", "new")]
     for name, change in [*fixed.items(), *sources]:
         assert pod(render(settings={name: change}))["metadata"] != before["metadata"], change
@@ -88,6 +90,19 @@ def test_the_model_and_secrets_are_mounted_as_whole_folders(model):
     assert mounted["/models"] == model.get("volume", {"configMap": {"name": "models"}})
     assert mounted["/secrets/login"] == {"secret": {"secretName": "login"}}
     assert "model: /models/site.json" in objects["ConfigMap"]["data"]["streamfuse.yaml"]
+
+
+def test_each_pattern_finds_its_model_and_the_narrowest_comes_first(tmp_path):
+    models = {"dock": {"content": "{}"}, "big": {"configMap": "m", "parts": 2}}
+    streams = {"*": {"model": "none"}, "dock-*": {"model": "dock"}, "dock-1*": {"model": "big"}}
+    objects = render(model={"content": "{}"}, models=models, settings={"streams": streams})
+    settings = read_settings(mount(objects["ConfigMap"], tmp_path)).by_stream()
+    assert settings.of("gate").model is None
+    assert settings.of("dock-2").model.read_text() == "{}"
+    spec = pod(objects)["spec"]
+    mounts = {each["mountPath"]: each["name"] for each in spec["containers"][0]["volumeMounts"]}
+    [volume] = [v for v in spec["volumes"] if v["name"] == mounts[str(settings.of("dock-1").model)]]
+    assert [each["configMap"]["name"] for each in volume["projected"]["sources"]] == ["m-0", "m-1"]
 
 
 def typed(tmp_path, settings, **options):

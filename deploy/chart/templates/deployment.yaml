@@ -64,6 +64,11 @@ spec:
             {{- if or .Values.model.configMap .Values.model.volume }}
             - {name: model, mountPath: /models, readOnly: true}
             {{- end }}
+            {{- range $name, $model := .Values.models }}
+            {{- if not $model.content }}
+            - {name: model-{{ $name }}, mountPath: /stream-models/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- end }}
             {{- range $number, $name := .Values.secrets }}
             - {name: secret-{{ $number }}, mountPath: "/secrets/{{ $name }}", readOnly: true}
             {{- end }}
@@ -72,21 +77,15 @@ spec:
           configMap: {name: {{ include "streamfuse.name" . | quote }}}
         - name: tmp
           emptyDir: {sizeLimit: 256Mi}
-        {{- with .Values.model.configMap }}
+        {{- if or .Values.model.configMap .Values.model.volume }}
         - name: model
-          {{- if $.Values.model.parts }}
-          projected:
-            sources:
-              {{- range until (int $.Values.model.parts) }}
-              - configMap: {name: {{ printf "%s-%d" $.Values.model.configMap . | quote }}}
-              {{- end }}
-          {{- else }}
-          configMap: {name: {{ quote . }}}
-          {{- end }}
+          {{- include "streamfuse.modelVolume" .Values.model | nindent 10 }}
         {{- end }}
-        {{- with .Values.model.volume }}
-        - name: model
-          {{- toYaml . | nindent 10 }}
+        {{- range $name, $model := .Values.models }}
+        {{- if not $model.content }}
+        - name: model-{{ $name }}
+          {{- include "streamfuse.modelVolume" $model | nindent 10 }}
+        {{- end }}
         {{- end }}
         {{- range $number, $name := .Values.secrets }}
         - name: secret-{{ $number }}

@@ -8,3 +8,8 @@ data:
   {{- with .Values.model.content }}
   model.json: {{ toJson . }}
   {{- end }}
+  {{- range $name, $model := .Values.models }}
+  {{- with $model.content }}
+  model-{{ $name }}.json: {{ toJson . }}
+  {{- end }}
+  {{- end }}
