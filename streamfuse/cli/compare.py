@@ -1,5 +1,7 @@
 """`streamfuse compare`: fit on some labelled frames, and report on others."""
 
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -23,6 +25,8 @@ def compare(
     truth: Annotated[Path, typer.Option(help="The true boxes of other frames, to test on.")],
     source: options.Sources,
     out: Annotated[Path, typer.Option(help="The report to write, such as report.html.")],
+    config: options.Config = None,
+    stream: options.Streams = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     source_gate: options.SourceGates = None,
@@ -35,12 +39,15 @@ def compare(
     if odd := sorted(fit_paths.keys() ^ paths.keys()):
         raise InputError(f"source {odd[0]!r} needs both a --fit-source and a --source")
     treated = {"alias": alias, "names": names, "source_gate": source_gate}
-    to_fit, given = SourceFiles(fit_source, **treated), SourceFiles(source, **treated)
+    given = SourceFiles(source, config, **treated)
+    to_fit = copy(given)
+    to_fit.paths = fit_paths
     options.check_out(
-        out, fit_truth, truth, *fit_paths.values(), *paths.values(), like="report.html"
+        out, fit_truth, truth, config, *fit_paths.values(), *paths.values(), like="report.html"
     )
 
     from streamfuse import fitting
+    from streamfuse.cli.fitting import terms_for
     from streamfuse.tools import compare as report
 
     warnings = []
@@ -49,8 +56,12 @@ def compare(
     with progress_bars() as progress, library_warnings():
         warn(warnings)
         in_fit, in_test = "in the fitting frames, ", "in the test frames, "
-        fit = to_fit.load(progress, truth=fit_truth, fusion=Fusion(), warning=in_fit)
-        test = given.load(progress, truth=truth, warning=in_test)
+        fit = to_fit.load(
+            progress, truth=fit_truth, fusion=Fusion(), streams=stream, warning=in_fit
+        )
+        test = given.load(progress, truth=truth, streams=stream, warning=in_test)
+        terms = terms_for(given, test)
+        fit, test, fusion = terms.narrowed(fit), terms.narrowed(test), terms.fusion
         warnings += [in_fit + line for line in fit.warnings]
         warnings += [in_test + line for line in test.warnings]
         assert fit.truth is not None
@@ -60,10 +71,16 @@ def compare(
             fit.sources,
             fit.truth,
             methods=get_args(MethodName),
-            sources=given.options,
+            method=fusion.method,
+            sources=terms.sources,
+            iou=fusion.iou,
+            nms_iou=fusion.nms_iou,
             progress=partial(progress, "Fitting"),
         )
-        comparison = report.compare(model, fit, test, given.options, partial(progress, "Comparing"))
+        # The model holds the first three, and the report has a row of its own for carrying.
+        common = vars(replace(fusion, method=None, iou=None, nms_iou=None, carry=False))
+        comparing = partial(progress, "Comparing")
+        comparison = report.compare(model, fit, test, terms.sources, comparing, **common)
     # First, so that a report that cannot be written does not lose the result.
     _print(comparison)
     try:

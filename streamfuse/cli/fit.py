@@ -24,6 +24,8 @@ def fit(
         typer.Option(help="The true boxes. Without them, it learns from the sources' agreement."),
     ] = None,
     frames: options.Frames = None,
+    config: options.Config = None,
+    stream: options.Streams = None,
     method: Annotated[
         str | None,
         typer.Option(help=f"The model's default: {choices(MethodName)}. Otherwise the best."),
@@ -50,16 +52,17 @@ def fit(
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
-    given = SourceFiles(source, alias=alias, names=names, **treated)
+    given = SourceFiles(source, config, alias=alias, names=names, **treated)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)
     tried = _methods(try_ or [])
     if update and (method or tried or source_gate or iou is not None or nms_iou is not None):
         raise InputError("--update keeps the model's methods, so it takes no option for them")
     if truth is None and (update or tried or nms_iou is not None):
         raise InputError("--update, --try and --nms-iou need labelled frames: give --truth")
-    options.check_out(out, truth, frames, *given.paths.values(), like="model.json")
+    options.check_out(out, truth, frames, config, *given.paths.values(), like="model.json")
 
     from streamfuse import fitting
+    from streamfuse.cli.fitting import terms_for
     from streamfuse.fitting.models import USUAL_METHODS
     from streamfuse.model.format import Model
 
@@ -67,19 +70,23 @@ def fit(
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
     aliases = {n: {**known.get(n, {}), **each.aliases} for n, each in given.options.items()}
     with progress_bars() as progress, library_warnings():
-        dataset = given.load(progress, truth=truth, frames=frames, aliases=aliases, fusion=fusion)
+        dataset = given.load(
+            progress, truth=truth, frames=frames, aliases=aliases, fusion=fusion, streams=stream
+        )
+        terms = terms_for(given, dataset, method=method, iou=iou, nms_iou=nms_iou)
+        dataset, fusion = terms.narrowed(dataset), terms.fusion
         progress("Fitting", 0, 1)
         if dataset.truth is None:
             model = fitting.fit_unlabelled(
                 dataset.frames,
                 dataset.sources,
                 method=fusion.method,
-                sources=given.options,
-                iou=iou,
+                sources=terms.sources,
+                iou=fusion.iou,
                 progress=partial(progress, "Fitting"),
             )
         elif before:
-            model = fitting.refit(before, dataset.sources, dataset.truth, sources=given.options)
+            model = fitting.refit(before, dataset.sources, dataset.truth, sources=terms.sources)
         else:
             model = fitting.fit(
                 dataset.frames,
@@ -87,9 +94,9 @@ def fit(
                 dataset.truth,
                 method=fusion.method,
                 methods=tried or USUAL_METHODS,
-                sources=given.options,
-                iou=iou,
-                nms_iou=nms_iou,
+                sources=terms.sources,
+                iou=fusion.iou,
+                nms_iou=fusion.nms_iou,
                 progress=partial(progress, "Fitting"),
             )
     for name in dataset.versions.keys() & model.sources.keys():
@@ -100,7 +107,7 @@ def fit(
     elif not before:
         _print_methods(model)
         best = max(model.methods, key=lambda name: model.methods[name].ap or 0)
-        if method is None and best != model.method:
+        if fusion.method is None and best != model.method:
             print(f"The lead of {best} is within the noise of so few objects.\n")
         _print_ingredients(model)
     print(f"Wrote model {model.id} to {out}. Its method is {model.method}.")

@@ -1,15 +1,19 @@
 """`streamfuse fuse`: several sources' files to one file of fused boxes."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamfuse.cli import options
 from streamfuse.cli.progress import library_warnings, progress_bars, warn
-from streamfuse.cli.sources import SourceFiles
+from streamfuse.cli.sources import SourceFiles, fusion_under
 from streamfuse.core.options import Confidence, Fusion, MethodName, Weighting, choices
+
+if TYPE_CHECKING:
+    from streamfuse.service.settings.schema import Settings
 
 
 def fuse(
@@ -21,29 +25,41 @@ def fuse(
             "or a folder for the sources' own format."
         ),
     ],
+    config: options.Config = None,
     model: Annotated[Path | None, typer.Option(help="A model from `streamfuse fit`.")] = None,
     method: Annotated[
         str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or wbf.")
     ] = None,
     frames: options.Frames = None,
     weights: Annotated[
-        str, typer.Option(help=f"How sources are re-weighted: {choices(Weighting)}.")
-    ] = Fusion.weights,
+        str | None,
+        typer.Option(
+            help=f"How sources are re-weighted: {choices(Weighting)}.", show_default=Fusion.weights
+        ),
+    ] = None,
     window: Annotated[
-        int, typer.Option(help="The number of frames that weights are judged over.")
-    ] = Fusion.window,
+        int | None,
+        typer.Option(
+            help="The number of frames that weights are judged over.",
+            show_default=str(Fusion.window),
+        ),
+    ] = None,
     iou: options.Iou = None,
     nms_iou: options.NmsIou = None,
     confidence: Annotated[
-        str, typer.Option(help=f"For wbf, a cluster's score: {choices(Confidence)}.")
-    ] = Fusion.confidence,
+        str | None,
+        typer.Option(
+            help=f"For wbf, a cluster's score: {choices(Confidence)}.",
+            show_default=Fusion.confidence,
+        ),
+    ] = None,
     carry: Annotated[
-        bool,
-        typer.Option("--carry", help="On video, also write objects that only memory still holds."),
-    ] = Fusion.carry,
+        bool | None,
+        typer.Option(help="On video, also write objects that only memory still holds."),
+    ] = None,
     smooth: Annotated[
-        bool, typer.Option(help="On video, steady boxes by past frames, if the model does.")
-    ] = Fusion.smooth,
+        bool | None, typer.Option(help="On video, steady boxes by past frames, if the model does.")
+    ] = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     source_weight: options.SourceWeights = None,
@@ -75,45 +91,68 @@ def fuse(
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
     treated = {"source_weight": source_weight, "scores": scores, "family": family, "shadow": shadow}
-    given = SourceFiles(source, alias=alias, names=names, source_gate=source_gate, **treated)
-    options.check_out(out, model)
+    given = SourceFiles(
+        source, config, alias=alias, names=names, source_gate=source_gate, **treated
+    )
+    options.check_out(out, model, config)
+    chosen = {
+        "method": method,
+        "weights": weights,
+        "window": window,
+        "iou": iou,
+        "nms_iou": nms_iou,
+    }
+    chosen |= {"confidence": confidence, "carry": carry, "smooth": smooth}
+    by_label = {"labels": label or None, **options.parse_gates(gate)}
 
     from streamfuse import files
+    from streamfuse.cli.fusing import PlacingFuser, joined
     from streamfuse.cli.health import describe
-    from streamfuse.fuser import Fuser
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
 
-    with progress_bars() as progress, library_warnings():
-        fuser = Fuser(
-            Model.load(model) if model else None,
-            sources=given.options,
-            method=method,
-            weights=weights,
-            window=window,
-            iou=iou,
-            nms_iou=nms_iou,
-            confidence=confidence,
-            carry=carry,
-            smooth=smooth,
-            labels=label or None,
-            **options.parse_gates(gate),
+    load_model = cache(Model.load)
+
+    def fuser_under(settings: "Settings | None") -> PlacingFuser:
+        path = model or (settings.model if settings else None)
+        options.check_out(out, path)
+        fusion = vars(fusion_under(settings, **chosen, **by_label))
+        fuser = PlacingFuser(
+            load_model(path) if path else None, sources=given.under(settings), **fusion
         )
         absent = [name for name in fuser.sources if name not in given.paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
-        plan = fuser.plan
-        dataset = given.load(progress, frames=frames, aliases=plan.aliases, fusion=plan.fusion)
-        if carry and not any(dataset.frames.video):
+        return fuser
+
+    def least_under(settings: "Settings | None") -> float:
+        usual = max(settings.output.min_score if settings else 0, 0.5 * pseudo_labels)
+        return usual if min_score is None else min_score
+
+    with progress_bars() as progress, library_warnings():
+        usual, checked = fuser_under(given.settings), fusion_under(None, **by_label)
+        dataset = given.load(progress, frames=frames, aliases=usual.plan.aliases, fusion=checked)
+        if usual.plan.fusion.carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
         form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
         progress("Fusing", 0, 1)
-        fused = fuse_tables(
-            fuser, dataset.frames, dataset.sources, lambda *done: progress("Fusing", *done)
-        )
+        fusers, parts = [], []
+        for kept, settings in given.parts(dataset):
+            has_entries = given.settings and given.settings.streams
+            fusers.append(fuser := fuser_under(settings) if has_entries else usual)
+            part = dataset.select(kept)
+            if settings:
+                fuser.place(settings, dataset.stream_of)
+                for name in sorted(
+                    n for n, s in settings.sources.items() if s.muted and n in given.paths
+                ):
+                    warn([f"source {name!r} is muted in {config}, so it is missing"])
+                    part = part.without(name, kept[kept])
+            fused = fuse_tables(fuser, part.frames, part.sources, partial(progress, "Fusing"))
+            if (least := least_under(settings)) or min_support:
+                fused = fused.select((fused.probability >= least) & (fused.support >= min_support))
+            parts.append((kept.nonzero()[0], fused))
         progress("Writing", 0, 1)
-        least = 0.5 * pseudo_labels if min_score is None else min_score
-        if least or min_support:
-            fused = fused.select((fused.probability >= least) & (fused.support >= min_support))
+        fused, carry = joined(parts), any(fuser.plan.fusion.carry for fuser in fusers)
         if pseudo_labels:
             files.write_labels(out, dataset, replace(fused.table, scores=fused.probability))
         elif form == "coco":
@@ -124,11 +163,14 @@ def fuse(
             )
         else:
             files.write(out, dataset, replace(fused.table, scores=fused.probability))
+    methods = " and ".join(dict.fromkeys(fuser.plan.method_name for fuser in fusers))
     print(
-        f"Fused {len(dataset.frames):,} frames with {fuser.plan.method_name}, "
+        f"Fused {len(dataset.frames):,} frames with {methods}, "
         f"and wrote {len(fused.table):,} boxes to {out}."
     )
     if counts := [f"{count:,} of {name}" for name, count in fused.dropped.items() if count]:
         print(f"Dropped boxes with no area or no finite value: {', '.join(counts)}.")
-    for line in describe(fuser.health(), shadow or ()):
-        print(line)
+    for fuser in fusers:
+        shadows = [name for name, each in fuser.plan.sources.items() if each.shadow]
+        for line in describe(fuser.health(), shadows):
+            print(line)

@@ -38,6 +38,11 @@ Gates = Annotated[
 Frames = Annotated[
     Path | None, typer.Option(help="A COCO file of the images to use, with their ids and sizes.")
 ]
+Config = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The service's settings. Options given here win over them."),
+]
+Streams = Annotated[Many, each("PATTERN", "Use only the streams that fit this shell pattern.")]
 Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes are one object.")]
 NmsIou = Annotated[
     float | None, typer.Option(help="For dbf and its baselines, the IoU that suppresses a box.")
@@ -63,7 +68,7 @@ def parse_sources(values: Sequence[str], option: str = "--source") -> dict[str, 
 
 
 def parse_gates(values: Sequence[str] | None, option: str = "--gate") -> dict[str, Any]:
-    """The fields `gate` and `gates` of `Fusion` or `Source`."""
+    """The fields `gates` and, if it is given, `gate` of `Fusion` or `Source`."""
     gates = {}
     for value in values or ():
         label, _, number = value.rpartition("=")
@@ -71,7 +76,8 @@ def parse_gates(values: Sequence[str] | None, option: str = "--gate") -> dict[st
             gates[label] = float(number)
         except ValueError:
             raise InputError(f"{option} {value!r} is not a number, or LABEL=NUMBER") from None
-    return {"gate": gates.pop("", 0.0), "gates": gates}
+    general = {"gate": gates.pop("")} if "" in gates else {}
+    return {**general, "gates": gates}
 
 
 def check_out(out: Path, *inputs: Path | None, like: str | None = None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from streamfuse.core.errors import InputError
+from streamfuse.core.labels import folded
 from streamfuse.files.contents import Id, Input, examples, in_id_order
 
 
@@ -69,7 +70,8 @@ def compare(
     given: Input, used: Sequence[str], other: Input, known: Sequence[str], warnings: list[str]
 ) -> None:
     """Speak up when a source uses labels that the truth, the frames or its peers do not know."""
-    strange = sorted(set(used) - set(known))
+    shared = set(map(folded, known))
+    strange = sorted({label for label in used if folded(label) not in shared})
     if not strange or not known:
         return
     if len(strange) == len(set(used)):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table, table_of
 from streamfuse.core.options import Source
+from streamfuse.shapes.geometry import Geometry
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -77,6 +78,8 @@ class Contents:
         listed: whether `images` is complete, rather than those that happen to have boxes.
         normalised: whether coordinates are fractions of the image.
         version: the detector's, if it says; the commonest if it says several.
+        corrected: whether it is a recording, to which the settings' geometry has been applied.
+        restarts: for each video that is a later epoch of a stream, that stream.
     """
 
     format: str
@@ -88,16 +91,19 @@ class Contents:
     normalised: bool = False
     warnings: Sequence[str] = ()
     version: str | None = None
+    corrected: bool = False
+    restarts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Input(NamedTuple):
-    """Contents with their origin. `title` names them in messages."""
+    """Contents with their origin. `title` names them in messages. `geometry` goes by stream."""
 
     title: str
     path: Path
     role: Role
     contents: Contents
     options: Source
+    geometry: Callable[[str], Geometry] | None = None
 
 
 class Numbering(dict[Key, int]):

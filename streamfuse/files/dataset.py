@@ -1,12 +1,15 @@
 """Several inputs, lined up on one list of frames."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from streamfuse.core.arrays import Bools
 from streamfuse.core.batch import Frames, Table
+from streamfuse.core.labels import folded
 from streamfuse.files.contents import Id, Image, in_id_order
 
 
@@ -25,6 +28,7 @@ class Dataset:
         inputs: the paths that were read.
         warnings: what was left out or assumed, one line each, for the caller to show.
         versions: the detector's version, for each source whose recording names one.
+        restarts: for each of the streams of `frames` that is a later epoch of another, that other.
     """
 
     frames: Frames
@@ -38,6 +42,52 @@ class Dataset:
     inputs: tuple[Path, ...]
     warnings: tuple[str, ...]
     versions: Mapping[str, str] = field(default_factory=dict)
+    restarts: Mapping[str, str] = field(default_factory=dict)
+
+    def stream_of(self, video: str) -> str:
+        """The name by which the service's settings know one of the streams of `frames`."""
+        return self.restarts.get(video, video)
+
+    def frames_on(self, wanted: Callable[[str], bool]) -> Bools:
+        """By frame: whether its stream is wanted."""
+        chosen = [wanted(self.stream_of(video)) for video in self.frames.streams]
+        return np.array(chosen, np.bool_)[self.frames.stream]
+
+    def select(self, kept: Bools) -> "Dataset":
+        """Some of its frames."""
+        if kept.all():
+            return self
+        frames, position = self.frames, np.cumsum(kept) - 1
+
+        def part(table: Table) -> Table:
+            rows = table.select(kept[table.frames])
+            rows.absent = position[table.absent[kept[table.absent]]]
+            return rows.with_columns(frame=position[rows.frames])
+
+        used, stream = np.unique(frames.stream[kept], return_inverse=True)
+        names = tuple(frames.streams[at] for at in used)
+        video = tuple(frames.video[at] for at in used)
+        return replace(
+            self,
+            frames=Frames(names, video, stream, frames.ids[kept]),
+            sources={name: part(table) for name, table in self.sources.items()},
+            truth=None if self.truth is None else part(self.truth),
+            images=list(compress(self.images, kept)),
+        )
+
+    def without(self, source: str, frames: Bools) -> "Dataset":
+        """With a source missing from some frames."""
+        if not frames.any():
+            return self
+        table = self.sources[source].select(~frames[self.sources[source].frames])
+        table.absent = np.union1d(table.absent, np.flatnonzero(frames))
+        return replace(self, sources=self.sources | {source: table})
+
+    def respelt(self, table: Table) -> Table:
+        """With each label spelt as the files' categories spell it."""
+        spelt = {folded(name): name for name in self.categories}
+        strange = (name for name in table.names if name not in self.categories)
+        return table.renamed({name: spelt.get(folded(name), name) for name in strange})
 
     def in_coco_order(self, table: Table) -> Table:
         """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""

@@ -1,6 +1,6 @@
 """Inputs in any mix of formats, read into one data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +11,13 @@ from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.files import categories, recognition, sizes
-from streamfuse.files.contents import Input, Progress, Request, Role
+from streamfuse.files.contents import Image, Input, Progress, Request, Role
+from streamfuse.files.corrections import corrected
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.images import as_frames, line_up
+from streamfuse.files.fractions import settle_fractions
+from streamfuse.files.images import STILLS, as_frames, line_up
 from streamfuse.files.naming import natural
+from streamfuse.shapes.geometry import Geometry
 
 
 def load(
@@ -24,6 +27,7 @@ def load(
     frames: Path | None = None,
     aliases: Mapping[str, Mapping[str, str]] | None = None,
     names: Mapping[str, Sequence[str] | Mapping[int, str]] | None = None,
+    geometry: Mapping[str, Callable[[str], Geometry]] | None = None,
     progress: Progress = lambda task, done, total: None,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
@@ -36,6 +40,7 @@ def load(
         aliases: by source, how its labels will be read. The tables keep their own labels: an
             id that has an alias stays an id, and the check that inputs share labels uses them.
         names: by source, what all of its ids will be read as. Likewise, the ids stay.
+        geometry: by source, what its coordinates mean on a stream. A recording's are left alone.
 
     Raises:
         InputError: a file is unusable, or an input shares no image or no label with the truth.
@@ -45,7 +50,8 @@ def load(
     given = {}
     for name, path in sources.items():
         options = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
-        given[name] = _read(f'source "{name}"', path, "source", options, progress)
+        read = _read(f'source "{name}"', path, "source", options, progress)
+        given[name] = read._replace(geometry=(geometry or {}).get(name))
     # Among sources, the one that says most about the images leads, whatever order they came in.
     peers = [given[name] for name in sorted(given, key=lambda name: (_rank(given[name]), name))]
     inputs = [each for each in (listing, true, *peers) if each]
@@ -53,8 +59,17 @@ def load(
         raise InputError("nothing to read; give at least one source")
     warnings = [f"{each.title} {line}" for each in inputs for line in each.contents.warnings]
     warnings += [f"{each.title} has no boxes" for each in peers if not len(each.contents.table)]
+    restarts = {video: s for each in inputs for video, s in each.contents.restarts.items()}
+    if geometry:
+        # Only lining up tells an image's stream, but correcting changes the sizes that it finds.
+        images, positions = line_up(inputs, [])
+        images, streams = sizes.settle(inputs, images, positions), _streams(images, restarts)
+        inputs = [
+            corrected(e, at, images, streams) for e, at in zip(inputs, positions, strict=True)
+        ]
     images, positions = line_up(inputs, warnings)
     images = sizes.settle(inputs, images, positions)
+    inputs = settle_fractions(inputs, images, positions, _streams(images, restarts), warnings)
     normalised = sizes.stay_fractions(inputs, images, positions)
     tables = {}
     for each, position in zip(inputs, positions, strict=True):
@@ -82,7 +97,13 @@ def load(
         inputs=tuple(each.path.resolve() for each in inputs),
         warnings=tuple(warnings),
         versions={n: each.contents.version for n, each in given.items() if each.contents.version},
+        restarts=restarts,
     )
+
+
+def _streams(images: Sequence[Image], restarts: Mapping[str, str]) -> list[str]:
+    videos = (STILLS if image.stream is None else image.stream for image in images)
+    return [restarts.get(video, video) for video in videos]
 
 
 def _read(what: str, path: Path, role: Role, options: Source, progress: Progress) -> Input:

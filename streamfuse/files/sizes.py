@@ -38,6 +38,11 @@ def settle(inputs: Sequence[Input], images: list[Image], positions: Sequence[I64
     ]
 
 
+def sizes_throughout(images: Sequence[Image]) -> F64:
+    """Each frame's size, or else the nearest in its video. NaN if there is none."""
+    return _throughout_videos(_of(images), images)
+
+
 def _of(images: Sequence[Image]) -> F64:
     return np.array([image.size or _UNKNOWN for image in images], np.float64).reshape(-1, 2)
 

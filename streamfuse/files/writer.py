@@ -43,7 +43,7 @@ def write(
     """
     path = Path(path)
     chosen = check_output(path, dataset, format=format)
-    table = replace(table, scores=ranked(table.scores))
+    table = dataset.respelt(replace(table, scores=ranked(table.scores)))
     with _reporting(path):
         if chosen == "coco":
             write_whole(path.resolve(), coco.write(dataset, table, extra or {}))
@@ -56,7 +56,7 @@ def write(
 def write_labels(path: Path, dataset: Dataset, table: Table) -> None:
     """Write boxes as a data set to train on: COCO annotations to `x.json`, or else YOLO labels."""
     path = Path(path)
-    chosen = check_labels(path, dataset)
+    chosen, table = check_labels(path, dataset), dataset.respelt(table)
     with _reporting(path):
         if chosen == "coco":
             write_whole(path.resolve(), [pseudo_labels.as_coco(dataset, table)])

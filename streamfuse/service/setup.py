@@ -1,6 +1,6 @@
 """The settings together with their models: all that a replica fuses by."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
 from streamfuse.service.status import About, Role
+from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import affine
 from streamfuse.shapes.transforms import warp
 from streamfuse.streaming.engine import fuse_closed
@@ -91,13 +92,7 @@ class Setup:
         return Units(len(names), lambda stream, at: self.settings.guesses_unit(stream, names[at]))
 
     def new_scenes(self) -> Scenes | None:
-        """None if every source sees everything."""
-        sources = [source for _, source in sorted(self.settings.sources.items())]
-        given = [geometry for source in sources for geometry in source.geometries]
-        if not any(each.area or (each.matrix is not None and each.size) for each in given):
-            return None
-        corners, floor = max(len(each.area or ()) for each in given), self.settings.floor
-        return Scenes(lambda stream: tuple(s.geometry_of(stream) for s in sources), corners, floor)
+        return scenes_of(self.settings, sorted(self.settings.sources))
 
     def warm_up(self) -> None:
         """Use every kernel before joining the group: compiling would hold up heartbeats."""
@@ -110,6 +105,21 @@ class Setup:
         for lane in dict.fromkeys(self.new_lanes().values()):
             fused = fuse_closed(frames, lane, self.new_scenes()).fused
             Encoder(names, None, self.settings.output.format).encode(frames, fused, 1 << 20)
+
+
+def scenes_of(
+    settings: Settings, names: Sequence[str], stream_of: Callable[[str], str] = str
+) -> Scenes | None:
+    """None if every source sees everything. So does one that the settings lack."""
+    sources = [settings.sources.get(name) or SourceSettings(topic=name) for name in names]
+    given = [geometry for source in sources for geometry in source.geometries]
+    if not any(each.area or (each.matrix is not None and each.size) for each in given):
+        return None
+
+    def geometries(stream: str) -> tuple[Geometry, ...]:
+        return tuple(source.geometry_of(stream_of(stream)) for source in sources)
+
+    return Scenes(geometries, max(len(each.area or ()) for each in given), settings.floor)
 
 
 def _role(source: SourceSettings) -> Role:

@@ -190,8 +190,8 @@ WRONG = {
         "look like corners rather than x, y, width, height",
         {"sources": {"a": {"geometry": {"boxes": "xyxy"}}}},
     ),
-    "fractions": (
-        Site(b=Detector(boxes=fractions, size=UNSIZED)),
+    "fractions that are said to be pixels": (
+        Site(b(geometry={"normalised": False}), b=Detector(boxes=fractions, size=UNSIZED)),
         "look like fractions of the image",
         b(geometry={"normalised": True, "size": [1920, 1080]}),
     ),
@@ -225,11 +225,6 @@ WRONG = {
         "those of a 1920 x 1080 image",
         b(geometry={"size": [1920, 1080]}),
     ),
-    "labels in capitals": (
-        Site(a=Detector(labels={"person": "Person"})),
-        "'a' says 'Person' for what is otherwise called 'person'",
-        {"sources": {"a": {"aliases": {"Person": "person"}}}},
-    ),
     "another word": (
         Site(b=Detector(labels={"person": "pedestrian"})),
         "says 'pedestrian' for what is otherwise called 'person'",
@@ -256,7 +251,7 @@ WRONG = {
             b=Detector(
                 deepstream,
                 boxes=halved,
-                labels={"person": "Person"},
+                labels={"person": "human"},
                 stream=str.upper,
                 frame=lambda frame, _: frame + 90,
                 step=2,
@@ -269,7 +264,7 @@ WRONG = {
             geometry={"size": [960, 540]},
             frame_offset=-90,
             stride=2,
-            aliases={"Person": "person"},
+            aliases={"human": "person"},
         ),
     ),
 }

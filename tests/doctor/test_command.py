@@ -28,7 +28,7 @@ def test_the_file_that_it_writes_makes_the_service_fuse_whole_frames(
     on_kafka, tmp_path, monkeypatch
 ):
     site = Site(
-        a=Detector(deepstream, key=nothing, partitions=3, labels={"person": "Person"}),
+        a=Detector(deepstream, key=nothing, partitions=3, labels={"person": "human"}),
         b=Detector(dlstreamer, key=nothing, jitter=0.005, stream=lambda _: "rtsp://u:hunter2@h/1"),
         c=Detector(roboflow, boxes=halved, size=(960, 540), partitions=2),
     )

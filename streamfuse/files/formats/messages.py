@@ -18,7 +18,7 @@ SUFFIXES = (".jsonl", ".ndjson")
 
 
 class _Epoch(msgspec.Struct):
-    epoch: Whole = 0
+    epoch: Whole | None = None
 
 
 def recognise(request: Request) -> bool:
@@ -26,7 +26,7 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
-    images, records = _read_lines(request)
+    images, records, restarts, recorded = _read_lines(request)
     numbers: Numbering[str] = Numbering()
     starts: dict[Names, int] = {}
     lookup: list[int] = []
@@ -53,13 +53,18 @@ def read(request: Request) -> Contents:
         [as_given(spelt[at]) for at in known.tolist()],
         warnings=[f"has {lost} boxes whose label id is past `names`"] * bool(lost),
         version=max(versions, key=versions.__getitem__, default=None),
+        corrected=recorded,
+        restarts=restarts,
     )
 
 
-def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
+def _read_lines(request: Request) -> tuple[list[Image], list[Record], dict[str, str], bool]:
+    """Also the streams of later epochs, and whether `record` wrote it: only that adds both
+    `v` and `epoch` to every line.
+    """
     decoder, parse_epoch = Decoder(MessageLimits()), Parser(_Epoch).parse
     lines: dict[Image, int] = {}
-    images, records = [], []
+    images, records, restarts, recorded = [], [], {}, True
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
     for number, line in enumerate(request.each(read_text(request.path).split("\n")), 1):
         if not (value := line.strip().encode()):
@@ -75,6 +80,9 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
             raise InputError(f"{request.path}, line {number}: {error}") from None
         # Ids start again with each epoch, so each is a video of its own.
         stream = f"{message.stream}#{epoch}" if epoch else str(message.stream)
+        if epoch:
+            restarts[stream] = str(message.stream)
+        recorded &= epoch is not None and message.v == 1
         image = Image.of_video(stream, message.frame)
         if (earlier := lines.setdefault(image, number)) != number:
             raise InputError(
@@ -83,7 +91,7 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record]]:
             )
         images.append(image._replace(size=size_of(record.width, record.height)))
         records.append(record)
-    return images, records
+    return images, records, restarts, recorded
 
 
 FORMAT = Format(".jsonl", read, recognise)

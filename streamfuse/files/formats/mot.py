@@ -12,6 +12,7 @@ from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
+from streamfuse.core.labels import folded
 from streamfuse.files.contents import (
     Contents,
     Image,
@@ -136,7 +137,9 @@ def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None
 
 def check(dataset: Dataset) -> str | None:
     """Why the results cannot be written in this format, if so."""
-    labels = sorted({name for table in dataset.sources.values() for name in table.names})
+    labels = sorted(
+        {folded(n): n for table in dataset.sources.values() for n in table.names}.values()
+    )
     if not all(dataset.frames.video):
         return "MOTChallenge files hold video, and these frames are stills"
     if len(labels) > 1:

@@ -1,7 +1,11 @@
 """Confidence models, drawn as in Figure 4 of Dynamic Belief Fusion (Lee and Kwon, 2021)."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 import numpy as np
 
+from streamfuse.core import labels
 from streamfuse.evaluation.thresholds import Sweep
 from streamfuse.fusion.methods.dbf import assign
 from streamfuse.model.format import Curve
@@ -13,6 +17,7 @@ from streamfuse.tools.compare.markup import Content, Html, folded, tag
 MOST_DRAWINGS = 120
 _POINTS, _SIZE = 40, (260, 210)
 _MASSES = "target", "undecided", "non-target"
+Value = TypeVar("Value")
 
 
 def confidence_models(comparison: Comparison) -> Content:
@@ -20,11 +25,11 @@ def confidence_models(comparison: Comparison) -> Content:
     dbf = model.methods["dbf"]
 
     def drawings(label: str | None) -> Html:
-        exponent = dbf.exponent if label is None else dbf.exponents.get(label, dbf.exponent)
+        exponent = dbf.exponent if label is None else _find(dbf.exponents, label) or dbf.exponent
         figures = []
         for entry in comparison.sources:
             source = model.sources.get(entry.name)
-            curve = source and (source.pooled if label is None else source.labels.get(label))
+            curve = source and (source.pooled if label is None else _find(source.labels, label))
             caption = tag("figcaption", keyed(entry.colour, entry.title))
             body = _drawing(curve, exponent) if curve else tag("p", "No model was fitted.")
             figures.append(tag("figure", caption, body))
@@ -38,6 +43,11 @@ def confidence_models(comparison: Comparison) -> Content:
     common = sorted(common[: MOST_DRAWINGS // len(comparison.sources)])
     which = "each class" if len(common) == len(classes) else f"the {len(common)} commonest classes"
     return [whole, folded(f"The same for {which}", (folded(c, drawings(c)) for c in common))]
+
+
+def _find(by_label: Mapping[str, Value], label: str) -> Value | None:
+    key = labels.folded(label)
+    return next((value for name, value in by_label.items() if labels.folded(name) == key), None)
 
 
 def _drawing(curve: Curve, exponent: float) -> Html:

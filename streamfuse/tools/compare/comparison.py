@@ -66,15 +66,19 @@ def compare(
     test_data: Dataset,
     options: Mapping[str, Source],
     progress: Callable[[int, int], object] = lambda done, total: None,
+    **common: Any,
 ) -> Comparison:
-    """`model` was fitted on `fit_data`. Each data set has a truth and every source."""
+    """`model` was fitted on `fit_data`. Each data set has a truth and every source.
+
+    `common` has fields of `Fusion` for every run.
+    """
     fit, test = Labelled(fit_data), Labelled(test_data)
     runs: list[tuple[str, Role, dict[str, Any]]] = [(model.method, "default", {})]
     runs += [(name, "method", {"method": name}) for name in model.methods if name != model.method]
 
     def fuse(data: Dataset, missing: str | None = None, **fusion: Any) -> Output:
         tables = {name: table for name, table in data.sources.items() if name != missing}
-        fused = fuse_tables(Fuser(model, sources=options, **fusion), data.frames, tables)
+        fused = fuse_tables(Fuser(model, sources=options, **common | fusion), data.frames, tables)
         return Output(fused.table, replace(fused.table, scores=fused.probability))
 
     ours = fuse(test_data).ranked

@@ -1,30 +1,46 @@
-"""Labels that mean one thing and are spelt as two. Boxes with unlike labels are never fused."""
+"""Two words for one thing. Labels that differ only in case or separators are one already."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from streamfuse.core.labels import DEFAULT_LABEL, as_id
+from streamfuse.core.labels import DEFAULT_LABEL, as_id, folded
+from streamfuse.core.records import Record
 from streamfuse.fusion.plan import Plan
-from streamfuse.streaming.similarity import nearest, overlaps, stacked, surest_first
+from streamfuse.streaming.similarity import nearest, overlaps, spaced, stacked, surest_first
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.findings import Finding, listed, note, of_source
-from streamfuse.tools.doctor.pairs import paired
 from streamfuse.tools.doctor.traces import labels_of
 
 # Two labels are one if so many boxes lie on each other, and they are this share of all that do.
 MEETINGS, SHARE = 10, 0.8
+# They must also be this share of each label's boxes. With less, one may be a kind of the other.
+COVER = 0.6
 
 Aliases = Mapping[str, Mapping[str, str]]
 
 
+class _Match(NamedTuple):
+    """The label that another's boxes lie on, and whether it is on most of that label's."""
+
+    label: str
+    mutual: bool
+
+
 def check_labels(case: Case) -> Iterator[Finding]:
     sources = {name: source.fused_as for name, source in case.settings.sources.items()}
-    aliases = Plan(sources, case.model, case.settings.fusion).aliases
-    used = {n: {aliases[n].get(x, x) for x in case.readings[n].labels} for n in case.traces}
+    given = Plan(sources, case.model, case.settings.fusion).aliases
     fitted = {
         x for each in (case.model.sources if case.model else {}).values() for x in each.labels
     }
     wanted = set(case.settings.fusion.labels or ())
+    sent = {n: {x: _alias(given[n], x) for x in case.readings[n].labels} for n in case.traces}
+    # One spelling stands for all that the fuser takes to be one label.
+    everything = fitted.union(wanted, *(each.values() for each in sent.values()))
+    spelling = {folded(label): label for label in sorted(everything)}
+    aliases = {n: {x: spelling[folded(to)] for x, to in each.items()} for n, each in sent.items()}
+    fitted, wanted = ({spelling[folded(x)] for x in each} for each in (fitted, wanted))
+    used = {name: set(each.values()) for name, each in aliases.items()}
 
     def rank(name: str) -> tuple[bool, bool, int, bool]:
         """Those that the settings or the model expect stay, or else the commonest names."""
@@ -36,7 +52,15 @@ def check_labels(case: Case) -> Iterator[Finding]:
     settled: list[str] = []
     for name in sorted((name for name in used if used[name]), key=rank):
         known = fitted.union(wanted, *(used[other] for other in settled))
-        if meant := _meant(case, name, settled, used, known, aliases):
+        matches = _matches(case, name, settled, used[name], known, aliases)
+        for label, match in matches.items():
+            if not match.mutual:
+                yield note(
+                    f"What {name!r} calls {label!r} is some of what is otherwise called "
+                    f"{match.label!r}. That is right if it is one kind of them. If it is another "
+                    f"word for them, add `{label}: {match.label}` to its `aliases`."
+                )
+        if meant := {label: match.label for label, match in matches.items() if match.mutual}:
             yield _renaming(case, name, meant)
             continue
         ids, theirs = (
@@ -65,57 +89,91 @@ def check_labels(case: Case) -> Iterator[Finding]:
         )
 
 
-def _meant(
-    case: Case,
-    name: str,
-    settled: list[str],
-    used: Mapping[str, set[str]],
-    known: set[str],
-    aliases: Aliases,
-) -> dict[str, str]:
+def _alias(aliases: Mapping[str, str], label: str) -> str:
+    alike = (meant for sent, meant in aliases.items() if folded(sent) == folded(label))
+    return aliases[label] if label in aliases else next(alike, label)
+
+
+def _matches(
+    case: Case, name: str, settled: list[str], used: set[str], known: set[str], aliases: Aliases
+) -> dict[str, _Match]:
     """From a label as it is sent to the other sources' word for it."""
-    folded = {_folded(label): label for label in sorted(known)}
-    met, meant = _meetings(case, name, settled, aliases), {}
-    for sent in sorted(case.readings[name].labels):
-        label = aliases[name].get(sent, sent)
-        if label not in known and _folded(label) in folded:
-            meant[sent] = folded[_folded(label)]
-        elif met[sent]:
-            [(other, count)] = met[sent].most_common(1)
+    found: dict[str, _Match] = {}
+    tallies = [
+        _meetings(case, name, other, aliases) for other in settled if not case.settings.floor
+    ]
+    for sent, label in sorted(aliases[name].items()):
+        if met := sum((tally.met[sent] for tally in tallies), Counter[str]()):
+            [(word, count)] = met.most_common(1)
             # Words that both know are a difference of opinion. Ids mean nothing of themselves.
-            foreign = as_id(label) is not None or not (label in known or other in used[name])
-            if other != label and foreign and count >= max(MEETINGS, SHARE * met[sent].total()):
-                meant[sent] = other
-    return meant
+            foreign = as_id(label) is not None or not (label in known or word in used)
+            if word != label and foreign and count >= max(MEETINGS, SHARE * met.total()):
+                mutual = any(
+                    each.met[sent][word] >= COVER * max(each.ours[sent], each.theirs[word], 1)
+                    for each in tallies
+                )
+                found[sent] = _Match(word, mutual)
+    return found
 
 
-def _folded(label: str) -> str:
-    return "".join(filter(str.isalnum, label.casefold())) or label
+class _Tally(NamedTuple):
+    """Over frames that two sources share.
+
+    Attributes:
+        met: by a label as one sent it, what the other calls the boxes that its own lie on.
+        ours, theirs: how many sure boxes each has of each label.
+    """
+
+    met: defaultdict[str, Counter[str]]
+    ours: Counter[str]
+    theirs: Counter[str]
 
 
-def _meetings(
-    case: Case, name: str, others: list[str], aliases: Aliases
-) -> dict[str, Counter[str]]:
-    """By a label that the source sent: what the others call the boxes that its own lie on."""
-    met: dict[str, Counter[str]] = defaultdict(Counter)
-    for other in [] if case.settings.floor else others:
-        for stream in case.shared(name, other):
-            ours, theirs = case.traces[name][stream], case.traces[other][stream]
-            image = case.image(stream)
-            these, those = paired(ours, theirs, nearest(ours.positions, theirs.positions), 100)
-            ious = overlaps(stacked(these, image), stacked(those, image))
-            for this, that, iou in zip(these, those, ious, strict=True):
-                a, b = ([labels_of(r)[at] for at in surest_first(r)] for r in (this, that))
-                for label, row in zip(a, iou, strict=False):
-                    if label is not None and row.max() >= 0.5 and (word := b[row.argmax()]):
-                        met[label][aliases[other].get(word, word)] += 1
-    return met
+def _meetings(case: Case, name: str, other: str, aliases: Aliases) -> _Tally:
+    tally = _Tally(defaultdict(Counter), Counter(), Counter())
+    our_least, their_least = _sure_from(case, name), _sure_from(case, other)
+    for stream in case.shared(name, other):
+        ours, theirs, image = (
+            case.traces[name][stream],
+            case.traces[other][stream],
+            case.image(stream),
+        )
+        # Also the frames in which a specialist saw nothing, since those tell it from a synonym.
+        here, there = nearest(ours.positions, theirs.positions)
+        some = spaced(len(here), 300)
+        these, those = (
+            [ours.records[i] for i in here[some]],
+            [theirs.records[i] for i in there[some]],
+        )
+        ious = overlaps(stacked(these, image), stacked(those, image))
+        for this, that, iou in zip(these, those, ious, strict=True):
+            a, b = _ranked(this), _ranked(that)
+            tally.ours.update(x for x, score in a if x is not None and score >= our_least)
+            tally.theirs.update(
+                aliases[other][x] for x, score in b if x is not None and score >= their_least
+            )
+            for (label, _), row in zip(a, iou, strict=False):
+                if label is not None and row.max() >= 0.5 and (word := b[row.argmax()][0]):
+                    tally.met[label][aliases[other][word]] += 1
+    return tally
+
+
+def _ranked(record: Record) -> list[tuple[str | None, float]]:
+    labels, scores = labels_of(record), memoryview(record.scores).cast("f")
+    return [(labels[at], scores[at]) for at in surest_first(record).tolist()]
+
+
+def _sure_from(case: Case, name: str) -> float:
+    """The score from which a source's box should be met by another's: many send a tail of junk."""
+    scores = case.readings[name].scores
+    best = float(scores.max()) if len(scores) else 0.0
+    return best - abs(best) / 2
 
 
 def _renaming(case: Case, name: str, meant: Mapping[str, str]) -> Finding:
     text = (
         f"{name!r} says {listed(meant)} for what is otherwise called {listed(meant.values())}, "
-        "so those boxes are never fused."
+        "so one thing has two labels."
     )
     ids = {number: to for label, to in meant.items() if (number := as_id(label)) is not None}
     # `names` also says that it knows no others, so it must hold every label that was seen.

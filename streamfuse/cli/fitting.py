@@ -1,0 +1,55 @@
+"""What `fit` and `compare` take from the settings. One model has one set of them."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from streamfuse.cli.progress import warn
+from streamfuse.cli.sources import SourceFiles, fusion_under
+from streamfuse.core.batch import Table
+from streamfuse.core.labels import folded
+from streamfuse.core.options import Fusion, Source
+from streamfuse.files import Dataset
+
+if TYPE_CHECKING:
+    from streamfuse.service.settings.schema import Settings
+
+
+class Terms(NamedTuple):
+    """The gates of `fusion` are also in those of `sources`, since fitting reads only these."""
+
+    sources: dict[str, Source]
+    fusion: Fusion
+
+    def narrowed(self, dataset: Dataset) -> Dataset:
+        """Without the labels that are not fused."""
+        if self.fusion.labels is None:
+            return dataset
+        wanted = set(map(folded, self.fusion.labels))
+
+        def part(table: Table, source: Source) -> Table:
+            meant = table.renamed(source.aliases)
+            return table.select(
+                np.array([folded(x) in wanted for x in meant.names], bool)[meant.labels]
+            )
+
+        tables = {name: part(table, self.sources[name]) for name, table in dataset.sources.items()}
+        truth = None if dataset.truth is None else part(dataset.truth, Source())
+        return replace(dataset, sources=tables, truth=truth)
+
+
+def terms_for(given: SourceFiles, dataset: Dataset, **chosen: Any) -> Terms:
+    """Those of an entry of `streams` if all the frames are its, and otherwise the usual ones."""
+    parts = given.parts(dataset)
+    if len(parts) > 1:
+        warn(["these streams have different entries in `streams`, so none is used; see --stream"])
+    settings: Settings | None = parts[0][1] if len(parts) == 1 else given.settings
+    fusion = fusion_under(settings, **chosen)
+    return Terms({n: _gated(each, fusion) for n, each in given.under(settings).items()}, fusion)
+
+
+def _gated(source: Source, fusion: Fusion) -> Source:
+    any_label = replace(fusion, labels=None)
+    gates = {label: any_label.gate_of(source, label) for label in (*fusion.gates, *source.gates)}
+    return replace(source, gate=max(source.gate, fusion.gate), gates=gates)

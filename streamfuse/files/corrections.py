@@ -1,0 +1,62 @@
+"""Applies the `geometry` of the service's settings to a source's files."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamfuse.core.arrays import I64
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import NO_NAMES
+from streamfuse.core.records import Record
+from streamfuse.files.contents import Image, Input, size_of
+from streamfuse.shapes.geometry import Geometry
+
+_Size = tuple[float, float] | None
+
+
+def corrected(
+    given: Input, position: I64, frames: Sequence[Image], streams: Sequence[str]
+) -> Input:
+    """The input with its boxes moved as the service would move them. `streams` go by frame."""
+    contents = given.contents
+    if given.geometry is None or contents.corrected:
+        return given
+    by_stream = {stream: _for_file(given, given.geometry(stream)) for stream in {*streams}}
+    if all(geometry == Geometry() for geometry in by_stream.values()):
+        return given
+    # Only now, since it loads the compiler.
+    from streamfuse.shapes.transforms import Correction
+
+    alike: defaultdict[tuple[Geometry, _Size], list[int]] = defaultdict(list)
+    for at, (image, frame) in enumerate(zip(contents.images, position.tolist(), strict=True)):
+        if frame >= 0:
+            geometry = by_stream[streams[frame]]
+            geometry = replace(geometry, normalised=True) if contents.normalised else geometry
+            borrows = not geometry.size and (geometry.normalised or geometry.letterbox)
+            alike[geometry, image.size or (frames[frame].size if borrows else None)].append(at)
+    table, images = contents.table, list(contents.images)
+    boxes = table.boxes.copy()
+    for (geometry, size), which in alike.items():
+        rows = np.isin(table.frames, which)
+        with np.errstate(over="ignore"):
+            record = Record(boxes[rows].astype(np.float32).tobytes(), b"", b"", NO_NAMES)
+        record.width, record.height = map(round, size) if size else (None, None)
+        try:
+            Correction(geometry, on_floor=False).apply(record)
+        except InputError as error:
+            raise InputError(f"{given.title}, image {images[which[0]].id!r}: {error}") from None
+        boxes[rows] = np.frombuffer(record.boxes, np.float32).reshape(-1, 4)
+        for at in which:
+            images[at] = images[at]._replace(size=size_of(record.width, record.height))
+    table = replace(table, boxes=boxes)
+    return given._replace(contents=replace(contents, images=images, table=table, normalised=False))
+
+
+def _for_file(given: Input, geometry: Geometry) -> Geometry:
+    """Less what the file's own format has settled, and what moves no box."""
+    contents = given.contents
+    form = geometry.boxes if contents.format == "messages" else None
+    normalised = None if contents.normalised else geometry.normalised or None
+    return replace(geometry, boxes=form, normalised=normalised, area=None)
