@@ -50,6 +50,9 @@ def terms_for(given: SourceFiles, dataset: Dataset, **chosen: Any) -> Terms:
 
 
 def _gated(source: Source, fusion: Fusion) -> Source:
-    any_label = replace(fusion, labels=None)
-    gates = {label: any_label.gate_of(source, label) for label in (*fusion.gates, *source.gates)}
+    ours, all_ = ({folded(x): gate for x, gate in each.gates.items()} for each in (source, fusion))
+    gates = {
+        label: max(ours.get(folded(label), source.gate), all_.get(folded(label), fusion.gate))
+        for label in (*fusion.gates, *source.gates)
+    }
     return replace(source, gate=max(source.gate, fusion.gate), gates=gates)

@@ -85,7 +85,8 @@ class Reloader:
             self._models, self._tried = settings.model_paths, None
             return  # Until those files have settled too.
         setup = Setup.of(settings)
-        if setup == running:
+        # Mappings are equal in any order, but of patterns the first that fits wins.
+        if setup == running and repr(settings) == repr(running.settings):
             return
         in_use = running.all_models.values()
         for path, model in setup.all_models.items():

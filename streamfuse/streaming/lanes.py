@@ -56,4 +56,16 @@ def health_of(lanes: ByStream[Lane], streams: Iterable[str]) -> Health:
 
 
 def _joined(parts: list[Any]) -> Any:
-    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else tuple(chain(*parts))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return tuple(chain(*parts)) if isinstance(parts[0], tuple) else _Joined(parts)
+
+
+@dataclass(frozen=True)
+class _Joined:
+    """Objects whose attributes go by stream, and may be worked out only when they are read."""
+
+    _parts: list[Any]
+
+    def __getattr__(self, name: str) -> Any:
+        return _joined([getattr(part, name) for part in self._parts])

@@ -61,7 +61,7 @@ def test_focus_weighs_by_training_set_size():
         ("--size a=many --size b=1", "--size of 'a' is 'many'"),
         ("--gate high", "--gate 'high' is not a number"),
         ("--gate car=2", "the gate of 'car' is 2.0"),
-        ("--label Car", "no source has the label 'Car'; they have 'bike', 'car'"),
+        ("--label Cat", "no source has the label 'Cat'; they have 'bike', 'car'"),
     ],
 )
 def test_focus_refuses_a_mistake(line, said):

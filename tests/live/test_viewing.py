@@ -13,6 +13,17 @@ def watch(site, view, seconds, streams=("cam",)):
     return {row.name: " ".join(row.states) for row in rows}
 
 
+def test_each_stream_shows_the_method_and_the_roles_of_its_own_entry(site):
+    own = {"fusion": {"method": "nms"}, "sources": {"a": {"weight": 0}, "b": {"shadow": True}}}
+    site = site(*"abcd", streams={"dock": own})
+    view = site.view()
+    assert watch(site, view, 2, ("dock", "gate")) == {
+        "dock": "unused shadow sound sound",
+        "gate": "sound sound sound sound",
+    }
+    assert view.frame("dock")["about"]["method"] == "nms" != view.frame("gate")["about"]["method"]
+
+
 def test_low_weights_come_first_then_missing_sources_until_they_recover(site):
     site, streams = site(), ("s1", "s2", "s3", "s10")
     view, site.faults = site.view(), {("b", "s10"): ASTRAY}

@@ -41,3 +41,16 @@ def test_a_live_recording_ends_whole_on_ctrl_c(on_kafka, tmp_path):
         assert process.wait(30) == 0
     lines = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
     assert [(line["stream"], line["frame"]) for line in lines] == [("other", 0), ("cam", 3)]
+
+
+def test_a_recording_is_corrected_once_and_keeps_fractions_for_fuse_to_scale(on_kafka, tmp_path):
+    doubled = {"geometry": {"homography": [[2, 0, 0], [0, 2, 0], [0, 0, 1]]}}
+    site = on_kafka(sources={"b": doubled})
+    site.send("a", "cam", 0, boxes=[[100, 100, 200, 300]], width=1000, height=1000)
+    site.send("b", "cam", 0, boxes=[[50, 50, 100, 150]])
+    site.send("c", "cam", 0, boxes=[[0.1, 0.1, 0.2, 0.3]], width=500, height=500)
+    assert site.command("record", "--out", tmp_path / "kept").returncode == 0
+    sources = [f"--source={name}={tmp_path / 'kept' / name}.jsonl" for name in "abc"]
+    assert site.command("fuse", *sources, "--out", tmp_path / "out.json").returncode == 0
+    [row] = json.loads((tmp_path / "out.json").read_text())
+    assert [round(side) for side in row["bbox"]] == [100, 100, 100, 200]

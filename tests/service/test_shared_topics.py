@@ -117,6 +117,9 @@ def test_publisher_doctor_record_replay_and_run_agree_on_kafka(on_kafka, tmp_pat
     assert (
         "several detectors" in run("doctor --servers", site.address, "--topic", site.topic("a")).out
     )
+    named = [f"--topic={id}={site.topic('a')}" for id in ("a", "b")]
+    first = run("doctor --servers", site.address, *named, "--source-from", where)
+    assert first.out.count("records  30 in") == 2
     assert site.command("record", "--out", tmp_path / "kept").returncode == 0
     recorded = [f"--source={name}={tmp_path / 'kept' / name}.jsonl" for name in ALL]
     assert again.command("replay", *recorded).returncode == 0

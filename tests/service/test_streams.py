@@ -9,6 +9,8 @@ from streamfuse.core.errors import InputError
 from streamfuse.model.format import Model
 from streamfuse.service.reloader import Reloader
 from streamfuse.service.settings.loader import read_settings
+from streamfuse.service.setup import Setup
+from streamfuse.service.worker import Worker
 from tests.service.deployment import ALL, answers, by_stream
 from tests.service.test_reloading import HEAD, MODEL
 
@@ -105,6 +107,17 @@ def test_a_patterns_model_is_reloaded_and_other_streams_keep_all_their_state(in_
     assert answers(outputs[0])["gate"] == answers(outputs[1])["gate"]
     (tmp_path / "dock.json").write_text("{")
     assert reloaded(site, replica, reloader).refused_change
+
+
+def test_a_new_order_of_the_patterns_is_a_change(tmp_path):
+    one, other = "'a*': {fusion: {gate: 0.1}}", "'*z': {fusion: {gate: 0.2}}"
+    (path := tmp_path / "s.yaml").write_text(f"streams: {{{one}, {other}}}\n{HEAD}")
+    worker = Worker(Setup.of(read_settings(path)))
+    reloader = Reloader(path, worker)
+    path.write_text(f"streams: {{{other}, {one}}}\n{HEAD}")
+    for _ in range(3):
+        reloader.look()
+    assert worker.wanted.settings.by_stream().of("az").fusion.gate == 0.2
 
 
 def test_a_stream_waits_as_long_as_its_pattern_says(in_memory):
