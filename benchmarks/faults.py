@@ -49,6 +49,7 @@ def weigh(fuser, frames, tables, start=0, stop=None):
     slots = fuser.streams.slots_of([frames.streams[s] for s in frames.stream[start:stop]])
     space = fuser.spaces.whole(batch.lists)
     groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
+    groups = fuser.learner.learn(batch, space, groups, slots, fuser.streams).groups
     started = time.process_time()
     weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, fuser.streams)
     return weights, time.process_time() - started

@@ -1,4 +1,4 @@
-"""Aligned frames to fused frames: calibrate, weigh, associate, merge, score, track.
+"""Aligned frames to fused frames: calibrate, learn, weigh, associate, merge, score, track.
 
 A stage that remembers anything of a stream declares it in its `parts`, and finds it in `Streams`.
 """
@@ -25,6 +25,10 @@ from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import Plan, method_class
 from streamfuse.fusion.ranking import NOTHING_CARRIED, rank
 from streamfuse.fusion.spaces import LabelSpace, LabelSpaces
+from streamfuse.learning.findings import Findings
+from streamfuse.learning.learner import Learned, Learner
+from streamfuse.learning.profiles import Profiles
+from streamfuse.learning.spellings import respelt
 from streamfuse.model.format import Model
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import Shape
@@ -72,13 +76,14 @@ class Fuser:
         self.plan = plan = Plan(sources, self.model, self._fusion, self._shape)
         self.sources, self._notices = tuple(plan.sources), Notices(plan)
         self.calibrator = Calibrator(plan)
+        self.learner, self._findings = Learner(plan, self._on_floor), Findings(self.sources)
         self.weigher = Weigher(plan, self._on_floor)
         self.method = method_class(plan.method_name)(plan)
         memory = plan.fit.memory if self.method.graded else None
         self.tracker = Tracker(plan, memory) if memory else None
-        stages = self.calibrator, self.weigher, self.tracker
+        stages = self.calibrator, self.learner, self.weigher, self.tracker
         self.streams = Streams({name: part for s in stages if s for name, part in s.parts.items()})
-        self.spaces = LabelSpaces(plan, plan.model_labels if memory and plan.fusion.carry else ())
+        self.spaces = LabelSpaces(plan, plan.model_labels if memory and plan.carries else ())
 
     def _run(
         self,
@@ -97,22 +102,34 @@ class Fuser:
                 batch, tracker.labels(slots, streams) if tracker else ()
             )
 
-        groups, weights, dropped = self.observe(batch, space, slots)
+        groups, weights, dropped, learned = self._observe(batch, space, slots)
         clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
         carried = NOTHING_CARRIED
         if tracker:
             carried = tracker.update(groups, clusters, space, slots, ids, epochs, streams)
         fused = rank(groups, clusters, carried, self.method, space)
+        if learned.spellings is not None and not all_names:
+            fused = respelt(fused, groups, learned.spellings)
 
         fused.by_frame = {"weights": weights, "dropped": dropped}
         self._notices.look_at(batch, dropped, streams["squashed"], slots)
+        for name in dict.fromkeys(names[frame] for frame in learned.notable):
+            self._findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
         return fused, space
 
     def observe(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, F64, I32]:
         """The stages before the method: its groups and weights, and the counts of invalid boxes."""
+        return self._observe(batch, space, slots)[:3]
+
+    def _observe(
+        self, batch: Batch, space: LabelSpace, slots: I64
+    ) -> tuple[Groups, F64, I32, Learned]:
         groups, dropped = self.calibrator.calibrate(batch, space.lookup, slots, self.streams)
-        weights = self.weigher.weigh(batch, space.lookup, groups, slots, self.streams)
-        return groups, weights, dropped
+        learned = self.learner.learn(batch, space, groups, slots, self.streams)
+        # The published methods and rules take the boxes as they were sent.
+        judged = learned.groups if self._fusion.weights == "consensus" else groups
+        weights = self.weigher.weigh(batch, space.lookup, judged, slots, self.streams)
+        return learned.groups if self.method.learns else groups, weights, dropped, learned
 
     def fuse(
         self,
@@ -146,10 +163,13 @@ class Fuser:
         fused, space = self._run(batch, [stream], None if frame is None else [frame], None)
         heard = [source for source, given in enumerate(reports) if given is not None]
         members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()
+        names = self.spaces.label_array(batch.lists, space)
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            self.spaces.label_array(batch.lists, space).take(fused.labels),
+            (names if len(names) == len(fused.names) else np.array(fused.names, object))[
+                fused.labels
+            ],
             members=members if len(heard) == len(reports) else members.take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.by_frame["dropped"][0].tolist()),

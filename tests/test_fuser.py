@@ -71,7 +71,7 @@ def test_tables_in_small_batches_give_the_same_boxes_as_frame_after_frame(monkey
     for at, frame in enumerate(given()):
         got = table.select(table.frames == at)
         got = replace(got, labels=np.array(got.names)[got.labels])
-        assert_same(got, other.fuse(frame, stream="camera"))
+        assert_same(got, other.fuse(frame, stream="camera", frame=at))
     assert one.streams.snapshot("camera") == other.streams.snapshot("camera")
 
 

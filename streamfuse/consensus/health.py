@@ -7,6 +7,7 @@ import numpy as np
 from streamfuse.consensus.ledger import ENOUGH, EVIDENCE
 from streamfuse.consensus.probes import BACKED, MASS, SPENT, SURENESS
 from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.learning.profiles import Profiles
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Health:
         agreement_drift: that share, less what it was when the model was fitted.
         confidence_drift: likewise, for the mean confidence of its boxes.
         related: whether another source is of its family, declared or found to be a near-copy.
+        learned: what each stream has learned of its sources.
     """
 
     streams: tuple[str, ...]
@@ -32,6 +34,7 @@ class Health:
     agreement_drift: F64
     confidence_drift: F64
     related: Bools
+    learned: Profiles
 
 
 def backed_shares(sums: F64) -> F64:

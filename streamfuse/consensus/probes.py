@@ -58,6 +58,7 @@ class Probes(NamedTuple):
     boxes: F32  # in column order, to be vectorised
     mass: F32
     group: I32
+    row: I32
     fit: F32  # by source and probe: its best IoU with the probe
     labelled_fit: F32  # the same, of its boxes that have the probe's label
     new: I64  # by source, and one more: where its new probes start
@@ -88,7 +89,9 @@ def tally_probes(
     boxes, fits = np.zeros((len(BOX), room), np.float32).T, np.empty((2, sources, room), np.float32)
     mass, group = np.empty(room, np.float32), np.empty(room, np.int32)
     starts = np.zeros((2, sources + 1), np.int64)
-    probes = Probes(boxes, mass, group, fits[0], fits[1], starts[0], starts[1])
+    probes = Probes(
+        boxes, mass, group, np.empty_like(group), fits[0], fits[1], starts[0], starts[1]
+    )
     for frame in range(frames):
         slot = slots[frame]
         seen = counts[slot, SEEN]
@@ -166,7 +169,7 @@ def _draw(groups: Groups, frame: int, source: int, chance: float, probes: Probes
                 mass = unit * np.ceil(-due / unit)
                 due = max(due + mass, 0.0)
                 put(probes.boxes, probe, _envelope(groups, row))
-                probes.mass[probe], probes.group[probe] = mass, group
+                probes.mass[probe], probes.group[probe], probes.row[probe] = mass, group, row
                 own[SURENESS] += mass * groups.values[row, CONFIDENCE]
                 probe += 1
     probes.new[source + 1] = probe
@@ -252,7 +255,7 @@ def _hold(groups: Groups, frame: int, source: int, probes: Probes, held: F32) ->
 @step
 def _could_back(groups: Groups, frame: int, probes: Probes, probe: int, other: int) -> bool:
     visible = sees(groups.views, frame, other, BOX.at(probes.boxes, probe))
-    return bool(groups.heard[probes.group[probe], other] & visible)
+    return bool((groups.earned[probes.row[probe], other] > 0.5) & visible)
 
 
 @step

@@ -16,6 +16,7 @@ from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
+from streamfuse.learning.profiles import Profiles
 
 # Sums fade by 1/e so many times over the window, which leaves a thousandth.
 FADINGS = 7
@@ -122,11 +123,18 @@ class Weigher:
 
     def health(self, streams: Streams, names: Sequence[str]) -> Health:
         slots = np.array([streams.slots[name] for name in names], np.int64)
-        weights = streams["weights"][slots]
+        weights, learned = streams["weights"][slots], Profiles(self._names, streams, slots)
         if self._rule != "consensus":
             unknown, none = np.full(weights.shape, np.nan), np.zeros(weights.shape, np.int64)
             return Health(
-                tuple(names), self._names, weights, unknown, none, *(unknown,) * 3, none > 0
+                tuple(names),
+                self._names,
+                weights,
+                unknown,
+                none,
+                *(unknown,) * 3,
+                none > 0,
+                learned,
             )
         sums, standing, similarity, _, _ = (streams[name][slots] for name in STORED)
         related = similarity > 0.5
@@ -143,4 +151,5 @@ class Weigher:
             closest(shares, known) - closest(self._usual_shares, known),
             mean_confidence(sums) - self._usual_confidence,
             related.sum(axis=-1) > 1,
+            learned,
         )

@@ -36,20 +36,20 @@ class Names:
     size: int = 0
     base: "Names | None" = None
 
-    def among(self, labels: set[str]) -> set[str]:
-        """Those of `labels` that it has, however long it is."""
+    def among(self, wanted: set[str]) -> set[str]:
+        """Its labels that are `wanted` once they are `folded`, however many it has."""
         if self.base:
-            return self.base.among(labels) | labels.intersection(
-                self.labels[len(self.base.labels) :]
-            )
-        if len(self.labels) <= len(labels):
-            return labels.intersection(self.labels)
-        return labels & _positions(self).keys()
+            added = self.labels[len(self.base.labels) :]
+            return self.base.among(wanted) | {label for label in added if folded(label) in wanted}
+        if (spelt := _spelt.get(self)) is None:
+            spelt = _spelt.put(self, {folded(label): label for label in self.labels}, 3 * self.size)
+        return {spelt[key] for key in spelt.keys() & wanted}
 
 
 NO_NAMES = Names((), False)
 _interned: Cache[tuple[tuple[str, ...], bool | Names], Names] = Cache()
 _declared: Cache[int, tuple[Sequence[object], Names]] = Cache()
+_spelt: Cache[Names, dict[str, str]] = Cache()
 _placed: Cache[Names, dict[str | int, int]] = Cache()
 
 

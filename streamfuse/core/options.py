@@ -31,6 +31,9 @@ class Source:
         gate, gates: as those of `Fusion`, for this source's boxes. The higher of the two counts.
         shadow: it is judged against the others, but it is not fused and it judges nobody.
         family: sources of one family share one weight, and do not vouch for each other.
+        area: the corners of the convex part of the image that it can see.
+        reference: its boxes have the right size and place, so the others' are fitted to them.
+        tiled: it runs on overlapping tiles, so it may send an object in pieces.
     """
 
     weight: float = 1.0
@@ -41,6 +44,9 @@ class Source:
     gates: Mapping[str, float] = field(default_factory=dict)
     shadow: bool = False
     family: str | None = None
+    area: tuple[tuple[float, float], ...] | None = None
+    reference: bool = False
+    tiled: bool = False
 
     def __post_init__(self) -> None:
         _one_of("scores", self.scores, Scale)
@@ -69,14 +75,14 @@ class Fusion:
     """How frames are fused. What is left as None comes from the model, or the method's default.
 
     Attributes:
-        method: without a model, `wbf`.
+        method: without a model, `evidence`.
         weights: how the sources are re-weighted over each stream's window.
         window: the length of that window, in frames.
         iou: the overlap above which two boxes are one object.
         nms_iou: for `dbf` and its baselines, the overlap above which a lesser box is suppressed.
         confidence: for `wbf`, how a cluster's score is found.
         carry: on video, also publish objects that no source sees now, where tracks expect them.
-        smooth: on video, let past frames steady the boxes, if `fit` found that this helps.
+        smooth: on video, let past frames steady the boxes, unless `fit` found no gain in it.
         labels: the only labels to fuse and to judge the sources by.
         gate: a box whose confidence, in 0..1, is below it is left out.
         gates: by label, in place of `gate`.
@@ -107,12 +113,6 @@ class Fusion:
             object.__setattr__(self, "labels", tuple(map(str, self.labels)))
         _check_shares({"iou": self.iou, "nms_iou": self.nms_iou})
         _check_gates(self)
-
-    def gate_of(self, source: Source, label: str) -> float:
-        """Infinite for a label that is not wanted."""
-        if self.labels is not None and label not in self.labels:
-            return math.inf
-        return max(self.gates.get(label, self.gate), source.gates.get(label, source.gate))
 
 
 def _check_gates(owner: Source | Fusion) -> None:

@@ -19,4 +19,4 @@ METHODS = {
     "lef": "baselines.learned:Lef",
     "d2r": "baselines.learned:D2r",
 }
-WITHOUT_MODEL = "wbf"
+WITHOUT_MODEL = "evidence"

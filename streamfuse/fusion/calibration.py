@@ -21,12 +21,12 @@ from streamfuse.fusion.groups import (
     Lookup,
 )
 from streamfuse.fusion.plan import Plan
-from streamfuse.fusion.scales import AUTO, choose_scale, to_unit
+from streamfuse.fusion.scales import AUTO, SCORE_SUMS, choose_scale, to_unit
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.jit.sorting import sort_rows
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 from streamfuse.shapes.shape import Shape, put
-from streamfuse.shapes.views import EVERYWHERE, sees
+from streamfuse.shapes.views import EVERYWHERE, sees, views_of
 
 # A frame's boxes are sorted by these keys, the box's numbers being the last. So ties go by the box
 # before the source, and renaming a source changes nothing.
@@ -34,11 +34,15 @@ BY_LABEL, BY_CONFIDENCE, BY_SCORE, BY_BOX = range(4)
 
 
 class Calibrator:
-    """Remembers for how much longer each source's scores are squashed: see `scales`."""
+    """Remembers the scale of each source's scores: see `scales`."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.parts = {"squashed": Part(np.zeros(len(plan.sources), np.int32), ("sources",))}
+        self.parts = {
+            "squashed": Part(np.zeros(len(plan.sources), np.int32), ("sources",)),
+            "scores": Part(np.zeros((len(plan.sources), SCORE_SUMS), np.float32), ("sources",)),
+        }
+        self._areas = views_of([source.area for source in plan.sources.values()])
 
     def calibrate(
         self, batch: Batch, lookup: Lookup, slots: I64, streams: Streams
@@ -52,9 +56,12 @@ class Calibrator:
             name = type(plan.shape).__name__
             raise InputError(f"a box has {width} numbers, but a {name} has {len(plan.shape)}")
         rows = batch.boxes, batch.scores, batch.labels, batch.offsets, lists
-        views, squashed = batch.by_frame.get("view", EVERYWHERE), streams["squashed"]
-        tables = tuple(lookup), plan.curves
-        fields = _group(plan.shape, *rows, views, *tables, slots, squashed, dropped)
+        views = batch.by_frame.get("view", EVERYWHERE)
+        if self._areas.size:
+            areas = np.repeat(self._areas[None], len(slots), axis=0)
+            views = np.concatenate([views, areas], axis=2) if len(views) else areas
+        tables, scales = (tuple(lookup), plan.curves), (streams["squashed"], streams["scores"])
+        fields = _group(plan.shape, *rows, views, *tables, slots, *scales, dropped)
         return Groups._make((*fields, plan.shape)), dropped
 
 
@@ -92,9 +99,10 @@ def _group(
     curves: Curves,
     slots: I64,
     squashed: I32,
+    sums: F32,
     dropped: I32,
 ) -> tuple[Any, ...]:
-    """The fields of `Groups` but its shape. Fills `dropped`, and updates each stream's `squashed`.
+    """The fields of `Groups` but its shape. Fills `dropped`, and updates what `scales` keeps.
 
     `tables` is the `Lookup`. Plain tuples pass in and out of a kernel sooner than named ones.
     """
@@ -126,7 +134,7 @@ def _group(
             dropped[frame, source] = len(report.scores) - len(kept)
             scale = lookup.scale[source]
             if scale == AUTO and len(kept):
-                scale = choose_scale(report.scores, kept, squashed, slots[frame], source)
+                scale = choose_scale(report.scores, kept, squashed, sums, slots[frame], source)
             count = _calibrate(shape, report, kept, scale, lookup, curves, views, found, count)
         sort_rows(found.keys, found.hints, count, order, spare)
         _append_frame(found, order, count, frame, out)
@@ -154,6 +162,8 @@ def _new_groups(
         frames=np.empty(frames + 1, np.int64),
         largest=largest,
         views=views,
+        earned=np.empty((0, sources), np.float32),
+        steadiness=np.empty((0, sources, len(shape))),
         shape=shape,
     )
     out.frames[0] = out.starts[0] = 0

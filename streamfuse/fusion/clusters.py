@@ -24,7 +24,8 @@ class Clusters(NamedTuple):
     """A group's clusters lie in the group's own rows; a spare row has the value DISCARDED."""
 
     boxes: F64
-    members: I32  # by cluster and source: a row of the group, counted from its first, or -1
+    # By cluster and source: a row, counted from the group's first and round the batch's end, or -1.
+    members: I32
     value: F64  # in 0..1: the method's score
     quality: F64  # what ranks best: the same array as `value`, unless the method is `graded`
 

@@ -38,10 +38,13 @@ class Groups(NamedTuple):
     position: I32  # by row: its index among its source's detections
     starts: I64  # by group: its first row
     label: I32  # by group
-    heard: Bools  # by group and source: it reported, and knows the label, so its silence counts
+    heard: Bools  # by group and source: it reported, and knows the label
     frames: I64  # by frame: its first group
     largest: int  # the most rows in a frame
     views: F64
+    # What the stream has learned, which is empty until the learner has filled it in:
+    earned: F32  # by row and source: from 0 to 1, how far that source's silence counts against it
+    steadiness: F64  # by frame, source and number of a box: the precision, at most 1
     shape: Shape
 
 

@@ -4,6 +4,8 @@ from itertools import count
 
 import numpy as np
 
+from streamfuse.core.arrays import F64
+from streamfuse.core.labels import folded
 from streamfuse.fusion.groups import KNOWN, UNKNOWN, UNSAID
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.scales import SCALES, UNIT
@@ -18,20 +20,27 @@ class LabelTable:
         self.places = dict(zip(labels[:-1], count()))
         self.curve = np.array([plan.curves_of(s) for s in sources], np.int32).reshape(shape)
         self.modelled = np.array([_known_by(plan, s) for s in sources], np.int32).reshape(shape)
-        gates = [[plan.fusion.gate_of(source, label) for label in labels] for source in options]
-        self.gate = np.array(gates, np.float32).reshape(shape)
+        gates = np.array([plan.by_place(s.gates, s.gate) for s in options]).reshape(shape)
+        self.gate = np.maximum(gates, _shared_gates(plan)).astype(np.float32)
         pairs = zip(options, plan.modelled, strict=True)
         self.scale = np.array([UNIT if fit else SCALES[s.scores] for s, fit in pairs], np.int32)
         self.left_out = np.array([source.weight == 0 for source in options], np.bool_)
         self.calibration = np.array(plan.curves_of(None), np.int32)
         in_model = dict(zip(plan.model_labels, count()))
-        self.to_model = np.array([in_model.get(label, -1) for label in labels], np.int32)
+        self.to_model = np.array(plan.by_place(in_model, -1), np.int32)
+
+
+def _shared_gates(plan: Plan) -> F64:
+    """Infinite for a label that is not wanted."""
+    fusion = plan.fusion
+    wanted = plan.by_place(dict.fromkeys(fusion.labels or (), True), fusion.labels is None)
+    return np.where(wanted, plan.by_place(fusion.gates, fusion.gate), np.inf)
 
 
 def _known_by(plan: Plan, source: int) -> list[int]:
     if declared := list(plan.sources.values())[source].known_labels:
-        return [KNOWN if label in declared else UNKNOWN for label in plan.labels]
+        return plan.by_place(dict.fromkeys(declared, KNOWN), UNKNOWN)
     if (fitted := plan.modelled[source]) is None:
         return [UNSAID] * len(plan.labels)
-    said = dict.fromkeys(plan.model_labels, UNKNOWN) | dict.fromkeys(fitted.labels, KNOWN)
-    return [said.get(label, UNSAID) for label in plan.labels]
+    said = dict.fromkeys(map(folded, plan.model_labels), UNKNOWN)
+    return plan.by_place(said | dict.fromkeys(map(folded, fitted.labels), KNOWN), UNSAID)

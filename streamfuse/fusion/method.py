@@ -21,11 +21,13 @@ class Method(ABC):
         unfitted: its parameters where the model has none. Those in force are `plan.fit`.
         sweeps: the fields of `MethodFit` that `fit` tries, in turn, each with its values.
         graded: its clusters have a quality apart from their value.
+        learns: its groups have what the stream has learned. A published method's are as sent.
     """
 
     unfitted: ClassVar[MethodFit] = MethodFit(iou=0.5)
     sweeps: ClassVar[Sweeps] = (("iou", IOUS),)
     graded: ClassVar[bool] = False
+    learns: ClassVar[bool] = False
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

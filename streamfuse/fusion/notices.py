@@ -26,7 +26,7 @@ class Notices:
                 "the model has no fit for %s, so its scores are not calibrated: use `fit --try %s`",
                 *[plan.method_name] * 2,
             )
-        if plan.fusion.carry and not plan.fit.memory:
+        if plan.fusion.carry and not plan.carries:
             log.warning("`carry` adds nothing: it needs the method `evidence`, fitted on video")
         if any(plan.modelled):
             for source in self._unmodelled:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import msgspec
 
 from streamfuse.core.errors import InputError
+from streamfuse.core.labels import folded
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.registry import METHODS, WITHOUT_MODEL
 from streamfuse.model.curves import NO_CURVE, lay_out
@@ -18,9 +19,13 @@ from streamfuse.shapes.shape import Shape
 if TYPE_CHECKING:
     from streamfuse.fusion.method import Method
 
+Value = TypeVar("Value")
+
 
 def method_of(fusion: Fusion, model: Model | None) -> str:
-    return fusion.method or (model.method if model else WITHOUT_MODEL)
+    # Only `wbf` has a `confidence`, so choosing one chooses it.
+    otherwise = WITHOUT_MODEL if fusion.confidence == Fusion.confidence else "wbf"
+    return fusion.method or (model.method if model else otherwise)
 
 
 def method_class(name: str) -> type["Method"]:
@@ -35,7 +40,7 @@ class Plan:
     Attributes:
         fit: the method's parameters: the model's or else its own, under those of the options.
         modelled: by source: its confidence model, if it has one.
-        model_labels: the labels of those, in the order of their names.
+        model_labels: the labels of those, each in one spelling, in the order of their names.
     """
 
     def __init__(
@@ -52,18 +57,21 @@ class Plan:
         self.fit = msgspec.structs.replace(
             fit, **{name: float(value) for name, value in chosen.items() if value is not None}
         )
+        fitted_on_video = bool(model and not self.unfitted and self.fit.memory)
+        self.carries = fusion.carry and fitted_on_video
         self.modelled = [model.sources.get(name) if model else None for name in self.sources]
         self.aliases = {
             name: {**(fitted.aliases if fitted else {}), **source.aliases}
             for fitted, (name, source) in zip(self.modelled, self.sources.items(), strict=True)
         }
         fitted = model.sources.values() if model else ()
-        self.model_labels = sorted({label for source in fitted for label in source.labels})
+        spelt = sorted({label for source in fitted for label in source.labels})
+        self.model_labels = sorted({folded(label): label for label in spelt}.values())
         self._number_curves()
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        """Each label that the model or an option names, and a last one that stands for all others.
+        """Each label that the model or an option names, `folded`, and a last one for all others.
 
         A table by label is worked out once, with a place for each of these.
         """
@@ -76,7 +84,12 @@ class Plan:
             *(source.gates for source in self.sources.values()),
             *(fitted.edges for fitted in self.modelled if fitted),
         )
-        return *named, max(named, key=len, default="") + "?"
+        return *set(map(folded, named)), max(named, key=len, default="") + "?"
+
+    def by_place(self, given: Mapping[str, Value], otherwise: Value) -> list[Value]:
+        """What is `given` for each of the `labels`, however it is spelt."""
+        found = {folded(label): value for label, value in given.items()}
+        return [found.get(label, otherwise) for label in self.labels]
 
     def curves_of(self, source: int | None) -> list[int]:
         """By place: the number, in `curves`, of a source's curve or of the fused score's."""
@@ -89,9 +102,9 @@ class Plan:
         for source, fitted in enumerate(self.modelled):
             if fitted:
                 curves[source, None] = fitted.pooled
-                curves.update({(source, label): curve for label, curve in fitted.labels.items()})
+                curves.update({(source, folded(label)): c for label, c in fitted.labels.items()})
         if self.fit.calibration:
             curves[None, None] = self.fit.calibration
-        curves.update({(None, label): curve for label, curve in self.fit.calibrations.items()})
+        curves.update({(None, folded(label)): c for label, c in self.fit.calibrations.items()})
         self.curves = lay_out(list(curves.values()))
         self._numbers = {key: number for number, key in enumerate(curves)}

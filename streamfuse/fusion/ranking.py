@@ -120,8 +120,9 @@ def _enter(
 @step
 def _name_members(groups: Groups, group: int, members: I32, row: int, out: I32, to: int) -> None:
     """Give each member as its position among its own source's detections."""
-    first = groups.starts[group]
+    first, rows = groups.starts[group], len(groups.position)
     for source in range(members.shape[1]):
         member = members[row, source]
+        at = first + max(member, 0)
         # Without a branch: all bits are set where the member is -1.
-        out[to, source] = groups.position[first + max(member, 0)] | member >> 31
+        out[to, source] = groups.position[at - rows * (at >= rows)] | member >> 31

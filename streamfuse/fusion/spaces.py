@@ -1,5 +1,6 @@
 """Numbers the labels of a batch, whose sources each have their own list of names."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,24 +14,31 @@ from streamfuse.core.arrays import I32, I64
 from streamfuse.core.batch import Batch, Lists
 from streamfuse.core.cache import Cache
 from streamfuse.core.inputs import narrowed
-from streamfuse.core.labels import Names, all_ids, label_array
+from streamfuse.core.labels import Names, all_ids, folded, label_array
 from streamfuse.fusion.groups import Lookup
 from streamfuse.fusion.label_table import LabelTable
 from streamfuse.fusion.plan import Plan
 
 # Narrowing a batch of no boxes takes as long as laying out so many labels.
 NARROWING_COST = 256
+# A stream remembers so many bytes of a label's spelling.
+SPELLING_BYTES = 48
 
 
 @dataclass(frozen=True)
 class LabelSpace:
-    """The labels of one batch, numbered in the order of their names, and what goes by label."""
+    """The labels of one batch, numbered in the order of their names, and what goes by label.
+
+    Names that are the same once `folded` are one label, spelt as in the model if it is there.
+    """
 
     names: tuple[str, ...]
     lookup: Lookup
     places: I64  # in the plan's `labels`
     calibration: I32  # the curve of the fused score
     to_model: I32  # the position in the plan's `model_labels`, or -1
+    keys: I32  # a checksum, which is the same in every batch
+    spellings: I32  # the start of each of `names`, then of each in the lookup's lists, as words
 
     @cached_property
     def array(self) -> NDArray[Any]:
@@ -53,11 +61,15 @@ class LabelSpaces:
 
     def __init__(self, plan: Plan, carried: Sequence[str]) -> None:
         self._table, self._carried = LabelTable(plan), carried
-        self._aliases = list(plan.aliases.values())
-        self._spellings: list[dict[str, list[str]]] = [{} for _ in plan.sources]
-        for spellings, aliases in zip(self._spellings, self._aliases, strict=True):
+        self._model_labels = {folded(label): label for label in plan.model_labels}
+        self._aliases = [
+            {folded(label): meant for label, meant in aliases.items()} | aliases
+            for aliases in plan.aliases.values()
+        ]
+        self._aliased: list[dict[str, list[str]]] = [{} for _ in plan.sources]
+        for aliased, aliases in zip(self._aliased, self._aliases, strict=True):
             for label, meant in aliases.items():
-                spellings.setdefault(meant, []).append(label)
+                aliased.setdefault(folded(meant), []).append(folded(label))
         self._spaces: Cache[Lists, LabelSpace] = Cache()
         self._spent: Cache[int, int] = Cache()
         self._numeric: Cache[tuple[int, Names], bool] = Cache()
@@ -68,6 +80,7 @@ class LabelSpaces:
             space = self._lay_out(lists, self._carried)
             # Three small numbers by source and label, and at most as much again by label.
             size = sum(names.size for _, names in lists) + 32 * space.lookup.curve.size
+            size += space.spellings.nbytes
             self._spaces.put(lists, space, size)
         return space
 
@@ -85,13 +98,14 @@ class LabelSpaces:
             return batch, self.whole(lists)
         self._spent.put(key, spent)
         labels, used = narrowed(batch)
-        meant = set().union(*map(self._meant, (source for source, _ in lists), used))
+        each = map(self._meant, (source for source, _ in lists), used)
+        meant = set(map(folded, chain.from_iterable(each)))
         short = []
         for (source, names), own in zip(lists, used, strict=True):
             if names.declared:
                 # It must still tell which of the others' labels its source knows, and not be empty.
-                spellings = self._spellings[source]
-                spelt = meant.union(*map(spellings.__getitem__, spellings.keys() & meant))
+                aliased = self._aliased[source]
+                spelt = meant.union(*map(aliased.__getitem__, aliased.keys() & meant))
                 own += names.among(spelt).difference(own) or names.labels[:1]
             short.append((source, Names(tuple(own), names.declared)))
         carried = [self._carried[label] for label in tracked] if self._carried else []
@@ -112,14 +126,19 @@ class LabelSpaces:
 
     def _meant(self, source: int, labels: Sequence[str]) -> Sequence[str]:
         aliases = self._aliases[source]
-        return list(map(aliases.get, labels, labels)) if aliases else labels
+        if not aliases:
+            return labels
+        return [aliases.get(label) or aliases.get(folded(label), label) for label in labels]
 
     def _lay_out(self, lists: Lists, carried: Iterable[str]) -> LabelSpace:
         meant = [self._meant(source, names.labels) for source, names in lists]
-        names = tuple(sorted(set(carried).union(*meant)))
-        number, table = dict(zip(names, count())).__getitem__, self._table
-        numbered = [list(map(number, labels)) for labels in meant]
-        places = np.fromiter(map(table.places.get, names, repeat(-1)), np.int64, len(names))
+        key_of = {label: folded(label) for label in sorted(set(carried).union(*meant))}
+        spelt = {key: label for label, key in key_of.items()}
+        keys, table = sorted(spelt), self._table
+        names = tuple(map(self._model_labels.get, keys, map(spelt.__getitem__, keys)))
+        number = dict(zip(keys, count())).__getitem__
+        numbered = [list(map(number, map(key_of.__getitem__, labels))) for labels in meant]
+        places = np.fromiter(map(table.places.get, keys, repeat(-1)), np.int64, len(keys))
         lookup = Lookup(
             np.array([0, *accumulate(map(len, numbered))], np.int64),
             np.fromiter(chain.from_iterable(numbered), np.int32),
@@ -131,4 +150,18 @@ class LabelSpaces:
             table.left_out,
             table.gate.take(places, axis=1),
         )
-        return LabelSpace(names, lookup, places, table.calibration[places], table.to_model[places])
+        listed = (self._model_labels.get(key_of[label], label) for label in chain(*meant))
+        texts = np.array([*map(_encoded, chain(names, listed))], f"S{SPELLING_BYTES}")
+        return LabelSpace(
+            names,
+            lookup,
+            places,
+            table.calibration[places],
+            table.to_model[places],
+            np.fromiter(map(zlib.crc32, map(_encoded, keys)), np.uint32, len(keys)).view(np.int32),
+            texts.view(np.int32).reshape(len(texts), SPELLING_BYTES // 4),
+        )
+
+
+def _encoded(label: str) -> bytes:
+    return label.encode(errors="replace")

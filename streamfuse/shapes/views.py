@@ -3,13 +3,26 @@
 `views` has, by frame and source, lines (a, b, c) such that it sees where all ax + by + c >= 0.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamfuse.core.arrays import F64
 from streamfuse.jit.kernel import step
+from streamfuse.shapes.planes import polygon_sides
 from streamfuse.shapes.shape import Shape
 
 EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
+ANYWHERE = (0.0, 0.0, 1.0)
+
+
+def views_of(areas: Sequence[Sequence[tuple[float, float]] | None]) -> F64:
+    """One frame's views, from the corners of each source's area. None is the whole image."""
+    given = {source: polygon_sides(area) for source, area in enumerate(areas) if area is not None}
+    views = np.tile(ANYWHERE, (len(areas), max(map(len, given.values()), default=0), 1))
+    for source, sides in given.items():
+        views[source, : len(sides)] = sides
+    return views
 
 
 @step

@@ -44,11 +44,13 @@ from streamfuse.tracking.matching import (
     new_matches,
     predict_tracks,
 )
-from streamfuse.tracking.motion import COLUMNS, LABEL, begin, box_of, observe
+from streamfuse.tracking.motion import COLUMNS, LABEL, MISFIT, begin, box_of, observe
 
 Numbers = Sequence[int] | I64
 
 STILL = -1  # the epoch of a frame that is not part of a video
+LABEL_BITS = (1 << 24) - 1  # as many as a float32 holds
+WAYWARDNESS = 2.0  # as `agility`, for how badly one track has been predicted
 LEAST_CARRIED = 0.03  # a probability
 # The rows of a timeline, which has a column a frame; ORDER lists the frames stream by stream.
 # A stream's `last` frame is its EPOCH and ID.
@@ -70,8 +72,9 @@ class Tuning(NamedTuple):
 class Tracker:
     """Remembers each stream's tracks, and its last frame.
 
-    Tracks hold the model's label numbers, which outlast a batch's. With `keep_features`, for
-    fitting, `features` has those of the latest clusters that were rescored, and 0 for the others.
+    Tracks hold the model's label numbers, or else checksums, which outlast a batch's. With
+    `keep_features`, for fitting, `features` has those of the latest clusters that were rescored,
+    and 0 for the others.
     """
 
     def __init__(self, plan: Plan, memory: Memory, keep_features: bool = False) -> None:
@@ -81,9 +84,10 @@ class Tracker:
             float(memory.agility),
             bool(memory.seen),
             memory.smooth and plan.fusion.smooth,
-            plan.fusion.carry,
+            plan.carries,
             keep_features,
         )
+        self._modelled = bool(plan.model_labels)
         depends: tuple[Setting, ...] = "sources", "model"
         self.parts = {
             "last": Part(np.array([STILL, 0], np.int64), depends),
@@ -112,7 +116,9 @@ class Tracker:
         timeline[SLOT], timeline[ORDER] = slots, slots.argsort(kind="stable")
         present = sorted(set(slots.tolist()))
         tracks, counts = streams.gather("tracks", present)
-        labels, state = (space.to_model, space.from_model), (streams["last"], tracks, counts)
+        numbers = space.to_model if self._modelled else space.keys & LABEL_BITS
+        labels = numbers, space.from_model
+        state = streams["last"], tracks, counts
         tracks, carried, spans, self.features = _update(
             groups, tuple(clusters), *labels, tuple(self._tuning), timeline, *state
         )
@@ -246,7 +252,8 @@ def _observe(
             begin(tracks, count, seen, matches.label[box], clusters.quality[row])
             count += 1
         else:
-            observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], drift)
+            own = drift + WAYWARDNESS * (10 * np.float64(tracks[track, MISFIT])) ** 2
+            observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
             if tuning.smooth:
                 put(clusters.boxes, row, box_of(tracks, track))
     return count

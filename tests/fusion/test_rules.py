@@ -142,7 +142,7 @@ def test_members_point_to_the_boxes_that_were_merged(fuser, frames):
             backers = [(frame[s], m) for s, m in zip(fused.sources, members, strict=True) if m >= 0]
             assert {given.labels[member] for given, member in backers} == {label}
             boxes = np.array([given.boxes[member] for given, member in backers])
-            slack = 1 if fusing.plan.fit.unbias else 0
+            slack = 4 if fusing.method.learns else 0
             assert ((boxes.min(axis=0) - slack <= box) & (box <= boxes.max(axis=0) + slack)).all()
             assert all(iou(box, member) > 0.1 for member in boxes)
 

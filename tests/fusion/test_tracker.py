@@ -163,8 +163,9 @@ def test_boxes_at_the_limits_of_float32_give_finite_results(box):
 
 @pytest.mark.parametrize("method", ["wbf", "dbf", "nms"])
 def test_the_tracker_smooths_and_carries_the_clusters_of_any_method(method):
-    fuser = Fuser(walk_model(), method=method, carry=True)
-    tracker = Tracker(fuser.plan, Memory(agility=1.0, smooth=True))
+    fuser = Fuser(walk_model(), method=method)
+    carrying = Fuser(walk_model(), carry=True).plan
+    tracker = Tracker(carrying, Memory(agility=1.0, smooth=True))
     streams, lefts = Streams(tracker.parts | fuser.calibrator.parts), []
     # A surer object stands still, so that discarded rows lie before the walker's.
     for number, at in enumerate([*range(20), 25, None]):

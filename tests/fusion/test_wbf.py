@@ -26,7 +26,7 @@ def sparse_frame(rng):
 def test_wbf_equals_ensemble_boxes(confidence, weights, iou):
     rng = np.random.default_rng(0)
     sources = {name: Source(weight=weight) for name, weight in zip("abcd", weights, strict=True)}
-    fuser = Fuser(sources=sources, weights="fixed", iou=iou, confidence=confidence)
+    fuser = Fuser(method="wbf", sources=sources, weights="fixed", iou=iou, confidence=confidence)
     for _ in range(5):
         frame = sparse_frame(rng)
         columns = [[getattr(d, c) for d in frame.values()] for c in ("boxes", "scores", "labels")]

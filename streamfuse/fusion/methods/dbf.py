@@ -39,7 +39,7 @@ class Dbf(Method):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        exponents = [plan.fit.exponents.get(label, plan.fit.exponent) for label in plan.labels]
+        exponents = plan.by_place(plan.fit.exponents, plan.fit.exponent)
         self._exponents = np.array(exponents, np.float64)
 
     def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:

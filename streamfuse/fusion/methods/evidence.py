@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I32, I64
+from streamfuse.core.arrays import F32, F64, I32, I64
 from streamfuse.fusion.clusters import (
     TINY,
     Clusters,
@@ -20,13 +20,14 @@ from streamfuse.fusion.clusters import (
     rows_of,
     weights_in_view,
 )
+from streamfuse.fusion.disputes import settle_disputes
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
-from streamfuse.fusion.logistic import coefficients, log_odds, names_of, predict
+from streamfuse.fusion.logistic import MARGIN, coefficients, log_odds, names_of, predict
 from streamfuse.fusion.method import Method
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.model.format import MethodFit
+from streamfuse.model.format import Memory, MethodFit
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.shapes.shape import Shape, put
 
@@ -52,6 +53,7 @@ class Features(NamedTuple):
     scatter_root: float
     scatter_x_quality: float
     scatter_x_support: float
+    duplicate: float  # see `_find_rivals`
 
 
 SHARED = names_of(Features)
@@ -61,8 +63,11 @@ OWN = ("box", "quality", "silence")
 OWN_BOX, OWN_QUALITY, OWN_SILENCE = range(len(SHARED), len(SHARED) + len(OWN))
 # Clusters that overlap by more than this may be one object.
 RIVAL_IOU = 0.3
+# Between these, a source's second box on an object comes to be a duplicate.
+DUPLICATE_IOU = 0.55, 0.75
+LIGHT = 0.25  # of the greatest weight
 # How a cluster stands among the others of its group.
-STRENGTH, RIVAL, FOLLOWER, CONTEXT = range(STANDINGS := 4)
+STRENGTH, RIVAL, FOLLOWER, CONTEXT, DUPLICATE = range(STANDINGS := 5)
 
 
 def feature_names(sources: Iterable[str]) -> list[str]:
@@ -71,38 +76,50 @@ def feature_names(sources: Iterable[str]) -> list[str]:
 
 class Evidence(Method):
     unfitted = MethodFit(
-        iou=0.6, scorer={"mean confidence": (1.0, 0.0), "mean quality": (0.0, 1.0)}
+        iou=0.6,
+        memory=Memory(agility=1.0, smooth=True),
+        scorer={
+            "mean confidence": (1.0, 0.0),
+            "mean quality": (0.0, 1.0),
+            "rival squared": (-2.0, -2.0),
+            "duplicate": (-12.0, -12.0),
+        },
     )
     sweeps = (("iou", ()),)  # `fit` sweeps it together with the method's ingredients
-    graded = True
+    graded = learns = True
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._terms = coefficients(plan.fit.scorer, feature_names(plan.sources))
-        self._bias, self._precision = _edge_errors(plan)
+        # A learned scorer has made up for the margin of the log-odds; this one must undo it.
+        self._margin = MARGIN * (plan.fit.scorer == self.unfitted.scorer)
+        self._precision = _model_precision(plan)
 
     def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
-        return self.explain(groups, weights, space, keep_features=False)[0]
+        clusters = self.explain(groups, weights, space, keep_features=False)[0]
+        if len(space.names) > 1:
+            settle_disputes(groups, tuple(clusters))
+        return clusters
 
     def explain(
         self, groups: Groups, weights: F64, space: LabelSpace, keep_features: bool = True
     ) -> tuple[Clusters, F64]:
         """The clusters and, if they are kept, the features in each one's row."""
-        tables = self._bias, self._precision, space.places, self._terms
+        tables = self._precision, space.places, self._terms, self._margin
         return _evidence(groups, weights, self.plan.fit.iou, *tables, keep_features)
 
 
-def _edge_errors(plan: Plan) -> tuple[F64, F64]:
-    """By source, place of the label and edge: the bias, in the shape's `units`, and precision."""
-    bias, spread = np.zeros((2, len(plan.sources), len(plan.labels), len(plan.shape)))
+def _model_precision(plan: Plan) -> F64:
+    """By place of the label, source and edge. It is empty if the model knows no source's edges."""
+    spread = np.zeros((len(plan.labels), len(plan.sources), len(plan.shape)))
     for source, fitted in enumerate(plan.modelled):
         if fitted and fitted.pooled_edges:
-            errors = [fitted.edges.get(label, fitted.pooled_edges) for label in plan.labels]
-            bias[source], spread[source] = [e.bias for e in errors], [e.spread for e in errors]
+            spread[:, source] = [e.spread for e in plan.by_place(fitted.edges, fitted.pooled_edges)]
+    if not spread.any():
+        return spread[:0]
     # A source that the model does not know is taken to be as loose as the loosest.
-    loosest = spread.max(axis=0, initial=1e-4)
-    precision = (loosest / np.where(spread > 0, spread, loosest)) ** plan.fit.sharpness
-    return bias * plan.fit.unbias, precision
+    loosest = spread.max(axis=1, keepdims=True)
+    return np.asarray((loosest / np.where(spread > 0, spread, loosest)) ** plan.fit.sharpness)
 
 
 @kernel
@@ -110,10 +127,10 @@ def _evidence(
     groups: Groups,
     weights: F64,
     above: float,
-    bias: F64,
-    precision: F64,
+    modelled: F64,
     places: I64,
     terms: F64,
+    margin: float,
     keep_features: bool,
 ) -> tuple[Clusters, F64]:
     shape, rows, size, sources = groups.shape, len(groups.source), groups.largest, weights.shape[1]
@@ -121,49 +138,62 @@ def _evidence(
     out = Clusters(out.boxes, out.members, out.value, quality=np.empty(rows))
     features, kept = np.empty(len(terms)), np.empty((rows if keep_features else 0, len(terms)))
     index, ranker = new_index(shape, size), new_ranker(size)
-    corrected, pull, around = (
+    copied, pull, around = (
         np.empty((size, len(shape))),
         np.empty(size),
         np.empty((size, STANDINGS)),
     )
-    trust = np.empty(sources)
-    in_view = np.empty(sources) if len(groups.views) else trust
+    trust, counted, shares = np.empty(sources), np.empty(sources), np.empty(sources)
     for frame in range(len(weights)):
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
             heard = relative_weights(groups, group, weights[frame], trust)
             label = places[groups.label[group]]
+            precision = modelled[label] if len(modelled) else groups.steadiness[frame]
             source, values = groups.source[start:stop], groups.values[start:stop]
-            boxes, found = corrected[: stop - start], rows_of(out, start, stop)
+            boxes, found = copied[: stop - start], rows_of(out, start, stop)
             for row in range(stop - start):
-                _correct(shape.at(groups.boxes, start + row), bias, source[row], label, boxes, row)
+                put(boxes, row, shape.at(groups.boxes, start + row))
                 pull[row] = trust[source[row]] * values[row, QUALITY]
             count = associate(boxes, source, pull, trust, above, index, ranker, found)
             for cluster in range(count):
-                _merge(shape, boxes, pull, precision, label, found, cluster)
+                _merge(shape, boxes, pull, precision, found, cluster, shares)
             _find_rivals(found, count, pull, heard, index, around)
             for cluster in range(count):
+                heard = _earned_weights(groups.earned[start:stop], found, cluster, trust, counted)
                 if len(groups.views):
-                    heard = weights_in_view(groups, frame, found, cluster, trust, in_view)
+                    heard = weights_in_view(groups, frame, found, cluster, counted, counted)
                 backing = _describe(
-                    shape, boxes, values, in_view, heard, found, cluster, around, features
+                    shape, boxes, values, counted, heard, found, cluster, around, features
                 )
                 probability, quality = predict(features, terms)
-                found.value[cluster], found.quality[cluster] = (
-                    backing * probability,
-                    backing * quality,
-                )
+                found.value[cluster] = backing * _without(margin, probability)
+                found.quality[cluster] = backing * _without(margin, quality)
                 for feature in range(len(features) if keep_features else 0):
                     kept[start + cluster, feature] = features[feature]
     return out, kept
 
 
 @step
-def _correct(box: Shape, bias: F64, source: int, label: int, out: F64, row: int) -> None:
-    """Take its source's bias out of a box."""
-    units = box.units()
-    for number in range(len(box)):
-        out[row, number] = box[number] - bias[source, label, number] * units[number]
+def _earned_weights(earned: F32, found: Clusters, cluster: int, trust: F64, out: F64) -> float:
+    """A source that is no member counts as far as its silence does. Returns the weights' sum."""
+    surest, largest, total = len(earned), 0.0, 0.0
+    for row in found.members[cluster]:
+        surest = row if 0 <= row < surest else surest
+    for source in range(len(trust)):
+        silent = found.members[cluster, source] < 0
+        out[source] = trust[source] * (np.float64(earned[surest, source]) if silent else 1.0)
+        largest = max(largest, out[source])
+    for source in range(len(trust)):
+        # Those that can see it decide, unless they are so light as to be fading out.
+        out[source] /= max(largest, LIGHT)
+        total += out[source]
+    return total
+
+
+@step
+def _without(margin: float, share: float) -> float:
+    return min(max(share + margin * (2 * share - 1), 0.0), 1.0)
 
 
 @step
@@ -175,9 +205,12 @@ def _member(members: I32, cluster: int, source: int) -> tuple[int, float]:
 
 @step
 def _merge(
-    shape: Shape, boxes: F64, pull: F64, precision: F64, label: int, found: Clusters, cluster: int
+    shape: Shape, boxes: F64, pull: F64, precision: F64, found: Clusters, cluster: int, shares: F64
 ) -> None:
-    """Each edge becomes the mean of the members' by how well their sources place that edge."""
+    """Each edge becomes the mean of the members' by how well their sources place that edge.
+
+    A member that lies apart from the rest counts for less. `shares` is scratch space.
+    """
     mean, members, count = shape.at(found.boxes, cluster), found.members, 0
     for source in range(members.shape[1]):
         if members[cluster, source] >= 0:
@@ -185,11 +218,14 @@ def _merge(
             put(boxes, row, shape.at(boxes, row).written_like(mean))
     if count == 1:
         return
+    for source in range(members.shape[1]):
+        row, present = _member(members, cluster, source)
+        fit = mean.similarity(shape.at(boxes, row)) ** 2
+        shares[source] = present * (pull[row] * fit * fit + TINY)
     for edge in range(len(mean)):
         start, moved, total = found.boxes[cluster, edge], 0.0, 0.0
         for source in range(members.shape[1]):
-            row, present = _member(members, cluster, source)
-            share = present * (pull[row] + TINY) * precision[source, label, edge]
+            row, share = max(members[cluster, source], 0), shares[source] * precision[source, edge]
             moved, total = moved + share * (boxes[row, edge] - start), total + share
         found.boxes[cluster, edge] = start + moved / total
     # Members that barely overlap could give edges that cross.
@@ -204,13 +240,14 @@ def _find_rivals(
     """Of two clusters that overlap, the stronger is the other's RIVAL and has it as FOLLOWER.
 
     Only the sources that the stronger lacks count in a follower: a duplicate is not agreement.
+    A box that only repeats what its source says in a stronger cluster, as tiles do, is a DUPLICATE.
     """
     boxes, members, strongest = found.boxes[:count], found.members, 0.0
     for cluster in range(count):
         around[cluster, STRENGTH] = found.value[cluster] / heard
         strongest = max(strongest, around[cluster, STRENGTH])
     for cluster in range(count):
-        around[cluster, RIVAL] = around[cluster, FOLLOWER] = 0.0
+        around[cluster, RIVAL] = around[cluster, FOLLOWER] = around[cluster, DUPLICATE] = 0.0
         around[cluster, CONTEXT] = strongest
     tree, done = full_tree(index, boxes, RIVAL_IOU, count), 0
     while done < count:
@@ -220,10 +257,15 @@ def _find_rivals(
             strong = b if around[b, STRENGTH] > around[a, STRENGTH] else a
             weak, overlap = a + b - strong, (index.ious[at] - RIVAL_IOU) / (1 - RIVAL_IOU)
             around[weak, RIVAL] = max(around[weak, RIVAL], overlap)
-            following = 0.0
+            following = sources = 0.0
             for source in range(members.shape[1]):
                 row, present = _member(members, weak, source)
                 following += present * pull[row] * (members[strong, source] < 0)
+                sources += present
+            if sources == 1 and not following:
+                low, high = DUPLICATE_IOU
+                repeating = min(max(index.ious[at] - low, 0.0) / (high - low), 1.0) ** 2
+                around[weak, DUPLICATE] = max(around[weak, DUPLICATE], repeating)
             around[strong, FOLLOWER] = max(around[strong, FOLLOWER], overlap * following / heard)
 
 
@@ -273,6 +315,7 @@ def _describe(
         scatter_root=np.sqrt(max(scatter, 0.0)),
         scatter_x_quality=scatter * mean_quality,
         scatter_x_support=scatter * support * fewness,
+        duplicate=around[cluster, DUPLICATE],
     )
     for at in range(len(shared)):
         features[at] = shared[at]

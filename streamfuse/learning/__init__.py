@@ -1,0 +1,1 @@
+"""What each stream learns of its sources as it runs: what they cover, and how they draw boxes."""

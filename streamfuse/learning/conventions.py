@@ -1,0 +1,150 @@
+"""Each source's box convention: how far its edges lie from the others'.
+
+An offset is by number of a box, in the shape's `units`. It goes by label: a LiDAR's boxes may fit
+cars and be too wide for people. Agreement tells only the differences between sources, so `centre`
+says which convention is right.
+"""
+
+import numpy as np
+
+from streamfuse.core.arrays import F32, F64
+from streamfuse.jit.kernel import step
+from streamfuse.learning.partners import NOBODY, Paired, partner
+from streamfuse.learning.vocabulary import MATCHES, OFFSET, first_column
+from streamfuse.model.format import MOST_BIAS
+from streamfuse.shapes.shape import Shape
+
+# A running mean starts as if from so many boxes, and follows so many in the end.
+PRIOR_BOXES, LATEST_BOXES, LATEST_SPREADS = 5.0, 1000.0, 100.0
+# A spread is a source's mean distance from its partners. A box counts as no further off than so
+# many spreads, since it may be of another object.
+FIRST_SPREAD, MOST_SPREADS = 0.2, 0.7
+# An offset of less than about this is mostly noise, and is hardly applied.
+NOISE = 0.02
+# Two conventions are one, and are averaged, unless they differ by about ALIKE beyond so many
+# spreads. Padding is the common artefact, so the looser of the two gets less allowance.
+ALIKE, LOOSER_SPREADS, TIGHTER_SPREADS = 0.07, 1.0, 2.0
+# A source's padding counts against it by this much, which only settles near ties.
+TIE = 0.05
+
+
+@step
+def read_offsets(label: F32, offsets: F64) -> None:
+    for source in range(len(offsets)):
+        first = first_column(source, offsets.shape[1]) + OFFSET
+        for number in range(offsets.shape[1]):
+            offsets[source, number] = label[first + number]
+
+
+@step
+def damp(offsets: F64) -> None:
+    for source in range(len(offsets)):
+        squared = 0.0
+        for number in range(offsets.shape[1]):
+            squared += offsets[source, number] ** 2
+        for number in range(offsets.shape[1]):
+            offsets[source, number] *= squared / (squared + NOISE**2)
+
+
+@step
+def correct(box: Shape, offsets: F64, source: int, out: F64, row: int) -> None:
+    units = box.units()
+    for number in range(len(box)):
+        out[row, number] = box[number] - offsets[source, number] * units[number]
+
+
+@step
+def compare(paired: Paired, sent: Shape, row: int, label: F32, errors: F64) -> bool:
+    """Learn from how a box, which was `sent` so, differs from its partners.
+
+    Returns whether it has any, and then its mean difference from them is in `errors`.
+    """
+    box, units, settled = paired.shape.at(paired.boxes, row), sent.units(), 0.0
+    for other in range(len(paired.say)):
+        if partner(paired, row, other) != NOBODY:
+            settled += np.float64(label[first_column(other, len(box)) + MATCHES]) + PRIOR_BOXES
+    if not settled:
+        return False
+    own = label[first_column(paired.source[row], len(box)) :]
+    matches = own[MATCHES] = min(np.float64(own[MATCHES]) + 1, LATEST_BOXES)
+    # The less settled side gives way, so a source that starts late moves nobody else.
+    rate = settled / (settled + matches + PRIOR_BOXES) / (matches + PRIOR_BOXES)
+    for number in range(len(box)):
+        apart = total = 0.0
+        for other in range(len(paired.say)):
+            found, weight = partner(paired, row, other), paired.steadiness[other, number]
+            if found != NOBODY:
+                theirs = box.at(paired.boxes, found).written_like(box)
+                apart, total = apart + weight * (box[number] - theirs[number]), total + weight
+        error = errors[number] = clipped(apart / total / units[number], 1.0)
+        at = OFFSET + number
+        spread = np.float64(own[at + len(box)]) if matches > 1 else FIRST_SPREAD
+        own[at] = np.float64(own[at]) + rate * clipped(error, MOST_SPREADS * spread)
+        own[at + len(box)] = spread + (abs(error) - spread) / (min(matches, LATEST_SPREADS) + 1)
+    return True
+
+
+@step
+def clipped(value: float, most: float) -> float:
+    return min(max(value, -most), most)
+
+
+@step
+def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64) -> None:
+    """Shift a label's offsets alike, so that those of the right convention are 0 on average.
+
+    `anchors` ranks the sources by their claim to be right. The last two are scratch space.
+    """
+    numbers, top = offsets.shape[1], 0.0
+    read_offsets(label, offsets)
+    for source in range(len(rights)):
+        rights[source] = anchors[source] * (label[first_column(source, numbers) + MATCHES] > 0)
+        top = max(top, rights[source])
+    for source in range(len(rights)):
+        rights[source] = rights[source] == top
+    usual = _most_usual(offsets, rights)
+    for source in range(len(rights)):
+        rights[source] *= _likeness(label, offsets, source, usual)
+    for number in range(numbers):
+        summed = total = 0.0
+        for source in range(len(rights)):
+            # Steadiness counts for little: related sources seem steady, and share their bias.
+            weight = rights[source] * np.sqrt(np.sqrt(steadiness[source, number]))
+            summed, total = summed + weight * offsets[source, number], total + weight
+        for source in range(len(rights)):
+            first, offset = first_column(source, numbers), offsets[source, number] - summed / total
+            if label[first + MATCHES]:
+                label[first + OFFSET + number] = clipped(offset, MOST_BIAS)
+
+
+@step
+def _most_usual(offsets: F64, counted: F64) -> int:
+    """The source that is closest to the rest, or of two the tighter."""
+    best, lowest = 0, np.inf
+    for a in range(len(counted)):
+        cost = TIE * _padding(offsets, a)
+        for b in range(len(counted)):
+            squared = 0.0
+            for number in range(offsets.shape[1]):
+                squared += (offsets[a, number] - offsets[b, number]) ** 2
+            cost += counted[b] * np.sqrt(squared)
+        if counted[a] and cost < lowest:
+            best, lowest = a, cost
+    return best
+
+
+@step
+def _likeness(label: F32, offsets: F64, source: int, usual: int) -> float:
+    """1 for a source that has the `usual` one's convention, and 0 for one that clearly has not."""
+    looser, numbers = _padding(offsets, source) > _padding(offsets, usual), offsets.shape[1]
+    spreads, beyond = label[first_column(source, numbers) + OFFSET + numbers :], 0.0
+    for number in range(numbers):
+        allowed = (LOOSER_SPREADS if looser else TIGHTER_SPREADS) * np.float64(spreads[number])
+        beyond += max(abs(offsets[source, number] - offsets[usual, number]) - allowed, 0.0) ** 2
+    return float(np.exp(-((beyond / ALIKE**2) ** 2)))
+
+
+@step
+def _padding(offsets: F64, source: int) -> float:
+    """Of an upright box, the only shape that is corrected."""
+    return float(offsets[source, 2] + offsets[source, 3] - offsets[source, 0] - offsets[source, 1])

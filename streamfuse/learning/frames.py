@@ -1,0 +1,277 @@
+"""Takes one frame into what its stream knows, and applies that knowledge to the frame."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.core.arrays import F32, F64, I32, I64, U16, Bools
+from streamfuse.fusion.groups import CONFIDENCE, KNOWN, Groups, Lookup
+from streamfuse.jit.kernel import kernel, step
+from streamfuse.learning import conventions, ground, persistence, steadiness, vocabulary
+from streamfuse.learning.partners import BACKING_IOU, MOST_ROWS, SURE, Paired, is_backed, pair
+from streamfuse.learning.persistence import ALONE, CONFIRMED, GOLDEN, Following, Held
+from streamfuse.learning.pieces import join_pieces
+from streamfuse.learning.synonyms import vote
+from streamfuse.learning.vocabulary import Vocabulary
+from streamfuse.shapes.index import Index, new_index
+from streamfuse.shapes.shape import Shape, put
+
+# Boxes are compared across sources in this share of the frames, and in each of a stream's first.
+SAMPLED, OPENING = 0.25, 32
+# A label that a source declares, or that the model has for it, counts as found so many times.
+DECLARED, MODELLED = 1.0, 10.0
+# A stream's clock is its frames so far, and the frame until which cut boxes are looked for in all.
+SEEN, CUT_UNTIL = range(CLOCKS := 2)
+CUT_FOR = 3000
+# What a stream has learned is looked over once in so many frames.
+REVIEW = 2048
+
+
+class Fixed(NamedTuple):
+    """What the plan says."""
+
+    say: F64  # by source: 1 if it is fused, and 0 for a shadow
+    anchors: F64  # by source: the rank of its claim to have the right box convention
+    tiled: Bools
+    any_tiled: bool
+    bias: F64  # by place of the label, source and number: the model's, in the shape's `units`
+    reshapes: bool  # whether boxes may be changed
+
+
+class Sent(NamedTuple):
+    """From the batch and its `LabelSpace`."""
+
+    labels: U16
+    offsets: I64
+    lists: I32
+    places: I64
+    keys: I32
+    spellings: I32
+
+
+class State(NamedTuple):
+    """One stream's. With a slot's axis in front, that of all streams."""
+
+    clock: I64
+    grounds: F64
+    edges: F64
+    held: F32
+    habits: F64
+
+
+class Scratch(NamedTuple):
+    search: Index
+    closest: I32  # as in `Paired`
+    overlap: F64
+    following: Following
+    unbiased: F64  # by row of a group: its box without the model's bias
+    offsets: F64  # by source and number
+    errors: F64  # by number
+    extents: F64  # by source: its ground in this frame
+    by_source: F64
+    earned: F32  # by group of the frame and source
+
+
+@kernel
+def new_scratch(shape: Shape, rows: int, sources: int) -> Scratch:
+    return Scratch(
+        new_index(shape, rows),
+        np.empty((min(rows, MOST_ROWS), sources), np.int32),
+        np.empty((min(rows, MOST_ROWS), sources)),
+        persistence.new_following(sources, len(shape)),
+        np.empty((rows, len(shape))),
+        np.empty((sources, len(shape))),
+        np.empty(len(shape)),
+        np.empty((sources, ground.COLUMNS)),
+        np.empty(sources),
+        np.empty((rows, sources), np.float32),
+    )
+
+
+@step
+def learn_frame(
+    groups: Groups,
+    frame: int,
+    lookup: Lookup,
+    sent: Sent,
+    fixed: Fixed,
+    state: State,
+    labels: Vocabulary,
+    count: int,
+    scratch: Scratch,
+    out: Groups,
+    spelt: I32,
+) -> tuple[int, bool, bool]:
+    """Fill in the frame's part of `out`, and each group's spelling in `spelt`.
+
+    Returns the `count` of the stream's labels, whether one is spelt otherwise than in the batch,
+    and whether the stream may have learned something that users should be told.
+    """
+    seen, first = state.clock[SEEN], groups.frames[frame]
+    sampled, respelt = seen < OPENING or seen * GOLDEN % 1 < SAMPLED, False
+    cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
+    steadiness.rate_all(state.edges, fixed.say, out.steadiness[frame])
+    for source in range(len(fixed.say)):
+        scratch.extents[source, ground.BASIS] = ground.NOTHING
+    for group in range(first, groups.frames[frame + 1]):
+        label, start = groups.label[group], groups.starts[group]
+        row = vocabulary.look_for(labels.words, count, sent.keys[label])
+        if row < 0:
+            spelling = sent.spellings[_spelling(groups, frame, group, lookup, sent)]
+            row = vocabulary.add(labels.words, count, sent.keys[label], spelling)
+            count = max(count, row + 1)
+        respelt |= vocabulary.meet(labels.words, row, seen, sent.spellings[label], spelt[group])
+        own = labels.numbers[row]
+        _earn_label(groups, frame, group, lookup, sent, fixed, own, scratch, out)
+        sure = _correct(groups, group, fixed, sent.places[label], own, scratch, out)
+        boxes, sources = out.boxes[start : start + sure], groups.source[start : start + sure]
+        if cutting and join_pieces(boxes, sources, fixed.tiled, scratch.search):
+            state.clock[CUT_UNTIL] = seen + CUT_FOR
+        if sampled:
+            nearest, steady = (scratch.closest, scratch.overlap), out.steadiness[frame]
+            paired = Paired(groups.shape, boxes, sources, nearest[0], nearest[1], fixed.say, steady)
+            pair(paired, scratch.search)
+            _count_finds(
+                paired, groups.values[start:], scratch.earned[group - first], state, scratch
+            )
+            _compare(paired, fixed, state, own, scratch)
+    ground.follow(state.grounds, scratch.extents)
+    _earn_places(out, frame, fixed, state, scratch)
+    held = Held(state.held, state.habits)
+    for source in range(len(fixed.say)):
+        if sent.lists[frame, source] >= 0:
+            persistence.move_on(held, scratch.following, source, out.shape, out.boxes, state.edges)
+    state.clock[SEEN] += 1
+    news = sampled and vote(out, frame, sent.keys, labels, count)
+    return count, respelt, news or seen % REVIEW == OPENING
+
+
+@step
+def _spelling(groups: Groups, frame: int, group: int, lookup: Lookup, sent: Sent) -> int:
+    """One of a group's spellings, whoever sent it; `person` rather than `Person`."""
+    best, sources = -1, sent.lists.shape[1]
+    for row in range(groups.starts[group], groups.starts[group + 1]):
+        source = groups.source[row]
+        given = sent.labels[sent.offsets[frame * sources + source] + groups.position[row]]
+        at = len(sent.keys) + lookup.starts[sent.lists[frame, source]] + given
+        if best < 0 or _is_later(sent.spellings[at], sent.spellings[best]):
+            best = at
+    return best
+
+
+@step
+def _is_later(one: I32, other: I32) -> bool:
+    for at in range(len(one)):
+        if one[at] != other[at]:
+            return bool(one[at] > other[at])
+    return False
+
+
+@step
+def _correct(
+    groups: Groups, group: int, fixed: Fixed, place: int, label: F32, scratch: Scratch, out: Groups
+) -> int:
+    """Take the model's bias out of a group's boxes, and then the stream's. Counts the sure ones."""
+    shape, start, bias, sure = groups.shape, groups.starts[group], fixed.bias[place], 0
+    conventions.read_offsets(label, scratch.offsets)
+    conventions.damp(scratch.offsets)
+    for row in range(start, groups.starts[group + 1]):
+        source, at = groups.source[row], row - start
+        conventions.correct(shape.at(groups.boxes, row), bias, source, scratch.unbiased, at)
+        unbiased = shape.at(scratch.unbiased, at)
+        if fixed.reshapes:
+            conventions.correct(unbiased, scratch.offsets, source, out.boxes, row)
+        else:
+            put(out.boxes, row, unbiased)
+        sure += groups.values[row, CONFIDENCE] >= SURE
+    return min(sure, MOST_ROWS)
+
+
+@step
+def _count_finds(
+    paired: Paired, values: F64, by_label: F32, state: State, scratch: Scratch
+) -> None:
+    """Learn where the sources find things, from one group."""
+    for row in range(len(paired.boxes)):
+        source, box = paired.source[row], paired.shape.at(paired.boxes, row)
+        basis = ground.BACKED if is_backed(paired, row) else ground.REPORTED
+        ground.take_in(scratch.extents, source, ground.reach_of(box, 0.0), basis)
+        reach = ground.reach_of(box, ground.MARGIN)
+        for other in range(len(by_label)):
+            if other != source and by_label[other] and paired.say[source]:
+                found, mass = paired.overlap[row, other] > BACKING_IOU, values[row, CONFIDENCE] ** 2
+                ground.count_beyond(state.grounds, other, reach, found, mass)
+
+
+@step
+def _compare(paired: Paired, fixed: Fixed, state: State, label: F32, scratch: Scratch) -> None:
+    """Learn how the sources draw boxes, from one group."""
+    compared, errors = False, scratch.errors
+    for row in range(len(paired.boxes)):
+        box, source = paired.shape.at(paired.boxes, row), paired.source[row]
+        if conventions.compare(paired, box.at(scratch.unbiased, row), row, label, errors):
+            compared |= paired.say[source] > 0
+            if is_backed(paired, row):
+                steadiness.measure(paired, row, errors, state.edges[source])
+                seen = state.clock[SEEN]
+                persistence.offer(scratch.following, source, CONFIRMED, box, errors, seen)
+    if compared:
+        rights = scratch.by_source
+        conventions.centre(label, fixed.anchors, paired.steadiness, scratch.offsets, rights)
+
+
+@step
+def _earn_label(
+    groups: Groups,
+    frame: int,
+    group: int,
+    lookup: Lookup,
+    sent: Sent,
+    fixed: Fixed,
+    label: F32,
+    scratch: Scratch,
+    out: Groups,
+) -> None:
+    surest, earned = scratch.by_source, scratch.earned[group - groups.frames[frame]]
+    for source in range(len(surest)):
+        surest[source], out.heard[group, source] = 0.0, False
+    for row in range(groups.starts[group + 1] - 1, groups.starts[group] - 1, -1):
+        source = groups.source[row]
+        surest[source], out.heard[group, source] = groups.values[row, CONFIDENCE] ** 2, True
+    for source in range(len(surest)):
+        earned[source] = 0.0
+        if groups.heard[group, source]:
+            modelled = lookup.modelled[source, groups.label[group]] == KNOWN
+            declared = lookup.declared[sent.lists[frame, source]]
+            head_start = MODELLED if modelled else DECLARED * declared
+            own = label[vocabulary.first_column(source, len(groups.shape)) :]
+            earned[source] = vocabulary.earn(own, source, surest, fixed.say, head_start)
+            out.heard[group, source] |= earned[source] > 0 or head_start > 0
+
+
+@step
+def _earn_places(groups: Groups, frame: int, fixed: Fixed, state: State, scratch: Scratch) -> None:
+    """Fill in `earned`."""
+    held, first, beyond = Held(state.held, state.habits), groups.frames[frame], scratch.by_source
+    for other in range(len(beyond)):
+        beyond[other] = ground.earned_beyond(state.grounds, other)
+    for group in range(first, groups.frames[frame + 1]):
+        by_label = scratch.earned[group - first]
+        for row in range(groups.starts[group], groups.starts[group + 1]):
+            box, source = groups.shape.at(groups.boxes, row), groups.source[row]
+            reach, knowing, covering = ground.reach_of(box, ground.MARGIN), False, False
+            for other in range(len(by_label)):
+                holds = ground.holds(state.grounds, other, reach)
+                groups.earned[row, other] = by_label[other] * (1.0 if holds else beyond[other])
+                peer = other != source and fixed.say[other] > 0 and by_label[other] > 0
+                knowing, covering = knowing | peer, covering | (peer & holds)
+            sure = groups.values[row, CONFIDENCE] >= SURE
+            stayed = sure and persistence.succeeds(held, scratch.following, source, box, row)
+            if knowing and not covering:
+                if sure:
+                    seen = state.clock[SEEN]
+                    persistence.offer(scratch.following, source, ALONE, box, scratch.errors, seen)
+                doubt = 0.0 if stayed else persistence.doubt(held, source)
+                for other in range(len(by_label)):
+                    earned = np.float64(groups.earned[row, other])
+                    groups.earned[row, other] = max(earned, by_label[other] * doubt)

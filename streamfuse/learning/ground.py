@@ -1,0 +1,82 @@
+"""A source's ground: the places and sizes at which it has found what the others find.
+
+It is a rectangle around the centres of those boxes, and a range of their sizes, so it needs no
+image size and no unit. Until another source has backed it, it is where it reports anything.
+"""
+
+import numpy as np
+
+from streamfuse.core.arrays import F64
+from streamfuse.jit.kernel import step
+from streamfuse.learning.vocabulary import earning
+from streamfuse.shapes.shape import Shape
+
+RIGHT, LEFT, BOTTOM, TOP, LARGEST, SMALLEST = range(BOUNDS := 6)
+# After the bounds: what they rest on.
+BASIS = BOUNDS
+NOTHING, REPORTED, BACKED = range(3)
+# Then the mass of the others' latest boxes beyond it, and of those that it had all the same. While
+# it often has, its ground is only too small, and its silence counts everywhere.
+OFFERED, FOUND = BASIS + 1, BASIS + 2
+COLUMNS = FOUND + 1
+MEMORY = 30.0
+# The shares by which a bound moves out, and in, towards a sampled frame's boxes. So a stray box
+# moves it only part of the way, and for a while.
+GROWTH, DECAY = 0.5, 0.01
+MARGIN = 0.4  # of a box's side
+
+Reach = tuple[float, float, float, float, float, float]
+
+
+@step
+def reach_of(box: Shape, margin: float) -> Reach:
+    """How far a box lies in the direction of each bound, less a `margin`."""
+    around = box.envelope()
+    (x, y), size, (width, height, _, _) = around.centre(), np.sqrt(around.area()), around.units()
+    across, down, larger = margin * width, margin * height, margin * size
+    return x - across, -x - across, y - down, -y - down, size - larger, -size - larger
+
+
+@step
+def holds(grounds: F64, source: int, reach: Reach) -> bool:
+    inside = grounds[source, BASIS] != NOTHING
+    for bound in range(BOUNDS):
+        inside &= reach[bound] <= grounds[source, bound]
+    return bool(inside)
+
+
+@step
+def take_in(extents: F64, source: int, reach: Reach, basis: int) -> None:
+    """Widen the ground of one frame by a box. Backed boxes displace all others."""
+    if basis >= extents[source, BASIS]:
+        afresh, extents[source, BASIS] = basis > extents[source, BASIS], basis
+        for bound in range(BOUNDS):
+            far = extents[source, bound]
+            extents[source, bound] = reach[bound] if afresh else max(far, reach[bound])
+
+
+@step
+def follow(grounds: F64, extents: F64) -> None:
+    """Move each source's ground towards that of one frame."""
+    for source in range(len(grounds)):
+        basis, before = extents[source, BASIS], grounds[source, BASIS]
+        if basis != NOTHING and basis >= before:
+            grounds[source, BASIS] = basis
+            for bound in range(BOUNDS):
+                far, now = extents[source, bound], grounds[source, bound]
+                share = GROWTH if far > now else DECAY
+                grounds[source, bound] = far if basis > before else now + share * (far - now)
+
+
+@step
+def count_beyond(grounds: F64, source: int, reach: Reach, found: bool, mass: float) -> None:
+    """Enter another source's box, which this one has `found` or not."""
+    if grounds[source, BASIS] == BACKED and not holds(grounds, source, reach):
+        kept = 1 - mass / MEMORY
+        grounds[source, FOUND] = kept * grounds[source, FOUND] + mass * found
+        grounds[source, OFFERED] = kept * grounds[source, OFFERED] + mass
+
+
+@step
+def earned_beyond(grounds: F64, source: int) -> float:
+    return earning(grounds[source, FOUND], grounds[source, OFFERED] + 1)

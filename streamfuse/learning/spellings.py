@@ -1,0 +1,28 @@
+"""Publishes each label as its stream first had it, whichever source reports it now."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamfuse.core.arrays import I32
+from streamfuse.core.batch import Batch
+from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.spaces import SPELLING_BYTES
+
+
+def respelt(fused: Batch, groups: Groups, spellings: I32) -> Batch:
+    """`spellings` go by group. The result may list several spellings of a label."""
+    count, names = groups.frames[-1], {name: at for at, name in enumerate(fused.names)}
+    frames, labels = np.arange(len(groups.frames) - 1), groups.label[:count]
+    texts, which = np.unique(spellings[:count].view(f"S{SPELLING_BYTES}"), return_inverse=True)
+    # One that fills its bytes may have been cut short, so the batch's spelling stands.
+    numbers = [
+        names.setdefault(text.decode(), len(names)) if len(text) < SPELLING_BYTES else -1
+        for text in texts.tolist()
+    ]
+    of_group = np.repeat(frames, np.diff(groups.frames)) * len(names) + labels
+    of_row = np.repeat(frames, np.diff(fused.offsets)) * len(names) + fused.labels
+    group = of_group.searchsorted(of_row).clip(max=count - 1)
+    spelt = np.array(numbers, np.int32)[which.ravel()[group]]
+    spelt = np.where((of_group[group] == of_row) & (spelt >= 0), spelt, fused.labels)
+    return replace(fused, labels=spelt, names=tuple(names))
