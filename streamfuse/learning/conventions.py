@@ -19,8 +19,11 @@ PRIOR_BOXES, LATEST_BOXES, LATEST_SPREADS = 5.0, 1000.0, 100.0
 # A spread is a source's mean distance from its partners. A box counts as no further off than so
 # many spreads, since it may be of another object.
 FIRST_SPREAD, MOST_SPREADS = 0.2, 0.7
+GAIN = 2.0  # makes up for that clipping
 # An offset of less than about this is mostly noise, and is hardly applied.
 NOISE = 0.02
+# In a crowd any box has a partner, but by chance not even one edge has a spread below these.
+CHANCE = 0.1, 0.16
 # Two conventions are one, and are averaged, unless they differ by about ALIKE beyond so many
 # spreads. Padding is the common artefact, so the looser of the two gets less allowance.
 ALIKE, LOOSER_SPREADS, TIGHTER_SPREADS = 0.07, 1.0, 2.0
@@ -37,13 +40,25 @@ def read_offsets(label: F32, offsets: F64) -> None:
 
 
 @step
-def damp(offsets: F64) -> None:
+def believe_offsets(label: F32, offsets: F64) -> None:
+    """As `read_offsets`, but each only as far as it is more than noise or chance."""
+    read_offsets(label, offsets)
     for source in range(len(offsets)):
         squared = 0.0
         for number in range(offsets.shape[1]):
             squared += offsets[source, number] ** 2
+        share = _consistency(label, source, offsets.shape[1]) * squared / (squared + NOISE**2)
         for number in range(offsets.shape[1]):
-            offsets[source, number] *= squared / (squared + NOISE**2)
+            offsets[source, number] *= share
+
+
+@step
+def _consistency(label: F32, source: int, numbers: int) -> float:
+    """1 if a source's partners are of the same objects, and nearly 0 if they lie near by chance."""
+    first, calmest = first_column(source, numbers) + OFFSET + numbers, np.inf
+    for number in range(numbers):
+        calmest = min(calmest, np.float64(label[first + number]))
+    return min(max((CHANCE[1] - calmest) / (CHANCE[1] - CHANCE[0]), 1e-3), 1.0)
 
 
 @step
@@ -54,12 +69,13 @@ def correct(box: Shape, offsets: F64, source: int, out: F64, row: int) -> None:
 
 
 @step
-def compare(paired: Paired, sent: Shape, row: int, label: F32, errors: F64) -> bool:
+def compare(paired: Paired, fitted: F64, sent: Shape, row: int, label: F32, errors: F64) -> bool:
     """Learn from how a box, which was `sent` so, differs from its partners.
 
-    Returns whether it has any, and then its mean difference from them is in `errors`.
+    `fitted` has the boxes with their whole offsets taken out. Returns whether it has a partner, and
+    then its mean difference from them is in `errors`.
     """
-    box, units, settled = paired.shape.at(paired.boxes, row), sent.units(), 0.0
+    box, units, settled = sent.at(fitted, row), sent.units(), 0.0
     for other in range(len(paired.say)):
         if partner(paired, row, other) != NOBODY:
             settled += np.float64(label[first_column(other, len(box)) + MATCHES]) + PRIOR_BOXES
@@ -68,19 +84,22 @@ def compare(paired: Paired, sent: Shape, row: int, label: F32, errors: F64) -> b
     own = label[first_column(paired.source[row], len(box)) :]
     matches = own[MATCHES] = min(np.float64(own[MATCHES]) + 1, LATEST_BOXES)
     # The less settled side gives way, so a source that starts late moves nobody else.
-    rate = settled / (settled + matches + PRIOR_BOXES) / (matches + PRIOR_BOXES)
+    rate = GAIN * settled / (settled + matches + PRIOR_BOXES) / (matches + PRIOR_BOXES)
+    # The first errors are mostly the offset that is yet to be learned, so they are soon forgotten.
+    spread_rate = max(2 / (matches + 3), 1 / LATEST_SPREADS)
     for number in range(len(box)):
         apart = total = 0.0
         for other in range(len(paired.say)):
             found, weight = partner(paired, row, other), paired.steadiness[other, number]
             if found != NOBODY:
-                theirs = box.at(paired.boxes, found).written_like(box)
+                theirs = box.at(fitted, found).written_like(box)
+                weight *= _consistency(label, other, len(box))
                 apart, total = apart + weight * (box[number] - theirs[number]), total + weight
         error = errors[number] = clipped(apart / total / units[number], 1.0)
         at = OFFSET + number
         spread = np.float64(own[at + len(box)]) if matches > 1 else FIRST_SPREAD
         own[at] = np.float64(own[at]) + rate * clipped(error, MOST_SPREADS * spread)
-        own[at + len(box)] = spread + (abs(error) - spread) / (min(matches, LATEST_SPREADS) + 1)
+        own[at + len(box)] = spread + (abs(error) - spread) * spread_rate
     return True
 
 
@@ -101,7 +120,7 @@ def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64)
         rights[source] = anchors[source] * (label[first_column(source, numbers) + MATCHES] > 0)
         top = max(top, rights[source])
     for source in range(len(rights)):
-        rights[source] = rights[source] == top
+        rights[source] = (rights[source] == top) * _consistency(label, source, numbers)
     usual = _most_usual(offsets, rights)
     for source in range(len(rights)):
         rights[source] *= _likeness(label, offsets, source, usual)

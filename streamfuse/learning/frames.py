@@ -11,6 +11,7 @@ from streamfuse.learning import conventions, ground, persistence, steadiness, vo
 from streamfuse.learning.partners import BACKING_IOU, MOST_ROWS, SURE, Paired, is_backed, pair
 from streamfuse.learning.persistence import ALONE, CONFIRMED, GOLDEN, Following, Held
 from streamfuse.learning.pieces import join_pieces
+from streamfuse.learning.rescaling import is_rescaled, try_scales
 from streamfuse.learning.synonyms import vote
 from streamfuse.learning.vocabulary import Vocabulary
 from streamfuse.shapes.index import Index, new_index
@@ -65,9 +66,11 @@ class Scratch(NamedTuple):
     overlap: F64
     following: Following
     unbiased: F64  # by row of a group: its box without the model's bias
+    fitted: F64  # the same, also without the stream's whole offset
     offsets: F64  # by source and number
     errors: F64  # by number
     extents: F64  # by source: its ground in this frame
+    beyond: F64  # by source and bound
     by_source: F64
     earned: F32  # by group of the frame and source
 
@@ -80,9 +83,11 @@ def new_scratch(shape: Shape, rows: int, sources: int) -> Scratch:
         np.empty((min(rows, MOST_ROWS), sources)),
         persistence.new_following(sources, len(shape)),
         np.empty((rows, len(shape))),
+        np.empty((rows, len(shape))),
         np.empty((sources, len(shape))),
         np.empty(len(shape)),
         np.empty((sources, ground.COLUMNS)),
+        np.empty((sources, ground.BOUNDS)),
         np.empty(sources),
         np.empty((rows, sources), np.float32),
     )
@@ -123,10 +128,12 @@ def learn_frame(
         respelt |= vocabulary.meet(labels.words, row, seen, sent.spellings[label], spelt[group])
         own = labels.numbers[row]
         _earn_label(groups, frame, group, lookup, sent, fixed, own, scratch, out)
-        sure = _correct(groups, group, fixed, sent.places[label], own, scratch, out)
-        boxes, sources = out.boxes[start : start + sure], groups.source[start : start + sure]
-        if cutting and join_pieces(boxes, sources, fixed.tiled, scratch.search):
+        sure = _unbias(groups, group, fixed.bias[sent.places[label]], scratch.unbiased)
+        sources = groups.source[start : start + sure]
+        if cutting and join_pieces(scratch.unbiased[:sure], sources, fixed.tiled, scratch.search):
             state.clock[CUT_UNTIL] = seen + CUT_FOR
+        _correct(group, fixed.reshapes, own, scratch, out)
+        boxes = out.boxes[start : start + sure]
         if sampled:
             nearest, steady = (scratch.closest, scratch.overlap), out.steadiness[frame]
             paired = Paired(groups.shape, boxes, sources, nearest[0], nearest[1], fixed.say, steady)
@@ -135,7 +142,9 @@ def learn_frame(
                 paired, groups.values[start:], scratch.earned[group - first], state, scratch
             )
             _compare(paired, fixed, state, own, scratch)
-    ground.follow(state.grounds, scratch.extents)
+    if sampled:
+        ground.follow(state.grounds, scratch.extents)
+        try_scales(groups, frame, state.grounds)
     _earn_places(out, frame, fixed, state, scratch)
     held = Held(state.held, state.habits)
     for source in range(len(fixed.say)):
@@ -168,23 +177,25 @@ def _is_later(one: I32, other: I32) -> bool:
 
 
 @step
-def _correct(
-    groups: Groups, group: int, fixed: Fixed, place: int, label: F32, scratch: Scratch, out: Groups
-) -> int:
-    """Take the model's bias out of a group's boxes, and then the stream's. Counts the sure ones."""
-    shape, start, bias, sure = groups.shape, groups.starts[group], fixed.bias[place], 0
-    conventions.read_offsets(label, scratch.offsets)
-    conventions.damp(scratch.offsets)
+def _unbias(groups: Groups, group: int, bias: F64, out: F64) -> int:
+    """Take the model's bias out of a group's boxes. Counts the sure ones, which come first."""
+    start, sure = groups.starts[group], 0
     for row in range(start, groups.starts[group + 1]):
-        source, at = groups.source[row], row - start
-        conventions.correct(shape.at(groups.boxes, row), bias, source, scratch.unbiased, at)
-        unbiased = shape.at(scratch.unbiased, at)
-        if fixed.reshapes:
-            conventions.correct(unbiased, scratch.offsets, source, out.boxes, row)
-        else:
-            put(out.boxes, row, unbiased)
+        box = groups.shape.at(groups.boxes, row)
+        conventions.correct(box, bias, groups.source[row], out, row - start)
         sure += groups.values[row, CONFIDENCE] >= SURE
     return min(sure, MOST_ROWS)
+
+
+@step
+def _correct(group: int, reshapes: bool, label: F32, scratch: Scratch, out: Groups) -> None:
+    conventions.believe_offsets(label, scratch.offsets)
+    for row in range(out.starts[group], out.starts[group + 1]):
+        box = out.shape.at(scratch.unbiased, row - out.starts[group])
+        if reshapes:
+            conventions.correct(box, scratch.offsets, out.source[row], out.boxes, row)
+        else:
+            put(out.boxes, row, box)
 
 
 @step
@@ -194,7 +205,9 @@ def _count_finds(
     """Learn where the sources find things, from one group."""
     for row in range(len(paired.boxes)):
         source, box = paired.source[row], paired.shape.at(paired.boxes, row)
-        basis = ground.BACKED if is_backed(paired, row) else ground.REPORTED
+        backed, own = is_backed(paired, row), state.grounds[source]
+        own[ground.CONFIRMED] += ground.UPTAKE * (backed - own[ground.CONFIRMED])
+        basis = ground.BACKED if backed else ground.REPORTED
         ground.take_in(scratch.extents, source, ground.reach_of(box, 0.0), basis)
         reach = ground.reach_of(box, ground.MARGIN)
         for other in range(len(by_label)):
@@ -206,10 +219,16 @@ def _count_finds(
 @step
 def _compare(paired: Paired, fixed: Fixed, state: State, label: F32, scratch: Scratch) -> None:
     """Learn how the sources draw boxes, from one group."""
-    compared, errors = False, scratch.errors
+    compared, errors, shape = False, scratch.errors, paired.shape
+    conventions.read_offsets(label, scratch.offsets)
+    for row, source in enumerate(paired.source):
+        sent = shape.at(scratch.unbiased, row)
+        conventions.correct(sent, scratch.offsets, source, scratch.fitted, row)
     for row in range(len(paired.boxes)):
         box, source = paired.shape.at(paired.boxes, row), paired.source[row]
-        if conventions.compare(paired, box.at(scratch.unbiased, row), row, label, errors):
+        if conventions.compare(
+            paired, scratch.fitted, box.at(scratch.unbiased, row), row, label, errors
+        ):
             compared |= paired.say[source] > 0
             if is_backed(paired, row):
                 steadiness.measure(paired, row, errors, state.edges[source])
@@ -252,26 +271,28 @@ def _earn_label(
 @step
 def _earn_places(groups: Groups, frame: int, fixed: Fixed, state: State, scratch: Scratch) -> None:
     """Fill in `earned`."""
-    held, first, beyond = Held(state.held, state.habits), groups.frames[frame], scratch.by_source
-    for other in range(len(beyond)):
-        beyond[other] = ground.earned_beyond(state.grounds, other)
+    held, first, grounds = Held(state.held, state.habits), groups.frames[frame], state.grounds
+    ground.earn_beyond(grounds, scratch.beyond)
     for group in range(first, groups.frames[frame + 1]):
         by_label = scratch.earned[group - first]
         for row in range(groups.starts[group], groups.starts[group + 1]):
             box, source = groups.shape.at(groups.boxes, row), groups.source[row]
-            reach, knowing, covering = ground.reach_of(box, ground.MARGIN), False, False
+            reach, peers, covering = ground.reach_of(box, ground.MARGIN), 0, False
             for other in range(len(by_label)):
-                holds = ground.holds(state.grounds, other, reach)
-                groups.earned[row, other] = by_label[other] * (1.0 if holds else beyond[other])
+                holds, earned = ground.covers(grounds, other, reach, scratch.beyond)
+                same_view = is_rescaled(grounds, source) | is_rescaled(grounds, other)
+                groups.earned[row, other] = by_label[other] * (1.0 if same_view else earned)
                 peer = other != source and fixed.say[other] > 0 and by_label[other] > 0
-                knowing, covering = knowing | peer, covering | (peer & holds)
-            sure = groups.values[row, CONFIDENCE] >= SURE
+                peers, covering = peers + peer, covering | (peer & holds)
+            confidence = groups.values[row, CONFIDENCE]
+            sure = confidence >= SURE
             stayed = sure and persistence.succeeds(held, scratch.following, source, box, row)
-            if knowing and not covering:
+            if peers and not covering:
                 if sure:
                     seen = state.clock[SEEN]
                     persistence.offer(scratch.following, source, ALONE, box, scratch.errors, seen)
                 doubt = 0.0 if stayed else persistence.doubt(held, source)
+                doubt = max(doubt, ground.caution(grounds, source, confidence) / peers)
                 for other in range(len(by_label)):
                     earned = np.float64(groups.earned[row, other])
                     groups.earned[row, other] = max(earned, by_label[other] * doubt)

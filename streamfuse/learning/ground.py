@@ -15,14 +15,20 @@ RIGHT, LEFT, BOTTOM, TOP, LARGEST, SMALLEST = range(BOUNDS := 6)
 # After the bounds: what they rest on.
 BASIS = BOUNDS
 NOTHING, REPORTED, BACKED = range(3)
-# Then the mass of the others' latest boxes beyond it, and of those that it had all the same. While
-# it often has, its ground is only too small, and its silence counts everywhere.
-OFFERED, FOUND = BASIS + 1, BASIS + 2
-COLUMNS = FOUND + 1
+# Then how often its boxes have lately been backed, and been the others' at another scale.
+CONFIRMED, RESCALED = BASIS + 1, BASIS + 2
+UPTAKE = 0.05
+# Then, by bound, the mass of the others' latest boxes beyond it, and of those that it had all the
+# same. While it often has, the bound is only too near, and its silence counts beyond it.
+OFFERED = RESCALED + 1
+FOUND = OFFERED + BOUNDS
+COLUMNS = FOUND + BOUNDS
 MEMORY = 30.0
 # The shares by which a bound moves out, and in, towards a sampled frame's boxes. So a stray box
 # moves it only part of the way, and for a while.
-GROWTH, DECAY = 0.5, 0.01
+GROWTH, DECAY = 0.5, 0.003
+# See `caution`: the least, and the confidences below which it is full, and begins to rise.
+CAUTION, HESITANT = 0.3, (0.4, 0.7)
 MARGIN = 0.4  # of a box's side
 
 Reach = tuple[float, float, float, float, float, float]
@@ -38,11 +44,14 @@ def reach_of(box: Shape, margin: float) -> Reach:
 
 
 @step
-def holds(grounds: F64, source: int, reach: Reach) -> bool:
+def covers(grounds: F64, source: int, reach: Reach, beyond: F64) -> tuple[bool, float]:
+    """Whether a box is on a source's ground, and how far its silence counts there."""
     inside = grounds[source, BASIS] != NOTHING
+    earned = 1.0 * inside
     for bound in range(BOUNDS):
-        inside &= reach[bound] <= grounds[source, bound]
-    return bool(inside)
+        within = reach[bound] <= grounds[source, bound]
+        inside, earned = inside & within, min(earned, 1.0 if within else beyond[source, bound])
+    return bool(inside), earned
 
 
 @step
@@ -71,12 +80,28 @@ def follow(grounds: F64, extents: F64) -> None:
 @step
 def count_beyond(grounds: F64, source: int, reach: Reach, found: bool, mass: float) -> None:
     """Enter another source's box, which this one has `found` or not."""
-    if grounds[source, BASIS] == BACKED and not holds(grounds, source, reach):
-        kept = 1 - mass / MEMORY
-        grounds[source, FOUND] = kept * grounds[source, FOUND] + mass * found
-        grounds[source, OFFERED] = kept * grounds[source, OFFERED] + mass
+    own, kept = grounds[source], 1 - mass / MEMORY
+    for bound in range(BOUNDS if own[BASIS] == BACKED else 0):
+        if reach[bound] > own[bound]:
+            own[FOUND + bound] = kept * own[FOUND + bound] + mass * found
+            own[OFFERED + bound] = kept * own[OFFERED + bound] + mass
 
 
 @step
-def earned_beyond(grounds: F64, source: int) -> float:
-    return earning(grounds[source, FOUND], grounds[source, OFFERED] + 1)
+def earn_beyond(grounds: F64, beyond: F64) -> None:
+    """By source and bound: how far its silence counts beyond it."""
+    for source in range(len(grounds)):
+        for bound in range(BOUNDS):
+            found, offered = grounds[source, FOUND + bound], grounds[source, OFFERED + bound]
+            beyond[source, bound] = earning(found, offered + 1)
+
+
+@step
+def caution(grounds: F64, source: int, confidence: float) -> float:
+    """How far all the others' silence together counts against a box that is on none's ground.
+
+    A source that is mostly confirmed looks at the same scene as they do, and its lone boxes are
+    more often false. So they rank lower, but a sure one is not lost.
+    """
+    hesitant = min(max((HESITANT[1] - confidence) / (HESITANT[1] - HESITANT[0]), 0.0), 1.0)
+    return float(grounds[source, CONFIRMED] * max(CAUTION, hesitant))

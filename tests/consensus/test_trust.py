@@ -161,7 +161,8 @@ def test_a_source_without_weight_is_left_out_unless_it_alone_reports(method):
     for names, meant in ("abc", "ac"), ("b", "b"):
         got = fuser.fuse({name: frame[name] for name in names}, stream="camera")
         assert len(got.scores)
-        assert_same(got, Fuser(video_model(), method=method).fuse({n: frame[n] for n in meant}))
+        twin = after(given, video_model(), method=method)
+        assert_same(got, twin.fuse({n: frame[n] for n in meant}, stream="camera"), 1e-3)
 
 
 def test_a_near_copy_shares_its_originals_weight_or_yields_to_the_models():

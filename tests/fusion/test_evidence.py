@@ -1,4 +1,5 @@
 import numpy as np
+from msgspec.structs import replace
 
 from streamfuse import Detections, Fuser, Source
 from tests.fitting.models import walk_model
@@ -22,6 +23,7 @@ def test_members_that_scatter_give_a_lower_quality():
     def quality(shift):
         boxes = {name: [[k * shift, 0, k * shift + 80, 80]] for k, name in enumerate("abc")}
         frame = {name: Detections(box, [0.8], ["car"]) for name, box in boxes.items()}
-        return Fuser(walk_model()).fuse(frame).quality[0]
+        scoring = replace(walk_model().methods["evidence"], scorer={"scatter": (0.0, -1.0)})
+        return Fuser(replace(walk_model(), methods={"evidence": scoring})).fuse(frame).quality[0]
 
     assert quality(6) < quality(1)
