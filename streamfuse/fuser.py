@@ -32,6 +32,7 @@ from streamfuse.learning.spellings import respelt
 from streamfuse.model.format import Model
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import Shape
+from streamfuse.shapes.units import in_one_unit
 from streamfuse.tracking.tracker import Numbers, Tracker
 
 
@@ -137,6 +138,7 @@ class Fuser:
         *,
         stream: str = "",
         frame: int | None = None,
+        size: tuple[int, int] | None = None,
     ) -> FusedDetections:
         """Fuse the next frame of a stream.
 
@@ -146,6 +148,9 @@ class Fuser:
 
         `frame` is the frame's number in its video. Without it the frame is a still, which is not
         tracked. A number that does not rise clears the stream's tracks.
+
+        `size` is the image's width and height. It is needed only if some sources send fractions
+        of the image and others pixels; the result is then in pixels.
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
@@ -158,6 +163,8 @@ class Fuser:
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
         if not detections.keys() <= self.plan.sources.keys():
             self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
+        if self._shape is BOX and not self._on_floor:
+            detections = in_one_unit(detections, size)
         reports = [detections.get(name) for name in self.sources]
         batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
         fused, space = self._run(batch, [stream], None if frame is None else [frame], None)

@@ -19,7 +19,7 @@ PRIOR_BOXES, LATEST_BOXES, LATEST_SPREADS = 5.0, 1000.0, 100.0
 # A spread is a source's mean distance from its partners. A box counts as no further off than so
 # many spreads, since it may be of another object.
 FIRST_SPREAD, MOST_SPREADS = 0.2, 0.7
-GAIN = 2.0  # makes up for that clipping
+GAIN = 1.5  # makes up for that clipping
 # An offset of less than about this is mostly noise, and is hardly applied.
 NOISE = 0.02
 # In a crowd any box has a partner, but by chance not even one edge has a spread below these.
@@ -94,8 +94,13 @@ def compare(paired: Paired, fitted: F64, sent: Shape, row: int, label: F32, erro
             if found != NOBODY:
                 theirs = box.at(fitted, found).written_like(box)
                 weight *= _consistency(label, other, len(box))
-                apart, total = apart + weight * (box[number] - theirs[number]), total + weight
-        error = errors[number] = clipped(apart / total / units[number], 1.0)
+                # By the larger box, so that both sides of a pair find the same difference.
+                unit = max(units[number], theirs.units()[number])
+                apart, total = (
+                    apart + weight * (box[number] - theirs[number]) / unit,
+                    total + weight,
+                )
+        error = errors[number] = clipped(apart / total, 1.0)
         at = OFFSET + number
         spread = np.float64(own[at + len(box)]) if matches > 1 else FIRST_SPREAD
         own[at] = np.float64(own[at]) + rate * clipped(error, MOST_SPREADS * spread)
@@ -120,10 +125,11 @@ def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64)
         rights[source] = anchors[source] * (label[first_column(source, numbers) + MATCHES] > 0)
         top = max(top, rights[source])
     for source in range(len(rights)):
-        rights[source] = (rights[source] == top) * _consistency(label, source, numbers)
+        rights[source] = rights[source] == top
     usual = _most_usual(offsets, rights)
     for source in range(len(rights)):
         rights[source] *= _likeness(label, offsets, source, usual)
+        rights[source] *= _consistency(label, source, numbers)
     for number in range(numbers):
         summed = total = 0.0
         for source in range(len(rights)):

@@ -1,11 +1,15 @@
 """Whether boxes are in pixels, or in fractions of the image."""
 
+from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import Bools
+from streamfuse.core.detections import Detections
+from streamfuse.core.errors import InputError
 
 # Detectors draw past the edge of the image, but not by this much of it.
 REACH = 2.0
@@ -20,3 +24,29 @@ def fraction_votes(boxes: NDArray[Any]) -> tuple[Bools, Bools]:
         side = np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
         valid, near = np.isfinite(side) & (side > 0), abs(boxes).max(axis=1) < REACH
         return valid & near & (side < 1), valid & ~near
+
+
+def in_one_unit(
+    frame: Mapping[str, Detections | None], size: tuple[int, int] | None
+) -> Mapping[str, Detections | None]:
+    """The frame, with fractions made pixels if another source has pixels."""
+    seen = {name: given for name, given in frame.items() if given}
+    # The first number of each settles nearly every frame.
+    if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
+        return frame
+    votes = {name: fraction_votes(given.boxes) for name, given in seen.items()}
+    pixels = [name for name, (_, far) in votes.items() if far.any()]
+    fractions = [name for name, (near, _) in votes.items() if near.any() and name not in pixels]
+    if not (pixels and fractions):
+        return frame
+    if size is None:
+        raise InputError(
+            f"source {fractions[0]!r} is in fractions of the image and {pixels[0]!r} is in pixels, "
+            "so give the image's width and height as `size`"
+        )
+    if np.shape(size) != (2,) or not 0 < min(size) <= max(size) < np.inf:
+        raise InputError(f"size is {size!r}; give the image's width and height in pixels")
+    scaled = {name: copy(seen[name]) for name in fractions}
+    for given in scaled.values():
+        given.boxes = given.boxes * np.tile(np.array(size, np.float32), 2)
+    return {**frame, **scaled}

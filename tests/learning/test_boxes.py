@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from streamfuse import Detections, Fuser, Source
+from streamfuse import Detections, Fuser, Source, StreamfuseError
 from streamfuse.shapes.box import Box
 from tests.learning.sites import frames_of, fused, padded, report, score_on, scores_on, walkers
 
@@ -141,3 +141,14 @@ def test_the_scale_of_the_scores_is_recognised_at_once(scores, scale, right):
     result = fuser.fuse({"a": Detections(walkers(0, 2), scores)})
     assert result.scores == pytest.approx(right, abs=1e-3)
     assert fuser.health().learned.scores.tolist() == [[scale]]
+
+
+def test_fractions_beside_pixels_are_scaled_or_refused():
+    given = {"a": Detections([[0.1, 0.2, 0.3, 0.6]], [0.9]), "b": Detections([BUS], [0.9])}
+    with pytest.raises(StreamfuseError, match="'a' is in fractions of the image and 'b' is in"):
+        Fuser().fuse(given)
+    given["b"] = Detections([[100, 100, 300, 300]], [0.9])
+    result = Fuser().fuse(given, size=(1000, 500))
+    assert scores_on(result, [100, 100, 300, 300], iou=0.99) == pytest.approx([0.9])
+    assert given["a"].boxes.max() < 1
+    assert Fuser().fuse({"a": given["a"], "b": given["a"]}).support.tolist() == [2]
