@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I32, I64, Bools
-from streamfuse.core.labels import Names
+from streamfuse.core.labels import Names, folded
 
 Columns = dict[str, NDArray[Any]]
 # The distinct pairs of a source and a list of names that its label ids index.
@@ -75,8 +75,9 @@ class Batch:
         return one
 
     def renamed(self, aliases: Mapping[str, str]) -> "Batch":
-        """The same rows, with each label that has an alias replaced by it."""
-        meant = [aliases.get(name, name) for name in self.names]
+        """The same rows, with each label that has an alias, in any spelling, replaced by it."""
+        alike = {folded(label): meant for label, meant in aliases.items()}
+        meant = [aliases.get(name) or alike.get(folded(name), name) for name in self.names]
         number = {name: index for index, name in enumerate(dict.fromkeys(meant))}
         labels = np.array([number[name] for name in meant], np.int32)[self.labels]
         return replace(self, labels=labels, names=tuple(number))
