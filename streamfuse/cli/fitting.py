@@ -46,7 +46,15 @@ def terms_for(given: SourceFiles, dataset: Dataset, **chosen: Any) -> Terms:
         warn(["these streams have different entries in `streams`, so none is used; see --stream"])
     settings: Settings | None = parts[0][1] if len(parts) == 1 else given.settings
     fusion = fusion_under(settings, **chosen)
-    return Terms({n: _gated(each, fusion) for n, each in given.under(settings).items()}, fusion)
+    sources = {name: _gated(each, fusion) for name, each in given.under(settings).items()}
+    streams = [dataset.stream_of(video) for video in dataset.frames.streams]
+    for name, own in settings.sources.items() if settings else ():
+        areas = {own.geometry_of(stream).area for stream in streams if own.covers(stream)}
+        if name in sources and len(areas) == 1:
+            sources[name] = replace(sources[name], area=areas.pop())
+        elif name in sources and areas:
+            warn([f"source {name!r} has different areas on these streams, so none is used"])
+    return Terms(sources, fusion)
 
 
 def _gated(source: Source, fusion: Fusion) -> Source:

@@ -28,7 +28,7 @@ def fuse(
     config: options.Config = None,
     model: Annotated[Path | None, typer.Option(help="A model from `streamfuse fit`.")] = None,
     method: Annotated[
-        str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or wbf.")
+        str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or evidence.")
     ] = None,
     frames: options.Frames = None,
     weights: Annotated[

@@ -9,7 +9,6 @@ import numpy as np
 
 from streamfuse.core.arrays import Bools
 from streamfuse.core.batch import Frames, Table
-from streamfuse.core.labels import folded
 from streamfuse.files.contents import Id, Image, in_id_order
 
 
@@ -85,9 +84,7 @@ class Dataset:
 
     def respelt(self, table: Table) -> Table:
         """With each label spelt as the files' categories spell it."""
-        spelt = {folded(name): name for name in self.categories}
-        strange = (name for name in table.names if name not in self.categories)
-        return table.renamed({name: spelt.get(folded(name), name) for name in strange})
+        return table.renamed({name: name for name in self.categories})
 
     def in_coco_order(self, table: Table) -> Table:
         """For scoring only: frames renumbered by image id, by which pycocotools breaks ties."""

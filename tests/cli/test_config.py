@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from streamfuse import fitting
 from streamfuse.model.format import Model
 from tests.cli.running import SOURCES, run
 from tests.cli.test_source_options import beside_a_scene, outcome  # noqa: F401
@@ -89,6 +90,26 @@ def test_each_stream_has_its_entry_and_its_area_also_in_a_later_epoch():
     scores = {(r["image_id"], r["bbox"][0]): round(r["score"], 2) for r in fused(given)}
     assert [scores[f"{stream}#1/0", 192] for stream in streams] == [0.6, 0.9, 0.45]
     assert ("dock#1/0", 1000) not in scores
+
+
+def test_fit_is_told_a_sources_area_and_the_newer_options(monkeypatch):
+    told, fit = {}, fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda *a, **k: told.update(k["sources"]) or fit(*a, **k))
+    corners = [[0, 0], [900, 0], [900, 900], [0, 900]]
+    outcome("fit", config({"b": {"geometry": {"area": corners}, "tiled": True}}))
+    assert (told["b"].area, told["b"].tiled) == (tuple(map(tuple, corners)), True)
+    assert (
+        "belongs in `geometry`"
+        in run(f"fuse {TWO} --out o {config({'b': {'area': corners}})}").status
+    )
+
+
+def test_an_alias_holds_for_every_spelling_of_its_label():
+    aliases = "--alias b=auto=car --alias b={}=person"
+    spelt = [
+        outcome("evaluate", aliases.format(x), "b-own.json") for x in ("pedestrian", "PEDESTRIAN")
+    ]
+    assert spelt[0] == spelt[1]
 
 
 def test_fit_can_be_for_some_streams_alone():

@@ -91,6 +91,17 @@ def test_metrics_name_every_model_and_hold_versions_against_the_right_one(in_mem
     assert replica.worker.status.gauges["version_mismatch"]["a",] == 1
 
 
+def test_what_was_learned_is_reported_for_the_streams_of_every_fuser(in_memory):
+    site = in_memory(streams={"dock-*": {"fusion": {"window": 50}}})
+    replica = site.started()
+    film(site, range(10))
+    engine = replica.worker.session.engine
+    health = engine.health(STREAMS)
+    assert sorted(health.streams) == sorted(STREAMS)
+    for stream, counts in zip(health.streams, health.learned.label_count, strict=True):
+        assert (counts == engine.fuser_of(stream).health([stream]).learned.label_count).all()
+
+
 def test_a_patterns_model_is_reloaded_and_other_streams_keep_all_their_state(in_memory, tmp_path):
     shutil.copy(MODEL, tmp_path / "dock.json")
     outputs = []

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from annotated_types import Len
 from pydantic import AfterValidator
+from pydantic.json_schema import SkipJsonSchema
 
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
@@ -61,6 +62,8 @@ class SourceSettings(Source, SourceTiming):
     """
 
     topic: Topic
+    # Python's way to give it. Here it is part of `geometry`, and so can go by stream.
+    area: SkipJsonSchema[tuple[tuple[float, float], ...] | None] = None
     format: FormatName = "streamfuse"
     source_from: Annotated[str, AfterValidator(_header_or_field)] | None = None
     source_id: Annotated[str, Len(1, MAX_TEXT)] | None = None
@@ -76,6 +79,8 @@ class SourceSettings(Source, SourceTiming):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.area is not None:
+            raise InputError("`area` belongs in `geometry`")
         if self.source_id and not self.source_from:
             raise InputError("`source_id` needs `source_from`, such as header:detector")
         if self.silence is None:
