@@ -44,13 +44,12 @@ from streamfuse.tracking.matching import (
     new_matches,
     predict_tracks,
 )
-from streamfuse.tracking.motion import COLUMNS, LABEL, MISFIT, begin, box_of, observe
+from streamfuse.tracking.motion import COLUMNS, LABEL, begin, box_of, observe, waywardness
 
 Numbers = Sequence[int] | I64
 
 STILL = -1  # the epoch of a frame that is not part of a video
 LABEL_BITS = (1 << 24) - 1  # as many as a float32 holds
-WAYWARDNESS = 2.0  # as `agility`, for how badly one track has been predicted
 LEAST_CARRIED = 0.03  # a probability
 # The rows of a timeline, which has a column a frame; ORDER lists the frames stream by stream.
 # A stream's `last` frame is its EPOCH and ID.
@@ -252,7 +251,7 @@ def _observe(
             begin(tracks, count, seen, matches.label[box], clusters.quality[row])
             count += 1
         else:
-            own = drift + WAYWARDNESS * (10 * np.float64(tracks[track, MISFIT])) ** 2
+            own = drift + waywardness(tracks, track)
             observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
             if tuning.smooth:
                 put(clusters.boxes, row, box_of(tracks, track))

@@ -77,7 +77,7 @@ def feature_names(sources: Iterable[str]) -> list[str]:
 class Evidence(Method):
     unfitted = MethodFit(
         iou=0.6,
-        memory=Memory(agility=1.0, smooth=True),
+        memory=Memory(agility=2.0, smooth=True),
         scorer={
             "mean confidence": (1.0, 0.0),
             "mean quality": (0.0, 1.0),
