@@ -6,13 +6,15 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeVar, cast
 
 import msgspec
+import numpy as np
 
+from streamfuse.core.arrays import Bools
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import folded
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.registry import METHODS, WITHOUT_MODEL
 from streamfuse.model.curves import NO_CURVE, lay_out
-from streamfuse.model.format import Calibration, Model
+from streamfuse.model.format import Calibration, Learned, Model
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.shape import Shape
 
@@ -90,6 +92,11 @@ class Plan:
         """What is `given` for each of the `labels`, however it is spelt."""
         found = {folded(label): value for label, value in given.items()}
         return [found.get(label, otherwise) for label in self.labels]
+
+    def served_by(self, part: Learned) -> Bools:
+        """By place: whether that part of the fit is for the label."""
+        only = self.fit.only.get(part)
+        return np.array(self.by_place(dict.fromkeys(only or (), True), only is None), np.bool_)
 
     def curves_of(self, source: int | None) -> list[int]:
         """By place: the number, in `curves`, of a source's curve or of the fused score's."""

@@ -7,7 +7,7 @@ says which convention is right.
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64
+from streamfuse.core.arrays import F32, F64, Bools
 from streamfuse.jit.kernel import step
 from streamfuse.learning.partners import NOBODY, Paired, partner
 from streamfuse.learning.vocabulary import MATCHES, OFFSET, first_column
@@ -24,10 +24,12 @@ GAIN = 1.5  # makes up for that clipping
 NOISE = 0.02
 # In a crowd any box has a partner, but by chance not even one edge has a spread below these.
 CHANCE = 0.1, 0.16
+# Where a model has measured a source against the truth, that holds up to about this offset. A
+# smaller difference between sources is as likely to be the others' fault.
+TOLERANCE = 0.1
 # Two conventions are one, and are averaged, unless they differ by about ALIKE beyond so many
 # spreads. Padding is the common artefact, so the looser of the two gets less allowance.
 ALIKE, LOOSER_SPREADS, TIGHTER_SPREADS = 0.07, 1.0, 2.0
-ONE_CONVENTION = 0.2
 # A source's padding counts against it by this much, which only settles near ties.
 TIE = 0.05
 
@@ -60,6 +62,16 @@ def _consistency(label: F32, source: int, numbers: int) -> float:
     for number in range(numbers):
         calmest = min(calmest, np.float64(label[first + number]))
     return min(max((CHANCE[1] - calmest) / (CHANCE[1] - CHANCE[0]), 1e-3), 1.0)
+
+
+@step
+def tolerate(offsets: F64, measured: Bools) -> None:
+    for source in range(len(offsets)):
+        squared = 0.0
+        for number in range(offsets.shape[1]):
+            squared += offsets[source, number] ** 2
+        for number in range(offsets.shape[1] * measured[source]):
+            offsets[source, number] *= squared**2 / (squared**2 + TOLERANCE**4)
 
 
 @step
@@ -134,12 +146,8 @@ def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64)
     for number in range(numbers):
         summed = total = 0.0
         for source in range(len(rights)):
-            # Related sources share their bias, so a convention counts once however many have it.
-            alike = 0.0
-            for other in range(len(rights)):
-                near = np.exp(-_squared_distance(offsets, source, other) / ONE_CONVENTION**2)
-                alike += near * rights[other] * steadiness[other, number]
-            weight = rights[source] ** 2 * steadiness[source, number] / (alike + 1e-12)
+            # Steadiness counts for little: related sources seem steady, and share their bias.
+            weight = rights[source] * np.sqrt(np.sqrt(steadiness[source, number]))
             summed, total = summed + weight * offsets[source, number], total + weight
         for source in range(len(rights)):
             first, offset = first_column(source, numbers), offsets[source, number] - summed / total
@@ -154,18 +162,13 @@ def _most_usual(offsets: F64, counted: F64) -> int:
     for a in range(len(counted)):
         cost = TIE * _padding(offsets, a)
         for b in range(len(counted)):
-            cost += counted[b] * np.sqrt(_squared_distance(offsets, a, b))
+            squared = 0.0
+            for number in range(offsets.shape[1]):
+                squared += (offsets[a, number] - offsets[b, number]) ** 2
+            cost += counted[b] * np.sqrt(squared)
         if counted[a] and cost < lowest:
             best, lowest = a, cost
     return best
-
-
-@step
-def _squared_distance(offsets: F64, a: int, b: int) -> float:
-    squared = 0.0
-    for number in range(offsets.shape[1]):
-        squared += (offsets[a, number] - offsets[b, number]) ** 2
-    return squared
 
 
 @step

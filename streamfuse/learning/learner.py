@@ -40,9 +40,10 @@ class Learner:
         modelled = [fitted is not None for fitted in plan.modelled]
         anchors = say * (1 + np.array(modelled) + 2 * reference)
         reshapes = isinstance(plan.shape, Box) and not on_floor
-        self._fixed = tuple(
-            Fixed(say, anchors, tiled, bool(tiled.any()), _model_bias(plan), reshapes)
-        )
+        measured = np.array([bool(fitted and fitted.edges) for fitted in plan.modelled], np.bool_)
+        measured &= plan.fit.ap is not None  # which takes a truth
+        from_model = _model_bias(plan), measured, bool(measured.any())
+        self._fixed = tuple(Fixed(say, anchors, tiled, bool(tiled.any()), *from_model, reshapes))
         clock = np.zeros(CLOCKS, np.int64)
         grounds = np.zeros((len(options), ground.COLUMNS))
         fresh = State(

@@ -3,9 +3,9 @@
 import gzip
 import hashlib
 import zlib
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -15,16 +15,23 @@ from streamfuse.core.errors import InputError
 FORMAT = 1
 # A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.
 _PART = "model.json.gz."
+# Fields that a file may lack. Unused, they are no part of its id, on which checkpoints depend.
+_OPTIONAL = {"placer": {}, "only": {}, "one_label": True, "waywardness": 0}
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
-# Two opposite edges cannot cross.
-MOST_BIAS = 0.4
-Bias = Annotated[float, msgspec.Meta(ge=-MOST_BIAS, le=MOST_BIAS)]
+# How far an edge may be moved in, so that opposite ones cannot cross, and how far out.
+MOST_BIAS, MOST_GROWTH = 0.4, 1.0
+LowBias = Annotated[float, msgspec.Meta(ge=-MOST_BIAS, le=MOST_GROWTH)]
+HighBias = Annotated[float, msgspec.Meta(ge=-MOST_GROWTH, le=MOST_BIAS)]
 Spread = Annotated[float, msgspec.Meta(ge=1e-4, le=1)]
 Term = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 # By feature: its coefficient in the log-odds of the probability, and of the quality.
 Scorer = dict[str, tuple[Term, Term]]
+# By feature: how far it moves each edge of a fused box, as a share of the box's side.
+Placer = dict[str, tuple[Term, Term, Term, Term]]
+# The parts of a fit that may serve some labels and not others.
+Learned = Literal["scorer", "placer", "seen"]
 
 
 class Part(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -58,9 +65,12 @@ class Curve(Calibration):
 
 
 class EdgeErrors(Part):
-    """How far a source's x1, y1, x2 and y2 lie from the truth, as shares of the box's sides."""
+    """How far a source's x1, y1, x2 and y2 lie from the truth, as shares of the box's sides.
 
-    bias: tuple[Bias, Bias, Bias, Bias]
+    The `spread` is what remains once the `bias` is removed.
+    """
+
+    bias: tuple[LowBias, LowBias, HighBias, HighBias]
     spread: tuple[Spread, Spread, Spread, Spread]
 
 
@@ -94,11 +104,13 @@ class SourceModel(Part):
 class Memory(Part):
     """The tracker's fit. The greater its `agility`, the less it trusts a prediction over a box.
 
-    `seen` rescores reported boxes, unless it is empty; `unseen` scores carried ones.
+    `waywardness` does the same for a track that has itself been badly predicted. `seen` rescores
+    reported boxes, unless it is empty; `unseen` scores carried ones.
     """
 
     agility: Annotated[float, msgspec.Meta(gt=0, le=1e6)]
     smooth: bool
+    waywardness: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0.0
     seen: Scorer = {}
     unseen: Scorer = {}
 
@@ -135,7 +147,9 @@ class MethodFit(Part):
     """What was fitted for one method, and its cross-validated COCO `ap`.
 
     For `evidence`, `unbias` removes each source's edge bias, and an edge counts by its spread to
-    the power of minus `sharpness`. `recall` is the operating point of `static-dst`.
+    the power of minus `sharpness`; at 0, by how steady each stream finds it. With `one_label`, sources that call an object by different
+    labels give one box. `recall` is the operating point of `static-dst`. A part that is
+    named in `only` serves those labels alone, and any other goes as if it had not been learned.
     """
 
     iou: Share
@@ -145,6 +159,9 @@ class MethodFit(Part):
     unbias: bool = False
     sharpness: Annotated[float, msgspec.Meta(ge=0, le=8)] = 0.0
     scorer: Scorer = {}
+    placer: Placer = {}
+    one_label: bool = True
+    only: dict[Learned, list[str]] = {}
     memory: Memory | None = None
     baseline: Baseline | None = None
     recall: Share = 0.5
@@ -167,7 +184,12 @@ class Model(Part):
         """A digest of the content, which the output and the metrics carry."""
         # As it would load, since 1 and 1.0 are written differently.
         loaded = msgspec.json.decode(msgspec.json.encode(self), type=Model)
-        return hashlib.sha256(msgspec.json.encode(loaded, order="sorted")).hexdigest()[:12]
+        content = msgspec.to_builtins(loaded)
+        for fit in content["methods"].values():
+            for part, (field, unused) in product((fit, fit["memory"] or {}), _OPTIONAL.items()):
+                if part.get(field) == unused:
+                    del part[field]
+        return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:12]
 
     def save(self, path: Path) -> None:
         try:

@@ -7,7 +7,16 @@ import numpy as np
 from streamfuse.core.arrays import F32
 from streamfuse.fusion.logistic import log_odds, names_of
 from streamfuse.jit.kernel import step
-from streamfuse.tracking.motion import MISFIT, SEEN, STRENGTH, UNSEEN, pace
+from streamfuse.tracking.motion import (
+    HEIGHT,
+    MISFIT,
+    SEEN,
+    SPEED_X,
+    SPEED_Y,
+    STRENGTH,
+    UNSEEN,
+    WIDTH,
+)
 
 
 class Seen(NamedTuple):
@@ -22,6 +31,7 @@ class Seen(NamedTuple):
     age: float
     misfit: float
     gap: float
+    decline: float  # from the track's strength to the quality, as log-odds
 
 
 class Unseen(NamedTuple):
@@ -43,7 +53,7 @@ SEEN_FEATURES, UNSEEN_FEATURES = names_of(Seen), names_of(Unseen)
 @step
 def describe_seen(tracks: F32, track: int, overlap: float, value: float, quality: float) -> Seen:
     if track < 0:
-        return Seen(1.0, log_odds(value), log_odds(quality), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        return Seen(1.0, log_odds(value), log_odds(quality), 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     seen, unseen = np.float64(tracks[track, SEEN]), np.float64(tracks[track, UNSEEN])
     return Seen(
         constant=1.0,
@@ -55,19 +65,22 @@ def describe_seen(tracks: F32, track: int, overlap: float, value: float, quality
         age=seen / (seen + 10),
         misfit=np.float64(tracks[track, MISFIT]),
         gap=1 - 1 / unseen,
+        decline=log_odds(np.float64(tracks[track, STRENGTH])) - log_odds(quality),
     )
 
 
 @step
 def describe_unseen(tracks: F32, track: int, cover: float, unrest: float) -> Unseen:
     gap = np.float64(np.log(float(tracks[track, UNSEEN])))
+    speed = abs(tracks[track, SPEED_X]) / tracks[track, WIDTH]
+    speed += abs(tracks[track, SPEED_Y]) / tracks[track, HEIGHT]
     return Unseen(
         constant=1.0,
         strength=log_odds(np.float64(tracks[track, STRENGTH])),
         age=np.float64(np.log(float(tracks[track, SEEN]))),
         misfit=10 * np.float64(tracks[track, MISFIT]),
         gap=gap,
-        travel=np.float64(np.sqrt(pace(tracks, track) * float(tracks[track, UNSEEN]))),
+        travel=np.float64(np.sqrt(speed * float(tracks[track, UNSEEN]))),
         cover=cover,
         cover_squared=cover**2,
         unrest=10 * unrest,

@@ -4,8 +4,6 @@ A track is a row of float32, so a checkpoint holds exactly what the next frame w
 Variances are relative to the error of a perfect-quality box, so the unit of coordinates drops out.
 """
 
-import numpy as np
-
 from streamfuse.core.arrays import F32
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.box import Box
@@ -20,7 +18,6 @@ UPTAKE = 0.2
 FIRST_MISFIT = 0.2
 # How fast size and speed wander, against place.
 SIZE_DRIFT, SPEED_DRIFT = 0.4, 0.004
-MISFIT_DRIFT, PACE_DRIFT = 200.0, 3000.0
 
 
 @step
@@ -54,20 +51,6 @@ def advance(tracks: F32, row: int, frames: float) -> None:
     tracks[row, PLACE_VARIANCE] += frames * (2 * tracks[row, COVARIANCE] + gained)
     tracks[row, COVARIANCE] += gained
     tracks[row, UNSEEN] += frames
-
-
-@step
-def waywardness(tracks: F32, row: int) -> float:
-    """How far one track may stray: the further, the faster it is and the worse it was predicted."""
-    misfit = np.float64(tracks[row, MISFIT])
-    return MISFIT_DRIFT * misfit**2 + PACE_DRIFT * pace(tracks, row) ** 2
-
-
-@step
-def pace(tracks: F32, row: int) -> float:
-    """Its speed, in its own sides a frame."""
-    across = abs(tracks[row, SPEED_X]) / tracks[row, WIDTH]
-    return np.float64(across + abs(tracks[row, SPEED_Y]) / tracks[row, HEIGHT])
 
 
 @step

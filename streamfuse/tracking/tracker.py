@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I32, I64
+from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.labels import folded
 from streamfuse.core.state import Part, Setting, Streams
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
@@ -44,7 +45,7 @@ from streamfuse.tracking.matching import (
     new_matches,
     predict_tracks,
 )
-from streamfuse.tracking.motion import COLUMNS, LABEL, begin, box_of, observe, waywardness
+from streamfuse.tracking.motion import COLUMNS, LABEL, MISFIT, begin, box_of, observe
 
 Numbers = Sequence[int] | I64
 
@@ -62,7 +63,8 @@ class Tuning(NamedTuple):
     seen: F64  # the coefficients for a box that a source reported
     unseen: F64  # and for a carried one
     agility: float
-    rescore: bool
+    waywardness: float
+    rescore: Bools  # by label of the model; empty if there is no `seen`
     smooth: bool
     carry: bool
     keep_features: bool
@@ -77,11 +79,14 @@ class Tracker:
     """
 
     def __init__(self, plan: Plan, memory: Memory, keep_features: bool = False) -> None:
+        place = {label: at for at, label in enumerate(plan.labels)}
+        places = [place[folded(label)] for label in plan.model_labels]
         self._tuning = Tuning(
             coefficients(memory.seen, SEEN_FEATURES),
             coefficients(memory.unseen, UNSEEN_FEATURES),
             float(memory.agility),
-            bool(memory.seen),
+            float(memory.waywardness),
+            plan.served_by("seen")[places] if memory.seen else np.zeros(0, np.bool_),
             memory.smooth and plan.fusion.smooth,
             plan.carries,
             keep_features,
@@ -176,7 +181,7 @@ def _update(
                     tracks, count, matches, unrest, tuning, from_model, carried, written
                 )
             # A stream's first frame has no past, which is no evidence against its boxes.
-            rescored = boxes if follows and tuning.rescore else 0
+            rescored = boxes if follows and len(tuning.rescore) else 0
             _describe(tracks, rescored, clusters, matches, features)
             count = _observe(tracks, count, boxes, clusters, matches, unrest, tuning)
             _rescore(rescored, features, tuning, matches, clusters, kept)
@@ -251,7 +256,7 @@ def _observe(
             begin(tracks, count, seen, matches.label[box], clusters.quality[row])
             count += 1
         else:
-            own = drift + waywardness(tracks, track)
+            own = drift + tuning.waywardness * (10 * np.float64(tracks[track, MISFIT])) ** 2
             observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
             if tuning.smooth:
                 put(clusters.boxes, row, box_of(tracks, track))
@@ -263,6 +268,8 @@ def _rescore(
     boxes: int, features: F64, tuning: Tuning, matches: Matches, clusters: Clusters, kept: F64
 ) -> None:
     for box in range(boxes):
+        if not tuning.rescore[matches.label[box]]:
+            continue
         row, (probability, quality) = matches.row[box], predict(features[box], tuning.seen)
         # The value last, since a method that is not graded has one array for both.
         clusters.quality[row], clusters.value[row] = quality, probability

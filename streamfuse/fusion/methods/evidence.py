@@ -5,11 +5,11 @@ a missing one.
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I32, I64
+from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.fusion.clusters import (
     TINY,
     Clusters,
@@ -24,6 +24,7 @@ from streamfuse.fusion.disputes import settle_disputes
 from streamfuse.fusion.groups import CONFIDENCE, QUALITY, Groups
 from streamfuse.fusion.logistic import MARGIN, coefficients, log_odds, names_of, predict
 from streamfuse.fusion.method import Method
+from streamfuse.fusion.placing import place, placing_terms
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel, step
@@ -74,10 +75,17 @@ def feature_names(sources: Iterable[str]) -> list[str]:
     return [*SHARED, *(f"{name} of {source}" for source in sources for name in OWN)]
 
 
+class Learned(NamedTuple):
+    scorers: F64  # the coefficients without a model, and the model's
+    placing: F64
+    scorer: I64  # by place of the label: which of the `scorers`
+    placed: Bools  # likewise
+
+
 class Evidence(Method):
     unfitted = MethodFit(
         iou=0.6,
-        memory=Memory(agility=2.0, smooth=True),
+        memory=Memory(agility=1.0, smooth=True, waywardness=2.0),
         scorer={
             "mean confidence": (1.0, 0.0),
             "mean quality": (0.0, 1.0),
@@ -90,14 +98,20 @@ class Evidence(Method):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self._terms = coefficients(plan.fit.scorer, feature_names(plan.sources))
-        # A learned scorer has made up for the margin of the log-odds; this one must undo it.
-        self._margin = MARGIN * (plan.fit.scorer == self.unfitted.scorer)
+        names, scorers = feature_names(plan.sources), (self.unfitted.scorer, plan.fit.scorer)
+        self._learned = tuple(
+            Learned(
+                np.array([coefficients(scorer, names) for scorer in scorers]),
+                placing_terms(plan.fit.placer, plan.sources),
+                (plan.served_by("scorer") & (scorers[0] != scorers[1])).astype(np.int64),
+                plan.served_by("placer") & bool(plan.fit.placer),
+            )
+        )
         self._precision = _model_precision(plan)
 
     def fuse(self, groups: Groups, weights: F64, space: LabelSpace) -> Clusters:
         clusters = self.explain(groups, weights, space, keep_features=False)[0]
-        if len(space.names) > 1:
+        if len(space.names) > 1 and self.plan.fit.one_label:
             settle_disputes(groups, tuple(clusters))
         return clusters
 
@@ -105,17 +119,17 @@ class Evidence(Method):
         self, groups: Groups, weights: F64, space: LabelSpace, keep_features: bool = True
     ) -> tuple[Clusters, F64]:
         """The clusters and, if they are kept, the features in each one's row."""
-        tables = self._precision, space.places, self._terms, self._margin
+        tables = self._precision, space.places, self._learned
         return _evidence(groups, weights, self.plan.fit.iou, *tables, keep_features)
 
 
 def _model_precision(plan: Plan) -> F64:
-    """By place of the label, source and edge. It is empty if the model knows no source's edges."""
+    """By place of the label, source and edge. It is empty if that is left to each stream."""
     spread = np.zeros((len(plan.labels), len(plan.sources), len(plan.shape)))
     for source, fitted in enumerate(plan.modelled):
         if fitted and fitted.pooled_edges:
             spread[:, source] = [e.spread for e in plan.by_place(fitted.edges, fitted.pooled_edges)]
-    if not spread.any():
+    if not (spread.any() and plan.fit.sharpness):
         return spread[:0]
     # A source that the model does not know is taken to be as loose as the loosest.
     loosest = spread.max(axis=1, keepdims=True)
@@ -129,14 +143,15 @@ def _evidence(
     above: float,
     modelled: F64,
     places: I64,
-    terms: F64,
-    margin: float,
+    tables: Any,
     keep_features: bool,
 ) -> tuple[Clusters, F64]:
     shape, rows, size, sources = groups.shape, len(groups.source), groups.largest, weights.shape[1]
     out = new_clusters(shape, rows, sources)
     out = Clusters(out.boxes, out.members, out.value, quality=np.empty(rows))
-    features, kept = np.empty(len(terms)), np.empty((rows if keep_features else 0, len(terms)))
+    learned = Learned(*tables)  # a plain tuple is passed sooner
+    features = np.empty(learned.scorers.shape[1])
+    kept = np.empty((rows if keep_features else 0, len(features)))
     index, ranker = new_index(shape, size), new_ranker(size)
     copied, pull, around = (
         np.empty((size, len(shape))),
@@ -166,9 +181,14 @@ def _evidence(
                 backing = _describe(
                     shape, boxes, values, counted, heard, found, cluster, around, features
                 )
-                probability, quality = predict(features, terms)
+                scorer = learned.scorer[label]
+                probability, quality = predict(features, learned.scorers[scorer])
+                # A learned scorer has made up for the margin of the log-odds. The other undoes it.
+                margin = 0.0 if scorer else MARGIN
                 found.value[cluster] = backing * _without(margin, probability)
                 found.quality[cluster] = backing * _without(margin, quality)
+                if learned.placed[label]:
+                    place(shape, boxes, counted, learned.placing, found, cluster)
                 for feature in range(len(features) if keep_features else 0):
                     kept[start + cluster, feature] = features[feature]
     return out, kept
