@@ -86,7 +86,9 @@ def fit(
                 progress=partial(progress, "Fitting"),
             )
         elif before:
-            model = fitting.refit(before, dataset.sources, dataset.truth, sources=terms.sources)
+            model = fitting.refit(
+                before, dataset.sources, dataset.truth, sources=terms.sources, frames=dataset.frames
+            )
         else:
             model = fitting.fit(
                 dataset.frames,

@@ -40,48 +40,59 @@ class Scores:
     ap75: float
     classes: dict[str, ClassScores]
 
+    @classmethod
+    def of(cls, classes: dict[str, ClassScores]) -> "Scores":
+        rows = [(each.ap, each.ap50, each.ap75) for each in classes.values()]
+        mean, at_50, at_75 = np.mean(rows or [(0, 0, 0)], axis=0).tolist()
+        return cls(mean, at_50, at_75, classes)
+
 
 def evaluate(
-    truth: Table, detections: Table, *, max_detections: int | None = MAX_DETECTIONS
+    truth: Table,
+    detections: Table,
+    *,
+    max_detections: int | None = MAX_DETECTIONS,
+    weights: tuple[F64, F64] | None = None,
 ) -> Scores:
     """AP over IoU 0.50 to 0.95 and 101 recall points, by the rules of `match`.
 
-    It is 0 if there are no detections, or no true objects.
+    It is 0 if there are no detections, or no true objects. `weights` are how much each row of
+    the truth and of the detections counts; a hit must count as much as its object.
     """
     truth, detections = spelt_alike(truth, detections)
     ranking = rank(truth, detections, THRESHOLDS, max_detections, details=False)
     objects = np.bincount(truth.labels[~truth.ignored], minlength=len(truth.names))
-    classes = {}
+    true, detected = weights or (np.ones(len(truth)), np.ones(len(detections)))
+    totals, classes = np.bincount(truth.labels, true * ~truth.ignored), {}
     for label in np.flatnonzero(objects).tolist():
-        outcome = ranking.outcome[ranking.starts[label] : ranking.starts[label + 1]]
-        count = int(objects[label])
-        ap = _average_precision(outcome, count, RECALLS)
+        own, count = slice(*ranking.starts[label : label + 2]), int(objects[label])
+        shares = detected[ranking.rows[own]]
+        ap = _average_precision(ranking.outcome[own], shares, totals[label], RECALLS)
         classes[truth.names[label]] = ClassScores(
             float(ap.mean()), float(ap[_AT_50]), float(ap[_AT_75]), count
         )
-    rows = [(each.ap, each.ap50, each.ap75) for each in classes.values()]
-    mean, at_50, at_75 = np.mean(rows or [(0, 0, 0)], axis=0).tolist()
-    return Scores(mean, at_50, at_75, classes)
+    return Scores.of(classes)
 
 
 @kernel
-def _average_precision(outcome: Outcomes, objects: int, recalls: F64) -> F64:
+def _average_precision(outcome: Outcomes, weights: F64, objects: float, recalls: F64) -> F64:
     """AP at each threshold, from one label's outcomes, best detection first."""
     result = np.zeros(outcome.shape[1])
     # Precision peaks at true detections, so the curve needs no other points.
-    precision = np.empty(objects)
+    precision, reached = np.empty(len(outcome)), np.empty(len(outcome))
     for level in range(outcome.shape[1]):
-        found = counted = 0
+        found, right, counted = 0, 0.0, 0.0
         for row in range(len(outcome)):
-            counted += outcome[row, level] != IGNORED
+            counted += weights[row] * (outcome[row, level] != IGNORED)
             if outcome[row, level] == TRUE:
-                precision[found] = (found + 1) / counted
+                right += weights[row]
+                precision[found], reached[found] = right / counted, right / objects
                 found += 1
         for at in range(found - 2, -1, -1):
             precision[at] = max(precision[at], precision[at + 1])
         at = 0
         for recall in recalls:
-            while at < found and (at + 1) / objects < recall:
+            while at < found and reached[at] < recall:
                 at += 1
             if at < found:
                 result[level] += precision[at]

@@ -78,7 +78,7 @@ def learn_baseline(search: Search) -> Fits:
 
 
 def _part(fold: Fold, search: Search) -> Part:
-    truth, fit = search.truth, search.best[-1]
+    truth, fit = search.truth.table, search.best[-1]
     seen = fold.observe(fold.fuser(search.method, fit))
     seeds = Seeds(seen.groups, seen.weights, fit.iou)
     scores = seen.groups.values[: len(seen.frames), SCORE]

@@ -21,18 +21,26 @@ class Outcomes(NamedTuple):
     hits: Bools
 
 
-def fit_calibration(outcomes: Outcomes, pooled: Calibration | None = None) -> Calibration:
+def fit_calibration(
+    outcomes: Outcomes, pooled: Calibration | None = None, weights: F64 | None = None
+) -> Calibration:
     """The local probability of a hit. It rises strictly, so it never changes a ranking."""
     knots = _knots(outcomes, pooled)
     prior = np.interp(knots, pooled.scores, pooled.probability) if pooled else None
-    return Calibration(scores=knots.tolist(), probability=_local_mean(*outcomes, knots, prior))
+    return Calibration(
+        scores=knots.tolist(), probability=_local_mean(*outcomes, knots, prior, weights)
+    )
 
 
-def _local_mean(scores: F64, hits: Bools | F64, knots: F64, prior: F64 | None) -> list[float]:
+def _local_mean(
+    scores: F64, hits: Bools | F64, knots: F64, prior: F64 | None, weights: F64 | None
+) -> list[float]:
     # Each box is shared between the knots on either side, just as a lookup will mix them.
     place = np.interp(scores, knots, np.arange(len(knots)))
     low = place.astype(np.int64)
     sides, shares = np.r_[low, low + 1], np.r_[1 - (place - low), place - low]
+    if weights is not None:
+        shares *= np.tile(weights, 2)
     boxes = np.bincount(sides, shares, len(knots) + 1)[:-1]
     right = np.bincount(sides, shares * np.tile(hits, 2), len(knots) + 1)[:-1]
     strength = PRIOR_BOXES
@@ -44,13 +52,17 @@ def _local_mean(scores: F64, hits: Bools | F64, knots: F64, prior: F64 | None) -
 
 
 def fit_curve(
-    outcomes: Outcomes, objects: int, pooled: Curve | None = None, grades: F64 | None = None
+    outcomes: Outcomes,
+    objects: int,
+    pooled: Curve | None = None,
+    grades: F64 | None = None,
+    weights: F64 | None = None,
 ) -> Curve:
     """Also the precision and recall, among `objects`, of a threshold at each knot.
 
     Its quality is the local mean of the `grades`, or else of the hits.
     """
-    local = fit_calibration(outcomes, pooled)
+    local = fit_calibration(outcomes, pooled, weights)
     knots = np.array(local.scores)
     kept, right = (
         len(scores) - np.searchsorted(np.sort(scores), knots)
@@ -69,7 +81,7 @@ def fit_curve(
         precision=_shares(precision),
         recall=_shares(recall),
         quality=_local_mean(
-            outcomes.scores, outcomes.hits if grades is None else grades, knots, prior
+            outcomes.scores, outcomes.hits if grades is None else grades, knots, prior, weights
         ),
     )
 

@@ -1,31 +1,94 @@
 """Chooses the ingredients of `evidence`. None is kept unless it raises the cross-validated AP."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from streamfuse.fitting.scorers import learn_frames, learn_tracker
-from streamfuse.fitting.search import Search
-from streamfuse.model.format import Memory
+from streamfuse.fitting.folds import Fold
+from streamfuse.fitting.own_scores import unlearned
+from streamfuse.fitting.placers import learn_placers
+from streamfuse.fitting.scorers import FADING, learn_frames, learn_tracker, tempered
+from streamfuse.fitting.search import Fits, Search, helped, noise
+from streamfuse.fitting.sources import correcting
+from streamfuse.fusion.methods.evidence import Evidence
+from streamfuse.model.format import Memory, MethodFit
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
 SHARPNESSES = (1.0, 2.0, 4.0)
 AGILITIES = (0.3, 1.0, 3.0, 10.0)
+# How much of a learned scorer to take.
+SHARES = (1.0, 0.5)
 CARRYING = "carried boxes"
-CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3
+CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES) + 5
 
 
 def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
-    folds, truth = search.folds, search.truth
-    ious = [fixed["iou"]] if "iou" in fixed else IOUS
+    ious, [unfitted, *_] = [fixed["iou"]] if "iou" in fixed else IOUS, search.best
+    search.best = search.changed(unbias=True, memory=None)
     search.offer(search.changed(iou=iou) for iou in ious)
     search.offer((search.changed(sharpness=s) for s in SHARPNESSES), "edges by precision")
-    search.offer([search.changed(unbias=True)], "bias removal")
-    learned = (learn_frames(folds, truth, search.changed(iou=iou), False) for iou in ious)
-    search.offer(learned, "learned score")
-    search.offer([learn_frames(folds, truth, search.best, True)], "terms for each source")
-    if any(fold.is_video for fold in folds):
+    _choose_biases(search)
+    _choose_scorer(search, ious)
+    search.offer(learn_placers(search.folds, search.truth, search.best), "learned edges", "placer")
+    if len(search.truth.objects) > 1:
+        search.offer([search.changed(one_label=False)], "second guesses")
+    if any(fold.is_video for fold in search.folds):
         _tune_tracker(search)
+        _compare_with_no_model(search, unfitted)
+        without, carried = (search.score(search.best, carry).ap for carry in (False, True))
+        search.record(CARRYING, without, carried, kept=False)
+    else:
+        _compare_with_no_model(search, unfitted)
+        # Frames of a video that lie far apart say nothing against the smoothing of no model.
+        search.best = search.changed(memory=default_memory(search.folds))
+
+
+def default_memory(folds: Sequence[Fold]) -> Memory | None:
+    """The tracker of no model, if there is any video."""
+    assert Evidence.unfitted.memory
+    video = any(fold.has_video for fold in folds)
+    return replace(Evidence.unfitted.memory, unseen=FADING) if video else None
+
+
+def _compare_with_no_model(search: Search, unfitted: MethodFit) -> None:
+    """If the sources fuse better as they are, drop all that was learned."""
+    folds, fitted, scales = search.folds, search.score(search.best).ap, search.folds[0].scales
+    plain = [replace(unfitted, memory=default_memory(folds))] * len(search.best)
+    search.folds = folds.remodelled(lambda name, source: unlearned(source, scales[name]))
+    without = search.score(search.top([plain])).ap
+    # A tie goes to the fit: it will learn from more frames, and it calibrates each source.
+    if kept := fitted > without - noise(sum(search.truth.objects.values())) / 2:
+        search.folds = folds
+    else:
+        search.best = plain
+        search.trials = [replace(trial, kept=False) for trial in search.trials]
+    search.record("all of these", without, fitted, kept)
+
+
+def _choose_scorer(search: Search, ious: Sequence[float]) -> None:
+    folds, truth, prior = search.folds, search.truth, Evidence.unfitted.scorer
+
+    def shares_of(fits: Fits) -> Iterator[Fits]:
+        for share in SHARES:
+            yield [replace(fit, scorer=tempered(fit.scorer, prior, share)) for fit in fits]
+
+    first = search.top(next(learn_frames(folds, truth, search.changed(iou=iou))) for iou in ious)
+    own, shared = learn_frames(folds, truth, first)
+    search.offer(shares_of(shared), "learned score", "scorer")
+    search.offer(shares_of(own), "terms for each source", "scorer")
+
+
+def _choose_biases(search: Search) -> None:
+    folds, removed = search.folds, search.score(search.best)
+    search.folds = folds.remodelled(lambda _, source: correcting(source, lambda _: False))
+    left = search.score(search.best)
+    helps = helped(left, removed)
+    search.folds = folds.remodelled(lambda _, source: correcting(source, helps))
+    kept = any(map(helps, removed.classes))
+    search.record(
+        "bias removal", left.ap, (search.score(search.best) if kept else removed).ap, kept
+    )
+    search.advance()
 
 
 def _tune_tracker(search: Search) -> None:
@@ -34,7 +97,5 @@ def _tune_tracker(search: Search) -> None:
     search.best = search.changed(memory=idle)
     smoothing = (replace(idle, agility=agility, smooth=True) for agility in AGILITIES)
     search.offer((search.changed(memory=memory) for memory in smoothing), "smoothing")
-    search.best, rescoring = learn_tracker(search.folds, search.truth, search.best)
-    search.offer([rescoring], "score from past frames")
-    without, carried = (search.score(search.best, carry).ap for carry in (False, True))
-    search.record(CARRYING, without, carried, kept=False)
+    search.best, rescoring = learn_tracker(search.folds, search.truth, search.best, SHARES)
+    search.offer(rescoring, "score from past frames", "seen")

@@ -1,6 +1,6 @@
 """Cross-validation: each run of frames is fused with curves that were fitted on the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
@@ -12,8 +12,11 @@ from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.inputs import batch_of_tables
 from streamfuse.core.options import Source
+from streamfuse.evaluation import Scores
 from streamfuse.fitting.outcomes import Marked
+from streamfuse.fitting.own_scores import scale_of
 from streamfuse.fitting.sources import fit_source
+from streamfuse.fitting.truth import Truth
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups, places
@@ -28,6 +31,8 @@ FOLDS = 3
 LARGEST_FOLD = 2 / 3
 
 Part = TypeVar("Part")
+# From a source's name and confidence model to another model.
+Change = Callable[[str, SourceModel], SourceModel]
 
 
 def spans(frames: Frames) -> list[tuple[int, int]]:
@@ -73,9 +78,11 @@ class Fold:
         self.ids, self.epochs = frames.ids[span], epochs_of(frames)[span]
         # Labelled frames that lie far apart say nothing about tracks.
         near = (np.diff(frames.stream[span]) == 0) & (np.diff(self.ids) <= LONGEST_UNSEEN)
+        self.has_video = bool((self.epochs != STILL).any())
         self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
         self.sources = tuple(sorted(models))
         self._batch = batch_of_tables([tables[s] for s in self.sources], span[0], span[-1] + 1)
+        self.scales = {name: scale_of(options[name], tables[name].scores) for name in models}
         self._observed: dict[tuple[bool, bool], Observed] = {}
         # By frame and source: a factor of its weight.
         self.heard = np.ones((len(span), len(self.sources)))
@@ -89,6 +96,12 @@ class Fold:
         rest = copy(self)
         rest.heard = self.heard * heard
         return rest
+
+    def remodelled(self, change: Change) -> "Fold":
+        other = copy(self)
+        other._models = {name: change(name, model) for name, model in self._models.items()}
+        other._observed = {}
+        return other
 
     def observe(self, fuser: Fuser) -> Observed:
         """What a new `fuser` gives its method. Few parameters change that, so it is kept."""
@@ -123,24 +136,35 @@ class Fold:
 
 
 class Folds(list[Fold]):
-    """`whole` stands in for a source that has no box outside a fold."""
+    """`whole` are the confidence models from all frames. A search keeps its results in `scored`."""
 
-    def __init__(
-        self,
+    def __init__(self, folds: Iterable[Fold], whole: Mapping[str, SourceModel]) -> None:
+        super().__init__(folds)
+        self.whole, self.starts = whole, [int(fold.span[0]) for fold in self]
+        self.scored: dict[bytes, Scores] = {}
+
+    @classmethod
+    def of(
+        cls,
         frames: Frames,
         marked: Mapping[str, Marked],
-        truth: Table,
+        truth: Truth,
         whole: Mapping[str, SourceModel],
         options: Mapping[str, Source],
-    ) -> None:
-        tables = {name: source.table for name, source in marked.items()}
+    ) -> "Folds":
+        """`whole` stands in for a source that has no box outside a fold."""
+        tables, folds = {name: source.table for name, source in marked.items()}, []
         for start, stop in spans(frames):
-            models = {}
-            others = truth.select((truth.frames < start) | (truth.frames >= stop))
+            models, others = {}, truth.outside(start, stop)
             for name, source in marked.items():
                 outside = (source.table.frames < start) | (source.table.frames >= stop)
                 models[name] = fit_source(source.select(outside), others) or whole[name]
-            self.append(Fold(frames, np.arange(start, stop), tables, models, options))
+            folds.append(Fold(frames, np.arange(start, stop), tables, models, options))
+        return cls(folds, whole)
+
+    def remodelled(self, change: Change) -> "Folds":
+        whole = {name: change(name, model) for name, model in self.whole.items()}
+        return Folds((fold.remodelled(change) for fold in self), whole)
 
     def fuse(
         self, method: str, fits: Sequence[MethodFit], *, carry: bool = False, ranked: bool = True

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.options import Source
 from streamfuse.evaluation import evaluate
+from streamfuse.fitting.evidence import default_memory
 from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.regression import Examples, fit_scorer
-from streamfuse.fitting.scorers import FADING, NEVER, SHRINK, frame_examples
+from streamfuse.fitting.scorers import NEVER, SHRINK, frame_examples
+from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
-from streamfuse.model.format import Memory, MethodFit, Scorer, SourceModel
+from streamfuse.model.format import MethodFit, Scorer, SourceModel
 
 # Not chosen: a held-out source's loose boxes favour a lower one than the truth does.
 IOU = 0.65
-# Gentle ones only: a source that is itself smoothed would favour any amount.
-AGILITIES = (3.0, 10.0)
 # With one held out, it takes this many to show what support and scatter are worth.
 LEAST_SCORING_SOURCES = 4
 
@@ -34,6 +34,7 @@ class HeldOut:
         options: Mapping[str, Source],
     ) -> None:
         self._whole = whole = Fold(frames, np.arange(len(frames)), tables, models, options)
+        self._stream = frames.stream
         self._trials: list[tuple[Fold, Table]] = []
         for source, name in enumerate(whole.sources):
             if len(likely[name]) and options[name].weight and not options[name].shadow:
@@ -42,15 +43,14 @@ class HeldOut:
                 self._trials.append((whole.only(heard), likely[name]))
 
     def choose(self, iou: float | None) -> MethodFit:
-        fit = replace(Evidence.unfitted, sharpness=1.0, unbias=True)
+        # Two sources cannot tell which of them is steadier, but a stream can, from frame to frame.
+        sharpness = float(len(self._trials) > 2)
+        fit = replace(Evidence.unfitted, sharpness=sharpness, memory=None)
         fit = replace(fit, iou=IOU if iou is None else iou)
-        if len(self._trials) >= LEAST_SCORING_SOURCES:
+        # A video shows the same few objects again and again, and a scorer would learn their quirks.
+        if len(self._trials) >= LEAST_SCORING_SOURCES and not self._whole.is_video:
             fit = max(fit, replace(fit, scorer=self._scorer(fit)), key=self._ap)
-        if self._whole.is_video:
-            idle = Memory(agility=1.0, smooth=False, unseen=FADING)
-            smoothing = [replace(idle, agility=agility, smooth=True) for agility in AGILITIES]
-            fit = max((replace(fit, memory=each) for each in [idle, *smoothing]), key=self._ap)
-        return fit
+        return replace(fit, memory=default_memory([self._whole]))
 
     def _ap(self, fit: MethodFit) -> float:
         return sum(
@@ -62,5 +62,9 @@ class HeldOut:
         names = feature_names(self._whole.sources)
         # A frame's context tells mostly which source is held out.
         shrink = np.array([SHRINK if n in SHARED and n != "context" else NEVER for n in names])
-        parts = [frame_examples(rest, truth, fit) for rest, truth in self._trials]
-        return fit_scorer(Examples.join(parts), names, fit.scorer, shrink)
+        parts = [
+            frame_examples(rest, Truth(truth, self._stream), fit) for rest, truth in self._trials
+        ]
+        learned = fit_scorer(Examples.join(parts), names, fit.scorer, shrink)
+        # Only the quality: a probability must not rise above the scores behind it.
+        return {name: (fit.scorer.get(name, (0, 0))[0], q) for name, (_, q) in learned.items()}

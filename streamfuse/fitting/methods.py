@@ -10,14 +10,17 @@ from streamfuse.fitting.baselines import LEARNERS, learn_baseline
 from streamfuse.fitting.curves import Outcomes, fit_calibration
 from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
 from streamfuse.fitting.folds import Folds
-from streamfuse.fitting.outcomes import count_objects, mark
+from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.search import Search
+from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.methods.dbf import EXPONENTS
 from streamfuse.fusion.plan import method_class
 from streamfuse.model.format import Calibration, MethodFit
 
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
+# Their value is a mean of scores, so a label that the truth lacks is best published as it is.
+MEAN_SCORING = ("evidence", "wbf")
 
 # Fused values crowd so close to 1 that float32 would tie them. While fitting, they are therefore
 # published as their log-odds, scaled to 0..1, by this stand-in for a calibration.
@@ -38,13 +41,14 @@ def candidates(method: str) -> int:
 def fit_method(
     method: str,
     folds: Folds,
-    truth: Table,
+    truth: Truth,
     fixed: Mapping[str, float],
     advance: Callable[[], object],
-) -> MethodFit:
-    """The parameters in `fixed` are taken as given."""
+) -> tuple[MethodFit, Folds]:
+    """The fit, and folds with the confidence models that it chose. `fixed` is taken as given."""
     given = {name: fixed[name] for name, _ in method_class(method).sweeps if name in fixed}
-    start = replace(uncalibrated(method_class(method).unfitted), **given)
+    # The AP, which is filled in last, tells the fuser that the model comes from a truth.
+    start = replace(uncalibrated(method_class(method).unfitted), ap=0.0, **given)
     search = Search(method, folds, truth, start, advance)
     if method == "evidence":
         choose_ingredients(search, given)
@@ -60,7 +64,8 @@ def fit_method(
     if method == "dbf":
         search.best = search.changed(exponents=_exponents(search))
     fit = replace(search.best[-1], ap=ap, trials=search.trials)
-    return _calibrated(fit, folds.fuse(method, search.best[:-1], ranked=False), truth)
+    fused = search.folds.fuse(method, search.best[:-1], ranked=False)
+    return _calibrated(fit, fused, truth, method in MEAN_SCORING), search.folds
 
 
 def _exponents(search: Search) -> dict[str, float]:
@@ -68,21 +73,25 @@ def _exponents(search: Search) -> dict[str, float]:
     sweep = {n: search.score(search.changed(exponent=n)).classes for n in tried}
     return {
         label: max(sweep, key=lambda n: sweep[n][label].ap)
-        for label, objects in count_objects(search.truth).items()
+        for label, objects in search.truth.objects.items()
         if objects >= LEAST_OBJECTS
     }
 
 
-def _calibrated(fit: MethodFit, fused: Table, truth: Table) -> MethodFit:
+def _calibrated(fit: MethodFit, fused: Table, truth: Truth, raw_otherwise: bool) -> MethodFit:
     def values(outcomes: Outcomes) -> Outcomes:
         unspread = np.interp(outcomes.scores, _SPREAD.probability, _SPREAD.scores)
         # A miss at 0 and a hit at 1 make the curve span every value that fusion can give.
         return Outcomes(np.r_[unspread, 0, 1], np.r_[outcomes.hits, False, True])
 
-    marked = mark(truth, fused)
+    marked = mark(truth.table, fused)
     pooled = fit_calibration(values(marked.outcomes()))
     own = {
         label: fit_calibration(values(each.outcomes()), pooled)
         for label, each in marked.by_label().items()
     }
+    if raw_otherwise:
+        return replace(
+            fit, calibration=None, calibrations=dict.fromkeys(truth.objects, pooled) | own
+        )
     return replace(fit, calibration=pooled, calibrations=own)

@@ -1,15 +1,17 @@
 """Marks boxes right or wrong against the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.labels import folded
-from streamfuse.evaluation import match
+from streamfuse.evaluation import THRESHOLDS, match
 from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.fitting.curves import Outcomes
+from streamfuse.fitting.edges import edge_errors
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,24 @@ class Marked:
         }
 
 
-def mark(truth: Table, table: Table) -> Marked:
-    matches, labelled = match(truth, table, max_detections=None), is_labelled(truth, table)
+def mark(
+    truth: Table, table: Table, corrected: F64 | None = None, thresholds: ArrayLike = THRESHOLDS
+) -> Marked:
+    """Boxes are judged as `corrected`, if that is given. The errors are of those that were sent."""
+    judged = table if corrected is None else replace(table, boxes=corrected)
+    matches, labelled = (
+        match(truth, judged, thresholds, max_detections=None),
+        is_labelled(truth, table),
+    )
     true, errors = matches.true, np.zeros((len(table), 4))
-    hit = table.boxes[true[0]]
-    sides = np.tile(hit[:, 2:] - hit[:, :2], 2)
-    errors[true[0]] = (hit - truth.boxes[matches.truth[0, true[0]]]) / sides
+    errors[true[0]] = edge_errors(table.boxes[true[0]], truth.boxes[matches.truth[0, true[0]]])
     return Marked(table, true[0], labelled & ~matches.ignored[0], true.mean(axis=0), errors)
 
 
 def is_labelled(truth: Table, table: Table) -> Bools:
     """By row. A label with no object at all was more likely left unlabelled than never in view."""
     labelled = set(map(folded, count_objects(truth)))
-    return np.array([folded(name) in labelled for name in table.names], np.bool_)[table.labels]
+    return np.array([folded(name) in labelled for name in table.names], np.bool_).take(table.labels)
 
 
 def count_objects(truth: Table) -> dict[str, int]:

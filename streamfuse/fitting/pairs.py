@@ -10,9 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from streamfuse.core.batch import Table
-from streamfuse.fitting.edges import LEAST_SPREAD, PRIOR_BOXES, UNKNOWN, fit_edges
+from streamfuse.fitting.edges import PRIOR_BOXES, UNKNOWN, Errors, as_edges, fit_edges
 from streamfuse.fitting.outcomes import mark
-from streamfuse.model.format import MOST_BIAS, EdgeErrors
+from streamfuse.model.format import EdgeErrors
 
 # Sources that err alike would seem flawless, so none gets less than this share of the largest.
 LEAST_VARIANCE = 0.1
@@ -24,7 +24,11 @@ def edges_from_pairs(tables: Mapping[str, Table]) -> dict[str, EdgeErrors]:
         marked = mark(tables[other], tables[one])
         if (count := np.count_nonzero(marked.hits)) >= PRIOR_BOXES:
             signs.append([(name == one) - (name == other) for name in names])
-            pairs.append(fit_edges(marked.errors[marked.hits], np.ones(count)))
+            pairs.append(
+                fit_edges(
+                    Errors(marked.errors[marked.hits], np.ones(count), np.zeros(count, np.int64))
+                )
+            )
     found = dict.fromkeys(names, UNKNOWN)
     if not pairs:
         return found
@@ -34,10 +38,8 @@ def edges_from_pairs(tables: Mapping[str, Table]) -> dict[str, EdgeErrors]:
     variance = np.maximum(variance, LEAST_VARIANCE * variance.max(axis=0))
     bias = np.linalg.lstsq(design, np.array([pair.bias for pair in pairs]))[0]
     # A bias that all share cannot be seen, so the steadiest sources are taken to have least.
-    bias = (bias - np.average(bias, 0, 1 / variance)).clip(-MOST_BIAS, MOST_BIAS).round(5)
-    spread = np.sqrt(variance).clip(LEAST_SPREAD, 1).round(5)
+    bias = bias - np.average(bias, 0, 1 / variance)
+    spread = np.sqrt(variance)
     for at, its_bias, its_spread in zip(np.flatnonzero(paired), bias, spread, strict=True):
-        found[names[at]] = EdgeErrors(
-            bias=tuple(its_bias.tolist()), spread=tuple(its_spread.tolist())
-        )
+        found[names[at]] = as_edges(its_bias, its_spread)
     return found

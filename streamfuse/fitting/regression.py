@@ -1,4 +1,4 @@
-"""Logistic regression, shrunk towards given coefficients so that few boxes cannot mislead it."""
+"""Regressions, shrunk towards given coefficients so that few boxes cannot mislead them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,12 +10,14 @@ from streamfuse.fusion.logistic import coefficients
 from streamfuse.model.format import Scorer
 
 MOST_ROWS = 15_000
-STEPS = 25
+STEPS, ROBUST_STEPS = 25, 3
+# A larger error than this counts by its size, and not by its square.
+HUBER = 0.02
 
 
 class Examples(NamedTuple):
     features: F64
-    targets: F64  # shape (n, 2): whether the box is a hit, and its quality
+    targets: F64  # for a scorer, shape (n, 2): whether the box is a hit, and its quality
     weights: F64
 
     @classmethod
@@ -62,4 +64,16 @@ def regress(features: F64, targets: F64, weights: F64, prior: F64, shrink: F64) 
         while (reached := loss(terms - move)) > lowest:
             move /= 2
         terms, lowest = terms - move, reached
+    return terms
+
+
+def regress_robustly(features: F64, targets: F64, weights: F64, shrink: F64) -> F64:
+    """Huber's regression, by reweighted least squares. Terms are shrunk towards 0."""
+    terms: F64 = np.zeros(features.shape[1])
+    for _ in range(ROBUST_STEPS):
+        heeded = weights * HUBER / np.maximum(np.abs(targets - features @ terms), HUBER)
+        weighted = features.T * heeded
+        terms = np.asarray(
+            np.linalg.solve(weighted @ features + np.diag(shrink), weighted @ targets)
+        )
     return terms

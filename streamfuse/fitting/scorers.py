@@ -1,6 +1,7 @@
 """Learns the scorers of `evidence`: that of a single frame, and the tracker's two."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,7 +12,9 @@ from streamfuse.fitting.folds import Fold, Folds, Observed, each_left_out
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.search import Fits
+from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.clusters import DISCARDED, Clusters
+from streamfuse.fusion.logistic import coefficients
 from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.fusion.ranking import CARRIED_BOX, CARRIED_LABEL
 from streamfuse.model.format import MethodFit, Scorer
@@ -24,31 +27,44 @@ SHRINK_OWN = 10.0
 NEVER = 1e12
 UNCHANGED: Scorer = {"probability": (1, 0), "quality": (0, 1)}
 FADING: Scorer = {"constant": (-1, -2), "strength": (0.5, 0.5), "gap": (-0.5, -0.5)}
-# The weight of the examples in which sources were left out.
-WITH_MISSING = 0.3
+# The chance that a source is left out of a frame, and the weight of such examples.
+MISSING, WITH_MISSING = 0.4, 0.3
 
 
-def learn_frames(folds: Folds, truth: Table, fits: Fits, own_terms: bool) -> Fits:
-    """Which of two boxes on one object is the hit goes by the ranking that `fits` give."""
-    names, rng = feature_names(folds[0].sources), np.random.default_rng(0)
-    shrink = np.full(len(names), SHRINK_OWN if own_terms else NEVER)
-    shrink[: len(SHARED)] = SHRINK
-    parts = []
-    for fold, fit in zip(folds, fits, strict=False):
-        # Seeing each frame again with some sources missing makes the scorer hold for any subset.
-        draw = rng.random(fold.heard.shape)
-        kept = (draw > 0.4) | (draw == draw.max(axis=1, keepdims=True))
-        whole, partial = (frame_examples(each, truth, fit) for each in (fold, fold.only(kept)))
-        parts.append(
-            Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
-        )
-    prior = Evidence.unfitted.scorer
-    scorers = _learn(parts, names, prior, shrink)
-    return [replace(fit, scorer=scorer) for fit, scorer in zip(fits, scorers, strict=True)]
+def learn_frames(folds: Folds, truth: Truth, fits: Fits) -> Iterator[Fits]:
+    """First with terms for each source, and then without.
+
+    Which of two boxes on one object is the hit goes by the ranking that `fits` give.
+    """
+    names, pairs = feature_names(folds[0].sources), zip(folds, fits, strict=False)
+    parts = [with_missing(frame_examples, fold, truth, fit) for fold, fit in pairs]
+    for own in SHRINK_OWN, NEVER:
+        shrink = np.where(np.arange(len(names)) < len(SHARED), SHRINK, own)
+        scorers = _learn(parts, names, Evidence.unfitted.scorer, shrink)
+        yield [replace(fit, scorer=scorer) for fit, scorer in zip(fits, scorers, strict=True)]
 
 
-def learn_tracker(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
-    """The `fits` with a score for carried boxes, and those that also rescore the seen ones."""
+def with_missing(
+    examples: Callable[[Fold, Truth, MethodFit], Examples], fold: Fold, truth: Truth, fit: MethodFit
+) -> Examples:
+    """Seeing each frame again with some sources missing makes the result hold for any subset."""
+    draw = np.random.default_rng(fold.span[0]).random(fold.heard.shape)
+    kept = (draw > MISSING) | (draw == draw.max(axis=1, keepdims=True))
+    whole, partial = (examples(each, truth, fit) for each in (fold, fold.only(kept)))
+    return Examples.join([whole, partial._replace(weights=WITH_MISSING * partial.weights)])
+
+
+def tempered(scorer: Scorer, prior: Scorer, share: float) -> Scorer:
+    """Only a `share` of the way from the `prior`: on unlike streams, less is often more."""
+    names = list(prior | scorer)
+    terms = share * coefficients(scorer, names) + (1 - share) * coefficients(prior, names)
+    return dict(zip(names, map(tuple, terms.round(5).tolist()), strict=True))
+
+
+def learn_tracker(
+    folds: Folds, truth: Truth, fits: Fits, shares: Sequence[float]
+) -> tuple[Fits, list[Fits]]:
+    """The `fits` with a score for carried boxes, and for each share, those that also rescore."""
     memory = fits[-1].memory
     assert memory
     # Every unseen track scores a half, so all of them are examples.
@@ -59,28 +75,45 @@ def learn_tracker(folds: Folds, truth: Table, fits: Fits) -> tuple[Fits, Fits]:
     def learn(which: int, names: Sequence[str], prior: Scorer) -> list[Scorer]:
         return _learn([part[which] for part in parts], names, prior, np.full(len(names), SHRINK))
 
-    scorers = learn(0, SEEN_FEATURES, UNCHANGED), learn(1, UNSEEN_FEATURES, FADING)
-    carrying, rescoring = [], []
-    for fit, seen, unseen in zip(fits, *scorers, strict=True):
-        carrying.append(replace(fit, memory=replace(memory, unseen=unseen)))
-        rescoring.append(replace(fit, memory=replace(memory, seen=seen, unseen=unseen)))
-    return carrying, rescoring
+    seen, unseen = learn(0, SEEN_FEATURES, UNCHANGED), learn(1, UNSEEN_FEATURES, FADING)
+
+    def remembering(scorers: list[Scorer]) -> Fits:
+        each = zip(fits, scorers, unseen, strict=True)
+        return [replace(fit, memory=replace(memory, seen=s, unseen=u)) for fit, s, u in each]
+
+    rescoring = ([tempered(scorer, UNCHANGED, share) for scorer in seen] for share in shares)
+    return remembering([{}] * len(fits)), list(map(remembering, rescoring))
 
 
 def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F64) -> list[Scorer]:
     return [fit_scorer(Examples.join(each), names, prior, shrink) for each in each_left_out(parts)]
 
 
-def frame_examples(fold: Fold, truth: Table, fit: MethodFit) -> Examples:
+class Explained(NamedTuple):
+    """A fold's clusters, and for the `rows` that hold one, a table and the scorer's features."""
+
+    seen: Observed
+    clusters: Clusters
+    rows: I64
+    table: Table
+    features: F64
+
+
+def explain(fold: Fold, fit: MethodFit) -> Explained:
     fuser = fold.fuser("evidence", fit)
     assert isinstance(fuser.method, Evidence)
     seen = fold.observe(fuser)
     clusters, features = fuser.method.explain(seen.groups, seen.weights, seen.space)
     rows, table = _found(seen, clusters)
-    return _examples(truth, table, features[rows], np.ones(len(rows), np.bool_))
+    return Explained(seen, clusters, rows, table, features[rows])
 
 
-def _videos(fold: Fold, truth: Table, fit: MethodFit) -> tuple[Examples, Examples]:
+def frame_examples(fold: Fold, truth: Truth, fit: MethodFit) -> Examples:
+    *_, table, features = explain(fold, fit)
+    return _examples(truth, table, features, np.ones(len(table), np.bool_))
+
+
+def _videos(fold: Fold, truth: Truth, fit: MethodFit) -> tuple[Examples, Examples]:
     """The examples among the boxes that were seen, and among those that were carried."""
     fuser = fold.fuser("evidence", fit, carry=True)
     assert fit.memory
@@ -109,9 +142,9 @@ def _found(seen: Observed, clusters: Clusters) -> tuple[I64, Table]:
     return rows, table_of(*columns, seen.space.names)
 
 
-def _examples(truth: Table, table: Table, features: F64, wanted: Bools) -> Examples:
-    marked = mark(truth, table)
+def _examples(truth: Truth, table: Table, features: F64, wanted: Bools) -> Examples:
+    marked = mark(truth.table, table)
     rows = wanted & marked.counted
     targets = np.column_stack([marked.hits[rows], marked.grades[rows]])
-    examples = Examples(features[rows], targets, np.ones(len(targets)))
+    examples = Examples(features[rows], targets, truth.weights(table)[rows])
     return examples.thinned(np.maximum(targets[:, 0], np.sqrt(table.scores[rows]).clip(0.05)))

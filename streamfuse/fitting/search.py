@@ -1,15 +1,18 @@
 """The search for a method's parameters and ingredients, one at a time, by cross-validated AP."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from streamfuse.core.batch import Table
-from streamfuse.evaluation import Scores, evaluate
+from streamfuse.evaluation import Scores
 from streamfuse.fitting.folds import Folds
-from streamfuse.model.format import MethodFit, Trial
+from streamfuse.fitting.truth import Truth
+from streamfuse.model.format import Learned, MethodFit, Trial
+
+NOISE = 0.25
 
 # A fit for each fold, learned from the other folds, and last the one learned from all.
 Fits = list[MethodFit]
@@ -22,37 +25,72 @@ class Search:
         self,
         method: str,
         folds: Folds,
-        truth: Table,
+        truth: Truth,
         start: MethodFit,
         advance: Callable[[], object],
     ) -> None:
         self.method, self.folds, self.truth, self.advance = method, folds, truth, advance
         self.best: Fits = [start] * (len(folds) + 1)
         self.trials: list[Trial] = []
-        self._scored: dict[bytes, Scores] = {}
 
     def score(self, fits: Fits, carry: bool = False) -> Scores:
-        key = msgspec.msgpack.encode((fits, carry))
-        if key not in self._scored:
+        key = msgspec.msgpack.encode((self.method, fits, carry))
+        if key not in self.folds.scored:
             fused = self.folds.fuse(self.method, fits[:-1], carry=carry)
-            self._scored[key] = evaluate(self.truth, fused)
-        return self._scored[key]
+            self.folds.scored[key] = self.truth.score(fused, self.folds.starts)
+        return self.folds.scored[key]
 
     def changed(self, **fields: Any) -> Fits:
         return [replace(fit, **fields) for fit in self.best]
 
-    def offer(self, candidates: Iterable[Fits], ingredient: str | None = None) -> None:
-        """Take the best candidate if it beats the best so far. An `ingredient` is recorded."""
-        before, top, chosen = self.score(self.best).ap, -1.0, self.best
-        for fits in candidates:
-            if (ap := self.score(fits).ap) > top:
-                top, chosen = ap, fits
-            self.advance()
-        if kept := top > before:
-            self.best = chosen
+    def offer(
+        self, candidates: Iterable[Fits], ingredient: str | None = None, part: Learned | None = None
+    ) -> None:
+        """Take the best candidate if it beats the best so far. An `ingredient` is recorded.
+
+        If the candidates have learned a `part`, it is taken for the labels that it helps.
+        """
+        before, chosen = self.score(self.best).ap, self.top(candidates)
+        tried = self.score(chosen).ap
+        if part:
+            chosen = self._by_label(chosen, part) or self.best
+        if kept := self.score(chosen).ap > before:
+            self.best, tried = chosen, self.score(chosen).ap
         if ingredient:
-            self.record(ingredient, before, top, kept)
+            self.record(ingredient, before, tried, kept)
+
+    def top(self, candidates: Iterable[Fits]) -> Fits:
+        def ap(fits: Fits) -> float:
+            self.advance()
+            return self.score(fits).ap
+
+        return max(candidates, key=ap, default=self.best)
+
+    def _by_label(self, fits: Fits, part: Learned) -> Fits | None:
+        def serving(labels: list[str]) -> Fits:
+            return [replace(fit, only=fit.only | {part: labels}) for fit in fits]
+
+        helps = helped(self.score(serving([])), self.score(fits))
+        labels = sorted(filter(helps, self.truth.objects))
+        return serving(labels) if labels else None
 
     def record(self, ingredient: str, without: float, ap: float, kept: bool) -> None:
         trial = Trial(ingredient=ingredient, without=round(without, 4), ap=round(ap, 4), kept=kept)
         self.trials.append(trial)
+
+
+def helped(without: Scores, with_it: Scores) -> Callable[[str | None], bool]:
+    """Whether a change helps a label: as it does all, unless the label's own AP clearly differs."""
+    overall = with_it.ap > without.ap
+    gains = {label: each.ap - without.classes[label].ap for label, each in with_it.classes.items()}
+    clear: dict[str | None, bool] = {
+        label: gain > 0
+        for label, gain in gains.items()
+        if abs(gain) > noise(with_it.classes[label].objects)
+    }
+    return lambda label: clear.get(label, overall)
+
+
+def noise(objects: int) -> float:
+    """The difference in AP that chance may make among so many objects."""
+    return NOISE / math.sqrt(objects)

@@ -1,31 +1,38 @@
 """Fits a model without truth: the sources stand in for it, for each other."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 from msgspec import structs
 
+from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
-from streamfuse.core.options import Fusion, MethodName, Source
-from streamfuse.evaluation import match
+from streamfuse.core.options import Fusion, MethodName, Scale, Source
 from streamfuse.fitting.agreement import usual_agreement
+from streamfuse.fitting.confirmation import LIKELY, POSSIBLE, confirmed_source
+from streamfuse.fitting.conventions import corrected, find_conventions
+from streamfuse.fitting.edges import as_edges, sides_left
 from streamfuse.fitting.held_out import HeldOut
 from streamfuse.fitting.models import usable_tables
-from streamfuse.fitting.outcomes import mark
+from streamfuse.fitting.own_scores import scale_of
 from streamfuse.fitting.pairs import edges_from_pairs
-from streamfuse.fitting.sources import fit_source
+from streamfuse.fitting.truth import Truth
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_class
-from streamfuse.fusion.scales import out_of_range
-from streamfuse.model.format import Curve, Model, SourceModel
-from streamfuse.offline import fuse_tables
+from streamfuse.fusion.scales import SCALES
+from streamfuse.model.format import EdgeErrors, Model, SourceModel
+from streamfuse.offline import FusedTable, fuse_tables
 
-# A fused box counts as an object by its probability, from the first; outright, from the second.
-POSSIBLE, LIKELY = 0.02, 0.3
-# Each edge's error costs the IoU about as much, and COCO's thresholds span half its range.
-GRADE_BY_SPREAD, LEAST_GRADE = 8.0, 0.2
+log = logging.getLogger("streamfuse")
+
+# How far a curve leaves a source's own scores for what the others confirm, which is no truth.
+SHARE = 0.5
+# No coordinate of a source that sends fractions of the image is larger.
+LARGEST_FRACTION = 2.0
 
 
 def fit_unlabelled(
@@ -46,28 +53,35 @@ def fit_unlabelled(
     usable = usable_tables(tables, options)
     # The tables are renamed already, so the aliases enter the model last.
     plain = {name: replace(options[name], aliases={}, names=()) for name in usable}
-    wild = [
-        name
-        for name in usable
-        if plain[name].scores == "auto" and out_of_range(usable[name].scores).any()
-    ]
-    plain |= {name: replace(plain[name], scores="unbounded") for name in wild}
+    scales = {name: scale_of(plain[name], table.scores) for name, table in usable.items()}
+    named = {SCALES[name]: name for name in get_args(Scale)}
+    plain = {name: replace(source, scores=named[scales[name]]) for name, source in plain.items()}
     if sum(source.weight > 0 for source in plain.values()) < 2:
         raise InputError("without truth, `fit` learns from agreement, so it needs two sources")
 
     progress(0, 4)
-    model = _from_consensus(None, frames, usable, plain)
-    # A squashed score says little, so what was learned from it is put to use once more.
-    if wild:
-        model = _from_consensus(model, frames, usable, plain)
+    # The default weights, so that a source which is broken in these frames teaches nothing.
+    fused = fuse_tables(Fuser(sources=plain, method="evidence", smooth=False), frames, usable)
+    fused = fused.select(fused.probability > POSSIBLE)
+    _check_agreement(fused, usable)
+    likely = Truth(fused.table.select(fused.probability > LIKELY), frames.stream)
+    # The fused boxes have the right convention: that of most sources, or of two the tighter.
+    conventions = {name: find_conventions(likely, table) for name, table in usable.items()}
+    alike = {name: corrected(table, conventions[name]) for name, table in usable.items()}
+    # Of two sources that disagree, either may be right.
+    share = SHARE if len(usable) > 2 else 0.0
+    curves = {
+        name: confirmed_source(table, fused, likely, scales[name], share)
+        for name, table in alike.items()
+    }
+    model = Model(format=1, method="evidence", sources=curves, methods={})
     progress(1, 4)
-    for name, edges in edges_from_pairs(_likely(model, usable)).items():
-        grade = max(1 - GRADE_BY_SPREAD * float(np.mean(edges.spread)), LEAST_GRADE)
-        source = model.sources[name]
-        _scale(source, "quality", grade / source.pooled.quality[-1])
-        source.pooled_edges = edges
+    for name, edges in edges_from_pairs(_likely(model, alike)).items():
+        _take_edges(model.sources[name], edges, usable[name], conventions[name])
     progress(2, 4)
-    fit = HeldOut(frames, usable, _likely(model, usable), model.sources, plain).choose(iou)
+    fit = HeldOut(frames, usable, _likely(model, alike), model.sources, plain).choose(iou)
+    # A small bias is better left to each stream, which learns its own.
+    fit = structs.replace(fit, unbias=any(each.any() for each in conventions.values()))
     model.methods["evidence"], model.method = fit, method or "evidence"
     if model.method != "evidence":
         given = {} if iou is None else {"iou": iou}
@@ -79,51 +93,27 @@ def fit_unlabelled(
     return model
 
 
-def _from_consensus(
-    model: Model | None, frames: Frames, tables: Mapping[str, Table], options: Mapping[str, Source]
-) -> Model:
-    """Curves from a source's score to the probability of the fused box that its box is in."""
-    # The default weights, so that a source which is broken in these frames teaches nothing.
-    fused = fuse_tables(Fuser(model, sources=options, method="evidence"), frames, tables)
-    fused = fused.select(fused.probability > POSSIBLE)
-    if not (fused.support > 1).any():
-        raise InputError(
-            "no two sources agree on any box, so there is nothing to learn from. "
-            "Check that they share frames, labels and the unit of their coordinates"
-        )
-    possible, likely = fused.table, fused.table.select(fused.probability > LIKELY)
-    sources = {}
-    for name, table in tables.items():
-        marked, found = mark(possible, table), match(possible, table, [0.5], max_detections=None)
-        worth = np.where(marked.hits, fused.probability[found.truth[0]], 0)
-        marked = replace(marked, hits=worth > LIKELY, counted=np.ones(len(table), np.bool_))
-        # A curve's quality is a local mean of whatever grades it is given.
-        chance, source = (
-            fit_source(replace(marked, grades=grades), likely)
-            for grades in (worth, worth * marked.grades)
-        )
-        assert chance and source
-        for curve, other in zip(_curves(source), _curves(chance), strict=True):
-            curve.probability = other.quality
-        # The others miss objects too. Taking its surest boxes as right makes up for that.
-        factor = 1 / max(source.pooled.probability[-1], LIKELY)
-        _scale(source, "probability", factor)
-        _scale(source, "quality", factor)
-        sources[name] = structs.replace(source, pooled_edges=None, edges={})
-    unfitted = {"evidence": method_class("evidence").unfitted}
-    return Model(format=1, method="evidence", sources=sources, methods=unfitted)
+def _check_agreement(fused: FusedTable, tables: Mapping[str, Table]) -> None:
+    """Sources may have nothing in common by design, but not by their units."""
+    if (fused.support > 1).any():
+        return
+    problem = (
+        "no two sources agree on any box, so there is nothing to learn from. "
+        "Check that they share frames, labels and the unit of their coordinates"
+    )
+    reach = [np.abs(table.boxes).max() for table in tables.values()]
+    if min(reach) < LARGEST_FRACTION < max(reach):
+        raise InputError(problem)
+    log.warning(problem)
 
 
-def _curves(source: SourceModel) -> list[Curve]:
-    """Each once, though a label without boxes shares the pooled one."""
-    return [source.pooled, *(each for each in source.labels.values() if each is not source.pooled)]
-
-
-def _scale(source: SourceModel, column: str, factor: float) -> None:
-    for curve in _curves(source):
-        scaled = factor * np.array(getattr(curve, column))
-        # A label that would pass 1 is scaled less, so that its top scores stay apart.
-        setattr(curve, column, (scaled / max(scaled[-1], 1)).round(6).tolist())
+def _take_edges(source: SourceModel, edges: EdgeErrors, table: Table, conventions: F64) -> None:
+    """`edges` are those of its boxes once their `conventions` are removed."""
+    biases = conventions + sides_left(conventions) * edges.bias
+    each = [as_edges(bias, np.array(edges.spread)) for bias in biases]
+    source.pooled_edges = each[np.bincount(table.labels).argmax()]
+    pairs = zip(table.names, each, strict=True)
+    source.edges = {label: own for label, own in pairs if own != source.pooled_edges}
 
 
 def _likely(model: Model, tables: Mapping[str, Table]) -> dict[str, Table]:

@@ -146,10 +146,14 @@ class Trial(Part):
 class MethodFit(Part):
     """What was fitted for one method, and its cross-validated COCO `ap`.
 
-    For `evidence`, `unbias` removes each source's edge bias, and an edge counts by its spread to
-    the power of minus `sharpness`; at 0, by how steady each stream finds it. With `one_label`, sources that call an object by different
-    labels give one box. `recall` is the operating point of `static-dst`. A part that is
-    named in `only` serves those labels alone, and any other goes as if it had not been learned.
+    Attributes:
+        unbias: `evidence` removes each source's edge bias.
+        sharpness: an edge counts by its spread to the power of minus this. At 0 it counts by how
+            steady each stream finds it.
+        one_label: sources that call an object by different labels give one box.
+        only: a part that is named here serves these labels alone. Any other label goes as if the
+            part had not been learned.
+        recall: the operating point of `static-dst`.
     """
 
     iou: Share

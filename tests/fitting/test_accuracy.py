@@ -5,7 +5,7 @@ import pytest
 from benchmarks.accuracy import calibration_errors
 from benchmarks.against_wbf import peer_scores
 from benchmarks.driving import drive
-from benchmarks.splits import scored, without
+from benchmarks.splits import read_set, scored, without
 from streamfuse.fitting import fit
 from tests.fitting.models import real_model, real_scene
 
@@ -15,12 +15,25 @@ pytestmark = pytest.mark.xdist_group("accuracy")
 
 @pytest.mark.parametrize(
     ("name", "carry", "ap", "ap50"),
-    [("mot17", False, 0.65, 0.79), ("mot17", True, 0.675, 0.835), ("voc2007", False, 0.554, 0.845)],
+    [
+        ("mot17", False, 0.659, 0.79),
+        ("mot17", True, 0.675, 0.835),
+        ("voc2007", False, 0.555, 0.845),
+    ],
 )
 def test_the_default_keeps_its_ap_on_real_detections(data, name, carry, ap, ap50):
     scores = scored(real_model(data, name), real_scene(data, name, "test"), carry=carry)
     assert scores.ap >= ap
     assert scores.ap50 >= ap50
+
+
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(
+    ("name", "ap"), [("aicity", 0.473), ("coco", 0.367), ("kitti", 0.535), ("pets09", 0.41)]
+)
+def test_the_default_keeps_its_ap_on_unlike_sources(name, ap):
+    model = fit(*read_set(name, "fit"), methods=["evidence"])
+    assert scored(model, read_set(name, "test")).ap >= ap
 
 
 @pytest.mark.parametrize("missing", [None, "yolov3", "mobilenet_yolov3"])

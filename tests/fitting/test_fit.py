@@ -202,3 +202,37 @@ def test_published_scores_are_probabilities_on_unseen_real_frames(data, method):
     given = real_scene(data, "voc2007", "test")
     table = fused(real_model(data, "voc2007"), given, method=method)
     assert calibration_error(given.truth, table.select(table.scores > 0.1)) < 0.03
+
+
+def resized(table, wide, tall, rows=slice(None)):
+    boxes = table.boxes.copy()
+    growth = (boxes[rows, 2:] - boxes[rows, :2]) * [wide - 1, tall - 1] / 2
+    boxes[rows] += np.hstack([-growth, growth])
+    return replace(table, boxes=boxes)
+
+
+@pytest.mark.parametrize("size", [(1.77, 1.35), (2.5, 2), (0.45, 0.7)])
+def test_a_source_with_another_box_convention_is_worth_as_much_as_with_the_truths(size):
+    def other(given):
+        return given._replace(tables=given.tables | {"a": resized(given.tables["a"], *size)})
+
+    model, unseen = fit(*other(scene(1000, frames=100))), scene(1)
+    got, plain = (each.sources["a"].pooled.quality[-1] for each in (model, scene_model()))
+    assert got == pytest.approx(plain, abs=0.02)
+    got, plain = fused(model, other(unseen)), fused(scene_model(), unseen)
+    assert evaluate(unseen.truth, got).ap > evaluate(unseen.truth, plain).ap - 0.015
+
+
+def test_a_bias_is_kept_for_the_label_on_which_the_streams_agree_and_not_from_one_long_stream():
+    frames, tables, truth = scene(0, frames=300)
+    frames = Frames(tuple("pqrs"), (False,) * 4, np.repeat(range(4), [210, 30, 30, 30]), frames.ids)
+    truth = resized(truth, 0.85, 1, truth.labels == LABELS.index("car"))
+    truth = resized(truth, 0.85, 1, (truth.labels == LABELS.index("person")) & (truth.frames < 210))
+    edges = fit(frames, tables, truth, methods=["evidence"]).sources["a"].edges
+    assert edges["car"].bias[2] == pytest.approx(0.075, abs=0.01)
+    assert edges["person"].bias[2] == pytest.approx(0, abs=0.02)
+
+
+def test_all_spellings_of_a_label_become_the_truths():
+    given = with_source(scene(1000, frames=100), "a", names=("CAR", "per_son"))
+    assert fit(*with_source(given, "b", names=("Car", "Person"))) == fit(*scene(1000, frames=100))

@@ -15,7 +15,7 @@ FITS = {
 
 @pytest.mark.parametrize(
     ("fitted", "before", "after"),
-    [(FITS, "platt", "dbf"), (FITS, "nms", "nms"), (["platt"], "platt", "wbf")],
+    [(FITS, "platt", "dbf"), (FITS, "nms", "nms"), (["platt"], "platt", "evidence")],
 )
 def test_an_update_never_leaves_a_default_method_whose_fit_it_removed(
     caplog, fitted, before, after
