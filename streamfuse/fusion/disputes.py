@@ -14,7 +14,7 @@ from streamfuse.shapes.shape import put
 # Above what nested things reach, such as a rider and a bicycle.
 SAME_IOU = 0.7
 # Doubtful boxes stay as second guesses: of a fused box, and of a source's.
-LEAST_VALUE, LEAST_CONFIDENCE = 0.1, 0.5
+LEAST_VALUE, LEAST_CONFIDENCE = 0.25, 0.5
 # A source that reports both labels prefers one only if it is so many times surer of it. Otherwise
 # it sees two things, such as a head and a helmet.
 PREFERENCE = 2.0

@@ -30,6 +30,7 @@ TOLERANCE = 0.1
 # Two conventions are one, and are averaged, unless they differ by about ALIKE beyond so many
 # spreads. Padding is the common artefact, so the looser of the two gets less allowance.
 ALIKE, LOOSER_SPREADS, TIGHTER_SPREADS = 0.07, 1.0, 2.0
+ONE_CONVENTION = 0.2
 # A source's padding counts against it by this much, which only settles near ties.
 TIE = 0.05
 
@@ -146,8 +147,12 @@ def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64)
     for number in range(numbers):
         summed = total = 0.0
         for source in range(len(rights)):
-            # Steadiness counts for little: related sources seem steady, and share their bias.
-            weight = rights[source] * np.sqrt(np.sqrt(steadiness[source, number]))
+            # Related sources share their bias, so a convention counts once however many have it.
+            alike = 0.0
+            for other in range(len(rights)):
+                near = np.exp(-_squared_distance(offsets, source, other) / ONE_CONVENTION**2)
+                alike += near * rights[other] * steadiness[other, number]
+            weight = rights[source] ** 2 * steadiness[source, number] / (alike + 1e-12)
             summed, total = summed + weight * offsets[source, number], total + weight
         for source in range(len(rights)):
             first, offset = first_column(source, numbers), offsets[source, number] - summed / total
@@ -162,13 +167,18 @@ def _most_usual(offsets: F64, counted: F64) -> int:
     for a in range(len(counted)):
         cost = TIE * _padding(offsets, a)
         for b in range(len(counted)):
-            squared = 0.0
-            for number in range(offsets.shape[1]):
-                squared += (offsets[a, number] - offsets[b, number]) ** 2
-            cost += counted[b] * np.sqrt(squared)
+            cost += counted[b] * np.sqrt(_squared_distance(offsets, a, b))
         if counted[a] and cost < lowest:
             best, lowest = a, cost
     return best
+
+
+@step
+def _squared_distance(offsets: F64, a: int, b: int) -> float:
+    squared = 0.0
+    for number in range(offsets.shape[1]):
+        squared += (offsets[a, number] - offsets[b, number]) ** 2
+    return squared
 
 
 @step

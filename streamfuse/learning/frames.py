@@ -8,10 +8,18 @@ from streamfuse.core.arrays import F32, F64, I32, I64, U16, Bools
 from streamfuse.fusion.groups import CONFIDENCE, KNOWN, Groups, Lookup
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.learning import conventions, ground, persistence, steadiness, vocabulary
-from streamfuse.learning.partners import BACKING_IOU, MOST_ROWS, SURE, Paired, is_backed, pair
-from streamfuse.learning.persistence import ALONE, CONFIRMED, GOLDEN, Following, Held
+from streamfuse.learning.partners import (
+    BACKING_IOU,
+    MOST_ROWS,
+    SURE,
+    Paired,
+    is_backed,
+    pair,
+)
+from streamfuse.learning.persistence import GOLDEN, Following, Held
 from streamfuse.learning.pieces import join_pieces
-from streamfuse.learning.rescaling import is_rescaled, try_scales
+from streamfuse.learning.rescaling import try_scales
+from streamfuse.learning.silence import weigh_silence
 from streamfuse.learning.synonyms import vote
 from streamfuse.learning.vocabulary import Vocabulary
 from streamfuse.shapes.index import Index, new_index
@@ -20,7 +28,7 @@ from streamfuse.shapes.shape import Shape, put
 # Boxes are compared across sources in this share of the frames, and in each of a stream's first.
 SAMPLED, OPENING = 0.25, 32
 # A label that a source declares, or that the model has for it, counts as found so many times.
-DECLARED, MODELLED = 1.0, 10.0
+HEAD_START = 10.0
 # A stream's clock is its frames so far, and the frame until which cut boxes are looked for in all.
 SEEN, CUT_UNTIL = range(CLOCKS := 2)
 CUT_FOR = 3000
@@ -150,11 +158,13 @@ def learn_frame(
     if sampled:
         ground.follow(state.grounds, scratch.extents)
         try_scales(groups, frame, state.grounds)
-    _earn_places(out, frame, fixed, state, scratch)
-    held = Held(state.held, state.habits)
+    held, following = Held(state.held, state.habits), scratch.following
+    weigh_silence(
+        out, frame, scratch.earned, fixed.say, state.grounds, scratch.beyond, held, following
+    )
     for source in range(len(fixed.say)):
         if sent.lists[frame, source] >= 0:
-            persistence.move_on(held, scratch.following, source, out.shape, out.boxes, state.edges)
+            persistence.move_on(held, following, source, out.shape, out.boxes, state.edges)
     state.clock[SEEN] += 1
     news = sampled and vote(out, frame, sent.keys, labels, count)
     return count, respelt, news or seen % REVIEW == OPENING
@@ -241,8 +251,9 @@ def _compare(paired: Paired, fixed: Fixed, state: State, label: F32, scratch: Sc
             compared |= paired.say[source] > 0
             if is_backed(paired, row):
                 steadiness.measure(paired, row, errors, state.edges[source])
-                seen = state.clock[SEEN]
-                persistence.offer(scratch.following, source, CONFIRMED, box, errors, seen)
+                persistence.offer_confirmed(
+                    scratch.following, source, box, errors, state.clock[SEEN]
+                )
     if compared:
         rights = scratch.by_source
         conventions.centre(label, fixed.anchors, paired.steadiness, scratch.offsets, rights)
@@ -271,37 +282,7 @@ def _earn_label(
         if groups.heard[group, source]:
             modelled = lookup.modelled[source, groups.label[group]] == KNOWN
             declared = lookup.declared[sent.lists[frame, source]]
-            head_start = MODELLED if modelled else DECLARED * declared
+            head_start = HEAD_START * (modelled or declared)
             own = label[vocabulary.first_column(source, len(groups.shape)) :]
             earned[source] = vocabulary.earn(own, source, surest, fixed.say, head_start)
             out.heard[group, source] |= earned[source] > 0 or head_start > 0
-
-
-@step
-def _earn_places(groups: Groups, frame: int, fixed: Fixed, state: State, scratch: Scratch) -> None:
-    """Fill in `earned`."""
-    held, first, grounds = Held(state.held, state.habits), groups.frames[frame], state.grounds
-    ground.earn_beyond(grounds, scratch.beyond)
-    for group in range(first, groups.frames[frame + 1]):
-        by_label = scratch.earned[group - first]
-        for row in range(groups.starts[group], groups.starts[group + 1]):
-            box, source = groups.shape.at(groups.boxes, row), groups.source[row]
-            reach, peers, covering = ground.reach_of(box, ground.MARGIN), 0, False
-            for other in range(len(by_label)):
-                holds, earned = ground.covers(grounds, other, reach, scratch.beyond)
-                same_view = is_rescaled(grounds, source) | is_rescaled(grounds, other)
-                groups.earned[row, other] = by_label[other] * (1.0 if same_view else earned)
-                peer = other != source and fixed.say[other] > 0 and by_label[other] > 0
-                peers, covering = peers + peer, covering | (peer & holds)
-            confidence = groups.values[row, CONFIDENCE]
-            sure = confidence >= SURE
-            stayed = sure and persistence.succeeds(held, scratch.following, source, box, row)
-            if peers and not covering:
-                if sure:
-                    seen = state.clock[SEEN]
-                    persistence.offer(scratch.following, source, ALONE, box, scratch.errors, seen)
-                doubt = 0.0 if stayed else persistence.doubt(held, source)
-                doubt = max(doubt, ground.caution(grounds, source, confidence) / peers)
-                for other in range(len(by_label)):
-                    earned = np.float64(groups.earned[row, other])
-                    groups.earned[row, other] = max(earned, by_label[other] * doubt)

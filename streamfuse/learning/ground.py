@@ -18,17 +18,17 @@ NOTHING, REPORTED, BACKED = range(3)
 # Then how often its boxes have lately been backed, and been the others' at another scale.
 CONFIRMED, RESCALED = BASIS + 1, BASIS + 2
 UPTAKE = 0.05
+# Then the count of its latest boxes, and the share of them that lay on nobody else's ground.
+BOXES, ABROAD = BASIS + 3, BASIS + 4
 # Then, by bound, the mass of the others' latest boxes beyond it, and of those that it had all the
 # same. While it often has, the bound is only too near, and its silence counts beyond it.
-OFFERED = RESCALED + 1
+OFFERED = ABROAD + 1
 FOUND = OFFERED + BOUNDS
 COLUMNS = FOUND + BOUNDS
 MEMORY = 30.0
 # The shares by which a bound moves out, and in, towards a sampled frame's boxes. So a stray box
 # moves it only part of the way, and for a while.
 GROWTH, DECAY = 0.5, 0.003
-# See `caution`: the least, and the confidences below which it is full, and begins to rise.
-CAUTION, HESITANT = 0.3, (0.4, 0.7)
 MARGIN = 0.4  # of a box's side
 
 Reach = tuple[float, float, float, float, float, float]
@@ -94,14 +94,3 @@ def earn_beyond(grounds: F64, beyond: F64) -> None:
         for bound in range(BOUNDS):
             found, offered = grounds[source, FOUND + bound], grounds[source, OFFERED + bound]
             beyond[source, bound] = earning(found, offered + 1)
-
-
-@step
-def caution(grounds: F64, source: int, confidence: float) -> float:
-    """How far all the others' silence together counts against a box that is on none's ground.
-
-    A source that is mostly confirmed looks at the same scene as they do, and its lone boxes are
-    more often false. So they rank lower, but a sure one is not lost.
-    """
-    hesitant = min(max((HESITANT[1] - confidence) / (HESITANT[1] - HESITANT[0]), 0.0), 1.0)
-    return float(grounds[source, CONFIRMED] * max(CAUTION, hesitant))

@@ -60,17 +60,23 @@ def new_following(sources: int, numbers: int) -> Following:
 
 
 @step
-def offer(following: Following, source: int, kind: int, box: Shape, errors: F64, seen: int) -> None:
+def offer_confirmed(following: Following, source: int, box: Shape, errors: F64, seen: int) -> None:
     """Ask for a box to be held. Each has about the same chance."""
-    count = following.offered[source, kind]
-    following.offered[source, kind] = count + 1
+    count = following.offered[source, CONFIRMED]
+    following.offered[source, CONFIRMED] = count + 1
     at = count if count < HELD else int((count + 1) * ((seen + count) * GOLDEN % 1))
     if at < HELD:
-        put(following.boxes[source, kind], at, box)
+        put(following.boxes[source, CONFIRMED], at, box)
         for number in range(len(box)):
-            following.boxes[source, kind, at, len(box) + number] = (
-                0.0 if kind == ALONE else errors[number]
-            )
+            following.boxes[source, CONFIRMED, at, len(box) + number] = errors[number]
+
+
+@step
+def offer_alone(following: Following, source: int, box: Shape) -> None:
+    """The first are held, which are the surest of their labels."""
+    if following.offered[source, ALONE] < HELD:
+        put(following.boxes[source, ALONE], following.offered[source, ALONE], box)
+        following.offered[source, ALONE] += 1
 
 
 @step

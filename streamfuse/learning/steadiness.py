@@ -23,7 +23,7 @@ FIRST_VARIANCE, PRIOR_BOXES, MOST_ERROR = 0.05**2, 20.0, 0.2
 # Without a third source, this share of the difference is blamed on each, beside its jitter.
 BLAME = 0.2
 # Sources that err alike would seem flawless, so none gets less than this share of the most.
-LEAST_VARIANCE = 0.2
+LEAST_VARIANCE = 0.3
 
 
 def fresh_edges(sources: int, numbers: int) -> F64:

@@ -104,7 +104,7 @@ class SourceModel(Part):
 class Memory(Part):
     """The tracker's fit. The greater its `agility`, the less it trusts a prediction over a box.
 
-    `waywardness` does the same for a track that has itself been badly predicted. `seen` rescores
+    `waywardness` does the same for a track that itself lags behind its boxes. `seen` rescores
     reported boxes, unless it is empty; `unseen` scores carried ones.
     """
 

@@ -19,6 +19,8 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     aligner, names = engine.aligner, engine.fuser.sources
     live = [s for s in aligner.streams.values() if now - s.heard <= s.timing.silent_after]
     health = engine.health(stream.name for stream in live)
+    learned = health.learned
+    suspects = [{synonym.source for synonym in stream} for stream in learned.synonyms if stream]
 
     def over_streams(
         values: F64, summary: Callable[[F64], np.floating]
@@ -50,6 +52,15 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
         "mean_agreement": over_streams(health.agreement, np.mean),
         "agreement_drift": over_streams(health.agreement_drift, np.mean),
         "confidence_drift": over_streams(health.confidence_drift, np.mean),
+        "learned_labels": over_streams(learned.label_count, np.mean),
+        "own_labels": over_streams(learned.own_label_count, np.mean),
+        "box_width_ratio": over_streams(learned.box_scale[..., 0], np.mean),
+        "box_height_ratio": over_streams(learned.box_scale[..., 1], np.mean),
+        "edge_error": over_streams(learned.edge_error, np.mean),
+        "rescaled_score_streams": by_source(lambda s: np.sum(learned.scores[:, s] != "unit")),
+        "synonym_streams": by_source(
+            lambda source: sum(names[source] in each for each in suspects)
+        ),
         "alarmed_streams": {
             (name, alarm.name.lower()): int(np.sum(health.alarms[:, source] == alarm))
             for source, name in enumerate(names)

@@ -75,6 +75,13 @@ GAUGES = {
     "mean_agreement": ("The mean share of its confidence that another backs.", "source"),
     "agreement_drift": ("Its mean agreement, less that in the model.", "source"),
     "confidence_drift": ("Its boxes' mean confidence, less that in the model.", "source"),
+    "learned_labels": ("How many labels it has been seen to report, on a mean stream.", "source"),
+    "own_labels": ("How many of those no other source reports.", "source"),
+    "box_width_ratio": ("The width of its boxes over the right one, as learned.", "source"),
+    "box_height_ratio": ("The height of its boxes over the right one, as learned.", "source"),
+    "edge_error": ("The usual error of its boxes' edges, as a share of a side.", "source"),
+    "rescaled_score_streams": ("Live streams on which its scores are not in 0..1.", "source"),
+    "synonym_streams": ("Live streams on which it seems to need an alias.", "source"),
     "source_version_info": ("The detector versions heard of late.", "source", "version"),
     "version_mismatch": ("1 while it runs a version other than the model's.", "source"),
 }

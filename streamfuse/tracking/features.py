@@ -7,16 +7,7 @@ import numpy as np
 from streamfuse.core.arrays import F32
 from streamfuse.fusion.logistic import log_odds, names_of
 from streamfuse.jit.kernel import step
-from streamfuse.tracking.motion import (
-    HEIGHT,
-    MISFIT,
-    SEEN,
-    SPEED_X,
-    SPEED_Y,
-    STRENGTH,
-    UNSEEN,
-    WIDTH,
-)
+from streamfuse.tracking.motion import MISFIT, SEEN, STRENGTH, UNSEEN, pace
 
 
 class Seen(NamedTuple):
@@ -72,15 +63,13 @@ def describe_seen(tracks: F32, track: int, overlap: float, value: float, quality
 @step
 def describe_unseen(tracks: F32, track: int, cover: float, unrest: float) -> Unseen:
     gap = np.float64(np.log(float(tracks[track, UNSEEN])))
-    speed = abs(tracks[track, SPEED_X]) / tracks[track, WIDTH]
-    speed += abs(tracks[track, SPEED_Y]) / tracks[track, HEIGHT]
     return Unseen(
         constant=1.0,
         strength=log_odds(np.float64(tracks[track, STRENGTH])),
         age=np.float64(np.log(float(tracks[track, SEEN]))),
         misfit=10 * np.float64(tracks[track, MISFIT]),
         gap=gap,
-        travel=np.float64(np.sqrt(speed * float(tracks[track, UNSEEN]))),
+        travel=np.float64(np.sqrt(pace(tracks, track) * float(tracks[track, UNSEEN]))),
         cover=cover,
         cover_squared=cover**2,
         unrest=10 * unrest,

@@ -4,6 +4,8 @@ A track is a row of float32, so a checkpoint holds exactly what the next frame w
 Variances are relative to the error of a perfect-quality box, so the unit of coordinates drops out.
 """
 
+import numpy as np
+
 from streamfuse.core.arrays import F32
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.box import Box
@@ -11,13 +13,15 @@ from streamfuse.shapes.box import Box
 X, Y, WIDTH, HEIGHT, SPEED_X, SPEED_Y = range(6)
 PLACE_VARIANCE, COVARIANCE, SPEED_VARIANCE, SIZE_VARIANCE = range(6, 10)
 LABEL, STRENGTH, SEEN, UNSEEN, MISFIT = range(10, 15)
-COLUMNS = 15
+# From here, by edge: the running mean of by how much it was missed, as a share of a side.
+LAG, COLUMNS = 15, 19
 
 # How much of its strength and misfit a track takes from each new box.
 UPTAKE = 0.2
 FIRST_MISFIT = 0.2
 # How fast size and speed wander, against place.
 SIZE_DRIFT, SPEED_DRIFT = 0.4, 0.004
+LAG_DRIFT = 1000.0
 
 
 @step
@@ -41,6 +45,8 @@ def begin(tracks: F32, row: int, box: Box, label: int, quality: float) -> None:
     tracks[row, SPEED_VARIANCE], tracks[row, MISFIT] = 1.0, FIRST_MISFIT
     tracks[row, LABEL], tracks[row, STRENGTH] = label, quality
     tracks[row, SEEN], tracks[row, UNSEEN] = 1.0, 0.0
+    for edge in range(len(box)):
+        tracks[row, LAG + edge] = 0.0
 
 
 @step
@@ -51,6 +57,28 @@ def advance(tracks: F32, row: int, frames: float) -> None:
     tracks[row, PLACE_VARIANCE] += frames * (2 * tracks[row, COVARIANCE] + gained)
     tracks[row, COVARIANCE] += gained
     tracks[row, UNSEEN] += frames
+
+
+@step
+def lag(tracks: F32, row: int, box: Box) -> float:
+    """Take in by how much a track missed this box, and return how badly it has lately lagged.
+
+    Noise misses now to one side and now to the other, and cancels out. A track that lags does not.
+    """
+    predicted, lagging = box_of(tracks, row), 0.0
+    sides = predicted.units()
+    for edge in range(len(box)):
+        mean = np.float64(tracks[row, LAG + edge])
+        mean += UPTAKE * ((box[edge] - predicted[edge]) / sides[edge] - mean)
+        tracks[row, LAG + edge], lagging = mean, lagging + mean * mean
+    return LAG_DRIFT * lagging
+
+
+@step
+def pace(tracks: F32, row: int) -> float:
+    """Its speed, in its own sides a frame."""
+    across = abs(tracks[row, SPEED_X]) / tracks[row, WIDTH]
+    return np.float64(across + abs(tracks[row, SPEED_Y]) / tracks[row, HEIGHT])
 
 
 @step

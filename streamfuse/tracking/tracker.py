@@ -45,7 +45,7 @@ from streamfuse.tracking.matching import (
     new_matches,
     predict_tracks,
 )
-from streamfuse.tracking.motion import COLUMNS, LABEL, MISFIT, begin, box_of, observe
+from streamfuse.tracking.motion import COLUMNS, LABEL, begin, box_of, lag, observe
 
 Numbers = Sequence[int] | I64
 
@@ -256,7 +256,7 @@ def _observe(
             begin(tracks, count, seen, matches.label[box], clusters.quality[row])
             count += 1
         else:
-            own = drift + tuning.waywardness * (10 * np.float64(tracks[track, MISFIT])) ** 2
+            own = drift + tuning.waywardness * lag(tracks, track, seen)
             observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
             if tuning.smooth:
                 put(clusters.boxes, row, box_of(tracks, track))

@@ -85,10 +85,15 @@ class Learned(NamedTuple):
 class Evidence(Method):
     unfitted = MethodFit(
         iou=0.6,
-        memory=Memory(agility=1.0, smooth=True, waywardness=2.0),
+        memory=Memory(agility=0.7, smooth=True, waywardness=2.0),
         scorer={
             "mean confidence": (1.0, 0.0),
             "mean quality": (0.0, 1.0),
+            # These vanish for a lone box, and for members that coincide.
+            "scatter": (-0.5, -0.5),
+            "scatter root": (0.5, 0.5),
+            "scatter x quality": (-0.07, -0.07),
+            "follower": (2.0, 2.0),
             "rival squared": (-2.0, -2.0),
             "duplicate": (-12.0, -12.0),
         },
