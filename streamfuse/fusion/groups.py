@@ -13,6 +13,9 @@ from streamfuse.shapes.shape import Shape
 # A row's values: what its source's curve says of its score, and the SCORE as it was sent.
 CONFIDENCE, PRECISION, RECALL, QUALITY, SCORE = range(VALUES := 5)
 UNKNOWN, UNSAID, KNOWN = range(3)
+# The most that a source has `earned` for a label that it declares but has never reported. It is
+# judged only where it has earned more.
+UNPROVEN = 0.75
 
 
 class Lookup(NamedTuple):

@@ -93,6 +93,8 @@ def compare(paired: Paired, fitted: F64, sent: Shape, row: int, label: F32, erro
     for other in range(len(paired.say)):
         if partner(paired, row, other) != NOBODY:
             settled += np.float64(label[first_column(other, len(box)) + MATCHES]) + PRIOR_BOXES
+            # A source with more of a say does not give way at all.
+            settled += LATEST_BOXES * (paired.say[other] > paired.say[paired.source[row]])
     if not settled:
         return False
     own = label[first_column(paired.source[row], len(box)) :]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64, U16, Bools
-from streamfuse.fusion.groups import CONFIDENCE, KNOWN, Groups, Lookup
+from streamfuse.fusion.groups import CONFIDENCE, KNOWN, UNPROVEN, Groups, Lookup
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.learning import conventions, ground, persistence, steadiness, vocabulary
+from streamfuse.learning import conventions, ground, persistence, steadiness, vocabulary, voices
 from streamfuse.learning.partners import (
     BACKING_IOU,
     MOST_ROWS,
@@ -82,6 +82,8 @@ class Scratch(NamedTuple):
     extents: F64  # by source: its ground in this frame
     beyond: F64  # by source and bound
     by_source: F64
+    say: F64  # by source, as `voices` has it now
+    anchors: F64  # likewise
     earned: F32  # by group of the frame and source
 
 
@@ -98,6 +100,8 @@ def new_scratch(shape: Shape, rows: int, sources: int) -> Scratch:
         np.empty(len(shape)),
         np.empty((sources, ground.COLUMNS)),
         np.empty((sources, ground.BOUNDS)),
+        np.empty(sources),
+        np.empty(sources),
         np.empty(sources),
         np.empty((rows, sources), np.float32),
     )
@@ -125,7 +129,8 @@ def learn_frame(
     seen, first = state.clock[SEEN], groups.frames[frame]
     sampled, respelt = seen < OPENING or seen * GOLDEN % 1 < SAMPLED, False
     cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
-    steadiness.rate_all(state.edges, fixed.say, out.steadiness[frame])
+    voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
+    steadiness.rate_all(state.edges, scratch.say, out.steadiness[frame])
     for source in range(len(fixed.say)):
         scratch.extents[source, ground.BASIS] = ground.NOTHING
     for group in range(first, groups.frames[frame + 1]):
@@ -147,12 +152,14 @@ def learn_frame(
         boxes = out.boxes[start : start + sure]
         if sampled:
             nearest, steady = (scratch.closest, scratch.overlap), out.steadiness[frame]
-            paired = Paired(groups.shape, boxes, sources, nearest[0], nearest[1], fixed.say, steady)
+            paired = Paired(
+                groups.shape, boxes, sources, nearest[0], nearest[1], scratch.say, steady
+            )
             pair(paired, scratch.search)
             _count_finds(
                 paired, groups.values[start:], scratch.earned[group - first], state, scratch
             )
-            _compare(paired, fixed, state, own, scratch)
+            _compare(paired, state, own, scratch)
             if fixed.any_measured:
                 _correct(group, fixed, True, own, scratch, out)
     if sampled:
@@ -226,7 +233,7 @@ def _count_finds(
         source, box = paired.source[row], paired.shape.at(paired.boxes, row)
         backed, own = is_backed(paired, row), state.grounds[source]
         own[ground.CONFIRMED] += ground.UPTAKE * (backed - own[ground.CONFIRMED])
-        basis = ground.BACKED if backed else ground.REPORTED
+        basis = ground.basis_of(state.grounds, source, backed)
         ground.take_in(scratch.extents, source, ground.reach_of(box, 0.0), basis)
         reach = ground.reach_of(box, ground.MARGIN)
         for other in range(len(by_label)):
@@ -236,7 +243,7 @@ def _count_finds(
 
 
 @step
-def _compare(paired: Paired, fixed: Fixed, state: State, label: F32, scratch: Scratch) -> None:
+def _compare(paired: Paired, state: State, label: F32, scratch: Scratch) -> None:
     """Learn how the sources draw boxes, from one group."""
     compared, errors, shape = False, scratch.errors, paired.shape
     conventions.read_offsets(label, scratch.offsets)
@@ -256,7 +263,7 @@ def _compare(paired: Paired, fixed: Fixed, state: State, label: F32, scratch: Sc
                 )
     if compared:
         rights = scratch.by_source
-        conventions.centre(label, fixed.anchors, paired.steadiness, scratch.offsets, rights)
+        conventions.centre(label, scratch.anchors, paired.steadiness, scratch.offsets, rights)
 
 
 @step
@@ -284,5 +291,9 @@ def _earn_label(
             declared = lookup.declared[sent.lists[frame, source]]
             head_start = HEAD_START * (modelled or declared)
             own = label[vocabulary.first_column(source, len(groups.shape)) :]
-            earned[source] = vocabulary.earn(own, source, surest, fixed.say, head_start)
+            # Or a frozen source would make a label its own by sending it in every image.
+            say = scratch.say if own[vocabulary.FOUND] >= SURE else fixed.say
+            earned[source] = vocabulary.earn(own, source, surest, say, head_start)
+            if not (modelled or own[vocabulary.FOUND]):
+                earned[source] = min(earned[source], UNPROVEN)
             out.heard[group, source] |= earned[source] > 0 or head_start > 0

@@ -29,6 +29,9 @@ MEMORY = 30.0
 # The shares by which a bound moves out, and in, towards a sampled frame's boxes. So a stray box
 # moves it only part of the way, and for a while.
 GROWTH, DECAY = 0.5, 0.003
+# Until this share of a source's boxes is backed, that may be chance. Its bounds then only drift,
+# but for short steps outwards, or a specialist's stray boxes would take in the others' ground.
+PROVEN, DRIFT, SHORT_STEP = 0.2, 0.01, 1.0  # the step is in sizes of its usual smallest box
 MARGIN = 0.4  # of a box's side
 
 Reach = tuple[float, float, float, float, float, float]
@@ -55,6 +58,12 @@ def covers(grounds: F64, source: int, reach: Reach, beyond: F64) -> tuple[bool, 
 
 
 @step
+def basis_of(grounds: F64, source: int, backed: bool) -> int:
+    proven = grounds[source, BASIS] == BACKED or grounds[source, CONFIRMED] > PROVEN
+    return BACKED if backed and proven else REPORTED
+
+
+@step
 def take_in(extents: F64, source: int, reach: Reach, basis: int) -> None:
     """Widen the ground of one frame by a box. Backed boxes displace all others."""
     if basis >= extents[source, BASIS]:
@@ -70,10 +79,12 @@ def follow(grounds: F64, extents: F64) -> None:
     for source in range(len(grounds)):
         basis, before = extents[source, BASIS], grounds[source, BASIS]
         if basis != NOTHING and basis >= before:
-            grounds[source, BASIS] = basis
+            grounds[source, BASIS], short = basis, -SHORT_STEP * grounds[source, SMALLEST]
             for bound in range(BOUNDS):
                 far, now = extents[source, bound], grounds[source, bound]
                 share = GROWTH if far > now else DECAY
+                if basis == REPORTED and not 0 < far - now < short:
+                    share = DRIFT
                 grounds[source, bound] = far if basis > before else now + share * (far - now)
 
 

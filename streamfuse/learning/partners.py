@@ -22,7 +22,7 @@ class Paired(NamedTuple):
     source: I32
     closest: I32  # by row and source: that source's closest box, or NOBODY
     overlap: F64  # with that
-    say: F64  # by source: 0 for a shadow, which is nobody's partner, and otherwise 1
+    say: F64  # by source: 0 for a shadow. A source's partners have a say, and no less than it has
     steadiness: F64  # by source and number
 
 
@@ -48,7 +48,8 @@ def partner(paired: Paired, row: int, other: int) -> int:
     """The `other` source's box that is closest to this one and has it as its closest, or NOBODY."""
     found = int(paired.closest[row, other])
     mutual = found != NOBODY and paired.closest[found, paired.source[row]] == row
-    return found if mutual and paired.say[other] else NOBODY
+    heeded = paired.say[other] > 0 and paired.say[other] >= paired.say[paired.source[row]]
+    return found if mutual and heeded else NOBODY
 
 
 @step

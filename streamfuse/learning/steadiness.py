@@ -89,7 +89,7 @@ def variance(apart: Any, by_two: Any, jitter: Any, threes: Any) -> Any:
 
 @step
 def rate_all(edges: F64, say: F64, out: F64) -> None:
-    """By source and number: the precision, over that of the steadiest source that has a say."""
+    """By source and number: the precision, over that of the steadiest source with a full say."""
     for source in range(len(edges)):
         own, jitter = edges[source], 0.0
         for number in range(out.shape[1]):
@@ -102,7 +102,7 @@ def rate_all(edges: F64, say: F64, out: F64) -> None:
     for number in range(out.shape[1]):
         most, least = 0.0, np.inf
         for source in range(len(edges)):
-            if say[source] and edges[source, COUNTS, APART]:
+            if say[source] == 1 and edges[source, COUNTS, APART]:
                 most, least = max(most, out[source, number]), min(least, out[source, number])
         least = max(least, LEAST_VARIANCE * most)
         for source in range(len(edges)):
