@@ -33,6 +33,7 @@ kafka:
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m benchmarks.still
 	$(BIN)/python -m benchmarks.floor
 
 bench: $(INSTALLED)-dev build/quix

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from streamfuse.consensus.alarms import Alarm
 from streamfuse.consensus.health import Health
-from streamfuse.consensus.judging import Alarm
 
 
 def describe(health: Health, shadows: Collection[str]) -> Iterator[str]:

@@ -5,7 +5,8 @@ unrelated sources for each to have its peers. So every source judges the jurors,
 judge the rest. Each source is also compared with one suspect, which it may be a copy of.
 """
 
-from streamfuse.consensus.judging import DISPUTED, copies, credibility, heard, overlap
+from streamfuse.consensus.alarms import DISPUTED
+from streamfuse.consensus.judging import copies, credibility, heard, overlap
 from streamfuse.consensus.ledger import ALARM, EVIDENCE, SETTLED, Panel, State
 from streamfuse.consensus.probes import BACKED, DOUBTS, ECHOED, LINGERING, SPENT
 from streamfuse.core.arrays import F64, I64, Bools
@@ -75,6 +76,15 @@ def _best_candidate(panel: Panel, state: State, tally: F64, a: int) -> int:
 def _support(state: State, source: int) -> float:
     own = state.ledger[source, source]
     return float(own[ALL_BACKED] / max(own[ALL_SPENT], 1e-300))
+
+
+@step
+def outranks_jury(state: State, source: int) -> bool:
+    """Whether all the sources support this one more than they do the average juror."""
+    lead = 0.0
+    for juror in range(len(state.seats)):
+        lead += (state.seats[juror] > 0) * (_support(state, source) - _support(state, juror))
+    return bool(lead > 0)
 
 
 @step

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfuse.consensus.alarms import BLIND, DISPUTED
 from streamfuse.consensus.probes import (
     AFTER,
     BACKED,
@@ -22,14 +23,27 @@ from streamfuse.jit.kernel import step
 
 # One more kind of sum: how much a pair has had to agree on, in sure objects times frames.
 EVIDENCE = KINDS
+# And two running means, by which `shares_ground` tells a specialist from a source that is broken:
+# the mass of a source's boxes that lie on the other's ground (with itself: all of them), and the
+# share of both sources' mass that was backed while neither had lost its weight.
+CONTESTED, AGREED = EVIDENCE + 1, EVIDENCE + 2
+SUMS = AGREED + 1
+CONTESTED_UPTAKE, OUT_UPTAKE, AGREED_UPTAKE = 1 / 16, 1 / 256, 1 / 64
+# A specialist's few stray boxes are less than this share of its mass, or less than this mass.
+LEAST_CONTESTED_SHARE, LEAST_CONTESTED, LEAST_AGREED = 1 / 3, 0.3, 0.2
 # A pair is judged from so much evidence on, and its sums never fade below KEPT. So the fewer the
 # objects, the longer the window, and an empty scene changes nothing.
 ENOUGH, KEPT = 24.0, 40.0
 # The objects of one frame share its light and its blur, so a crowd counts as no more than this.
-CROWD = 3.0
+CROWD = 6.0
+# Likewise for the boxes that tie. A source is at first taken to tie in runs of FIRST_RUN, and each
+# run that ends has this share in what is usual, up to the LONGEST_RUN.
+MOST_TIED, FIRST_RUN, UPTAKE, LONGEST_RUN = 3.0, 30.0, 0.15, 120.0
 # So many objects that stay where they were count for little: missing one is one mistake, however
 # long it lasts.
 FEW, REPEATED = 2.0, 0.05
+# So do so many that stand still while a quiet source goes on missing them.
+OVERLOOKED = 4.0
 # How much faster what a source said fades while it says nothing.
 SILENCE = 3
 # In a crowd even a sound source has many unbacked boxes. So unless its mass is MOSTLY unbacked,
@@ -49,7 +63,12 @@ UNBACKED = 5  # the mass among those that no other source backs
 GRADED = 6  # 1 if its scores are known to vary
 DIGEST = 7  # of its last boxes
 FROZEN = 8  # how many reports running have had exactly those boxes
-COLUMNS = 9
+ERRATIC = 9  # how often lately far more of its boxes have vanished at once than of its peers'
+UNSEEN = 10  # the moving objects that it has missed while it found none, times frames
+EXCUSED = 11  # 1 if it is quiet in this frame, and what it misses stands still
+USUAL_RUN = 12  # what TIED usually comes to, since some detectors give all clear objects one score
+STRUCK = 13  # 1 from when it missed several objects at once, for as long as it finds none
+COLUMNS = 14
 
 
 class Panel(NamedTuple):
@@ -62,6 +81,7 @@ class Panel(NamedTuple):
     allowance: F64  # by pair: below 1 if the model has it that they overlap little when healthy
     fading: float  # the share of the sums that a frame takes away
     patience: float  # the frames after which a missing source is no longer a peer
+    blindness: float  # the UNSEEN at which a source is blind
     overlap: tuple[float, float]  # the shares of the others' overlap that put it out, and back
 
 
@@ -73,6 +93,7 @@ class State(NamedTuple):
     similarities: F64  # by pair: from 0 if unrelated to 1 for one family or near-copies
     seats: I64  # by source
     suspects: I64  # by source: the one that it may be a copy of
+    tracks: F32  # see `blindness`
 
 
 @step
@@ -97,10 +118,11 @@ def _follow_scores(scores: F32, own: F64) -> None:
         highest, lowest = max(highest, score), min(lowest, score)
     # Not `!=`: before its first box, the last score is NaN.
     if lowest < highest or own[SCORE] < highest or own[SCORE] > highest:
+        own[USUAL_RUN] += UPTAKE * (min(own[TIED], LONGEST_RUN) - own[USUAL_RUN])
         own[TIED] = own[UNBACKED] = 0.0
         own[GRADED] = 1.0
     else:
-        own[TIED] += min(max(len(scores) - FEW, 0.0), CROWD)
+        own[TIED] += min(max(len(scores) - FEW, 0.0), MOST_TIED)
     own[SCORE] = highest
 
 
@@ -110,21 +132,53 @@ def enter(panel: Panel, state: State, tally: F64, span: int, present: Bools) -> 
     _without_unkept_probes(tally, state.seats)
     objects = _in_view(tally, present, panel.prior, 0.0)
     news = _in_view(tally, present, panel.prior, 1 - REPEATED)
-    worth = span * news / objects if objects else 0.0
+    lesser = min(news, objects - (1 - REPEATED) * min(objects, OVERLOOKED))
+    alarms, excused, scale = (
+        state.standing[:, ALARM],
+        state.standing[:, EXCUSED],
+        span / (objects or np.inf),
+    )
     for a in range(len(tally)):
         for b in range(len(tally)):
-            sums = state.ledger[a, b]
+            # A blind source is as good as missing, so the night does not count against it at dawn.
+            if alarms[a] == BLIND or alarms[b] == BLIND:
+                continue
+            sums, counted = state.ledger[a, b], lesser if excused[a] or excused[b] else news
             compared = 1.0 * present[a] if a == b else _compared(tally, a, b)
             kept = max(1 - span * panel.fading, KEPT / max(sums[EVIDENCE], KEPT))
             for kind in range(KINDS):
-                sums[kind] = kept * sums[kind] + worth * tally[a, b, kind]
-            sums[EVIDENCE] = kept * sums[EVIDENCE] + span * compared * min(news, CROWD)
+                sums[kind] = kept * sums[kind] + scale * counted * tally[a, b, kind]
+            sums[EVIDENCE] = kept * sums[EVIDENCE] + span * compared * min(counted, CROWD)
+            if objects and present[a] and present[b]:
+                _follow_ground(tally, a, b, max(alarms[a], alarms[b]) > DISPUTED, sums)
             if a != b and compared and not tally[a, a, MASS]:
                 for kind in (SPENT, PLACED, BACKED):
                     for _ in range(SILENCE - 1):
                         sums[kind] *= kept
         if state.standing[a, TIED]:
-            state.standing[a, UNBACKED] += worth * _unbacked(panel, tally, a)
+            state.standing[a, UNBACKED] += scale * news * _unbacked(panel, tally, a)
+
+
+@step
+def _follow_ground(tally: F64, a: int, b: int, out: bool, sums: F64) -> None:
+    uptake = OUT_UPTAKE if out else CONTESTED_UPTAKE
+    sums[CONTESTED] += uptake * (tally[a, b, SPENT] - sums[CONTESTED])
+    if tally[a, a, MASS] and tally[b, b, MASS] and not out:
+        backed = tally[a, b, BACKED] + tally[b, a, BACKED]
+        share = backed / (tally[a, a, MASS] + tally[b, b, MASS])
+        sums[AGREED] += AGREED_UPTAKE * (share - sums[AGREED])
+
+
+@step
+def shares_ground(state: State, source: int, peer: int) -> bool:
+    """Whether the two have long seen the same things, or the source's boxes lie where both see.
+
+    A source that is out has to keep off the peer's ground for long, to be taken for a specialist.
+    """
+    sums, own = state.ledger[source, peer], state.ledger[source, source]
+    least = max(LEAST_CONTESTED_SHARE * own[CONTESTED], LEAST_CONTESTED)
+    out = state.standing[source, ALARM] > DISPUTED
+    return bool(sums[AGREED] >= LEAST_AGREED or sums[CONTESTED] >= (least / 2 if out else least))
 
 
 @step
@@ -136,13 +190,14 @@ def _compared(tally: F64, a: int, b: int) -> float:
 
 @step
 def _unbacked(panel: Panel, tally: F64, source: int) -> float:
-    """The mass of a source's probes that its closest unrelated source does not back."""
-    least = -1.0
+    """The most of a source's mass that an unrelated one could back, less the most that one does."""
+    contested = backed = 0.0
     for other in range(len(tally)):
-        if panel.prior[other] and not panel.family[source, other] and tally[source, other, SPENT]:
-            missed = tally[source, other, SPENT] - tally[source, other, BACKED]
-            least = missed if least < 0 else min(least, missed)
-    return max(min(least, STRAY) if least < MOSTLY * tally[source, source, MASS] else least, 0.0)
+        if panel.prior[other] and tally[other, other, MASS] and not panel.family[source, other]:
+            contested = max(contested, tally[source, other, SPENT])
+            backed = max(backed, tally[source, other, BACKED])
+    missed = contested - backed
+    return min(missed, STRAY) if missed < MOSTLY * contested else missed
 
 
 @step

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.core.batch import Batch
-from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
+from streamfuse.fusion.groups import CONFIDENCE, UNPROVEN, Groups, Lookup
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.shape import put
@@ -37,6 +37,9 @@ OPENING = 32  # but each of a stream's first, since a source may be broken from 
 HOLD = 16  # the frames for which probes are held
 # A held probe is its box, its mass, and each source's fit to it then.
 PROBE_MASS, FIRST_FIT, COULD_NOT_SEE = len(BOX), len(BOX) + 1, -1.0
+# In the frame after probes are held: the mass that another source could have backed, and the part
+# that none did and that its own source has no more.
+SOUGHT, VANISHED = range(2)
 # A stream's counts are its frames so far, then the frame at which each source's probes are due.
 SEEN, FIRST_DUE = range(2)
 VECTOR = 16  # so many probes are compared at once
@@ -81,8 +84,10 @@ def fresh_probes(sources: int) -> tuple[I64, F32]:
 @kernel
 def tally_probes(
     groups: Groups, reports: Reports, slots: I64, counts: I64, held: F32
-) -> tuple[F64, I64]:
-    """A tally for each sampled frame; and by frame, how many it stands for (0 if not sampled)."""
+) -> tuple[F64, I64, F64]:
+    """A tally for each sampled frame; by frame, how many it stands for (0 if not sampled); and by
+    frame and source, the mass SOUGHT and VANISHED.
+    """
     frames, sources = reports.present.shape
     tallies, spans = np.empty((frames, sources, sources, KINDS)), np.empty(frames, np.int64)
     room, sampled = 2 * sources * PROBES + VECTOR, 0
@@ -92,16 +97,46 @@ def tally_probes(
     probes = Probes(
         boxes, mass, group, np.empty_like(group), fits[0], fits[1], starts[0], starts[1]
     )
+    vanishing = np.zeros((frames, sources, 2))
     for frame in range(frames):
         slot = slots[frame]
         seen = counts[slot, SEEN]
         drawn = seen % STRIDE == int(STRIDE * _chance(seen // STRIDE))
         spans[frame] = 1 if seen < OPENING else STRIDE * drawn
+        _seek(groups, frame, reports, counts[slot], held[slot], vanishing[frame])
         if spans[frame]:
             _tally(groups, frame, reports, counts[slot], held[slot], probes, tallies[sampled])
             sampled += 1
         counts[slot, SEEN] += 1
-    return tallies[:sampled], spans
+    return tallies[:sampled], spans, vanishing
+
+
+@step
+def _seek(groups: Groups, frame: int, reports: Reports, counts: I64, held: F32, out: F64) -> None:
+    """Look for the probes that were held a frame ago."""
+    seen, first, stop = counts[SEEN], groups.frames[frame], groups.frames[frame + 1]
+    for source in range(len(held)):
+        report = frame * len(held) + source
+        # Only a source with boxes in both frames can show that its boxes do not last.
+        speaks = (
+            reports.present[frame, source] and reports.offsets[report + 1] > reports.offsets[report]
+        )
+        if not (seen and speaks and counts[FIRST_DUE + source] == seen - 1 + min(HOLD, seen)):
+            continue
+        for at in range(PROBES):
+            fit, mass = COULD_NOT_SEE, held[source, at, PROBE_MASS]
+            for other in range(len(held)):
+                if other != source and reports.prior[other]:
+                    fit = max(fit, held[source, at, FIRST_FIT + other])
+            if not mass or fit == COULD_NOT_SEE:
+                continue
+            out[source, SOUGHT] += mass
+            box, row = BOX.at(held[source], at), groups.starts[first]
+            while fit <= BACKING_IOU and row < groups.starts[stop]:
+                if groups.source[row] == source:
+                    fit = envelope(groups, row).similarity(box)
+                row += 1
+            out[source, VANISHED] += mass * (fit <= BACKING_IOU)
 
 
 @step
@@ -111,7 +146,7 @@ def _tally(
     seen = counts[SEEN]
     tally[:] = 0.0
     for row in range(groups.starts[groups.frames[frame]], groups.starts[groups.frames[frame + 1]]):
-        tally[groups.source[row], groups.source[row], MASS] += _mass(groups, row)
+        tally[groups.source[row], groups.source[row], MASS] += mass_of(groups, row)
     for source in range(len(tally)):
         _count_echoes(groups, frame, reports, source, tally)
         _draw(groups, frame, source, _chance(~seen), probes, tally[source, source])
@@ -164,11 +199,11 @@ def _draw(groups: Groups, frame: int, source: int, chance: float, probes: Probes
     due, most = unit * chance, probe + PROBES
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         for row in range(groups.starts[group], groups.starts[group + 1]):
-            due -= _mass(groups, row) * (groups.source[row] == source)
+            due -= mass_of(groups, row) * (groups.source[row] == source)
             if due < 0 and probe < most:
                 mass = unit * np.ceil(-due / unit)
                 due = max(due + mass, 0.0)
-                put(probes.boxes, probe, _envelope(groups, row))
+                put(probes.boxes, probe, envelope(groups, row))
                 probes.mass[probe], probes.group[probe], probes.row[probe] = mass, group, row
                 own[SURENESS] += mass * groups.values[row, CONFIDENCE]
                 probe += 1
@@ -197,7 +232,7 @@ def _fit(groups: Groups, frame: int, probes: Probes) -> None:
             probes.fit[source, at] = probes.labelled_fit[source, at] = zero
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         for row in range(groups.starts[group], groups.starts[group + 1]):
-            left, top, right, bottom = _envelope(groups, row)
+            left, top, right, bottom = envelope(groups, row)
             box = Box(np.float32(left), np.float32(top), np.float32(right), np.float32(bottom))
             best, labelled = probes.fit[groups.source[row]], probes.labelled_fit[groups.source[row]]
             for at in range(count):
@@ -211,7 +246,7 @@ def _fit(groups: Groups, frame: int, probes: Probes) -> None:
 def _count_backing(groups: Groups, frame: int, source: int, probes: Probes, tally: F64) -> None:
     for probe in range(probes.new[source], probes.new[source + 1]):
         for other in range(len(tally)):
-            known = other != source and _could_back(groups, frame, probes, probe, other)
+            known = other != source and should_have(groups, frame, probes.row[probe], other)
             mass = probes.mass[probe] * known
             tally[source, other, SPENT] += mass
             tally[source, other, PLACED] += mass * (probes.fit[other, probe] > BACKING_IOU)
@@ -248,24 +283,25 @@ def _hold(groups: Groups, frame: int, source: int, probes: Probes, held: F32) ->
         put(held, at, BOX.at(probes.boxes, probe))
         held[at, PROBE_MASS] = probes.mass[probe]
         for other in range(len(probes.fit)):
-            known = _could_back(groups, frame, probes, probe, other)
+            known = should_have(groups, frame, probes.row[probe], other)
             held[at, FIRST_FIT + other] = probes.fit[other, probe] if known else COULD_NOT_SEE
 
 
 @step
-def _could_back(groups: Groups, frame: int, probes: Probes, probe: int, other: int) -> bool:
-    visible = sees(groups.views, frame, other, BOX.at(probes.boxes, probe))
-    return bool((groups.earned[probes.row[probe], other] > 0.5) & visible)
+def should_have(groups: Groups, frame: int, row: int, source: int) -> bool:
+    """Whether a box is on a source's ground, so that it says something if that has none there."""
+    visible = sees(groups.views, frame, source, envelope(groups, row))
+    return bool((groups.earned[row, source] > UNPROVEN) & visible)
 
 
 @step
-def _envelope(groups: Groups, row: int) -> Box:
+def envelope(groups: Groups, row: int) -> Box:
     """A probe of any shape is the upright box around it."""
     return groups.shape.at(groups.boxes, row).envelope()
 
 
 @step
-def _mass(groups: Groups, row: int) -> float:
+def mass_of(groups: Groups, row: int) -> float:
     # Squared, so that a long tail of doubtful boxes does not outweigh the sure ones.
     return float(groups.values[row, CONFIDENCE] * groups.values[row, CONFIDENCE])
 

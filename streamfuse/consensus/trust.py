@@ -1,13 +1,25 @@
 """`consensus`: from each stream's tallies to its alarms, and on to its weights."""
 
+from typing import Any
+
 import numpy as np
 
-from streamfuse.consensus.judging import DISPUTED, copies, judge
-from streamfuse.consensus.jury import FEW_SOURCES, choose_pairs, dismiss, pool, trace_copies
+from streamfuse.consensus.alarms import COPY, DISPUTED, NONE, STALE
+from streamfuse.consensus.blindness import TRACKS, Matches, follow, watch
+from streamfuse.consensus.judging import copies, judge, note_vanishing
+from streamfuse.consensus.jury import (
+    FEW_SOURCES,
+    choose_pairs,
+    dismiss,
+    outranks_jury,
+    pool,
+    trace_copies,
+)
 from streamfuse.consensus.ledger import ALARM, TRUST, Panel, State, enter, follow_reports
-from streamfuse.consensus.probes import Reports
-from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.consensus.probes import Reports, tally_probes
+from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.fusion.clusters import NEGLIGIBLE
+from streamfuse.fusion.groups import Groups
 from streamfuse.jit.kernel import kernel, step
 
 # The most that trust, or similarity, moves in one sampled frame.
@@ -18,24 +30,66 @@ FLOOR = round(NEGLIGIBLE / 10, 12)
 
 @kernel
 def weigh_by_trust(
-    tallies: F64, spans: I64, reports: Reports, slots: I64, panel: Panel, states: State, latest: F64
-) -> F64:
-    """Each frame's weights, from the frames before it. `latest` gets each stream's next ones."""
+    groups: Groups, reports: Reports, slots: I64, panel: Panel, parts: Any
+) -> tuple[F64, I64, I32, bool]:
+    """Each frame's weights, from the frames before it, and the frames that it stands for. Then the
+    changes, as `Changes.note` takes them, and whether there are any.
+
+    `parts` has the fields of all streams' `State`, their counts and probes, and their next weights.
+    """
+    ledger, standing, similar, seats, suspects, tracks, counts, held, latest = parts
+    tallies, spans, vanishing = tally_probes(groups, reports, slots, counts, held)
     frames, count = reports.present.shape
     weights, everyone, sampled = np.empty((frames, count)), np.ones(count, np.bool_), 0
     seated, scratch = np.empty(count, np.bool_), np.empty(count, np.int64)
-    ledger, standing, similar, seats, suspects = states
+    matches = Matches(np.empty(TRACKS, np.int64), np.empty(TRACKS))
+    changes, changed = np.zeros((frames, count), np.int32), False
     for frame in range(frames):
-        slot, present = slots[frame], reports.present[frame]
-        state = State(ledger[slot], standing[slot], similar[slot], seats[slot], suspects[slot])
+        at, present, span = slots[frame], reports.present[frame], spans[frame]
+        state = State(ledger[at], standing[at], similar[at], seats[at], suspects[at], tracks[at])
         share_out(panel, state, present, weights[frame])
+        follow(groups, frame, panel, state, present, matches)
+        if span:
+            watch(groups, frame, panel, state, tallies[sampled], span, present, matches.rows)
         follow_reports(reports, frame, state.standing)
-        if spans[frame]:
-            _relate(panel, state, tallies[sampled], spans[frame], present, scratch)
+        # Among many sources, most keep no probes.
+        if count <= FEW_SOURCES:
+            note_vanishing(panel, state, vanishing[frame])
+        if span:
+            for source in range(count):
+                changes[frame, source] = _cause(panel, state, source)
+            _relate(panel, state, tallies[sampled], span, present, scratch)
             _move_trust(panel, state, seated, scratch)
-            share_out(panel, state, everyone, latest[slot])
+            share_out(panel, state, everyone, latest[at])
+            for source in range(count):
+                changes[frame, source] = _change(
+                    changes[frame, source], _cause(panel, state, source)
+                )
+                changed |= changes[frame, source] != NONE
             sampled += 1
-    return weights
+    return weights, spans, changes, changed
+
+
+@step
+def _cause(panel: Panel, state: State, a: int) -> int:
+    """Why a source has less weight than the settings give it: an alarm, COPY or NONE."""
+    if not panel.prior[a]:
+        return NONE
+    if state.standing[a, ALARM] > DISPUTED:
+        return int(state.standing[a, ALARM])
+    for b in range(len(panel.prior)):
+        found = state.similarities[a, b] > 0.5 and not panel.family[a, b]
+        if found and panel.prior[b] and panel.modelled[a] <= panel.modelled[b]:
+            return COPY
+    return NONE
+
+
+@step
+def _change(before: int, after: int) -> int:
+    """A change from one alarm to another is none, since the weight stays lost."""
+    if before == after or not (before in (NONE, COPY) or after in (NONE, COPY)):
+        return NONE
+    return after if before == NONE or after not in (NONE, COPY) else -before
 
 
 @step
@@ -66,7 +120,10 @@ def _move_trust(panel: Panel, state: State, seated: Bools, scratch: I64) -> None
         # All are judged before any trust moves, so that their order does not matter.
         for source in range(len(seated)):
             if seated[source] == jurors:
-                scratch[source] = judge(panel, state, source)
+                alarm, before = judge(panel, state, source), state.standing[source, ALARM]
+                # Jurors that all break at once still agree for a moment, against everyone else.
+                doubtful = len(seated) > FEW_SOURCES and alarm == STALE and before <= DISPUTED
+                scratch[source] = before if doubtful and outranks_jury(state, source) else alarm
         for source, alarm in enumerate(scratch):
             if seated[source] == jurors:
                 own, wanted = state.standing[source], FLOOR if alarm > DISPUTED else 1.0

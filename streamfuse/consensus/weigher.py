@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamfuse.consensus import ledger
+from streamfuse.consensus import blindness, ledger
+from streamfuse.consensus.changes import Changes
 from streamfuse.consensus.focus import BUCKETS, KINDS, leave_one_out, shapley, slide, tally_focus
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
 from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
 from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
-from streamfuse.consensus.probes import fresh_probes, reports_of, tally_probes
+from streamfuse.consensus.probes import fresh_probes, reports_of
 from streamfuse.consensus.trust import share_out, weigh_by_trust
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Batch
@@ -22,9 +23,12 @@ from streamfuse.learning.profiles import Profiles
 FADINGS = 7
 # However little two healthy sources overlapped, they are held to this share of the usual.
 LEAST_ALLOWANCE = 0.25
+# A source is blind once it has missed one moving object for half a window, or for so many frames.
+LEAST_BLINDNESS = 150.0
 RULE: tuple[Setting, ...] = "sources", "weights"
 # The names that checkpoints give the fields of `ledger.State`.
-STORED = "ledger", "standing", "kin", "seats", "suspects"
+STORED = "ledger", "standing", "kin", "seats", "suspects", "overlooked"
+PARTS = *STORED, "counts", "probes", "weights"
 
 
 class Weigher:
@@ -42,6 +46,7 @@ class Weigher:
         self._usual_shares = np.array(shares).reshape(count, count)
         self._usual_confidence = np.array([u.confidence if u else np.nan for u in usual])
         self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual], on_floor)
+        self.changes = Changes(self._names)
         self._subsets = (shapley if self._rule == "shapley" else leave_one_out)(count)
         self.parts = {"weights": Part(self._prior.copy(), RULE)}
         if self._rule == "consensus":
@@ -64,6 +69,7 @@ class Weigher:
             np.ascontiguousarray(np.fmin(allowance, 1).clip(LEAST_ALLOWANCE)),
             FADINGS / self._window,
             self._window / 3,
+            max(self._window / 2, LEAST_BLINDNESS),
             FLOOR_OVERLAP if on_floor else OVERLAP,
         )
 
@@ -72,15 +78,19 @@ class Weigher:
         standing = np.zeros((count, ledger.COLUMNS))
         standing[:, ledger.TRUST], standing[:, ledger.SCORE] = 1, np.nan
         standing[:, ledger.GRADED] = graded
+        standing[:, ledger.USUAL_RUN] = np.where(graded, 0.0, ledger.FIRST_RUN)
+        sums = np.zeros((count, count, ledger.SUMS))
+        sums[..., ledger.CONTESTED] = ledger.LEAST_CONTESTED
         state = ledger.State(
-            ledger=np.zeros((count, count, ledger.EVIDENCE + 1)),
+            ledger=sums,
             standing=standing,
             similarities=self._panel.family.astype(np.float64),
             seats=np.full(count, ledger.SETTLED if count <= FEW_SOURCES else 0, np.int64),
             suspects=np.full(count, NOBODY, np.int64),
+            tracks=np.zeros((blindness.TRACKS, blindness.COLUMNS), np.float32),
         )
         fresh = *state, *fresh_probes(count), self._shares(state)
-        for name, array in zip((*STORED, "counts", "probes", "weights"), fresh, strict=True):
+        for name, array in zip(PARTS, fresh, strict=True):
             # Sums only fade at another rate under another window, so they outlast a change of it.
             self.parts[name] = Part(np.asarray(array), RULE)
 
@@ -111,13 +121,15 @@ class Weigher:
             streams["weights"][slots] = streams["focus"][slots] * self._prior
             return weights
         reports = reports_of(batch, lookup, self._prior)
-        tallies, spans = tally_probes(groups, reports, slots, streams["counts"], streams["probes"])
-        states, latest = ledger.State(*map(streams.__getitem__, STORED)), streams["weights"]
-        weights = weigh_by_trust(tallies, spans, reports, slots, self._panel, states, latest)
+        parts = tuple(map(streams.__getitem__, PARTS))
+        weights, spans, changes, changed = weigh_by_trust(
+            groups, reports, slots, self._panel, parts
+        )
+        self.changes.note(changes if changed else None, slots, streams.slots)
         if len(self._names) > FEW_SOURCES:
             # Only jurors' probes are kept, and only now is it known who they are.
             sampled = np.unique(slots[spans > 0])
-            at, source = np.nonzero(states.seats[sampled] == 0)
+            at, source = np.nonzero(streams["seats"][sampled] == 0)
             streams["probes"][sampled[at], source] = 0
         return weights
 
@@ -136,7 +148,7 @@ class Weigher:
                 none > 0,
                 learned,
             )
-        sums, standing, similarity, _, _ = (streams[name][slots] for name in STORED)
+        sums, standing, similarity, *_ = (streams[name][slots] for name in STORED)
         related = similarity > 0.5
         heard = (standing[..., ledger.ABSENT] <= self._panel.patience) & (self._prior > 0)
         shares, peers = backed_shares(sums), ~related & heard[:, None]

@@ -27,7 +27,7 @@ def usual_agreement(
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))
         reports = reports_of(batch, space.lookup, np.ones(count))
-        tallies, _ = tally_probes(groups, reports, span - span[0], *state)
+        tallies, *_ = tally_probes(groups, reports, span - span[0], *state)
         sums[..., :EVIDENCE] += tallies.sum(axis=0)
     sums[..., EVIDENCE] = sums[..., SPENT]
     shares, confidence = backed_shares(sums).round(4), mean_confidence(sums).round(4)

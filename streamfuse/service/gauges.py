@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
+from streamfuse.consensus.alarms import Alarm
 from streamfuse.consensus.health import Health
-from streamfuse.consensus.judging import Alarm
 from streamfuse.core.arrays import F64
 from streamfuse.service.settings.schema import Metrics
 from streamfuse.service.status import Gauges

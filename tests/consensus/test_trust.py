@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from benchmarks import breaking as faults
+from benchmarks import still
 from benchmarks.faults import Trial, alarmed_frames, delays
 from streamfuse import Detections, Fuser, Source
-from streamfuse.consensus.judging import Alarm
+from streamfuse.consensus.alarms import Alarm
 from streamfuse.consensus.trust import FLOOR, STEP
 from streamfuse.core.registry import METHODS
 from streamfuse.fitting import fit
@@ -80,6 +81,24 @@ def test_healthy_sources_keep_their_weights_in_scenes_unlike_the_models(scenery,
     fuser = Fuser(video_model() if fitted else None, sources="abc")
     assert (weights_over(fuser, video(frames=3000, **scenery)) == 1).all()
     assert not any(alarms(fuser))
+
+
+def test_no_healthy_source_loses_weight_in_a_still_scene():
+    assert not list(still.losing(range(60), frames=1500))
+
+
+@pytest.mark.parametrize("moving", [0.4, 1])
+def test_boxes_from_random_frames_are_found_at_once_in_a_nearly_still_crowd(moving):
+    given = video(objects=40, moving=moving, sees=[0.95] * 3, invents=0)
+    weights = weights_over(Fuser(sources="abc"), breaking(given, "b", faults.three_times))
+    assert (weights[20:] == [1, FLOOR, 1]).all()
+
+
+def test_a_slow_source_is_not_taken_for_one_whose_boxes_do_not_last():
+    given = video(frames=1000, objects=40, sees=(0.95, 0.6, 0.95))
+    slow = given.tables["b"].select(given.tables["b"].frames % 5 == 0)
+    given = changed(given, b=replace(slow, absent=np.flatnonzero(np.arange(1000) % 5)))
+    assert (weights_over(Fuser(sources="abc"), given) == 1).all()
 
 
 def test_missing_the_only_object_for_a_while_is_not_blindness():

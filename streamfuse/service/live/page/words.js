@@ -3,6 +3,7 @@ export const ALARMS = {
   stale: "its boxes do not move with the objects",
   mislabelled: "its labels differ from the others'",
   flat: "all its scores are the same",
+  blind: "it finds nothing where another source follows moving objects",
   disputed: "no third source can say which is wrong",
 };
 
