@@ -16,6 +16,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from streamfuse.consensus import changes
 from streamfuse.core.histogram import BOUNDS
 from streamfuse.core.records import Reason
 from streamfuse.service.settings.schema import Settings
@@ -42,6 +43,7 @@ COUNTERS = {
     "lost_dead_letters": ("Dead letters that Kafka did not take.",),
     "id_changes": ("Times that alignment followed or mended a change of frame ids.", "cause"),
     "version_changes": ("Times that a new detector version was heard.", "source"),
+    "weight_changes": ("Times that it lost or regained weight on a stream.", "source", "change"),
     "checkpoints": ("Checkpoints committed.",),
     "rebalances": ("Times that the replica was handed shards.",),
     "reloads": ("Changes of the settings or the model while running.", "result"),
@@ -103,6 +105,7 @@ class _StatusCollector(Collector):
             "reason": (*REJECTED, "bad_boxes", "no_size"),
             "closed": get_args(Reason),
             "cause": get_args(Cause),
+            "change": changes.KINDS,
         }
 
     def collect(self) -> Iterator[Metric]:

@@ -33,6 +33,7 @@ class Output:
         self._tps, self._dead_letters, self._counts = tps, dead_letters, status.counts
         self._sources, self._status = engine.fuser.sources, status
         self._said: set[int] = set()
+        self._changes = [lane.fuser.weigher.changes.counts for lane in engine.lanes.values()]
         models, form = {lane.model_id for lane in engine.lanes.values()}, settings.output.format
         self._encoders = {model: Encoder(self._sources, model, form) for model in models}
 
@@ -60,6 +61,10 @@ class Output:
         for (source, outcome), count in engine.aligner.outcomes.items():
             self._counts["records", self._sources[source], outcome] += count
         engine.aligner.outcomes.clear()
+        for changes in self._changes:
+            while changes:
+                (name, change), count = changes.popitem()
+                self._counts["weight_changes", name, change] += count
         if engine.skipped:
             self._counts["skipped_frames",] += engine.skipped
             engine.skipped = 0

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, starmap
 from math import inf
@@ -115,8 +116,11 @@ class Engine:
         if self._published:
             # Fused again for the sake of the weights. They come first in their streams.
             marked = [(self._is_published(frame), frame) for frame in closed]
-            for _ in self._steps([frame for published, frame in marked if published]):
-                pass
+            with ExitStack() as quietly:
+                for lane in self._settings:
+                    quietly.enter_context(lane.fuser.weigher.changes.muted())
+                for _ in self._steps([frame for published, frame in marked if published]):
+                    pass
             closed = [frame for published, frame in marked if not published]
         return self._steps(closed)
 

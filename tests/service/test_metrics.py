@@ -30,6 +30,8 @@ def test_a_broken_source_shows_in_its_weight_agreement_drift_and_alarm(in_memory
     play(site, frames, tables | {"a": broken(tables["a"], frames, 100)})
     assert metric(replica, "alarmed_streams", source="a", alarm="astray") == 2
     assert metric(replica, "alarmed_streams") == 2
+    assert metric(replica, "weight_changes_total", source="a", change="lost") == 2
+    assert metric(replica, "weight_changes_total") == 2
     assert (
         metric(replica, "mean_weight", source="a")
         < 0.1
@@ -39,6 +41,19 @@ def test_a_broken_source_shows_in_its_weight_agreement_drift_and_alarm(in_memory
     assert metric(replica, "least_agreement", source="b") > 0.5
     assert metric(replica, "agreement_drift", source="a") < -0.5
     assert abs(metric(replica, "confidence_drift", source="b")) < 0.1
+
+
+def test_a_lost_weight_is_logged_once_though_its_frames_are_fused_again(in_memory):
+    site = in_memory(kafka={"checkpoint_every": "60s"})
+    replica = site.started()
+    frames, tables = scene(1)
+    play(site, frames, tables | {"a": broken(tables["a"], frames, 100)})
+    replica.kill()
+    replica = site.started()
+    site.run(2)
+    assert metric(replica, "alarmed_streams", source="a") == 2
+    assert metric(replica, "weight_changes_total") == 0
+    assert site.logs().count("source 'a' lost weight on stream") == 2
 
 
 def test_a_shadow_is_judged_but_not_fused(in_memory):
