@@ -35,8 +35,8 @@ def in_one_unit(
     if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
         return frame
     votes = {name: fraction_votes(given.boxes) for name, given in seen.items()}
-    pixels = [name for name, (_, far) in votes.items() if far.any()]
-    fractions = [name for name, (near, _) in votes.items() if near.any() and name not in pixels]
+    pixels = [name for name, (near, far) in votes.items() if far.any() > near.any()]
+    fractions = [name for name, (near, far) in votes.items() if near.any() > far.any()]
     if not (pixels and fractions):
         return frame
     if size is None:

@@ -58,7 +58,7 @@ def health_of(lanes: ByStream[Lane], streams: Iterable[str]) -> Health:
 def _joined(parts: list[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    return tuple(chain(*parts)) if isinstance(parts[0], tuple) else _Joined(parts)
+    return tuple(chain(*parts)) if isinstance(parts[0], tuple | list) else _Joined(parts)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def test_a_gated_box_is_not_invalid_and_members_still_index_the_input():
 
 
 def test_coco_pseudo_labels_open_in_pycocotools_with_the_inputs_own_ids():
-    assert not run(f"fuse {GIVEN} --pseudo-labels --out labels.json").status
+    assert not run(f"fuse {GIVEN} --method wbf --pseudo-labels --out labels.json").status
     coco = COCO("labels.json")
     assert [image["file_name"] for image in coco.imgs.values()] == ["day/4.png", "day/9.png"]
     assert [(a["image_id"], a["category_id"], a["bbox"]) for a in coco.anns.values()] == [(4, 3, P)]

@@ -77,6 +77,7 @@ def test_two_languages_detections_are_fused_and_tracked(kafka, node_folder, tmp_
     given = yaml.safe_load((EXAMPLES / "streamfuse.yaml").read_text())
     partitions = dict.fromkeys([*given["sources"], "fused"], 1)
     settings = {"sources": {"fused": None}, "alignment": given["alignment"]}
+    settings["fusion"] = {"smooth": False}
     with contextlib.closing(OnKafka(tmp_path, kafka, partitions, **settings)) as site:
         to = {name: ("--servers", kafka, "--topic", site.topic(name)) for name in partitions}
         run("node", "producer.js", *to["node"], "--frames", str(FRAMES), cwd=node_folder)

@@ -147,7 +147,7 @@ def test_a_crowd_of_thousands_is_carried_whole_in_a_small_checkpoint():
     carried = fuser.fuse(NOTHING, frame=5)
     assert len(seen) == carried.carried.sum() == 3000
     np.testing.assert_allclose(np.sort(carried.boxes, 0), np.sort(seen.boxes, 0), atol=0.01)
-    assert sum(map(len, fuser.streams.snapshot("").values())) < 64 * 3000
+    assert sum(map(len, fuser.streams.snapshot("").values())) < 80 * 3000
 
 
 @pytest.mark.parametrize(

@@ -36,9 +36,12 @@ def test_a_narrow_camera_s_silence_counts_only_in_its_view(tmp_path, method):
     thermal = {"b": {"geometry": {"size": [100, 100], "homography": SAME}}}
     site = InMemory(tmp_path, None, {"a": 1, "b": 1}, sources=thermal, fusion={"method": method})
     site.start()
-    site.send("a", "cam", 0, boxes=[[0, 0, 9, 9], [200, 0, 209, 9]], scores=[0.8] * 2, labels=None)
-    site.send("b", "cam", 0, boxes=[], scores=[], labels=[])
-    found = site.wait_for(1)[0].detections
+    # Both see the first object once, which earns the camera a say on it.
+    for frame, seen in enumerate([[[0, 0, 9, 9]], []]):
+        both = [[0, 0, 9, 9], [200, 0, 209, 9]]
+        site.send("a", "cam", frame, boxes=both, scores=[0.8] * 2, labels=None)
+        site.send("b", "cam", frame, boxes=seen, scores=[0.8] * len(seen), labels=None)
+    found = site.wait_for(2)[1].detections
     assert found.boxes[:, 0].tolist() == [200, 0]
     assert found.scores == pytest.approx([0.8, 0.4], abs=1e-3)
 

@@ -66,6 +66,7 @@ def test_the_page_names_the_source_that_is_out_of_step_and_blames_no_other(site,
 def test_names_stay_text(site, browser):
     name, other = "<script>", '"><img src=x onerror=alert(1)>&stream=#%'
     site = site(name, "b", other)
+    site.film(10, (name, other), labels=[name] * OBJECTS)
     site.faults = {(name, name): ASTRAY}
     browser.open(site.serve())
 

@@ -26,6 +26,7 @@ def test_each_stream_shows_the_method_and_the_roles_of_its_own_entry(site):
 
 def test_low_weights_come_first_then_missing_sources_until_they_recover(site):
     site, streams = site(), ("s1", "s2", "s3", "s10")
+    site.film(10, streams)
     view, site.faults = site.view(), {("b", "s10"): ASTRAY}
     watch(site, view, 1, streams)
     site.faults["c", "s3"] = SILENT

@@ -97,7 +97,7 @@ def test_a_source_that_was_away_during_a_restart_joins_the_new_epoch(in_memory, 
 
 @pytest.mark.parametrize(("silence", "score"), [("missing", 0.8), ("empty", 0.4)])
 def test_3_silence_is_read_as_the_source_says(in_memory, silence, score):
-    site = in_memory(partitions=TWO, sources={"b": {"silence": silence}})
+    site = in_memory(partitions=TWO, sources={"b": {"silence": silence}}, fusion={"method": "wbf"})
     site.started()
     for frame in range(1, 101):
         site.play([frame], sources="ab" if frame in (10, 90) else "a", fps=30)

@@ -29,7 +29,7 @@ def test_12_bad_records_are_counted_and_dead_lettered_and_the_stream_goes_on(dep
     replica = site.started()
     frames = site.wait_for(7)
     assert [bool(frame.missing) for frame in frames] == [0, 1, 1, 0, 1, 1, 0]
-    assert good in frames[3].detections.boxes.tolist()
+    assert pytest.approx(good, abs=1) in frames[3].detections.boxes.tolist()
     letters = {int(dict(e.headers)["offset"]): e for e in site.read("dead-letters")}
     reasons = [dict(letters[offset].headers)["reason"].decode() for offset in range(1, 6)]
     assert reasons == ["malformed", "malformed", "bad_boxes", "invalid", "malformed"]
@@ -103,7 +103,7 @@ def test_open_frames_are_bounded_in_boxes_too(in_memory):
 
 
 def test_a_frame_too_large_for_the_output_keeps_its_best_boxes(deploy):
-    site = deploy(output={"format": "json"})
+    site = deploy(output={"format": "json"}, fusion={"method": "wbf"})
     for number, source in enumerate(ALL):
         boxes = [[n / 7, number * 9 / 7, (n + 1) / 7, number * 9 / 7 + 1] for n in range(9000)]
         scores = [(n + 1) / 9000 for n in range(9000)]

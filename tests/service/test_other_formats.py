@@ -64,7 +64,7 @@ def test_replay_keeps_the_size_of_a_recording(on_kafka, tmp_path):
 
 def test_names_aliases_and_gates_go_by_source(in_memory):
     a = {"names": ["cat", "pedestrian"], "aliases": {"pedestrian": "person"}, "gates": {"cat": 0.9}}
-    site = in_memory(partitions={"a": 1, "b": 1}, sources={"a": a})
+    site = in_memory(partitions={"a": 1, "b": 1}, sources={"a": a}, fusion={"method": "wbf"})
     site.start()
     boxes = [[left, 0, left + 9, 9] for left in (0, 20, 40)]
     site.send("a", "cam", 0, boxes=boxes[:2], scores=[0.8] * 2, labels=[0, 1])

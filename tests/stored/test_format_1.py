@@ -62,7 +62,11 @@ def test_every_array_of_bare_bytes_is_restored_whole():
     fuser.restore("cam", read_checkpoint(data, "state").state.states["cam"], set())
     assert raw["tracks"]
     restored = {name: fuser.streams[name][0] for name in raw}
-    for name, columns in ("standing", 9), ("ledger", 8):  # These have had more columns since.
+    for name, columns in (
+        ("standing", 9),
+        ("ledger", 8),
+        ("tracks", 15),
+    ):  # These have had more columns since.
         restored[name] = restored[name][..., :columns]
     assert {name: array.tobytes() for name, array in restored.items()} == raw
 
