@@ -34,6 +34,8 @@ log = logging.getLogger("streamfuse")
 USUAL_METHODS: tuple[MethodName, ...] = ("evidence", "dbf", "wbf")
 # A source that finds this share of a label's objects has only another name for that label.
 SAME_OBJECTS = 0.5
+# The AP by which another method must lead `evidence`, which alone goes on learning in each stream.
+LEAST_LEAD = 0.01
 
 
 def fit(
@@ -69,6 +71,8 @@ def fit(
     # Only `evidence` corrects boxes, so any other method needs curves for them as they are sent.
     correct = method == "evidence" if method else "evidence" in tried
     marked, fitted = _fit_sources(tables, labelled, options, correct)
+    if not any(each.counted.any() for each in marked.values()):
+        raise InputError(_unlabelled(min(marked), marked[min(marked)].table, labelled))
 
     # The tables are renamed already, so the aliases enter the model last.
     weighted = {name: replace(options[name], aliases={}, names=()) for name in fitted}
@@ -145,15 +149,16 @@ def refit(
 
 
 def _best(methods: Mapping[str, MethodFit], truth: Table) -> str:
-    lead = noise(sum(count_objects(truth).values()))
+    lead = max(noise(sum(count_objects(truth).values())), LEAST_LEAD)
     standing = {name: (f.ap or 0) + lead * (name == "evidence") for name, f in methods.items()}
     return max(standing, key=standing.__getitem__, default=WITHOUT_MODEL)
 
 
 def _forgetting(fit: MethodFit, sources: set[str]) -> MethodFit:
-    stale = {*feature_names(sources), *placing_names(sources)} - set(SHARED)
+    stale = set(feature_names(sources)) - set(SHARED)
     scorer = {name: terms for name, terms in fit.scorer.items() if name not in stale}
-    placer = {name: terms for name, terms in fit.placer.items() if name not in stale}
+    # A placer's terms offset each other, so none holds without the rest.
+    placer = fit.placer if fit.placer.keys().isdisjoint(placing_names(sources)) else {}
     return structs.replace(fit, scorer=scorer, placer=placer)
 
 
@@ -172,8 +177,6 @@ def _fit_sources(
             source = SourceModel(pooled=own, labels=dict.fromkeys(table.names, own))
         source.labels |= {label: own for label in table.names if label not in truth.objects}
         fitted[name] = source
-    if not any(each.counted.any() for each in marked.values()):
-        raise InputError(_unlabelled(name, table, truth))
     return marked, fitted
 
 

@@ -28,7 +28,7 @@ NEVER = 1e12
 UNCHANGED: Scorer = {"probability": (1, 0), "quality": (0, 1)}
 FADING: Scorer = {"constant": (-1, -2), "strength": (0.5, 0.5), "gap": (-0.5, -0.5)}
 # The chance that a source is left out of a frame, and the weight of such examples.
-MISSING, WITH_MISSING = 0.4, 0.3
+MISSING, WITH_MISSING = 0.4, 0.6
 
 
 def learn_frames(folds: Folds, truth: Truth, fits: Fits) -> Iterator[Fits]:
