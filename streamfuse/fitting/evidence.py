@@ -8,30 +8,32 @@ from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.own_scores import unlearned
 from streamfuse.fitting.placers import learn_placers
 from streamfuse.fitting.scorers import FADING, learn_frames, learn_tracker, tempered
-from streamfuse.fitting.search import Fits, Search, helped, noise
+from streamfuse.fitting.search import Fits, Search, helped
 from streamfuse.fitting.sources import correcting
 from streamfuse.fusion.methods.evidence import Evidence
 from streamfuse.model.format import Memory, MethodFit
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
-SHARPNESSES = (1.0, 2.0, 4.0)
+# The first weighs an edge by its inverse variance, which is best if the sources are independent.
+SHARPNESSES = (2.0, 1.0, 4.0)
 AGILITIES = (0.3, 1.0, 3.0, 10.0)
 # How much of a learned scorer to take.
 SHARES = (1.0, 0.5)
 CARRYING = "carried boxes"
-CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES) + 5
+CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES) + 6
 
 
 def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
     ious, [unfitted, *_] = [fixed["iou"]] if "iou" in fixed else IOUS, search.best
     search.best = search.changed(unbias=True, memory=None)
     search.offer(search.changed(iou=iou) for iou in ious)
-    search.offer((search.changed(sharpness=s) for s in SHARPNESSES), "edges by precision")
+    sharp = search.top((search.changed(sharpness=s) for s in SHARPNESSES), search.margin)
+    search.offer([sharp], "edges by precision")
     _choose_biases(search)
     _choose_scorer(search, ious)
     search.offer(learn_placers(search.folds, search.truth, search.best), "learned edges", "placer")
     if len(search.truth.objects) > 1:
-        search.offer([search.changed(one_label=False)], "second guesses")
+        _choose_second_guesses(search)
     if any(fold.is_video for fold in search.folds):
         _tune_tracker(search)
         _compare_with_no_model(search, unfitted)
@@ -51,13 +53,13 @@ def default_memory(folds: Sequence[Fold]) -> Memory | None:
 
 
 def _compare_with_no_model(search: Search, unfitted: MethodFit) -> None:
-    """If the sources fuse better as they are, drop all that was learned."""
+    """If the sources fuse better as they are, keep only their probabilities."""
     folds, fitted, scales = search.folds, search.score(search.best).ap, search.folds[0].scales
     plain = [replace(unfitted, memory=default_memory(folds))] * len(search.best)
     search.folds = folds.remodelled(lambda name, source: unlearned(source, scales[name]))
     without = search.score(search.top([plain])).ap
-    # A tie goes to the fit: it will learn from more frames, and it calibrates each source.
-    if kept := fitted > without - noise(sum(search.truth.objects.values())) / 2:
+    # The best of many candidates is flattered, so it must lead clearly.
+    if kept := fitted > without + search.margin:
         search.folds = folds
     else:
         search.best = plain
@@ -72,8 +74,9 @@ def _choose_scorer(search: Search, ious: Sequence[float]) -> None:
         for share in SHARES:
             yield [replace(fit, scorer=tempered(fit.scorer, prior, share)) for fit in fits]
 
-    first = search.top(next(learn_frames(folds, truth, search.changed(iou=iou))) for iou in ious)
-    own, shared = learn_frames(folds, truth, first)
+    ious = sorted(ious, key=lambda iou: iou != search.best[-1].iou)
+    learned = (next(learn_frames(folds, truth, search.changed(iou=iou))) for iou in ious)
+    own, shared = learn_frames(folds, truth, search.top(learned, search.margin))
     search.offer(shares_of(shared), "learned score", "scorer")
     search.offer(shares_of(own), "terms for each source", "scorer")
 
@@ -89,6 +92,15 @@ def _choose_biases(search: Search) -> None:
         "bias removal", left.ap, (search.score(search.best) if kept else removed).ap, kept
     )
     search.advance()
+
+
+def _choose_second_guesses(search: Search) -> None:
+    """Disputes that these frames hold get true probabilities, so settling them must clearly pay."""
+    guessing = search.top([search.changed(one_label=False)])
+    without, ap = search.score(search.best).ap, search.score(guessing).ap
+    if kept := ap != without and ap > without - search.margin:
+        search.best = guessing
+    search.record("second guesses", without, ap, kept)
 
 
 def _tune_tracker(search: Search) -> None:

@@ -52,6 +52,12 @@ def blended(curve: Curve, scale: int, share: float) -> Curve:
 
 
 def unlearned(source: SourceModel, scale: int) -> SourceModel:
-    """A confidence model under which a source fuses as it does without one."""
-    labels = {label: own_curve(scale, curve) for label, curve in source.labels.items()}
-    return SourceModel(pooled=own_curve(scale, source.pooled), labels=labels)
+    """Its boxes merge and rank as without a model. Only their probability stays as fitted."""
+
+    def ranked_as_sent(curve: Curve) -> Curve:
+        own = own_curve(scale, curve)
+        probability = np.interp(own.scores, curve.scores, curve.probability)
+        return replace(own, probability=np.maximum.accumulate(probability).tolist())
+
+    labels = {label: ranked_as_sent(curve) for label, curve in source.labels.items()}
+    return SourceModel(pooled=ranked_as_sent(source.pooled), labels=labels)

@@ -32,6 +32,8 @@ class Search:
         self.method, self.folds, self.truth, self.advance = method, folds, truth, advance
         self.best: Fits = [start] * (len(folds) + 1)
         self.trials: list[Trial] = []
+        # A clear lead, in AP.
+        self.margin = noise(sum(truth.objects.values())) / 2
 
     def score(self, fits: Fits, carry: bool = False) -> Scores:
         key = msgspec.msgpack.encode((self.method, fits, carry))
@@ -59,12 +61,15 @@ class Search:
         if ingredient:
             self.record(ingredient, before, tried, kept)
 
-    def top(self, candidates: Iterable[Fits]) -> Fits:
-        def ap(fits: Fits) -> float:
+    def top(self, candidates: Iterable[Fits], head_start: float = 0.0) -> Fits:
+        """The best candidate, with a `head_start` in AP for the first."""
+        chosen, highest = self.best, -1.0
+        for fits in candidates:
+            if (ap := self.score(fits).ap + head_start) > highest:
+                chosen, highest = fits, ap
+            head_start = 0.0
             self.advance()
-            return self.score(fits).ap
-
-        return max(candidates, key=ap, default=self.best)
+        return chosen
 
     def _by_label(self, fits: Fits, part: Learned) -> Fits | None:
         def serving(labels: list[str]) -> Fits:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from benchmarks.splits import scored
 from streamfuse import Fuser, Source
 from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
@@ -236,3 +237,19 @@ def test_a_bias_is_kept_for_the_label_on_which_the_streams_agree_and_not_from_on
 def test_all_spellings_of_a_label_become_the_truths():
     given = with_source(scene(1000, frames=100), "a", names=("CAR", "per_son"))
     assert fit(*with_source(given, "b", names=("Car", "Person"))) == fit(*scene(1000, frames=100))
+
+
+def test_a_fit_that_gains_nothing_falls_back_to_no_model():
+    frames, tables, truth = scene(0, frames=3, tied=False)
+    model, unseen = fit(frames, tables, truth), scene(1, tied=False)
+    assert not any(trial.kept for trial in model.methods["evidence"].trials)
+    got, plain = (scored(each, unseen).ap for each in (model, None))
+    assert got == pytest.approx(plain, abs=0.005)
+
+
+def test_an_update_adds_a_specialist_of_which_the_truth_says_nothing(caplog):
+    given = scene(0)
+    fires = replace(scene(5, objects=1).tables["a"], names=("fire", "smoke"))
+    curve = refit(scene_model(), {"d": fires}, given.truth).sources["d"].labels["fire"]
+    assert curve.probability == curve.scores
+    assert "keep their own scores" in caplog.text
