@@ -1,4 +1,4 @@
-"""Chooses the ingredients of `evidence` by how well the other sources foretell each one."""
+"""Fits `evidence` by how well the other sources foretell each one."""
 
 from collections.abc import Mapping
 
