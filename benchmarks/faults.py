@@ -123,7 +123,7 @@ def main():
     parser.add_argument("--data", nargs="+", default=NAMES)
     parser.add_argument("--split", default="test")
     parser.add_argument("--fitted", nargs="*", default=["evidence"], help="methods with a model")
-    parser.add_argument("--unfitted", nargs="*", default=["wbf"], help="methods without")
+    parser.add_argument("--unfitted", nargs="*", default=["evidence"], help="methods without")
     parser.add_argument("--rules", nargs="+", default=RULES)
     parser.add_argument("--models", type=Path, help="a folder to keep the models in between runs")
     options = parser.parse_args()
