@@ -32,6 +32,7 @@ from streamfuse.consensus.probes import (
     BEFORE,
     DOUBTS,
     ECHOED,
+    LASTED,
     PLACED,
     SOUGHT,
     SPENT,
@@ -141,20 +142,21 @@ def _is_peer(panel: Panel, state: State, source: int, other: int) -> bool:
 def note_vanishing(panel: Panel, state: State, vanishing: F64) -> None:
     """Boxes from other frames fit a nearly still crowd often enough, but they make no tracks.
 
-    That proves nothing where the peers' boxes vanish too, as they do in stills.
+    That proves nothing where most of the peers' boxes do not last either, as in stills.
     """
     for source in range(len(vanishing)):
         sought, vanished = vanishing[source, SOUGHT], vanishing[source, VANISHED]
-        peers = usual = 0.0
+        peers = usual = lasting = 0.0
         for peer in range(len(vanishing) if sought else 0):
             theirs = vanishing[peer]
             if theirs[SOUGHT] and panel.prior[peer] and not panel.family[source, peer]:
                 trust = state.standing[peer, TRUST]
                 peers += trust
                 usual += trust * 2 * theirs[VANISHED] / theirs[SOUGHT]
+                lasting += trust * theirs[LASTED] / theirs[SOUGHT]
         if peers:
             excess, own = vanished / sought - usual / peers, state.standing[source]
-            if excess > VANISHING and vanished >= LEAST_VANISHED:
+            if excess > VANISHING and vanished >= LEAST_VANISHED and 2 * lasting > peers:
                 own[ERRATIC] = min(own[ERRATIC] + 1 + (excess > GLARING), ERRATIC_RUN + 1)
             else:
                 own[ERRATIC] = max(own[ERRATIC] - 1, 0.0)

@@ -38,7 +38,7 @@ ENOUGH, KEPT = 24.0, 40.0
 CROWD = 6.0
 # Likewise for the boxes that tie. A source is at first taken to tie in runs of FIRST_RUN, and each
 # run that ends has this share in what is usual, up to the LONGEST_RUN.
-MOST_TIED, FIRST_RUN, UPTAKE, LONGEST_RUN = 3.0, 30.0, 0.15, 120.0
+MOST_TIED, FIRST_RUN, UPTAKE, LONGEST_RUN = 10.0, 60.0, 0.05, 120.0
 # So many objects that stay where they were count for little: missing one is one mistake, however
 # long it lasts.
 FEW, REPEATED = 2.0, 0.05

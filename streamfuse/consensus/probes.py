@@ -37,9 +37,9 @@ OPENING = 32  # but each of a stream's first, since a source may be broken from 
 HOLD = 16  # the frames for which probes are held
 # A held probe is its box, its mass, and each source's fit to it then.
 PROBE_MASS, FIRST_FIT, COULD_NOT_SEE = len(BOX), len(BOX) + 1, -1.0
-# In the frame after probes are held: the mass that another source could have backed, and the part
-# that none did and that its own source has no more.
-SOUGHT, VANISHED = range(2)
+# In the frame after probes are held: the mass that another source could have backed, the part that
+# its own source still has, and the part that it has no more and that none backed.
+SOUGHT, LASTED, VANISHED = range(3)
 # A stream's counts are its frames so far, then the frame at which each source's probes are due.
 SEEN, FIRST_DUE = range(2)
 VECTOR = 16  # so many probes are compared at once
@@ -86,7 +86,7 @@ def tally_probes(
     groups: Groups, reports: Reports, slots: I64, counts: I64, held: F32
 ) -> tuple[F64, I64, F64]:
     """A tally for each sampled frame; by frame, how many it stands for (0 if not sampled); and by
-    frame and source, the mass SOUGHT and VANISHED.
+    frame and source, the mass SOUGHT, LASTED and VANISHED.
     """
     frames, sources = reports.present.shape
     tallies, spans = np.empty((frames, sources, sources, KINDS)), np.empty(frames, np.int64)
@@ -97,7 +97,7 @@ def tally_probes(
     probes = Probes(
         boxes, mass, group, np.empty_like(group), fits[0], fits[1], starts[0], starts[1]
     )
-    vanishing = np.zeros((frames, sources, 2))
+    vanishing = np.zeros((frames, sources, 3))
     for frame in range(frames):
         slot = slots[frame]
         seen = counts[slot, SEEN]
@@ -130,13 +130,14 @@ def _seek(groups: Groups, frame: int, reports: Reports, counts: I64, held: F32, 
                     fit = max(fit, held[source, at, FIRST_FIT + other])
             if not mass or fit == COULD_NOT_SEE:
                 continue
-            out[source, SOUGHT] += mass
-            box, row = BOX.at(held[source], at), groups.starts[first]
-            while fit <= BACKING_IOU and row < groups.starts[stop]:
+            box, row, lasts = BOX.at(held[source], at), groups.starts[first], False
+            while not lasts and row < groups.starts[stop]:
                 if groups.source[row] == source:
-                    fit = envelope(groups, row).similarity(box)
+                    lasts = envelope(groups, row).similarity(box) > BACKING_IOU
                 row += 1
-            out[source, VANISHED] += mass * (fit <= BACKING_IOU)
+            out[source, SOUGHT] += mass
+            out[source, LASTED] += mass * lasts
+            out[source, VANISHED] += mass * (not lasts and fit <= BACKING_IOU)
 
 
 @step
