@@ -110,7 +110,7 @@ def fit(
         _print_methods(model)
         best = max(model.methods, key=lambda name: model.methods[name].ap or 0)
         if fusion.method is None and best != model.method:
-            print(f"The lead of {best} is within the noise of so few objects.\n")
+            print(f"The lead of {best} is too small to rely on.\n")
         _print_ingredients(model)
     print(f"Wrote model {model.id} to {out}. Its method is {model.method}.")
 

@@ -20,7 +20,7 @@ def beside_a_scene(tmp_path, monkeypatch):
 def test_it_prints_each_methods_ap_and_writes_the_model():
     ran, model = run(FIT), Model.load(Path("model.json"))
     assert (ran.status, ran.err) == (0, "")
-    methods, ingredients, _ = ran.out.split("\n\n")
+    methods, *_, ingredients, _ = ran.out.split("\n\n")
     rows = dict(line.split()[:2] for line in methods.splitlines()[1:])
     for trial, line in zip(
         model.methods["evidence"].trials, ingredients.splitlines()[1:], strict=True

@@ -243,8 +243,8 @@ def test_a_fit_that_gains_nothing_falls_back_to_no_model():
     frames, tables, truth = scene(0, frames=3, tied=False)
     model, unseen = fit(frames, tables, truth), scene(1, tied=False)
     assert not any(trial.kept for trial in model.methods["evidence"].trials)
-    got, plain = (scored(each, unseen).ap for each in (model, None))
-    assert got == pytest.approx(plain, abs=0.005)
+    assert model.sources["a"].pooled.quality == model.sources["a"].pooled.scores
+    assert scored(model, unseen, method="evidence").ap > scored(None, unseen).ap - 0.003
 
 
 def test_an_update_adds_a_specialist_of_which_the_truth_says_nothing(caplog):
