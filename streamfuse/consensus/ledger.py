@@ -25,9 +25,8 @@ from streamfuse.jit.kernel import step
 EVIDENCE = KINDS
 # And two running means, by which `shares_ground` tells a specialist from a source that is broken:
 # the mass of a source's boxes that lie on the other's ground (with itself: all of them), and the
-# share of both sources' mass that was backed while neither had lost its weight.
-CONTESTED, AGREED = EVIDENCE + 1, EVIDENCE + 2
-SUMS = AGREED + 1
+# share of both sources' mass that was backed while neither had lost its weight, in MET frames.
+CONTESTED, AGREED, MET = range(EVIDENCE + 1, SUMS := EVIDENCE + 4)
 CONTESTED_UPTAKE, OUT_UPTAKE, AGREED_UPTAKE = 1 / 16, 1 / 256, 1 / 64
 # A specialist's few stray boxes are less than this share of its mass, or less than this mass.
 LEAST_CONTESTED_SHARE, LEAST_CONTESTED, LEAST_AGREED = 1 / 3, 0.3, 0.2
@@ -44,7 +43,7 @@ MOST_TIED, FIRST_RUN, UPTAKE, LONGEST_RUN = 10.0, 60.0, 0.05, 120.0
 FEW, REPEATED = 2.0, 0.05
 # So do so many that stand still while a quiet source goes on missing them.
 OVERLOOKED = 4.0
-# How much faster what a source said fades while it says nothing.
+# How much faster what a source said fades while it says nothing on the common ground.
 SILENCE = 3
 # In a crowd even a sound source has many unbacked boxes. So unless its mass is MOSTLY unbacked,
 # no more than STRAY of it counts in a frame.
@@ -151,7 +150,7 @@ def enter(panel: Panel, state: State, tally: F64, span: int, present: Bools) -> 
             sums[EVIDENCE] = kept * sums[EVIDENCE] + span * compared * min(counted, CROWD)
             if objects and present[a] and present[b]:
                 _follow_ground(tally, a, b, max(alarms[a], alarms[b]) > DISPUTED, sums)
-            if a != b and compared and not tally[a, a, MASS]:
+            if a != b and compared and not tally[a, b, SPENT]:
                 for kind in (SPENT, PLACED, BACKED):
                     for _ in range(SILENCE - 1):
                         sums[kind] *= kept
@@ -164,9 +163,9 @@ def _follow_ground(tally: F64, a: int, b: int, out: bool, sums: F64) -> None:
     uptake = OUT_UPTAKE if out else CONTESTED_UPTAKE
     sums[CONTESTED] += uptake * (tally[a, b, SPENT] - sums[CONTESTED])
     if tally[a, a, MASS] and tally[b, b, MASS] and not out:
-        backed = tally[a, b, BACKED] + tally[b, a, BACKED]
+        backed, sums[MET] = tally[a, b, BACKED] + tally[b, a, BACKED], sums[MET] + 1
         share = backed / (tally[a, a, MASS] + tally[b, b, MASS])
-        sums[AGREED] += AGREED_UPTAKE * (share - sums[AGREED])
+        sums[AGREED] += max(AGREED_UPTAKE, 1 / sums[MET]) * (share - sums[AGREED])
 
 
 @step

@@ -66,10 +66,10 @@ def lag(tracks: F32, row: int, box: Box) -> float:
     Noise misses now to one side and now to the other, and cancels out. A track that lags does not.
     """
     predicted, lagging = box_of(tracks, row), 0.0
-    sides = predicted.units()
+    sides = box.units()
     for edge in range(len(box)):
         mean = np.float64(tracks[row, LAG + edge])
-        mean += UPTAKE * ((box[edge] - predicted[edge]) / sides[edge] - mean)
+        mean += UPTAKE * (min(max((box[edge] - predicted[edge]) / sides[edge], -1.0), 1.0) - mean)
         tracks[row, LAG + edge], lagging = mean, lagging + mean * mean
     return LAG_DRIFT * lagging
 

@@ -36,6 +36,7 @@ from streamfuse.tracking.features import (
 )
 from streamfuse.tracking.matching import (
     LONGEST_UNSEEN,
+    MATCHING_IOU,
     TAKEN,
     Matches,
     copy_row,
@@ -258,7 +259,8 @@ def _observe(
         else:
             own = drift + tuning.waywardness * lag(tracks, track, seen)
             observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
-            if tuning.smooth:
+            # A huge box's jitter can shift every track as a camera would, far from its object.
+            if tuning.smooth and box_of(tracks, track).similarity(seen) > MATCHING_IOU:
                 put(clusters.boxes, row, box_of(tracks, track))
     return count
 

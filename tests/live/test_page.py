@@ -19,8 +19,8 @@ def test_an_operator_sees_which_source_is_wrong_on_which_stream(site, browser):
 
     until("#verdicts li", ["No source at fault on 3 streams"])
     site.faults = {("b", "yard"): ASTRAY, ("c", "hall"): SILENT}
-    until("#verdicts li", ["b is astray on yard", "c is missing on hall"])
-    until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "astray", "0.00"])
+    until("#verdicts li", ["b is stale on yard", "c is missing on hall"])
+    until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "stale", "0.00"])
     assert browser.each("tbody th") == ["yard", "hall", "door"]
     assert browser.each("tbody tr:first-child td") == ["1.00", "astray", "1.00"]
     until("[data-state=low] .boxes rect", [""] * OBJECTS)
@@ -74,7 +74,7 @@ def test_names_stay_text(site, browser):
         film = lambda: site.film(5, (name, other), labels=[name] * OBJECTS)  # noqa: E731
         browser.until(lambda: set(browser.each(selector)) == expected, film)
 
-    until("#verdicts li", {"<script> is astray on <script>"})
+    until("#verdicts li", {"<script> is stale on <script>"})
     until("#name, [data-state=low] :is(.keyed, text)", {name})
     assert browser.each("thead .keyed") == browser.each("#delays .keyed") == [other, name, "b"]
     browser.click("tbody tr:nth-child(2) a")

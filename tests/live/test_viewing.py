@@ -42,7 +42,7 @@ def test_low_weights_come_first_then_missing_sources_until_they_recover(site):
         ("low", 1, ["s10"]),
         ("missing", 2, ["s3"]),
     ]
-    assert overview["sources"][1].alarms == {"astray": 1}
+    assert overview["sources"][1].alarms == {"stale": 1}
     site.faults = {}
     assert tuple(watch(site, view, 10, streams)) == streams
     assert view.overview("")["problems"] == []

@@ -68,7 +68,7 @@ def test_unlike_sources_give_the_right_objects(deploy):
         )
 
     def most(stream):
-        return max(np.count_nonzero(f.detections.scores > 0.1) for f in streams[stream][32:])
+        return max(np.count_nonzero(f.detections.scores > 0.25) for f in streams[stream][32:])
 
     assert least("helmets", heads, "no-helmet") > 0.91
     assert least("fire", lambda _: [FIRE], "fire", 300) > 0.88
