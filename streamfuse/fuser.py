@@ -33,7 +33,7 @@ from streamfuse.model.format import Model
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import Shape
 from streamfuse.shapes.units import in_one_unit
-from streamfuse.tracking.tracker import Numbers, Tracker
+from streamfuse.tracking.tracker import STILL, Numbers, Tracker
 
 
 class Fuser:
@@ -103,6 +103,8 @@ class Fuser:
                 batch, tracker.labels(slots, streams) if tracker else ()
             )
 
+        still = np.full(len(slots), ids is None) if epochs is None else np.equal(epochs, STILL)
+        batch.by_frame["still"] = still
         groups, weights, dropped, learned = self._observe(batch, space, slots)
         clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
         carried = NOTHING_CARRIED

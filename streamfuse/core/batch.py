@@ -27,6 +27,8 @@ class Batch:
     | output | frame | `members`, `quality`, `carried` | `weights`, `dropped` |
     | a table | its column `frame` | `frame`; in the truth, `ignored` | |
 
+    An input's `by_frame` may also have `still`: whether a frame is not part of a video.
+
     Attributes:
         boxes: shape (rows, k): the numbers of the batch's shape, such as x1, y1, x2, y2.
         labels: positions in `names`; in an input, in its own one of the `lists`.

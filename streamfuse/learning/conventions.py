@@ -130,12 +130,12 @@ def clipped(value: float, most: float) -> float:
 
 
 @step
-def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64) -> None:
+def centre(paired: Paired, label: F32, anchors: F64, offsets: F64, rights: F64) -> None:
     """Shift a label's offsets alike, so that those of the right convention are 0 on average.
 
     `anchors` ranks the sources by their claim to be right. The last two are scratch space.
     """
-    numbers, top = offsets.shape[1], 0.0
+    numbers, steadiness, top = offsets.shape[1], paired.steadiness, 0.0
     read_offsets(label, offsets)
     for source in range(len(rights)):
         rights[source] = anchors[source] * (label[first_column(source, numbers) + MATCHES] > 0)
@@ -153,13 +153,19 @@ def centre(label: F32, anchors: F64, steadiness: F64, offsets: F64, rights: F64)
             alike = 0.0
             for other in range(len(rights)):
                 near = np.exp(-_squared_distance(offsets, source, other) / ONE_CONVENTION**2)
-                alike += near * rights[other] * steadiness[other, number]
+                alike += near * rights[other] * steadiness[other, number] * _share(paired, other)
             weight = rights[source] ** 2 * steadiness[source, number] / (alike + 1e-12)
+            weight *= _share(paired, source)
             summed, total = summed + weight * offsets[source, number], total + weight
         for source in range(len(rights)):
             first, offset = first_column(source, numbers), offsets[source, number] - summed / total
             if label[first + MATCHES]:
                 label[first + OFFSET + number] = clipped(offset, MOST_BIAS)
+
+
+@step
+def _share(paired: Paired, source: int) -> float:
+    return 1.0 if paired.copies[source] == NOBODY else 0.5
 
 
 @step

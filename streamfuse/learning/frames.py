@@ -58,6 +58,7 @@ class Sent(NamedTuple):
     places: I64
     keys: I32
     spellings: I32
+    still: Bools  # by frame: it is not part of a video
 
 
 class State(NamedTuple):
@@ -84,6 +85,7 @@ class Scratch(NamedTuple):
     by_source: F64
     say: F64  # by source, as `voices` has it now
     anchors: F64  # likewise
+    copies: I64  # likewise
     earned: F32  # by group of the frame and source
 
 
@@ -103,6 +105,7 @@ def new_scratch(shape: Shape, rows: int, sources: int) -> Scratch:
         np.empty(sources),
         np.empty(sources),
         np.empty(sources),
+        np.empty(sources, np.int64),
         np.empty((rows, sources), np.float32),
     )
 
@@ -130,6 +133,7 @@ def learn_frame(
     sampled, respelt = seen < OPENING or seen * GOLDEN % 1 < SAMPLED, False
     cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
     voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
+    voices.find_copies(state.grounds, scratch.copies)
     steadiness.rate_all(state.edges, scratch.say, out.steadiness[frame])
     for source in range(len(fixed.say)):
         scratch.extents[source, ground.BASIS] = ground.NOTHING
@@ -153,7 +157,14 @@ def learn_frame(
         if sampled:
             nearest, steady = (scratch.closest, scratch.overlap), out.steadiness[frame]
             paired = Paired(
-                groups.shape, boxes, sources, nearest[0], nearest[1], scratch.say, steady
+                groups.shape,
+                boxes,
+                sources,
+                nearest[0],
+                nearest[1],
+                scratch.say,
+                steady,
+                scratch.copies,
             )
             pair(paired, scratch.search)
             _count_finds(
@@ -165,9 +176,18 @@ def learn_frame(
     if sampled:
         ground.follow(state.grounds, scratch.extents)
         try_scales(groups, frame, state.grounds)
+    opening = sent.still[frame] and seen < OPENING and _all_declare(lookup, sent.lists[frame])
     held, following = Held(state.held, state.habits), scratch.following
     weigh_silence(
-        out, frame, scratch.earned, fixed.say, state.grounds, scratch.beyond, held, following
+        out,
+        frame,
+        scratch.earned,
+        fixed.say,
+        state.grounds,
+        scratch.beyond,
+        held,
+        following,
+        opening,
     )
     for source in range(len(fixed.say)):
         if sent.lists[frame, source] >= 0:
@@ -175,6 +195,14 @@ def learn_frame(
     state.clock[SEEN] += 1
     news = sampled and vote(out, frame, sent.keys, labels, count)
     return count, respelt, news or seen % REVIEW == OPENING
+
+
+@step
+def _all_declare(lookup: Lookup, lists: I32) -> bool:
+    declared = True
+    for names in lists:
+        declared &= names < 0 or lookup.declared[names]
+    return declared
 
 
 @step
@@ -233,6 +261,7 @@ def _count_finds(
         source, box = paired.source[row], paired.shape.at(paired.boxes, row)
         backed, own = is_backed(paired, row), state.grounds[source]
         own[ground.CONFIRMED] += ground.UPTAKE * (backed - own[ground.CONFIRMED])
+        voices.note_echo(paired, row, own)
         basis = ground.basis_of(state.grounds, source, backed)
         ground.take_in(scratch.extents, source, ground.reach_of(box, 0.0), basis)
         reach = ground.reach_of(box, ground.MARGIN)
@@ -263,7 +292,7 @@ def _compare(paired: Paired, state: State, label: F32, scratch: Scratch) -> None
                 )
     if compared:
         rights = scratch.by_source
-        conventions.centre(label, scratch.anchors, paired.steadiness, scratch.offsets, rights)
+        conventions.centre(paired, label, scratch.anchors, scratch.offsets, rights)
 
 
 @step

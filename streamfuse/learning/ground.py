@@ -20,9 +20,11 @@ CONFIRMED, RESCALED = BASIS + 1, BASIS + 2
 UPTAKE = 0.05
 # Then the count of its latest boxes, and the share of them that lay on nobody else's ground.
 BOXES, ABROAD = BASIS + 3, BASIS + 4
+# Then the source that it may be a copy of, and how much that echoes it; see `voices`.
+SUSPECT, ECHOED = BASIS + 5, BASIS + 6
 # Then, by bound, the mass of the others' latest boxes beyond it, and of those that it had all the
 # same. While it often has, the bound is only too near, and its silence counts beyond it.
-OFFERED = ABROAD + 1
+OFFERED = ECHOED + 1
 FOUND = OFFERED + BOUNDS
 COLUMNS = FOUND + BOUNDS
 MEMORY = 30.0

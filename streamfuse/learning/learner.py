@@ -64,7 +64,8 @@ class Learner:
         present = sorted(set(slots.tolist()))
         labels, counts = streams.gather("vocabulary", present)
         lists = batch.by_frame["list"].reshape(len(slots), groups.heard.shape[1])
-        sent = batch.labels, batch.offsets, lists, space.places, space.keys, space.spellings
+        still = batch.by_frame.get("still", np.zeros(len(slots), np.bool_))
+        sent = batch.labels, batch.offsets, lists, space.places, space.keys, space.spellings, still
         states, order = tuple(map(streams.__getitem__, STORED)), slots.argsort(kind="stable")
         fields, labels, spellings, respelt, notable = _learn(
             groups, tuple(space.lookup), sent, self._fixed, slots, order, states, labels, counts

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamfuse.core.arrays import F64, I32
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.index import Index, full_tree, overlapping_pairs
 from streamfuse.shapes.shape import Shape
@@ -24,12 +24,13 @@ class Paired(NamedTuple):
     overlap: F64  # with that
     say: F64  # by source: 0 for a shadow. A source's partners have a say, and no less than it has
     steadiness: F64  # by source and number
+    copies: I64  # by source: its near-copy, or NOBODY
 
 
 @step
 def pair(paired: Paired, index: Index) -> None:
     """Fill in `closest` and `overlap`."""
-    _, boxes, source, closest, overlap, say, _ = paired
+    _, boxes, source, closest, overlap, say, _, _ = paired
     for row in range(len(boxes)):
         for other in range(len(say)):
             closest[row, other], overlap[row, other] = NOBODY, 0.0

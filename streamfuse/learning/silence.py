@@ -25,8 +25,13 @@ def weigh_silence(
     beyond: F64,
     held: Held,
     following: Following,
+    opening: bool,
 ) -> None:
-    """Fill in `earned`. `by_label` goes by group of the frame and source; `beyond` is scratch."""
+    """Fill in `earned`. `by_label` goes by group of the frame and source; `beyond` is scratch.
+
+    The `opening` stills of a data set are too few to tell the grounds, so sources that declare
+    their labels are taken to see everywhere.
+    """
     ground.earn_beyond(grounds, beyond)
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
         knows = by_label[group - groups.frames[frame]]
@@ -47,7 +52,7 @@ def weigh_silence(
             if peers and not common:
                 if sure:
                     persistence.offer_alone(following, source, box)
-                doubt = 0.0 if stayed else persistence.doubt(held, source)
+                doubt = 0.0 if stayed else max(persistence.doubt(held, source), 1.0 * opening)
                 doubt = max(doubt, min(_caution(grounds, source, confidence) / peers, 1.0))
                 for other in range(len(say)):
                     groups.earned[row, other] = max(groups.earned[row, other], knows[other] * doubt)

@@ -59,7 +59,13 @@ def measure(paired: Paired, row: int, errors: F64, own: F64) -> None:
 
 @step
 def _close_partner(paired: Paired, row: int, other: int) -> int:
-    return partner(paired, row, other) if paired.overlap[row, other] > BACKING_IOU else NOBODY
+    """Near-copies err alike, so neither measures the other, and only one measures a third."""
+    found, copy = partner(paired, row, other), paired.copies[other]
+    if copy != NOBODY and (
+        copy == paired.source[row] or NOBODY < partner(paired, row, copy) < found
+    ):
+        return NOBODY
+    return found if paired.overlap[row, other] > BACKING_IOU else NOBODY
 
 
 @step

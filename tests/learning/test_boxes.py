@@ -152,3 +152,15 @@ def test_fractions_beside_pixels_are_scaled_or_refused():
     assert scores_on(result, [100, 100, 300, 300], iou=0.99) == pytest.approx([0.9])
     assert given["a"].boxes.max() < 1
     assert Fuser().fuse({"a": given["a"], "b": given["a"]}).support.tolist() == [2]
+
+
+def test_a_near_copy_does_not_make_its_original_seem_steady():
+    def site(frame, rng):
+        people, false = walkers(frame), padded(walkers(frame + 300, 2), 0.8, 0.8)
+        given = {name: report(rng, (people, 0.9, "person"), jitter=0.02) for name in "ab"}
+        loose = report(rng, (people, 0.9, "person"), (false, 0.6, "person"), jitter=0.06)
+        return given | {"loose": loose, "copy": report(rng, (loose.boxes, 0.8, "person"))}
+
+    fused(frames_of(site, 600), fuser := Fuser())
+    errors = dict(zip(fuser.sources, fuser.health().learned.edge_error[0], strict=True))
+    assert errors["loose"] > 1.8 * max(errors["a"], errors["b"])
