@@ -10,7 +10,18 @@ from dataclasses import replace
 
 from benchmarks import ablations, against_wbf, labelling
 from benchmarks.driving import drive
-from benchmarks.splits import DATA, NAMES, fitted, fused, read_split, row, scored, without
+from benchmarks.splits import (
+    DATA,
+    NAMES,
+    SETS,
+    fitted,
+    fused,
+    read_set,
+    read_split,
+    row,
+    scored,
+    without,
+)
 from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.evaluation.calibration import calibration_error
@@ -31,6 +42,15 @@ def headline(folder):
     if any(unseen[0].video):
         row("default, --no-smooth", scored(model, unseen, smooth=False))
         row("default, --carry", scored(model, unseen, carry=True))
+
+
+def unlike():
+    print("  best source; wbf; no model; fitted without labels; with labels")
+    for name in SETS:
+        labelled, unseen = read_set(name, "fit"), read_set(name, "test")
+        best = max((evaluate(unseen[2], table) for table in unseen[1].values()), key=lambda s: s.ap)
+        models = None, fit_unlabelled(*labelled[:2]), fit(*labelled)
+        row(name, best, scored(None, unseen, method="wbf"), *(scored(m, unseen) for m in models))
 
 
 def methods(folder):
@@ -72,21 +92,23 @@ PARTS = {
     "ablations": ablations.report,
     "labelling": labelling.report,
 }
+# These do not go by data set.
+WHOLE = {"unlike": unlike, "simulated": simulated}
 
 
 def main(chosen):
-    if unknown := set(chosen) - {*PARTS, "simulated", *NAMES}:
-        sys.exit(f"{min(unknown)!r} is none of {', '.join([*PARTS, 'simulated', *NAMES])}")
-    parts = [part for part in chosen if part not in NAMES] or [*PARTS, "simulated"]
+    if unknown := set(chosen) - {*PARTS, *WHOLE, *NAMES}:
+        sys.exit(f"{min(unknown)!r} is none of {', '.join([*PARTS, *WHOLE, *NAMES])}")
+    parts = [part for part in chosen if part not in NAMES] or [*PARTS, *WHOLE]
+    if parts != ["simulated"] and not DATA.is_dir():
+        sys.exit(f"{DATA} is absent: set TEST_DATA (docs/development.md)")
     for name in [name for name in chosen if name in NAMES] or NAMES:
         for part in filter(PARTS.__contains__, parts):
-            if not (DATA / name).is_dir():
-                sys.exit(f"{DATA / name} is absent: set TEST_DATA (docs/development.md)")
             print(f"{name}: {part}")
             PARTS[part](DATA / name)
-    if "simulated" in parts:
-        print("a simulated drive")
-        simulated()
+    for part in filter(WHOLE.__contains__, parts):
+        print(part)
+        WHOLE[part]()
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ class Notices:
                 self._unmodelled = [other for other in self._unmodelled if other != source]
                 self._say(
                     source,
-                    "has scores outside 0..1, so they are squashed into that range. "
+                    "has scores outside 0..1, so they are squashed into that range, or read as "
+                    "percentages. "
                     "Fit a model, or set the source's `scores`, to choose otherwise",
                 )
 

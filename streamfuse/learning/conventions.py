@@ -44,8 +44,11 @@ def read_offsets(label: F32, offsets: F64) -> None:
 
 
 @step
-def believe_offsets(label: F32, offsets: F64) -> None:
-    """As `read_offsets`, but each only as far as it is more than noise or chance."""
+def believe_offsets(label: F32, meeting: F64, offsets: F64) -> None:
+    """As `read_offsets`, but each only as far as it is more than noise or chance.
+
+    `meeting` is, by source, how far its partners are boxes of the same objects.
+    """
     read_offsets(label, offsets)
     for source in range(len(offsets)):
         squared = 0.0
@@ -53,7 +56,7 @@ def believe_offsets(label: F32, offsets: F64) -> None:
             squared += offsets[source, number] ** 2
         share = _consistency(label, source, offsets.shape[1]) * squared / (squared + NOISE**2)
         for number in range(offsets.shape[1]):
-            offsets[source, number] *= share
+            offsets[source, number] *= share * meeting[source]
 
 
 @step

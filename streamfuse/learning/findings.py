@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamfuse.learning.frames import REVIEW
 from streamfuse.learning.profiles import Profiles
 
 log = logging.getLogger("streamfuse")
@@ -20,11 +21,18 @@ def findings(profiles: Profiles, sources: Sequence[str]) -> Iterator[tuple[int, 
         advice = f"If they mean the same, set its `aliases` to {{{label!r}: {meant!r}}}"
         text = f"says {label!r} where other sources say {meant!r}. {advice}"
         yield logging.WARNING, source, f"synonym {label}", text
-    for stream, at in np.argwhere((abs(profiles.box_scale - 1) > OTHER_CONVENTION).any(axis=-1)):
-        wide, tall = profiles.box_scale[stream, at]
-        text = f"draws boxes {wide:.2f} times as wide and {tall:.2f} times as tall as the others do"
-        yield logging.INFO, sources[at], "convention", f"{text}, which `evidence` corrects"
-    for stream, at in np.argwhere(profiles.own_label_count * (len(sources) > 1)):
+    differences = np.dstack([profiles.box_scale - 1, profiles.box_shift])
+    for stream, at in np.argwhere((abs(differences) > OTHER_CONVENTION).any(axis=-1)):
+        (wide, tall), (right, down) = profiles.box_scale[stream, at], profiles.box_shift[stream, at]
+        text = (
+            f"draws boxes {wide:.2f} times as wide and {tall:.2f} times as tall as those taken to "
+            f"be right, and {right:+z.0%} of a side across and {down:+z.0%} down from them. "
+            "`evidence` corrects that. If one source is known to be right, set its `reference`"
+        )
+        yield logging.WARNING, sources[at], "convention", text
+    # At first, a label may simply not have come up for the others yet.
+    settled = (profiles.frames[:, None] > REVIEW) & (len(sources) > 1)
+    for stream, at in np.argwhere(profiles.own_label_count * settled):
         others = np.delete(profiles.labels[stream], at)
         own = sorted(set(profiles.labels[stream, at]).difference(*others))
         listed = ", ".join(map(repr, own[:MOST_LISTED])) + ", ..." * (len(own) > MOST_LISTED)

@@ -11,17 +11,18 @@ from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.jit.kernel import kernel
-from streamfuse.learning import ground
-from streamfuse.learning.frames import CLOCKS, Fixed, Sent, State, learn_frame, new_scratch
+from streamfuse.learning import ground, strangers
+from streamfuse.learning.frames import learn_frame
 from streamfuse.learning.persistence import fresh_held
 from streamfuse.learning.steadiness import fresh_edges
 from streamfuse.learning.vocabulary import MOST_LABELS, Vocabulary, width
+from streamfuse.learning.workspace import CLOCKS, Fixed, Sent, State, new_scratch
 from streamfuse.shapes.box import Box
 
 # A source with less than this share of the greatest weight teaches the others nothing.
 LEAST_WEIGHT = 0.02
 # The names that checkpoints give the fields of `State`.
-STORED = "clock", "grounds", "edges", "held", "habits"
+STORED = "clock", "grounds", "edges", "held", "habits", "records"
 
 
 class Learned(NamedTuple):
@@ -46,9 +47,11 @@ class Learner:
         self._fixed = tuple(Fixed(say, anchors, tiled, bool(tiled.any()), *from_model, reshapes))
         clock = np.zeros(CLOCKS, np.int64)
         grounds = np.zeros((len(options), ground.COLUMNS))
-        fresh = State(
-            clock, grounds, fresh_edges(len(options), numbers), *fresh_held(modelled, numbers)
+        edges, records = (
+            fresh_edges(len(options), numbers),
+            np.zeros((len(options), strangers.COLUMNS)),
         )
+        fresh = State(clock, grounds, edges, *fresh_held(modelled, numbers), records)
         # Another model changes the confidences and the bias from which all this was learned.
         depends: tuple[Setting, ...] = "sources", "model"
         self.parts = {
@@ -67,13 +70,12 @@ class Learner:
         still = batch.by_frame.get("still", np.zeros(len(slots), np.bool_))
         sent = batch.labels, batch.offsets, lists, space.places, space.keys, space.spellings, still
         states, order = tuple(map(streams.__getitem__, STORED)), slots.argsort(kind="stable")
-        fields, labels, spellings, respelt, notable = _learn(
+        (boxes, heard, earned, steadiness), labels, spellings, respelt, notable = _learn(
             groups, tuple(space.lookup), sent, self._fixed, slots, order, states, labels, counts
         )
         streams.scatter("vocabulary", present, labels, counts)
-        return Learned(
-            Groups._make((*fields, groups.shape)), spellings if respelt else None, notable.tolist()
-        )
+        groups = groups._replace(boxes=boxes, heard=heard, earned=earned, steadiness=steadiness)
+        return Learned(groups, spellings if respelt else None, notable.tolist())
 
 
 def _model_bias(plan: Plan) -> F64:
@@ -98,7 +100,7 @@ def _learn(
     before: I32,
     counts: I64,
 ) -> tuple[Any, I32, I32, bool, I64]:
-    """The fields of `Groups` but its shape, the streams' labels, and the rest of `Learned`.
+    """The fields of `Groups` that are new, the streams' labels, and the rest of `Learned`.
 
     `before` has `counts` labels for each stream in `order`. `counts` is updated for those returned.
     """
@@ -126,7 +128,7 @@ def _learn(
         np.empty((len(groups.label), sent.spellings.shape[1]), np.int32),
         np.empty(frames, np.int64),
     )
-    clock, grounds, edges, held, habits = states
+    clock, grounds, edges, held, habits, records = states
     read = base = count = noted = 0
     stream = slot = -1
     respelt = False
@@ -138,11 +140,14 @@ def _learn(
                 for column in range(pool.shape[1]):
                     pool[base + row, column] = before[read + row, column]
             read += count
-        state = State(clock[slot], grounds[slot], edges[slot], held[slot], habits[slot])
+        state = State(
+            clock[slot], grounds[slot], edges[slot], held[slot], habits[slot], records[slot]
+        )
         labels = Vocabulary(pool[base:], numbers[base:])
         count, differs, news = learn_frame(
             groups, frame, lookup, sent, fixed, state, labels, count, scratch, out, spelt
         )
         counts[stream], respelt, notable[noted] = count, respelt or differs, frame
         noted += news
-    return out[:-1], pool[: base + count], spelt, respelt, notable[:noted]
+    new = out.boxes, out.heard, out.earned, out.steadiness
+    return new, pool[: base + count], spelt, respelt, notable[:noted]

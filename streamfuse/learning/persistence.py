@@ -16,8 +16,9 @@ from streamfuse.shapes.shape import Shape, put
 
 CONFIRMED, ALONE = range(KINDS := 2)
 HELD = 8  # of each source and kind
-# A source's habits, by kind: how many boxes are held, and the share of such boxes that stayed.
-COUNT, STAYING = range(HABITS := 2)
+# A source's habits, by kind: how many boxes are held, the share of such boxes that stayed near,
+# and the share that stayed much as they were.
+COUNT, STAYING, LASTING = range(HABITS := 3)
 UPTAKE = 0.1
 STAYING_IOU, SAME_IOU = 0.2, 0.5
 # Doubt begins, and is full, where lone boxes stay so much less often than confirmed ones.
@@ -45,6 +46,7 @@ def fresh_held(modelled: list[bool], numbers: int) -> Held:
     """A model expects each source to be confirmed, so its lone boxes start in doubt."""
     habits = np.zeros((len(modelled), KINDS, HABITS))
     habits[:, CONFIRMED, STAYING], habits[:, ALONE, STAYING] = modelled, np.logical_not(modelled)
+    habits[:, ALONE, LASTING] = habits[:, ALONE, STAYING]
     return Held(np.zeros((len(modelled), KINDS, HELD, 2 * numbers), np.float32), habits)
 
 
@@ -114,6 +116,7 @@ def move_on(
                     0,
                 )
                 habit[STAYING] += UPTAKE * ((overlap > STAYING_IOU) - habit[STAYING])
+                habit[LASTING] += UPTAKE / 2 * ((overlap > SAME_IOU) - habit[LASTING])
                 if kind == CONFIRMED and overlap > SAME_IOU:
                     now = shape.at(boxes, following.row[source, kind, at])
                     measure_in_time(shape.at(own, at), now, own[at, len(shape) :], edges[source])

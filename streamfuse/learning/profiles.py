@@ -11,7 +11,7 @@ from streamfuse.core.arrays import F32, F64, I64, Bools
 from streamfuse.core.labels import as_id
 from streamfuse.core.state import Streams
 from streamfuse.fusion.scales import SCALES, learned_scale
-from streamfuse.learning import ground, steadiness
+from streamfuse.learning import ground, steadiness, strangers
 from streamfuse.learning.synonyms import twins
 from streamfuse.learning.vocabulary import (
     EARNING,
@@ -23,6 +23,7 @@ from streamfuse.learning.vocabulary import (
     Vocabulary,
     spelling_of,
 )
+from streamfuse.learning.workspace import SEEN
 
 _SCALE_NAMES = np.array(sorted(SCALES, key=SCALES.__getitem__), object)
 
@@ -44,6 +45,7 @@ class Profiles:
         self._grounds, self._edges, self._squashed, self._scores = (
             streams[n][slots] for n in names
         )
+        self._records, self.frames = streams["records"][slots], streams["clock"][slots, SEEN]
         self._words, self._counts = streams.gather("vocabulary", slots.tolist())
         self._stream = np.repeat(np.arange(len(slots)), self._counts)
 
@@ -79,10 +81,12 @@ class Profiles:
     @cached_property
     def box_scale(self) -> F64:
         """The width and the height of its boxes over the right ones, after a model's correction."""
-        matches, offsets = self._columns[..., MATCHES, None], self._columns[..., OFFSET:]
-        padding = offsets[..., 2:4] - offsets[..., :2]
-        with np.errstate(invalid="ignore"):
-            return 1 / (1 - self._summed(matches * padding) / self._summed(matches))
+        return 1 / (1 - self._offsets[..., 2:4] + self._offsets[..., :2])
+
+    @cached_property
+    def box_shift(self) -> F64:
+        """How far right and down its boxes lie of the right ones, as shares of their sides."""
+        return (self._offsets[..., 2:4] + self._offsets[..., :2]) / 2
 
     @cached_property
     def edge_error(self) -> F64:
@@ -112,6 +116,14 @@ class Profiles:
                 for source in np.flatnonzero(self._reports[lesser] > self._reports[usual]).tolist()
             ]
         return found
+
+    @cached_property
+    def _offsets(self) -> F64:
+        """The mean over the labels of what is corrected."""
+        matches, offsets = self._columns[..., MATCHES, None], self._columns[..., OFFSET:]
+        meeting = strangers.meeting(self._records[..., [strangers.PARTNERED]])
+        with np.errstate(invalid="ignore"):
+            return np.asarray(meeting * self._summed(matches * offsets) / self._summed(matches))
 
     @cached_property
     def _columns(self) -> F32:

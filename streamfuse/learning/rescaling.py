@@ -1,7 +1,7 @@
 """Tells a source whose coordinates are of another image size from one with a region of its own.
 
 Neither is confirmed, and both lie off the others' ground. But the first one's boxes are the others'
-once they are scaled about the origin.
+once they are scaled about the origin. One that has them in place, under other labels, is found too.
 """
 
 from streamfuse.core.arrays import F64
@@ -49,12 +49,11 @@ def _has_scale(groups: Groups, rows: tuple[int, int], first: int, enough: float)
         theirs = _envelope(groups, row)
         across, down = theirs.centre()[0] / own.centre()[0], theirs.centre()[1] / own.centre()[1]
         even = across < MOST_STRETCH * down and down < MOST_STRETCH * across
-        if groups.source[row] != source and even and scales < MOST_SCALES:
-            other_size = own.similarity(_scaled(own, across, down)) <= BACKING_IOU
-            if other_size and _scaled(own, across, down).similarity(theirs) > BACKING_IOU:
-                scales += 1
-                if _fitting(groups, rows, source, across, down) >= enough:
-                    return True
+        free = groups.source[row] != source and even and scales < MOST_SCALES
+        if free and _scaled(own, across, down).similarity(theirs) > BACKING_IOU:
+            scales += 1
+            if _fitting(groups, rows, source, across, down) >= enough:
+                return True
     return False
 
 

@@ -1,6 +1,6 @@
 """Works out, for each box of a frame, how far each other source's silence counts against it."""
 
-from streamfuse.core.arrays import F32, F64
+from streamfuse.core.arrays import F32, F64, Bools
 from streamfuse.fusion.groups import CONFIDENCE, Groups
 from streamfuse.jit.kernel import step
 from streamfuse.learning import ground, persistence
@@ -8,6 +8,7 @@ from streamfuse.learning.ground import ABROAD, BOXES
 from streamfuse.learning.partners import SURE
 from streamfuse.learning.persistence import Following, Held
 from streamfuse.learning.rescaling import is_rescaled
+from streamfuse.learning.strangers import KNOWN
 
 # A source comes to have a region of its own between these shares of its boxes on nobody's ground.
 OWN_REGION, LATEST_BOXES = (0.15, 0.4), 300.0
@@ -25,6 +26,8 @@ def weigh_silence(
     beyond: F64,
     held: Held,
     following: Following,
+    records: F64,
+    strangers: Bools,
     opening: bool,
 ) -> None:
     """Fill in `earned`. `by_label` goes by group of the frame and source; `beyond` is scratch.
@@ -40,6 +43,8 @@ def weigh_silence(
             reach, peers, common = ground.reach_of(box, ground.MARGIN), 0, False
             for other in range(len(say)):
                 holds, earned = ground.covers(grounds, other, reach, beyond)
+                if strangers[source] | strangers[other]:
+                    holds, earned = False, 0.0
                 same_view = is_rescaled(grounds, source) | is_rescaled(grounds, other)
                 groups.earned[row, other] = knows[other] * (1.0 if same_view else earned)
                 peer = other != source and say[other] > 0 and knows[other] > 0
@@ -49,9 +54,9 @@ def weigh_silence(
             stayed = sure and persistence.succeeds(held, following, source, box, row)
             if peers and sure:
                 _count_abroad(grounds, source, not common)
+            if peers and sure and not (common and records[source, KNOWN]):
+                persistence.offer_alone(following, source, box)
             if peers and not common:
-                if sure:
-                    persistence.offer_alone(following, source, box)
                 doubt = 0.0 if stayed else max(persistence.doubt(held, source), 1.0 * opening)
                 doubt = max(doubt, min(_caution(grounds, source, confidence) / peers, 1.0))
                 for other in range(len(say)):

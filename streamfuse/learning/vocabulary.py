@@ -13,8 +13,9 @@ from streamfuse.jit.kernel import step
 
 # Past so many, the label that has been absent longest is forgotten.
 MOST_LABELS = 256
-# The header: a checksum, the frame in which it was last met, and three columns for `synonyms`.
-KEY, MET, TWIN, VOTES, CHANCES, SPELLING = range(6)
+# The header: a checksum, the frame in which it was last met, in how many fused sources have
+# had it (up to a limit), and three columns for `synonyms`.
+KEY, MET, AGE, TWIN, VOTES, CHANCES, SPELLING = range(7)
 HEADER = SPELLING + SPELLING_BYTES // 4
 # A source's columns. The first two sum, frame by frame, the squared confidence of a surest box:
 FOUND = 0  # its own

@@ -125,7 +125,10 @@ def test_a_source_that_had_one_score_when_fitted_is_not_flat():
 
 def test_the_model_excuses_a_source_that_always_overlapped_little():
     given = video(sees=(0.9, 0.9, 0.15), invents=0)
-    own = video(objects=6, sees=[1.0], seed=5).tables["a"]
+    # Objects that last would make it a specialist even without a model.
+    own = faults.broken(
+        video(objects=6, sees=[1.0], seed=5).tables["a"], given.frames, faults.random_frames
+    )
     given = changed(given, c=faults.in_order(given.tables["c"], own))
     # Its own objects are true ones, so that the model does not just distrust its scores.
     truth = faults.in_order(given.truth, own)

@@ -36,6 +36,22 @@ def test_the_default_keeps_its_ap_on_unlike_sources(name, ap):
     assert scored(model, read_set(name, "test")).ap >= ap
 
 
+@pytest.mark.usefixtures("data")
+@pytest.mark.parametrize(
+    ("name", "ap"),
+    [
+        ("mot17", 62.0),
+        ("voc2007", 54.2),
+        ("aicity", 42.0),
+        ("coco", 34.8),
+        ("kitti", 52.5),
+        ("pets09", 35),
+    ],
+)
+def test_no_model_keeps_its_ap_on_real_detections(name, ap):
+    assert 100 * scored(None, read_set(name, "test")).ap >= ap
+
+
 @pytest.mark.parametrize("missing", [None, "yolov3", "mobilenet_yolov3"])
 def test_scores_stay_calibrated_with_a_source_missing(data, missing):
     given = without(real_scene(data, "voc2007", "test"), missing)

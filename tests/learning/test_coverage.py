@@ -131,3 +131,24 @@ def test_an_area_says_where_a_source_can_see():
     assert score_on(result, other) == pytest.approx(0.45, abs=0.011)
     with pytest.raises(StreamfuseError, match="convex polygon"):
         Fuser(sources={"b": Source(area=right[:2])})
+
+
+@pytest.mark.parametrize("others", ["b", "bc"])
+@pytest.mark.parametrize("split", ["the middle", "the left", "by size"])
+def test_sources_that_share_out_a_crowd_lose_nothing(split, others):
+    def crowd(frame):
+        boxes = walkers(frame, 16)
+        boxes[:, 2:] = boxes[:, :2] + np.outer(np.linspace(0.6, 1.4, 16), (60, 160))
+        x, tall = boxes[:, 0], boxes[:, 3] - boxes[:, 1]
+        own = {"the middle": abs(x - 900) < 300, "the left": x < 900, "by size": tall < 160}
+        return boxes, own[split]
+
+    def site(frame, rng):
+        boxes, own = crowd(frame)
+        rest = {name: report(rng, (boxes[~own], 0.9, "person")) for name in others}
+        return rest | {"a": report(rng, (boxes[own], 0.9, "person"))}
+
+    results = fused(frames_of(site, 400), fuser := Fuser())
+    found = [score_on(r, box, iou=0.8) for at, r in enumerate(results) for box in crowd(at)[0]]
+    assert np.mean(np.greater(found, 0.5)) > 0.97
+    assert_healthy(fuser)
