@@ -17,10 +17,10 @@ from streamfuse.shapes.shape import Shape, put
 CONFIRMED, ALONE = range(KINDS := 2)
 HELD = 8  # of each source and kind
 # A source's habits, by kind: how many boxes are held, the share of such boxes that stayed near,
-# and the share that stayed much as they were.
+# and the share that stayed much as they were, less those that did not change at all.
 COUNT, STAYING, LASTING = range(HABITS := 3)
 UPTAKE = 0.1
-STAYING_IOU, SAME_IOU = 0.2, 0.5
+STAYING_IOU, SAME_IOU, FROZEN_IOU = 0.2, 0.5, 0.999
 # Doubt begins, and is full, where lone boxes stay so much less often than confirmed ones.
 DOUBT = 0.3, 0.6
 GOLDEN = 0.6180339887498949
@@ -116,7 +116,8 @@ def move_on(
                     0,
                 )
                 habit[STAYING] += UPTAKE * ((overlap > STAYING_IOU) - habit[STAYING])
-                habit[LASTING] += UPTAKE / 2 * ((overlap > SAME_IOU) - habit[LASTING])
+                lasted = -1.0 if overlap > FROZEN_IOU else 1.0 * (overlap > SAME_IOU)
+                habit[LASTING] += UPTAKE / 2 * (lasted - habit[LASTING])
                 if kind == CONFIRMED and overlap > SAME_IOU:
                     now = shape.at(boxes, following.row[source, kind, at])
                     measure_in_time(shape.at(own, at), now, own[at, len(shape) :], edges[source])
