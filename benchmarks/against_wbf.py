@@ -16,7 +16,9 @@ class QuicklyTunedWbf(TunedWbf):
         scaled = {name: self._scaled(name, t, options["calibrated"]) for name, t in tables.items()}
         sources = {name: Source(weight=options["weight", name], scores="unit") for name in tables}
         return fuse_tables(
-            Fuser(sources=sources, iou=options["iou"], weights="fixed"), frames, scaled
+            Fuser(sources=sources, method="wbf", iou=options["iou"], weights="fixed"),
+            frames,
+            scaled,
         ).table
 
 
