@@ -32,6 +32,7 @@ kafka:
 
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.pairs
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.still
 	$(BIN)/python -m benchmarks.floor
