@@ -7,7 +7,9 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
 
+# The demo compiles the usual kernels once, which each worker would otherwise do at the same time.
 test: $(INSTALLED)-dev
+	$(BIN)/streamfuse demo > /dev/null
 	$(BIN)/pytest -q -n 3 --dist loadgroup
 
 # The other tests of consensus/ fuse long videos, which would take minutes each.

@@ -49,8 +49,7 @@ class Notices:
                 self._say(
                     source,
                     "has scores outside 0..1, so they are squashed into that range, or read as "
-                    "percentages. "
-                    "Fit a model, or set the source's `scores`, to choose otherwise",
+                    "percentages. Fit a model, or set the source's `scores`, to choose otherwise",
                 )
 
     def _say(self, source: int, what: str) -> None:

@@ -65,7 +65,7 @@ def learn_frame(
     steadiness.rate_all(state.edges, scratch.say, out.steadiness[frame])
     for source in range(len(fixed.say)):
         scratch.extents[source, ground.BASIS] = ground.NOTHING
-        scratch.meeting[source] = strangers.meeting(state.records[source, strangers.PARTNERED])
+        scratch.meeting[source] = strangers.meeting(state.records[source])
     for group in range(first, groups.frames[frame + 1]):
         label, start = groups.label[group], groups.starts[group]
         row = vocabulary.look_for(labels.words, count, sent.keys[label])

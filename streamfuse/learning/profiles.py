@@ -121,7 +121,7 @@ class Profiles:
     def _offsets(self) -> F64:
         """The mean over the labels of what is corrected."""
         matches, offsets = self._columns[..., MATCHES, None], self._columns[..., OFFSET:]
-        meeting = strangers.meeting(self._records[..., [strangers.PARTNERED]])
+        meeting = strangers.meeting(self._records.transpose(2, 0, 1))[..., None]
         with np.errstate(invalid="ignore"):
             return np.asarray(meeting * self._summed(matches * offsets) / self._summed(matches))
 

@@ -18,8 +18,8 @@ from streamfuse.learning.persistence import ALONE, CONFIRMED, LASTING
 BACKED, PARTNERED, MASS = range(3)
 MOMENTS = 3  # of x, y and the logarithm of the size, and then of their squares
 AXES = 3
-# Then the share of the others' boxes that it had too, and the mass behind that.
-FINDING, OFFERED = MOMENTS + 2 * AXES, MOMENTS + 2 * AXES + 1
+# Then the shares of the others' boxes that it had too, and had a partner for; and their mass.
+FINDING, PARTNERING, OFFERED = range(MOMENTS + 2 * AXES, MOMENTS + 2 * AXES + 3)
 KNOWN = OFFERED + 1  # 1 once it has agreed with the others, which holds for good
 COLUMNS = KNOWN + 1
 LATEST_MASS = 300.0
@@ -29,8 +29,8 @@ AGREEING, CHANCE = 0.35, 1.2
 # The share of its boxes that must last. Or else they last at most so much less than the others',
 # and their mean lies so many standard deviations from theirs.
 LEAST_LASTING, LESS_LASTING, APART, LEAST_MASS = 0.7, 0.25, 1.5, 4.0
-# Its offsets are believed between these shares of its boxes with a partner. Fewer are neighbours.
-MEETING = 0.35, 0.6
+# Its offsets are believed between these shares of partners, either way round. Fewer are neighbours.
+MEETING = 0.35, 0.55
 
 
 @step
@@ -39,11 +39,13 @@ def enter(paired: Paired, row: int, mass: float, backed: bool, knows: F32, recor
     source, box = paired.source[row], paired.shape.at(paired.boxes, row).envelope()
     partnered = shared = False
     for other in range(len(records)):
+        met = partner(paired, row, other) != NOBODY
         if other != source and knows[other] and paired.say[source]:
             found, theirs = paired.overlap[row, other] > BACKING_IOU, records[other]
             theirs[OFFERED] = min(theirs[OFFERED] + mass, LATEST_MASS)
             theirs[FINDING] += mass / theirs[OFFERED] * (found - theirs[FINDING])
-        partnered |= partner(paired, row, other) != NOBODY
+            theirs[PARTNERING] += mass / theirs[OFFERED] * (met - theirs[PARTNERING])
+        partnered |= met
         shared |= other != source and knows[other] > 0 and paired.say[other] > 0
     if not shared:
         return
@@ -85,6 +87,10 @@ def _keep_apart(one: F64, other: F64) -> bool:
 
 
 @step
-def meeting(partnered: Any) -> Any:
-    """From 0 to 1: how far a source's partners are boxes of the same objects."""
-    return np.minimum(np.maximum((partnered - MEETING[0]) / (MEETING[1] - MEETING[0]), 0.0), 1.0)
+def meeting(record: F64) -> Any:
+    """From 0 to 1: how far a source's partners are boxes of the same objects.
+
+    In Python also of many sources, with the columns along the first axis.
+    """
+    share = np.maximum(record[PARTNERED], record[PARTNERING])
+    return np.minimum(np.maximum((share - MEETING[0]) / (MEETING[1] - MEETING[0]), 0.0), 1.0)

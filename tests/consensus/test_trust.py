@@ -125,16 +125,17 @@ def test_a_source_that_had_one_score_when_fitted_is_not_flat():
 
 def test_the_model_excuses_a_source_that_always_overlapped_little():
     given = video(sees=(0.9, 0.9, 0.15), invents=0)
-    # Objects that last would make it a specialist even without a model.
-    own = faults.broken(
-        video(objects=6, sees=[1.0], seed=5).tables["a"], given.frames, faults.random_frames
-    )
+    own = video(objects=6, sees=[1.0], seed=5).tables["a"]
     given = changed(given, c=faults.in_order(given.tables["c"], own))
     # Its own objects are true ones, so that the model does not just distrust its scores.
     truth = faults.in_order(given.truth, own)
     truth = truth.with_columns(ignored=np.zeros(len(truth), np.bool_))
-    assert alarms(after(given))[2] == Alarm.ASTRAY
-    assert not any(alarms(after(given, fit(given.frames, given.tables, truth, method="wbf"))))
+    model = fit(given.frames, given.tables, truth, method="wbf")
+    # It agrees at first, or it would be taken for a specialist even without the model.
+    usual = video(sees=(0.9, 0.9, 0.9), invents=0).tables["c"]
+    later = changed(given, c=faults.broken(usual, given.frames, lambda *_: given.tables["c"], 40))
+    assert alarms(after(later))[2] == Alarm.ASTRAY
+    assert not any(alarms(after(later, model)))
 
 
 def test_two_sources_that_disagree_keep_their_weights_and_raise_the_alarm():

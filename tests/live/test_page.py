@@ -22,7 +22,7 @@ def test_an_operator_sees_which_source_is_wrong_on_which_stream(site, browser):
     until("#verdicts li", ["b is stale on yard", "c is missing on hall"])
     until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "stale", "0.00"])
     assert browser.each("tbody th") == ["yard", "hall", "door"]
-    assert browser.each("tbody tr:first-child td") == ["1.00", "astray", "1.00"]
+    assert browser.each("tbody tr:first-child td") == ["1.00", "stale", "1.00"]
     until("[data-state=low] .boxes rect", [""] * OBJECTS)
     drawn = sorted(browser.each("[data-state=low] .boxes rect", NUMBERS))
     assert drawn[1] == pytest.approx([50 / 3, 200, 40 / 3, 100 / 3])
