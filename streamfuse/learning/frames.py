@@ -32,8 +32,9 @@ from streamfuse.shapes.shape import put
 # Boxes are compared across sources in this share of the frames, and in each of the first
 # of a stream or of a label.
 SAMPLED, OPENING = 0.25, 32
-# Once a source has cut a box, every frame is searched for pieces for so long.
-CUT_FOR = 3000
+# Each cut box has every frame searched for pieces for so much longer, up to a limit. The search is
+# costly, and in a crowd some boxes look like pieces by chance.
+CUT_FOR, LONGEST_CUT = 8, 3000
 # What a stream has learned is looked over once in so many frames.
 REVIEW = 2048
 
@@ -81,7 +82,8 @@ def learn_frame(
         sure = _unbias(groups, group, fixed.bias[sent.places[label]], scratch.unbiased)
         sources = groups.source[start : start + sure]
         if cutting and join_pieces(scratch.unbiased[:sure], sources, fixed.tiled, scratch.search):
-            state.clock[CUT_UNTIL] = seen + CUT_FOR
+            left = max(state.clock[CUT_UNTIL] - seen, 0)
+            state.clock[CUT_UNTIL] = seen + min(left + CUT_FOR, LONGEST_CUT)
         # Boxes are compared without any of their offset, or else it would grow without end.
         _correct(group, fixed, fixed.any_measured and not compared, own, scratch, out)
         boxes = out.boxes[start : start + sure]
