@@ -8,7 +8,7 @@ CLASSES = "Car", "Cyclist", "Pedestrian"
 # Objects of these types are ignored regions for these classes.
 NEIGHBOURS = {"Van": ("Car",), "Person": ("Pedestrian",), "DontCare": CLASSES}
 LEAST_HEIGHT, MOST_OCCLUDED = 25, 2
-FRAME, TYPE, TRUNCATED, OCCLUDED, BOX, SCORE = 0, 2, 3, 4, slice(6, 10), 17
+FRAME, ID, TYPE, TRUNCATED, OCCLUDED, BOX, SCORE = 0, 1, 2, 3, 4, slice(6, 10), 17
 
 
 def read_kitti(truth, sources):
@@ -24,16 +24,17 @@ def read_kitti(truth, sources):
 
     def table(folder, entries):
         found = [
-            (first + int(row[FRAME]), [*map(float, row[BOX])], *entry)
+            (first + int(row[FRAME]), [*map(float, row[BOX])], int(row[ID]), *entry)
             for name, first, length in zip(names, np.cumsum([0, *lengths]), lengths, strict=False)
             for row in _rows(folder / name)
             if int(row[FRAME]) < length
             for entry in entries(row)
         ]
         found.sort(key=lambda entry: entry[0])
-        at, boxes, types, scores, ignored = map(np.array, zip(*found, strict=True))
+        at, boxes, ids, types, scores, ignored = map(np.array, zip(*found, strict=True))
         known, labels = np.unique(types, return_inverse=True)
-        return table_of(at, boxes, scores, labels, tuple(known.tolist()), ignored=ignored)
+        columns = {"ignored": ignored, "track_ids": ids} if folder == truth else {}
+        return table_of(at, boxes, scores, labels, tuple(known.tolist()), **columns)
 
     tables = {name: table(folder, _detections) for name, folder in sources.items()}
     return frames, tables, table(truth, _objects)

@@ -1,4 +1,4 @@
-"""COCO average precision, and the matching of detections to the truth behind it."""
+"""COCO average precision, the matching of detections to the truth behind it, and track scores."""
 
 from streamfuse.evaluation.calibration import calibration_error
 from streamfuse.evaluation.matching import (
@@ -11,6 +11,7 @@ from streamfuse.evaluation.matching import (
     match,
 )
 from streamfuse.evaluation.precision import ClassScores, Scores, evaluate
+from streamfuse.evaluation.tracks import TrackScores, evaluate_tracks, has_ids
 
 __all__ = [
     "FALSE",
@@ -21,7 +22,10 @@ __all__ = [
     "ClassScores",
     "Matches",
     "Scores",
+    "TrackScores",
     "calibration_error",
     "evaluate",
+    "evaluate_tracks",
+    "has_ids",
     "match",
 ]
