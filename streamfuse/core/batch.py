@@ -27,13 +27,16 @@ class Batch:
     | output | frame | `members`, `quality`, `carried` | `weights`, `dropped` |
     | a table | its column `frame` | `frame`; in the truth, `ignored` | |
 
-    An input's `by_frame` may also have `still`: whether a frame is not part of a video.
+    An input's `by_frame` may also have `late`: whether an entry is no new frame, but holds reports
+    on one that has been fused. An output also has the columns `track_ids` and `velocities`.
 
     Attributes:
         boxes: shape (rows, k): the numbers of the batch's shape, such as x1, y1, x2, y2.
         labels: positions in `names`; in an input, in its own one of the `lists`.
         offsets: where each run of rows starts, and the last ends.
         absent: in a table: the positions, in order, of the frames in which its source is missing.
+        arrivals: in a table, unless all came on time: by frame, the position of the frame by which
+            its report had come, or the number of frames if it never did.
     """
 
     boxes: NDArray[Any]
@@ -45,6 +48,7 @@ class Batch:
     by_frame: Columns = field(default_factory=dict)
     lists: Lists = ()
     absent: I64 = field(default_factory=lambda: _NONE)
+    arrivals: I64 = field(default_factory=lambda: _NONE)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -67,7 +71,9 @@ class Batch:
         """Those rows of a table."""
         picked = {name: column[rows] for name, column in self.columns.items()}
         boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
-        return Batch(boxes, scores, labels, self.names, picked, absent=self.absent)
+        return Batch(
+            boxes, scores, labels, self.names, picked, absent=self.absent, arrivals=self.arrivals
+        )
 
     def first(self, frame: int, count: int) -> "Batch":
         """The first rows of one frame of an output."""

@@ -7,10 +7,11 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from streamfuse.core.arrays import U16
-from streamfuse.core.batch import Batch, Table
+from streamfuse.core.arrays import I64, U16
+from streamfuse.core.batch import Batch, Lists, Table
 from streamfuse.core.detections import Detections
 from streamfuse.core.labels import Names, declare, intern, pack_labels
+from streamfuse.core.pacing import in_order_of_arrival
 
 # A label id that no list has, so its box is dropped.
 PAST_NAMES = 0xFFFF
@@ -38,10 +39,15 @@ class SourceDetections(msgspec.Struct, array_like=True, gc=False):
         return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
 
 
-def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]], width: int = 4) -> Batch:
-    """Each frame has an entry for every source: None if it is missing. `width` is the shape's."""
+def batch_of_frames(
+    frames: Sequence[Sequence[SourceDetections | None]], width: int = 4, listed: Lists = ()
+) -> Batch:
+    """Each frame has an entry for every source: None if it is missing. `width` is the shape's.
+
+    The batch's lists begin with those `listed`.
+    """
     boxes, scores, labels, lists, offsets = [], [], [], [], [0]
-    distinct: dict[tuple[int, Names], int] = {}
+    distinct = {pair: at for at, pair in enumerate(listed)} if listed else {}
     rows = 0
     for reports in frames:
         for source, report in enumerate(reports):
@@ -66,25 +72,66 @@ def batch_of_frames(frames: Sequence[Sequence[SourceDetections | None]], width: 
     )
 
 
+def frames_of_batch(batch: Batch) -> list[list[SourceDetections | None]]:
+    """The inverse of `batch_of_frames`."""
+    boxes, scores, labels = batch.boxes.tobytes(), batch.scores.tobytes(), batch.labels.tobytes()
+    size, lists = 4 * batch.boxes.shape[1], batch.by_frame["list"]
+    reports = [
+        SourceDetections(
+            boxes[size * a : size * b],
+            scores[4 * a : 4 * b],
+            labels[2 * a : 2 * b],
+            batch.lists[at][1],
+        )
+        if at >= 0
+        else None
+        for at, (a, b) in zip(lists.ravel().tolist(), pairwise(batch.offsets.tolist()), strict=True)
+    ]
+    return [reports[at : at + lists.shape[1]] for at in range(0, len(reports), lists.shape[1])]
+
+
 def batch_of_tables(tables: Sequence[Table | None], start: int, stop: int) -> Batch:
-    """Frames `start` to `stop` of a data set, from a table a source (None if missing)."""
+    """Frames `start` to `stop` of a data set, from a table a source (None if missing).
+
+    Each report is in its own frame, however late it arrived.
+    """
+    return _gathered(tables, np.repeat(np.arange(start, stop)[:, None], len(tables), axis=1))
+
+
+def batch_as_arrived(tables: Sequence[Table | None], start: int, stop: int) -> tuple[I64, Batch]:
+    """The same with late reports in entries of their own. First comes each entry's frame."""
+    frames, late = in_order_of_arrival(tables, start, stop)
+    batch = _gathered(tables, frames)
+    if not late.any():
+        return np.arange(start, stop), batch
+    batch.by_frame["late"], positions = late, frames.max(axis=1)
+    positions[~late] = np.arange(start, stop)
+    return positions, batch
+
+
+def _gathered(tables: Sequence[Table | None], frames: I64) -> Batch:
+    """`frames` has a position in the data set, or -1, for each entry and source."""
     given = [(source, table) for source, table in enumerate(tables) if table is not None]
-    edges, counts = np.arange(start, stop + 1), np.zeros((stop - start, len(tables)), np.int64)
-    lists, firsts = np.full(counts.shape, -1, np.int32), []
+    counts, lists, firsts = (
+        np.zeros(frames.shape, np.int64),
+        np.full(frames.shape, -1, np.int32),
+        [],
+    )
     for number, (source, table) in enumerate(given):
-        firsts.append(np.searchsorted(table.frames, edges))
-        counts[:, source], lists[:, source] = np.diff(firsts[-1]), number
-        absent = table.absent[slice(*np.searchsorted(table.absent, (start, stop)))]
-        lists[absent - start, source] = -1
+        own = frames[:, source]
+        firsts.append(table.frames.searchsorted(own))
+        counts[:, source] = table.frames.searchsorted(own, side="right") - firsts[-1]
+        lists[(own >= 0) & ~np.isin(own, table.absent), source] = number
     offsets = np.concatenate([[0], counts.cumsum()])
     width = given[0][1].boxes.shape[1] if given else 4
     whole = np.dtype((np.void, 4 * width))
     boxes, scores = np.empty((offsets[-1], width), np.float32), np.empty(offsets[-1], np.float32)
     labels = np.empty(offsets[-1], np.uint16)
     for (source, table), first in zip(given, firsts, strict=True):
-        moves = offsets[source : -1 : len(tables)] - first[:-1]
-        rows = slice(first[0], first[-1])
-        to = np.arange(rows.start, rows.stop) + np.repeat(moves, counts[:, source])
+        starts, own = offsets[source : -1 : len(tables)], counts[:, source]
+        to = np.arange(own.sum()) + np.repeat(starts - own.cumsum() + own, own)
+        in_turn = len(first) and (first[1:] == first[:-1] + own[:-1]).all()
+        rows = slice(first[0], first[0] + len(to)) if in_turn else to + (first - starts).repeat(own)
         with np.errstate(over="ignore"):
             narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
             scores[to], labels[to] = table.scores[rows], table.labels[rows]

@@ -1,7 +1,7 @@
 """What a fuser remembers of each stream, as rows of arrays that kernels update in place."""
 
 import zlib
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -44,6 +44,30 @@ class Part:
             array[shared] = stored[shared]
         return array
 
+    def save(self, array: NDArray[Any]) -> bytes:
+        return store(array, self.version, self.fresh.nbytes > COMPRESSED_BYTES)
+
+    def load(self, saved: bytes | None) -> NDArray[Any]:
+        if saved is None or (stored := _decode(saved)).version != self.version:
+            return self.filled()
+        data = zlib.decompress(stored.data) if stored.compressed else stored.data
+        return self.filled(np.frombuffer(data, stored.dtype).reshape(stored.shape))
+
+
+@dataclass(frozen=True)
+class Memo:
+    """A part of a stream's state that is a Python object, or None, as it is at first."""
+
+    encode: Callable[[Any], bytes]
+    decode: Callable[[bytes], Any]
+    depends: tuple[Setting, ...]
+
+    def save(self, value: object) -> bytes:
+        return b"" if value is None else self.encode(value)
+
+    def load(self, saved: bytes | None) -> Any:
+        return self.decode(saved) if saved else None
+
 
 class Stored(msgspec.Struct, array_like=True, gc=False):
     """Part of the checkpoint format: old ones must keep opening."""
@@ -66,13 +90,15 @@ def store(array: NDArray[Any], version: int, compress: bool = False) -> bytes:
 class Streams:
     """Named arrays with an entry, its slot, for each stream. A ragged part's entries are arrays."""
 
-    def __init__(self, parts: Mapping[str, Part]) -> None:
+    def __init__(self, parts: Mapping[str, Part | Memo]) -> None:
         self._parts = parts
         self._arrays = {
-            name: np.empty(1, object) if part.ragged else np.stack([part.fresh])
+            name: np.stack([part.fresh])
+            if isinstance(part, Part) and not part.ragged
+            else np.empty(1, object)
             for name, part in parts.items()
         }
-        self._fresh = {name: part.filled() for name, part in parts.items()}
+        self._fresh = {name: part.load(None) for name, part in parts.items()}
         self._free = [0]
         self.slots: dict[str, int] = {}
 
@@ -102,17 +128,15 @@ class Streams:
     def snapshot(self, stream: str) -> StreamState:
         if stream not in self.slots:
             return {}
-        slot, state = self.slots[stream], {}
-        for name, part in self._parts.items():
-            large = part.fresh.nbytes > COMPRESSED_BYTES
-            state[name] = store(self._arrays[name][slot], part.version, large)
-        return state
+        slot = self.slots[stream]
+        return {name: part.save(self._arrays[name][slot]) for name, part in self._parts.items()}
 
     def restore(self, stream: str, state: StreamState, changed: Set[str] = frozenset()) -> None:
         """Arrays that are absent, or stale since the `changed` settings changed, start afresh."""
         slot = int(self.slots_of([stream])[0])
         for name, part in self._parts.items():
-            self._arrays[name][slot] = part.filled(_load(state.get(name), part, changed))
+            saved = state.get(name) if changed.isdisjoint(part.depends) else None
+            self._arrays[name][slot] = part.load(saved)
 
     def _add(self, stream: str) -> int:
         if not self._free:
@@ -125,16 +149,6 @@ class Streams:
         for name, array in self._arrays.items():
             array[slot] = self._fresh[name]
         return slot
-
-
-def _load(saved: bytes | None, part: Part, changed: Set[str]) -> NDArray[Any] | None:
-    if saved is None or not changed.isdisjoint(part.depends):
-        return None
-    stored = _decode(saved)
-    if stored.version != part.version:
-        return None
-    data = zlib.decompress(stored.data) if stored.compressed else stored.data
-    return np.frombuffer(data, stored.dtype).reshape(stored.shape)
 
 
 def described(raw: Mapping[str, bytes], sources: int) -> StreamState:
