@@ -72,10 +72,12 @@ class Contents:
     Attributes:
         format: the name of the format, or "" if the input is too empty to tell.
         table: its `frames` are positions in `images`, and its `labels` in `labels`. Any further
-            column reaches the data set.
+            column reaches the data set, and so do its `arrivals`, which also go by `images`.
         labels: the labels that the input knows. An integer is an id that it has no name for.
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
+        sequences: whether it is videos whose frames have only numbers, and no rows when empty.
+        least_height: in the truth: its benchmark leaves out detections lower than this.
         normalised: whether coordinates are fractions of the image.
         version: the detector's, if it says; the commonest if it says several.
         corrected: whether it is a recording, to which the settings' geometry has been applied.
@@ -88,6 +90,8 @@ class Contents:
     labels: Sequence[Id] = ()
     categories: Mapping[str, Id] = field(default_factory=dict)
     listed: bool = False
+    sequences: bool = False
+    least_height: float = 0
     normalised: bool = False
     warnings: Sequence[str] = ()
     version: str | None = None

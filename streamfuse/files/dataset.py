@@ -61,6 +61,9 @@ class Dataset:
         def part(table: Table) -> Table:
             rows = table.select(kept[table.frames])
             rows.absent = position[table.absent[kept[table.absent]]]
+            if len(table.arrivals):
+                # What came by a frame that is left out has come by the next that is kept.
+                rows.arrivals = np.flatnonzero(kept).searchsorted(table.arrivals[kept])
             return rows.with_columns(frame=position[rows.frames])
 
         used, stream = np.unique(frames.stream[kept], return_inverse=True)

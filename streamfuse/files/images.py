@@ -10,8 +10,8 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Frames
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering, examples
-from streamfuse.files.formats.mot import LONGEST
 from streamfuse.files.naming import folder_and_stem, natural
+from streamfuse.files.sequences import LONGEST
 
 STILLS = "stills"
 ONE_SEQUENCE = "sequence"
@@ -35,7 +35,7 @@ def line_up(inputs: Sequence[Input], warnings: list[str]) -> tuple[list[Image], 
     positions = [np.arange(len(known))]
     for other in inputs[1:]:
         positions.append(_join(first, known, other, warnings))
-    if first.contents.format == "mot" and len(known) > len(first.contents.images):
+    if first.contents.sequences and len(known) > len(first.contents.images):
         known += _gaps(known)
     if _are_one_sequence(inputs):
         known = [image._replace(id=image.frame, stream=ONE_SEQUENCE) for image in known]
@@ -87,9 +87,9 @@ def _order(images: Sequence[Image]) -> list[int]:
 
 def _are_one_sequence(inputs: Sequence[Input]) -> bool:
     """Whether the inputs are single files whose names disagree, and so name no sequence."""
-    files = [each for each in inputs if each.contents.format == "mot"]
+    files = [each for each in inputs if each.contents.sequences]
     return (
-        inputs[0].contents.format == "mot"
+        inputs[0].contents.sequences
         and not any(each.path.is_dir() for each in files)
         and len({each.contents.images[0].stream for each in files}) > 1
     )
@@ -106,7 +106,7 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
             if image.size and not known[found[at]].size:
                 known[found[at]] = known[found[at]]._replace(size=image.size)
             continue
-        place = places[at] if places and first.contents.format == "mot" else None
+        place = places[at] if places and first.contents.sequences else None
         if place:
             image, matched = Image.of_video(*place, image.size), True
         if place or first.role == "source" or _skips_empty_images(first):
@@ -121,7 +121,7 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
             f"{examples(image.name or image.id for image in first.contents.images) or 'none'}"
         )
         # Two sources that list only what they saw may well have seen things in different images.
-        alike = first.contents.format == other.contents.format != "mot"
+        alike = first.contents.format == other.contents.format and not first.contents.sequences
         if first.role != "source" or not alike:
             raise InputError(problem)
         warnings.append(problem)
@@ -145,7 +145,12 @@ def _doubts(first: Input, known: Sequence[Image], other: Input, found: I64) -> l
         if str(own.id) != str(same.id):
             taken = f"its image ids were taken for the file names in {first.title}"
             return [f"{other.title}: {taken}, since they are not all among the ids there"]
-    elif formats == {"mot"} and first.path.is_dir() and other.path.is_dir():
+    elif (
+        first.contents.sequences
+        and other.contents.sequences
+        and first.path.is_dir()
+        and other.path.is_dir()
+    ):
         names = {_DETECTOR_SUFFIX.sub("", str(image.stream)) for image in (own, same)}
         if len(names) > 1:
             return [f"{other.title}: sequence {own.stream!r} was taken for {same.stream!r}"]
@@ -153,7 +158,7 @@ def _doubts(first: Input, known: Sequence[Image], other: Input, found: I64) -> l
 
 
 def _skips_empty_images(given: Input) -> bool:
-    return not given.contents.listed and given.contents.format != "mot"
+    return not given.contents.listed and not given.contents.sequences
 
 
 def _best_match(pairings: Iterator[tuple[Keys, Keys]], count: int) -> I64:
@@ -200,12 +205,12 @@ def _pairings(
         stem = image.name or folder_and_stem(str(image.id))[1]
         return None if not image.name and "/" in str(image.id) and stem.isdigit() else stem
 
-    if other.contents.format != "mot":
+    if not other.contents.sequences:
         yield by(own_name, own_name)
         yield by(spelt_id, spelt_id)
     if places:
         yield places, [None if image.stream is None else image[2:4] for image in known]
-    if other.contents.format != "mot":
+    if not other.contents.sequences:
         yield by(any_name, any_name)
         yield by(lambda image: _number(any_name(image)), lambda image: _number(spelt_id(image)))
         yield by(lambda image: _number(any_name(image)), lambda image: _number(any_name(image)))

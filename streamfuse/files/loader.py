@@ -77,7 +77,12 @@ def load(
         if not normalised:
             boxes = sizes.in_pixels(each, position, images, warnings)
         labels = categories.label_names(each, inputs)
-        tables[each.title] = _table(each, position, boxes, labels, len(images))
+        table = _table(each, position, boxes, labels, len(images))
+        if true and true.contents.least_height and each.role == "source":
+            table = table.select(
+                ~(np.diff(table.boxes[:, 1::2])[:, 0] < true.contents.least_height)
+            )
+        tables[each.title] = table
     standard = true or inputs[0]
     known = tables[standard.title].renamed(standard.options.aliases).names
     for each in peers:
@@ -121,7 +126,7 @@ def _rank(source: Input) -> tuple[bool, ...]:
     return (
         not contents.images,
         not contents.listed,
-        contents.format != "mot",
+        not contents.sequences,
         contents.format == "coco",
         not source.path.is_dir(),
     )
@@ -136,10 +141,16 @@ def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count
     columns = own.columns | {"frame": (frames := position[own.frames])}
     if given.role != "truth":
         columns.pop("ignored", None)
+    if "track_ids" in columns and columns["track_ids"].max(initial=-1) < 0:
+        del columns["track_ids"]
     table = Table(boxes, scores, label, tuple(names), columns)
     if given.contents.format == "messages":
         # A recording has a line for an empty frame too.
         table.absent = np.setdiff1d(np.arange(count), position)
+    if len(own.arrivals):
+        came = np.append(np.where(position < 0, count, position), count)[own.arrivals]
+        table.arrivals = np.arange(count)
+        table.arrivals[position[position >= 0]] = came[position >= 0]
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

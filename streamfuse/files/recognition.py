@@ -7,7 +7,7 @@ from pathlib import Path
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Contents, Request
 from streamfuse.files.disk import TEXT_SUFFIXES, entries, read_bytes, read_text, reporting
-from streamfuse.files.formats import FORMATS, messages, mot, voc, yolo
+from streamfuse.files.formats import FORMATS, kitti, messages, mot, voc, yolo
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.rows import first_row, is_number, read_rows
 
@@ -78,6 +78,8 @@ def _read_text(request: Request) -> Contents:
 
 def _text_format(request: Request, file: Path, fields: list[str], named: bool) -> Format:
     values = [float(field.replace(",", ".")) if is_number(field) else nan for field in fields]
+    if len(fields) in (17, 18) and isnan(values[2]) and not isnan(values[0]):
+        return kitti.FORMAT
     # The second column is a track's id or -1 in MOTChallenge, and a centre or a score elsewhere.
     second = values[1] if len(values) > 1 else nan
     fractions = second != -1 and not any(value > yolo.LARGEST_FRACTION for value in values[1:5])

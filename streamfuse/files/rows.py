@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.errors import InputError
+from streamfuse.files.contents import Numbering
 from streamfuse.files.disk import TEXT_SUFFIXES, read_text
 
 _COLUMN_WORDS = {
@@ -51,14 +52,14 @@ class Layout:
     Attributes:
         needed: how many of `columns` a row must have.
         extra: whether further columns may follow. They are not read.
-        named: whether the first column is text.
+        word: the column that is text, if one is.
     """
 
     title: str
     columns: tuple[str, ...]
     needed: int
     extra: bool = False
-    named: bool = False
+    word: int | None = None
 
 
 class Start(NamedTuple):
@@ -72,22 +73,46 @@ class Start(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """A file's rows. `width` is how many fields the first has, read or not."""
+    """A file's rows.
+
+    Attributes:
+        values: the layout's columns, as far as the file has them.
+        words: the texts that the numbers in the layout's `word` column stand for.
+        width: how many fields the first row has, read or not.
+    """
 
     path: Path
+    layout: Layout
     values: F64
-    names: list[str]
+    words: list[str]
     width: int
 
-    def whole(self, column: int, what: str) -> I64:
-        values = self.values[:, column]
-        self.require(is_whole(values), column, f"{what} is not a whole number from 0 up")
+    def column(self, name: str, otherwise: float = np.nan) -> F64:
+        at = self.layout.columns.index(name)
+        present = at < self.values.shape[1]
+        return self.values[:, at] if present else np.full(len(self.values), otherwise)
+
+    def columns(self, first: str, count: int) -> F64:
+        at = self.layout.columns.index(first)
+        return self.values[:, at : at + count]
+
+    def whole(self, name: str) -> I64:
+        values = self.column(name)
+        self.require(is_whole(values), name, f"the {name} is not a whole number from 0 up")
         return values.astype(np.int64)
 
-    def require(self, good: Bools, column: int, cause: str) -> None:
+    def track_ids(self) -> I64:
+        ids = self.column("id")
+        return np.where(is_whole(ids), ids, -1).astype(np.int64)
+
+    def require_finite(self, *names: str) -> None:
+        for name in names:
+            self.require(np.isfinite(self.column(name)), name, "a true box is not finite")
+
+    def require(self, good: Bools, name: str, cause: str) -> None:
         if not good.all():
             row = int(good.argmin())
-            self.refuse(row, f"{cause}: {self.values[row, column]:g}")
+            self.refuse(row, f"{cause}: {self.column(name)[row]:g}")
 
     def refuse(self, row: int, cause: str) -> NoReturn:
         text = read_text(self.path)
@@ -120,13 +145,13 @@ def read_rows(path: Path, layout: Layout) -> Rows:
     start = first_row(text)
     _check_heading(path, text if start is None else text[: start.offset], layout, start is None)
     if start is None:
-        return Rows(path, np.zeros((0, len(layout.columns) - layout.named)), [], 0)
+        return Rows(path, layout, np.zeros((0, len(layout.columns))), [], 0)
     count = min(max(len(start.fields), layout.needed), len(layout.columns))
     try:
         values, names = _parse_tidy(path, text, start, layout, count)
     except ValueError:
         values, names = _parse_by_line(path, text, start, layout, count)
-    return Rows(path, values, names, len(start.fields))
+    return Rows(path, layout, values, names, len(start.fields))
 
 
 def _is_row(fields: list[str]) -> bool:
@@ -174,7 +199,7 @@ def _check_heading(path: Path, heading: str, layout: Layout, alone: bool) -> Non
         words = [re.sub(r"[^a-z0-9]", "", field.lower()) for field in fields]
         if sum(word in _ANY_HEADING for word in words) >= 4 and len(words) >= layout.needed:
             for field, word, column in zip(fields, words, layout.columns[:7], strict=False):
-                if word in _ANY_HEADING and word not in _HEADINGS[column]:
+                if word in _ANY_HEADING and word not in _HEADINGS.get(column, ()):
                     cause = f"the header has {field!r} in place of {column}; {_expected(layout)}"
                     raise InputError(f"{path}, line {number}: {cause}")
             alone = False
@@ -198,21 +223,21 @@ def _parse_tidy(
     lines = path.absolute() if path.suffix.lower() in TEXT_SUFFIXES else text.split("\n")
     parse = partial(np.loadtxt, comments=None, skiprows=text.count("\n", 0, offset))
     parse = partial(parse, lines, delimiter=delimiter, encoding="utf-8-sig")
-    if layout.named:
+    words: Numbering[str] = Numbering()
+    if layout.word is not None:
         if '"' in text or "#" in text:
             raise ValueError("quotes and comments would pass for names")
-        rows: Any = parse(np.dtype([("name", object), ("values", np.float64, count - 1)]), ndmin=1)
-        return rows["values"], [name.strip() for name in rows["name"].tolist()]
+        parse = partial(parse, converters={layout.word: words.__getitem__})
     if layout.extra and delimiter:
         values = parse(usecols=range(count), ndmin=2)
         # Two rows run together would lose the second unseen, so each must be as wide as the first.
         if text.count(delimiter, offset) != len(values) * start.line.count(delimiter):
             raise ValueError("rows of different widths")
-        return values, []
+        return values, [word.strip() for word in words]
     values = parse(ndmin=2)
     if values.shape[1] < count or (values.shape[1] > count and not layout.extra):
         raise ValueError("the wrong number of columns")
-    return values[:, :count], []
+    return values[:, :count], [word.strip() for word in words]
 
 
 def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
@@ -231,15 +256,16 @@ def _parse_by_line(
     decimal_comma = start.delimiter != "," and any(
         _SURELY_DECIMAL_COMMA.search(field) and is_number(field)
         for _, fields in _records(text, start)
-        for field in fields[layout.named :]
+        for column, field in enumerate(fields)
+        if column != layout.word
     )
     widest = max(len(start.fields), 10) if layout.extra else count
     values: list[float] = []
-    names = []
+    words: Numbering[str] = Numbering()
     for number, fields in _records(text, start):
         spare = len(fields) - count
         # An image's name may hold spaces, but a score after it is not part of it.
-        spaced = layout.named and spare > 0 and start.delimiter is None
+        spaced = layout.word == 0 and spare > 0 and start.delimiter is None
         if spaced and not (is_number(fields[spare]) and not fields[spare].isdigit()):
             fields[: spare + 1] = [" ".join(fields[: spare + 1])]
         # Between spaces or tabs, an empty cell shows only as a shorter row.
@@ -251,13 +277,13 @@ def _parse_by_line(
             if layout.needed <= len(fields) <= len(layout.columns):
                 cause = f"{len(fields)} columns, but the first row has {len(start.fields)}"
             raise InputError(f"{path}, line {number}: {cause}")
-        if layout.named:
-            names.append(fields[0])
-        for column in range(layout.named, count):
-            field = fields[column]
+        for column, field in enumerate(fields[:count]):
+            if column == layout.word:
+                values.append(words[field])
+                continue
             try:
                 values.append(float(field.translate(_COMMA_TO_POINT) if decimal_comma else field))
             except ValueError:
                 cause = f"{layout.columns[column]} is {field[:40]!r}, not a plain number"
                 raise InputError(f"{path}, line {number}: {cause}") from None
-    return np.array(values).reshape(-1, count - layout.named), names
+    return np.array(values).reshape(-1, count), list(words)

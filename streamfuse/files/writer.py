@@ -8,11 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.atomic import write_whole
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
+from streamfuse.core.labels import folded
 from streamfuse.files import pseudo_labels
 from streamfuse.files.contents import examples
 from streamfuse.files.dataset import Dataset
@@ -35,20 +37,27 @@ def write(
     """Write boxes under the image and category ids of the data set's files.
 
     Args:
-        path: `x.json` is a COCO results list, `x.txt` is one MOTChallenge sequence, and anything
+        path: `x.json` is a COCO results list, `x.txt` is one sequence, and anything
             else is a folder in the sources' own format. Nothing changes there until all is written.
-        table: the boxes, with `frames` as positions in `dataset.frames`.
+        table: the boxes, with `frames` as positions in `dataset.frames`. Its column `track_ids`
+            is written where the format has a place for it.
         extra: more fields for COCO results, each an array with one value or row for each box.
-        format: "mot", "voc" or "yolo", for a folder in another format than the sources'.
+        format: "mot", "kitti", "voc" or "yolo", for a folder in another format than the sources'.
     """
     path = Path(path)
     chosen = check_output(path, dataset, format=format)
     table = dataset.respelt(replace(table, scores=ranked(table.scores)))
+    used = {folded(table.names[at]): table.names[at] for at in np.unique(table.labels)}
+    if len(used) > 1 and not FORMATS[chosen].labelled:
+        raise InputError(
+            f"{path}: {FORMATS[chosen].title} files hold one label, and the boxes have "
+            f"{examples(sorted(used.values()))}; keep one with --label, or {_USE_JSON}"
+        )
     with _reporting(path):
         if chosen == "coco":
             write_whole(path.resolve(), coco.write(dataset, table, extra or {}))
         elif _is_file(path):
-            write_whole(path.resolve(), mot.write_sequence(dataset, table))
+            write_whole(path.resolve(), (text for _, text in _WRITERS[chosen](dataset, table)))
         else:
             _write_folder(path.resolve(), _WRITERS[chosen](dataset, table))
 
@@ -86,7 +95,7 @@ def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> 
     chosen = _choose(path, dataset, format)
     if problem := FORMATS[chosen].check(dataset):
         raise InputError(f"{path}: {problem}; {_USE_JSON}")
-    if chosen == "mot" and _is_file(path) and len(dataset.frames.streams) > 1:
+    if chosen != "coco" and _is_file(path) and len(dataset.frames.streams) > 1:
         raise InputError(
             f"{path}: one file holds one sequence, and there are "
             f"{len(dataset.frames.streams)}; give a folder"
@@ -120,7 +129,8 @@ def _is_file(path: Path) -> bool:
 
 def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
     if _is_file(path):
-        implied = "coco" if path.suffix.lower() == ".json" else "mot"
+        text = "kitti" if (format or "+".join(dataset.formats)) == "kitti" else "mot"
+        implied = "coco" if path.suffix.lower() == ".json" else text
         if format not in (None, implied):
             raise InputError(f"{path}: a {path.suffix} file is {implied}, not {format}")
         return implied

@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,6 +49,7 @@ class _Result(msgspec.Struct, gc=False):
     score: float | None
     category_name: str | None = None
     normalised: bool = False
+    track_id: RawId | None = None
 
 
 class _Annotation(msgspec.Struct, gc=False):
@@ -57,6 +58,7 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: Box
     score: float | None = 1.0
     iscrowd: int | bool | None = 0
+    track_id: RawId | None = None
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -156,11 +158,14 @@ def _read_results(request: Request, data: bytes) -> Contents:
     names: dict[RawId, str | None] = {}
     units: set[bool] = set()
     has_names, has_units = b'"category_name"' in data, b'"normalised"' in data
-    parts = []
+    has_tracks, parts = b'"track_id"' in data, []
+    tracks: list[RawId | None] = []
     for piece in _pieces(request, data):
         parts.append(_columns(piece, images, labels))
         if has_names:
             names.update((row.category_id, row.category_name) for row in piece)
+        if has_tracks:
+            tracks += [row.track_id for row in piece]
         if has_units:
             units.update(row.normalised for row in piece)
     if len(units) > 1:
@@ -173,7 +178,7 @@ def _read_results(request: Request, data: bytes) -> Contents:
     return Contents(
         "coco",
         [Image(id) for id in spelt.values()],
-        boxes_table(image, boxes, scores, label),
+        boxes_table(image, boxes, scores, label, **_track_ids(tracks)),
         [_label(names.get(raw) or raw) for raw in labels],
         categories={label_name(name): _id(raw) for raw, name in names.items() if name},
         normalised=True in units,
@@ -208,10 +213,11 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
     label = labels.of(names.get(str(_id(raw)), _label(raw)) for raw in category_ids)[label]
     image = np.array([position[str(_id(raw))] for raw in image_ids], dtype=np.int64)[image]
     crowds = np.array([bool(row.iscrowd) for row in rows], dtype=np.bool_)
+    tracks = _track_ids([row.track_id for row in rows])
     return Contents(
         "coco",
         images,
-        boxes_table(image, boxes, scores, label, ignored=crowds),
+        boxes_table(image, boxes, scores, label, ignored=crowds, **tracks),
         list(labels),
         categories=_categories(file.categories),
         listed=file.images is not None,
@@ -230,6 +236,16 @@ def _columns(
         corners(np.fromiter(edges, np.float64, 4 * len(rows)).reshape(-1, 4)),
         np.array([row.score for row in rows], np.float64),
     )
+
+
+def _track_ids(given: Sequence[RawId | None]) -> dict[str, I64]:
+    """The column, if there are ids. Those that are no numbers are numbered after the others."""
+    own: dict[RawId | None, Id] = {
+        raw: _label(raw) for raw in dict.fromkeys(given) if raw or raw == 0
+    }
+    unused = count(max([0, *(id for id in own.values() if isinstance(id, int) and id < 2**62)]) + 1)
+    ids = {raw: max(id, -1) if isinstance(id, int) else next(unused) for raw, id in own.items()}
+    return {"track_ids": np.array([ids.get(raw, -1) for raw in given], np.int64)} if ids else {}
 
 
 def _id(raw: RawId) -> Id:
@@ -291,6 +307,8 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     if not dataset.agreed_categories and list(map(str, categories)) != list(table.names):
         by_label["category_name"] = np.array(table.names, dtype=object)
     fields = ["image_id", *by_label, "bbox", "score", *["normalised"] * dataset.normalised]
+    if "track_ids" in table.columns:
+        extra = {"track_id": table.columns["track_ids"], **extra}
     for name, column in extra.items():
         if name in fields or len(column) != len(table):
             raise InputError(f"extra column {name!r} needs a new name and one value for each row")

@@ -17,6 +17,7 @@ class Format(NamedTuple):
         folder_suffixes: the endings, other than those of text, of its files in a folder.
         write: the name and the content of each file of a folder of results.
         check: why a data set's results cannot be written so, if they cannot.
+        labelled: whether its results say each box's label. If not, they hold one label.
     """
 
     title: str
@@ -25,3 +26,4 @@ class Format(NamedTuple):
     folder_suffixes: tuple[str, ...] = ()
     write: Callable[[Dataset, Table], Iterable[tuple[str, bytes]]] | None = None
     check: Callable[[Dataset], str | None] = lambda dataset: None
+    labelled: bool = True

@@ -21,7 +21,7 @@ from streamfuse.files.naming import composed, file_name, folder_and_stem, label_
 from streamfuse.files.printer import blocks, groups, lines
 from streamfuse.files.rows import Layout, read_rows
 
-_RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, named=True)
+_RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, word=0)
 _CLASS_FILE = re.compile(r"(?:^|_)det_[^_]+_(.+)", re.IGNORECASE | re.DOTALL)
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0.0, "unspecified": 0.0, "false": 0.0, "true": 1.0}
@@ -49,8 +49,9 @@ def read(request: Request) -> Contents:
         if files.setdefault(name, path) != path:
             raise InputError(f"{path}: class {name!r} is also in {files[name]}; remove one")
         rows = read_rows(path, _RESULTS)
-        image, label = spellings.of(rows.names), np.full(len(rows.names), len(files) - 1)
-        parts.append(boxes_table(image, rows.values[:, 1:], rows.values[:, 0], label))
+        image = spellings.of(rows.words)[rows.whole("image")]
+        label = np.full(len(image), len(files) - 1)
+        parts.append(boxes_table(image, rows.columns("left", 4), rows.column("score"), label))
     table = Table.join(parts)
     names: Numbering[str] = Numbering()
     table = table.with_columns(frame=names.of(map(composed, spellings))[table.frames])
