@@ -1,10 +1,12 @@
 """Our own messages as JSON Lines, one file a source: what `streamfuse record` writes."""
 
 from collections import Counter
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
+from streamfuse.core.arrays import I64
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, as_given
 from streamfuse.core.records import Record
@@ -17,8 +19,9 @@ from streamfuse.wire.messages import Whole
 SUFFIXES = (".jsonl", ".ndjson")
 
 
-class _Epoch(msgspec.Struct):
+class _Extras(msgspec.Struct):
     epoch: Whole | None = None
+    track_ids: list[Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]] | None = None
 
 
 def recognise(request: Request) -> bool:
@@ -26,7 +29,7 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
-    images, records, restarts, recorded = _read_lines(request)
+    images, records, tracks, restarts, recorded = _read_lines(request)
     numbers: Numbering[str] = Numbering()
     starts: dict[Names, int] = {}
     lookup: list[int] = []
@@ -49,7 +52,13 @@ def read(request: Request) -> Contents:
     return Contents(
         "messages",
         images,
-        boxes_table(image, boxes[named].astype(float), scores[named].astype(float), label),
+        boxes_table(
+            image,
+            boxes[named].astype(float),
+            scores[named].astype(float),
+            label,
+            track_ids=tracks[named],
+        ),
         [as_given(spelt[at]) for at in known.tolist()],
         warnings=[f"has {lost} boxes whose label id is past `names`"] * bool(lost),
         version=max(versions, key=versions.__getitem__, default=None),
@@ -58,12 +67,13 @@ def read(request: Request) -> Contents:
     )
 
 
-def _read_lines(request: Request) -> tuple[list[Image], list[Record], dict[str, str], bool]:
-    """Also the streams of later epochs, and whether `record` wrote it: only that adds both
-    `v` and `epoch` to every line.
+def _read_lines(request: Request) -> tuple[list[Image], list[Record], I64, dict[str, str], bool]:
+    """Also the boxes' track ids, the streams of later epochs, and whether `record` wrote it: only
+    that adds both `v` and `epoch` to every line.
     """
-    decoder, parse_epoch = Decoder(MessageLimits()), Parser(_Epoch).parse
+    decoder, parse_extras = Decoder(MessageLimits()), Parser(_Extras).parse
     lines: dict[Image, int] = {}
+    tracks: list[int] = []
     images, records, restarts, recorded = [], [], {}, True
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
     for number, line in enumerate(request.each(read_text(request.path).split("\n")), 1):
@@ -72,8 +82,11 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record], dict[str, 
         try:
             if not value.startswith(b"{"):
                 raise BadRecord("invalid", "each line must be one message, as a JSON object")
-            message, epoch = decoder.parse(value), parse_epoch(value).epoch
-            record = decoder.pack(message)
+            message, extras = decoder.parse(value), parse_extras(value)
+            record, epoch = decoder.pack(message), extras.epoch
+            count = len(record.scores) // 4
+            if len(extras.track_ids or ()) not in (0, count):
+                raise BadRecord("invalid", "`track_ids` needs one id for each box")
             if message.stream is None or message.frame is None:
                 raise BadRecord("invalid", "a message in a file needs `stream` and `frame`")
         except BadRecord as error:
@@ -91,7 +104,8 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record], dict[str, 
             )
         images.append(image._replace(size=size_of(record.width, record.height)))
         records.append(record)
-    return images, records, restarts, recorded
+        tracks += extras.track_ids or [-1] * count
+    return images, records, np.array(tracks, np.int64), restarts, recorded
 
 
 FORMAT = Format(".jsonl", read, recognise)
