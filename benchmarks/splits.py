@@ -4,7 +4,6 @@ import os
 from functools import cache
 from pathlib import Path
 
-from benchmarks.kitti import read_kitti
 from streamfuse import Fuser, files
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
@@ -29,8 +28,6 @@ def source_paths(split):
 
 @cache
 def read_split(split):
-    if split.parent.name == "kitti":
-        return read_kitti(split / "truth", source_paths(split))
     dataset = files.load(source_paths(split), truth=next(split.glob("truth*")))
     return dataset.frames, dataset.sources, dataset.truth
 
