@@ -1,39 +1,55 @@
-"""Aligned frames to fused frames: calibrate, learn, weigh, associate, merge, score, track.
+"""Aligned frames to fused frames: hold, calibrate, learn, weigh, forecast, associate, score, track.
 
 A stage that remembers anything of a stream declares it in its `parts`, and finds it in `Streams`.
 """
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
 from streamfuse.core.arrays import F64, I32, I64
-from streamfuse.core.batch import Batch
+from streamfuse.core.batch import Batch, Lists
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import SourceDetections, batch_of_frames
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Streams, StreamState
+from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
 from streamfuse.fusion.calibration import Calibrator
-from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.groups import Groups, frames_of, groups_in
 from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import Plan, method_class
-from streamfuse.fusion.ranking import NOTHING_CARRIED, rank
+from streamfuse.fusion.ranking import rank
 from streamfuse.fusion.spaces import LabelSpace, LabelSpaces
+from streamfuse.holding.forecaster import Forecaster
+from streamfuse.holding.holder import Holder
 from streamfuse.learning.findings import Findings
-from streamfuse.learning.learner import Learned, Learner
+from streamfuse.learning.learner import Learner
 from streamfuse.learning.profiles import Profiles
 from streamfuse.learning.spellings import respelt
 from streamfuse.model.format import Model
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import Shape
 from streamfuse.shapes.units import in_one_unit
-from streamfuse.tracking.tracker import STILL, Numbers, Tracker
+from streamfuse.tracking.tracker import Tracker
+
+
+class Observed(NamedTuple):
+    """What the stages before the method make of a batch. All goes by the frames to be fused."""
+
+    groups: Groups
+    weights: F64
+    space: LabelSpace
+    timeline: I64
+    dropped: I32  # by frame and source: the invalid boxes
+    spellings: I32 | None  # as in `Learned`
+    lists: Lists  # those of the space, before it was narrowed
 
 
 class Fuser:
@@ -80,59 +96,69 @@ class Fuser:
         self.learner, self._findings = Learner(plan, self._on_floor), Findings(self.sources)
         self.weigher = Weigher(plan, self._on_floor)
         self.method = method_class(plan.method_name)(plan)
-        memory = plan.fit.memory if self.method.graded else None
-        self.tracker = Tracker(plan, memory) if memory else None
-        stages = self.calibrator, self.learner, self.weigher, self.tracker
-        self.streams = Streams({name: part for s in stages if s for name, part in s.parts.items()})
-        self.spaces = LabelSpaces(plan, plan.model_labels if memory and plan.carries else ())
+        self.holder, self.forecaster = Holder(), Forecaster(plan)
+        self.tracker = Tracker(plan, plan.fit.memory if self.method.graded else None)
+        early = self.holder, self.calibrator, self.learner, self.weigher, self.forecaster
+        parts = (stage.parts.items() for stage in (*early, self.tracker))
+        self.streams = Streams(dict(chain(*parts)))
+        self.spaces = LabelSpaces(plan, plan.model_labels if plan.carries else ())
 
-    def _run(
+    def _add_sources(self, names: Iterable[str]) -> None:
+        states = {stream: self.streams.snapshot(stream) for stream in self.streams.slots}
+        self._prepare({**dict.fromkeys(names, Source()), **self.plan.sources})
+        for stream, state in states.items():
+            self.restore(stream, state, {"sources"})
+
+    def _run(self, seen: Observed, all_names: bool = False) -> Batch:
+        groups, weights, space = seen.groups, seen.weights, seen.space
+        clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
+        tracked = self.tracker.update(groups, clusters, space, seen.timeline, self.streams)
+        fused = rank(groups, clusters, tracked, self.method, space)
+        if seen.spellings is not None and not all_names:
+            fused = respelt(fused, groups, seen.spellings)
+        fused.by_frame = {"weights": weights, "dropped": seen.dropped}
+        return fused
+
+    def observe(
         self,
         batch: Batch,
         names: Sequence[str],
-        ids: Numbers | None,
-        epochs: Numbers | None,
+        ids: Numbers | None = None,
+        epochs: Numbers | None = None,
+        *,
         all_names: bool = False,
-    ) -> tuple[Batch, LabelSpace]:
-        streams, tracker = self.streams, self.tracker
-        slots = streams.slots_of(names)
+    ) -> Observed:
+        """The stages before the method. The arguments are those of `fuse_batch`."""
+        streams = self.streams
+        timeline = timeline_of(streams.slots_of(names), ids, epochs)
+        batch, words = self.holder.hold(batch, timeline, streams)
+        if words:
+            timeline, names = timeline_at(timeline, words.origin), [names[i] for i in words.origin]
+        slots, lists = timeline[SLOT], batch.lists
+        settled = batch.by_frame["settled"] if words else np.ones(len(slots), np.bool_)
         if all_names:
-            space = self.spaces.whole(batch.lists)
+            space = self.spaces.whole(lists)
         else:
-            batch, space = self.spaces.narrow(
-                batch, tracker.labels(slots, streams) if tracker else ()
-            )
+            batch, space = self.spaces.narrow(batch, self.tracker.labels(slots, streams))
 
-        still = np.full(len(slots), ids is None) if epochs is None else np.equal(epochs, STILL)
-        batch.by_frame["still"] = still
-        groups, weights, dropped, learned = self._observe(batch, space, slots)
-        clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
-        carried = NOTHING_CARRIED
-        if tracker:
-            carried = tracker.update(groups, clusters, space, slots, ids, epochs, streams)
-        fused = rank(groups, clusters, carried, self.method, space)
-        if learned.spellings is not None and not all_names:
-            fused = respelt(fused, groups, learned.spellings)
+        sent, dropped = self.calibrator.calibrate(batch, space.lookup, slots, streams)
+        learned = self.learner.learn(batch, space, sent, timeline, settled, streams)
+        # The published methods and rules take the boxes as they were sent.
+        judged = learned.groups if self._fusion.weights == "consensus" else sent
+        weights = self.weigher.weigh(batch, space.lookup, judged, slots, settled, streams)
+        groups, spellings = learned.groups if self.method.learns else sent, learned.spellings
 
-        fused.by_frame = {"weights": weights, "dropped": dropped}
         self._notices.look_at(batch, dropped, streams["squashed"], slots)
         for name in dict.fromkeys(names[frame] for frame in learned.notable):
             self._findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
-        return fused, space
-
-    def observe(self, batch: Batch, space: LabelSpace, slots: I64) -> tuple[Groups, F64, I32]:
-        """The stages before the method: its groups and weights, and the counts of invalid boxes."""
-        return self._observe(batch, space, slots)[:3]
-
-    def _observe(
-        self, batch: Batch, space: LabelSpace, slots: I64
-    ) -> tuple[Groups, F64, I32, Learned]:
-        groups, dropped = self.calibrator.calibrate(batch, space.lookup, slots, self.streams)
-        learned = self.learner.learn(batch, space, groups, slots, self.streams)
-        # The published methods and rules take the boxes as they were sent.
-        judged = learned.groups if self._fusion.weights == "consensus" else groups
-        weights = self.weigher.weigh(batch, space.lookup, judged, slots, self.streams)
-        return learned.groups if self.method.learns else groups, weights, dropped, learned
+        if words:
+            at = words.frames
+            if spellings is not None:
+                spellings = spellings[groups_in(groups, at)]
+            groups, timeline = frames_of(groups, at), timeline_at(timeline, at)
+            weights, dropped = weights[at], dropped[at] * words.new
+            groups = self.forecaster.move(groups, weights, space, words, timeline, streams)
+        return Observed(groups, weights, space, timeline, dropped, spellings, lists)
 
     def fuse(
         self,
@@ -146,7 +172,7 @@ class Fuser:
 
         A source that is left out, or None, is missing, which is no evidence. One with empty
         `Detections` saw nothing, which is evidence against the others' boxes. A source that is
-        new to the fuser starts every stream's weights and tracks afresh.
+        new to the fuser starts every stream's weights afresh.
 
         `frame` is the frame's number in its video. Without it the frame is a still, which is not
         tracked. A number that does not rise clears the stream's tracks.
@@ -164,15 +190,16 @@ class Fuser:
             if given is not None and not isinstance(given, Detections):
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
         if not detections.keys() <= self.plan.sources.keys():
-            self._prepare({**dict.fromkeys(detections, Source()), **self.plan.sources})
+            self._add_sources(detections)
         if self._shape is BOX and not self._on_floor:
             detections = in_one_unit(detections, size)
         reports = [detections.get(name) for name in self.sources]
         batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
-        fused, space = self._run(batch, [stream], None if frame is None else [frame], None)
+        seen = self.observe(batch, [stream], None if frame is None else [frame])
+        fused = self._run(seen)
         heard = [source for source, given in enumerate(reports) if given is not None]
         members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()
-        names = self.spaces.label_array(batch.lists, space)
+        names = self.spaces.label_array(seen.lists, seen.space)
         return FusedDetections(
             fused.boxes,
             fused.scores,
@@ -183,6 +210,8 @@ class Fuser:
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.by_frame["dropped"][0].tolist()),
             quality=fused.columns.get("quality"),
+            track_ids=fused.columns["track_ids"],
+            velocities=fused.columns["velocities"],
         )
 
     def fuse_batch(
@@ -198,14 +227,30 @@ class Fuser:
 
         Tracks advance by the gaps in `ids`, and are cleared when a stream's epoch changes. Frames
         without ids, or of the epoch STILL, have none. With `all_names` the result lists every
-        label of the batch's lists, also those that no box has.
+        label of the batch's lists, also those that no box has. An entry that the batch marks as
+        `late` has the id of the frame that its reports are on, and no boxes in the result.
         """
-        return self._run(batch, streams, ids, epochs, all_names)[0]
+        fused = self._run(self.observe(batch, streams, ids, epochs, all_names=all_names), all_names)
+        late = batch.by_frame.get("late")
+        return fused if late is None else fused.spaced_out(late)
 
     def restore(self, stream: str, state: StreamState, changed: Set[str]) -> None:
         """Take up a stream from a fuser whose settings differed in `changed`."""
         self.streams.restore(stream, state, changed)
-        self.weigher.reweigh(self.streams, self.streams.slots_of([stream])[0])
+        [slot] = self.streams.slots_of([stream])
+        self.weigher.reweigh(self.streams, slot)
+        self.tracker.take_up(self.streams, slot, "model" in changed)
+
+    def next_track_id(self, stream: str) -> int:
+        slot = self.streams.slots.get(stream)
+        return 1 if slot is None else self.tracker.next_id(self.streams, slot)
+
+    def renumber(self, stream: str, ids: Mapping[int, int], next_id: int) -> None:
+        """Give tracks the `ids` that another fuser published, and give out none below `next_id`.
+
+        A track that gets -1 takes a new id when it is next seen.
+        """
+        self.tracker.renumber(self.streams, self.streams.slots_of([stream])[0], ids, next_id)
 
     def weights(self, stream: str = "") -> dict[str, float]:
         """The weights that a stream's next frame will get, none above 1."""

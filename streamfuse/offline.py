@@ -8,9 +8,9 @@ import numpy as np
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Batch, Frames, Table, table_of
 from streamfuse.core.errors import InputError
-from streamfuse.core.inputs import batch_of_tables
+from streamfuse.core.inputs import batch_as_arrived, batch_of_tables
+from streamfuse.core.timeline import STILL
 from streamfuse.fuser import Fuser
-from streamfuse.tracking.tracker import STILL
 
 # A batch ends at whichever comes first, which bounds the kernels' memory.
 BATCH_BOXES = 25_000
@@ -39,7 +39,7 @@ class FusedTable:
 
     @property
     def carried(self) -> Bools:
-        """By row: whether it comes from a track alone."""
+        """By row: whether it rests on earlier frames alone."""
         return np.equal(self.support, 0)
 
     def select(self, rows: Bools) -> "FusedTable":
@@ -58,12 +58,14 @@ def fuse_tables(
     with the frames done and their total.
     """
     parts, dropped, epochs = [], np.zeros(len(fuser.sources), np.int64), epochs_of(frames)
-    for span, batch in batches(fuser.sources, len(frames), tables):
+    for run in _runs(fuser.sources, len(frames), tables):
+        span, batch = batch_as_arrived(*run)
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
         fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span], all_names=True)
         support = (fused.columns["members"].T >= 0).astype(np.int64, order="C").sum(axis=0)
-        probability = fused.scores.astype(np.float64)
-        parts.append(tabulate(span, fused).with_columns(probability=probability, support=support))
+        further = {name: fused.columns[name] for name in ("track_ids", "velocities")}
+        further |= {"probability": fused.scores.astype(np.float64), "support": support}
+        parts.append(tabulate(span, fused).with_columns(**further))
         dropped += fused.by_frame["dropped"].sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))
@@ -86,7 +88,17 @@ def tabulate(span: I64, fused: Batch) -> Table:
 def batches(
     sources: Sequence[str], frames: int, tables: Mapping[str, Table]
 ) -> Iterator[tuple[I64, Batch]]:
-    """The positions of a run of frames, with its batch, until all `frames` are covered."""
+    """The positions of a run of frames, with its batch, until all `frames` are covered.
+
+    Each report is in its own frame, however late it arrived.
+    """
+    for columns, start, stop in _runs(sources, frames, tables):
+        yield np.arange(start, stop), batch_of_tables(columns, start, stop)
+
+
+def _runs(
+    sources: Sequence[str], frames: int, tables: Mapping[str, Table]
+) -> Iterator[tuple[list[Table | None], int, int]]:
     if not tables:
         raise InputError("there is no source to fuse")
     if unknown := sorted(tables.keys() - set(sources)):
@@ -97,5 +109,5 @@ def batches(
     while start < frames:
         full = int(np.searchsorted(before, before[start] + BATCH_BOXES))
         stop = min(full, start + BATCH_FRAMES, frames)
-        yield np.arange(start, stop), batch_of_tables(columns, start, stop)
+        yield columns, start, stop
         start = stop

@@ -80,13 +80,24 @@ def _quality(clusters: Clusters, count: int, confidence: F64) -> float:
 
 
 @kernel
-def slide(tally: F64, slots: I64, windows: F64, seen: I64, current: F64, bucket_frames: int) -> F64:
-    """Each frame's focus, from the frames before it. The three middle arrays are by stream."""
+def slide(
+    tally: F64,
+    slots: I64,
+    settled: Bools,
+    windows: F64,
+    seen: I64,
+    current: F64,
+    bucket_frames: int,
+) -> F64:
+    """Each frame's focus, from the frames before it. `windows` to `current` go by stream."""
     weights = np.empty(tally.shape[:2])
     for frame, slot in enumerate(slots):
         bucket, filled = seen[slot] // bucket_frames % BUCKETS, seen[slot] % bucket_frames
         for source in range(tally.shape[1]):
             weights[frame, source] = current[slot, source]
+        if not settled[frame]:
+            continue
+        for source in range(tally.shape[1]):
             for kind in range(KINDS):
                 kept = windows[slot, bucket, source, kind] if filled else 0.0
                 windows[slot, bucket, source, kind] = kept + tally[frame, source, kind]

@@ -53,6 +53,7 @@ class Reports(NamedTuple):
     offsets: I64
     present: Bools  # by frame and source
     prior: F64  # by source: its own weight, 0 for a shadow
+    settled: Bools  # by frame: the sources are judged by it
 
 
 class Probes(NamedTuple):
@@ -68,11 +69,10 @@ class Probes(NamedTuple):
     held: I64  # the same, for its held ones
 
 
-def reports_of(batch: Batch, lookup: Lookup, prior: F64) -> Reports:
+def reports_of(batch: Batch, lookup: Lookup, prior: F64, settled: Bools) -> Reports:
     sent = batch.by_frame["list"].reshape(-1, len(prior)) >= 0
-    return Reports(
-        batch.scores, batch.boxes.view(np.int32), batch.offsets, sent > lookup.left_out, prior
-    )
+    bits, present = batch.boxes.view(np.int32), sent > lookup.left_out
+    return Reports(batch.scores, bits, batch.offsets, present, prior, settled)
 
 
 def fresh_probes(sources: int) -> tuple[I64, F32]:
@@ -99,7 +99,9 @@ def tally_probes(
     )
     vanishing = np.zeros((frames, sources, 3))
     for frame in range(frames):
-        slot = slots[frame]
+        slot, spans[frame] = slots[frame], 0
+        if not reports.settled[frame]:
+            continue
         seen = counts[slot, SEEN]
         drawn = seen % STRIDE == int(STRIDE * _chance(seen // STRIDE))
         spans[frame] = 1 if seen < OPENING else STRIDE * drawn

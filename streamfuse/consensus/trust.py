@@ -48,6 +48,8 @@ def weigh_by_trust(
         at, present, span = slots[frame], reports.present[frame], spans[frame]
         state = State(ledger[at], standing[at], similar[at], seats[at], suspects[at], tracks[at])
         share_out(panel, state, present, weights[frame])
+        if not reports.settled[frame]:
+            continue
         follow(groups, frame, panel, state, present, matches)
         if span:
             watch(groups, frame, panel, state, tallies[sampled], span, present, matches.rows)

@@ -12,7 +12,7 @@ from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
 from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
 from streamfuse.consensus.probes import fresh_probes, reports_of
 from streamfuse.consensus.trust import share_out, weigh_by_trust
-from streamfuse.core.arrays import F64, I64
+from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
 from streamfuse.fusion.groups import Groups, Lookup
@@ -108,19 +108,25 @@ class Weigher:
         streams["weights"][slot] = weights
 
     def weigh(
-        self, batch: Batch, lookup: Lookup, groups: Groups, slots: I64, streams: Streams
+        self,
+        batch: Batch,
+        lookup: Lookup,
+        groups: Groups,
+        slots: I64,
+        settled: Bools,
+        streams: Streams,
     ) -> F64:
-        """Shape (frames, sources), none above 1."""
+        """Shape (frames, sources), none above 1. Only the `settled` frames count as evidence."""
         if self._rule == "fixed" or not self._names:
             return np.repeat(self._prior[None], len(slots), axis=0)
         if self._rule != "consensus":
             subsets, credit = self._subsets
             tally = tally_focus(groups, subsets & (self._prior > 0), credit)
             window = streams["window"], streams["seen"], streams["focus"]
-            weights = slide(tally, slots, *window, self._window // BUCKETS) * self._prior
+            weights = slide(tally, slots, settled, *window, self._window // BUCKETS) * self._prior
             streams["weights"][slots] = streams["focus"][slots] * self._prior
             return weights
-        reports = reports_of(batch, lookup, self._prior)
+        reports = reports_of(batch, lookup, self._prior, settled)
         parts = tuple(map(streams.__getitem__, PARTS))
         weights, spans, changes, changed = weigh_by_trust(
             groups, reports, slots, self._panel, parts

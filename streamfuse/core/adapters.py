@@ -56,6 +56,7 @@ def to_supervision(found: Any, names: LabelNames | None, data: Mapping[str, NDAr
         xyxy=found.boxes.copy(),
         confidence=found.scores.copy(),
         class_id=np.array(ids, dtype=np.int64),
+        tracker_id=found.track_ids.copy() if hasattr(found, "track_ids") else None,
         data={_CLASS_NAME: np.array(named, dtype=str), **{k: v.copy() for k, v in data.items()}},
     )
 

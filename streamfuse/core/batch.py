@@ -82,6 +82,16 @@ class Batch:
         one.by_frame = {name: values[frame : frame + 1] for name, values in self.by_frame.items()}
         return one
 
+    def spaced_out(self, blank: Bools) -> "Batch":
+        """An output with a frame of no boxes added at each place that is `blank`."""
+        by_frame = {
+            n: np.zeros((len(blank), *v.shape[1:]), v.dtype) for n, v in self.by_frame.items()
+        }
+        for name, values in self.by_frame.items():
+            by_frame[name][~blank] = values
+        offsets = self.offsets[np.concatenate([[0], np.cumsum(~blank)])]
+        return replace(self, offsets=offsets, by_frame=by_frame)
+
     def renamed(self, aliases: Mapping[str, str]) -> "Batch":
         """The same rows, with each label that has an alias, in any spelling, replaced by it."""
         alike = {folded(label): meant for label, meant in aliases.items()}

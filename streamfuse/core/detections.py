@@ -11,7 +11,7 @@ from streamfuse.core.arrays import F32, I32, I64, Bools
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, declare
 
-_FUSED_COLUMNS = ("support", "quality", "carried")
+_FUSED_COLUMNS = ("support", "quality", "carried", "velocities")
 
 
 class Detections:
@@ -92,9 +92,11 @@ class FusedDetections(Detections):
         dropped: how many input boxes were left out for having no area or no finite value.
         quality: in 0..1: like the score, but also lower for a box that may fit its object badly.
             It ranks best for AP. Only `evidence` tells it from the score.
+        track_ids: each box's object, the same in every frame of its stream; -1 for a doubtful box.
+        velocities: shape (n, 2): how far each box's centre moves from one frame number to the next.
     """
 
-    __slots__ = ("dropped", "members", "quality", "sources", "weights")
+    __slots__ = ("dropped", "members", "quality", "sources", "track_ids", "velocities", "weights")
 
     def __init__(
         self,
@@ -106,15 +108,21 @@ class FusedDetections(Detections):
         weights: dict[str, float],
         dropped: int = 0,
         quality: F32 | None = None,
+        track_ids: I64 | None = None,
+        velocities: F32 | None = None,
     ) -> None:
         self.boxes, self.scores, self.labels, self.names = boxes, scores, labels, ()
         self.sources = tuple(weights)
         self.members, self.weights, self.dropped = members, weights, dropped
         self.quality = scores if quality is None else quality
+        self.track_ids = np.full(len(boxes), -1) if track_ids is None else track_ids
+        self.velocities = (
+            np.zeros((len(boxes), 2), np.float32) if velocities is None else velocities
+        )
 
     @property
     def carried(self) -> Bools:
-        """Which boxes no source saw in this frame: memory predicted them."""
+        """Which boxes no source saw in this frame: they rest on earlier ones."""
         return np.equal(self.support, 0)
 
     @property

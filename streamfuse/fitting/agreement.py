@@ -20,13 +20,12 @@ def usual_agreement(
     count = len(fuser.sources)
     sums = np.zeros((count, count, EVIDENCE + 1))
     for span, batch in batches(fuser.sources, len(frames), tables):
-        space = fuser.spaces.whole(batch.lists)
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
-        groups, _, _ = fuser.observe(batch, space, fuser.streams.slots_of(streams))
+        groups, _, space, *_ = fuser.observe(batch, streams, all_names=True)
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))
-        reports = reports_of(batch, space.lookup, np.ones(count))
+        reports = reports_of(batch, space.lookup, np.ones(count), np.ones(len(span), np.bool_))
         tallies, *_ = tally_probes(groups, reports, span - span[0], *state)
         sums[..., :EVIDENCE] += tallies.sum(axis=0)
     sums[..., EVIDENCE] = sums[..., SPENT]

@@ -10,8 +10,9 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Frames, Table
-from streamfuse.core.inputs import batch_of_tables
+from streamfuse.core.inputs import batch_as_arrived
 from streamfuse.core.options import Source
+from streamfuse.core.timeline import STILL, timeline_of
 from streamfuse.evaluation import Scores
 from streamfuse.fitting.outcomes import Marked
 from streamfuse.fitting.own_scores import scale_of
@@ -20,12 +21,11 @@ from streamfuse.fitting.truth import Truth
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups, places
-from streamfuse.fusion.ranking import NOTHING_CARRIED, Carried, rank
+from streamfuse.fusion.ranking import Tracked, rank
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
 from streamfuse.tracking.matching import LONGEST_UNSEEN
-from streamfuse.tracking.tracker import STILL
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3
@@ -81,7 +81,11 @@ class Fold:
         self.has_video = bool((self.epochs != STILL).any())
         self.is_video = bool((near & (self.epochs[1:] != STILL)).any())
         self.sources = tuple(sorted(models))
-        self._batch = batch_of_tables([tables[s] for s in self.sources], span[0], span[-1] + 1)
+        entries, self._batch = batch_as_arrived(
+            [tables[name] for name in self.sources], span[0], span[-1] + 1
+        )
+        names = [frames.streams[stream] for stream in frames.stream[entries].tolist()]
+        self._entries = names, frames.ids[entries], epochs_of(frames)[entries]
         self.scales = {name: scale_of(options[name], tables[name].scores) for name in models}
         self._observed: dict[tuple[bool, bool], Observed] = {}
         # By frame and source: a factor of its weight.
@@ -107,11 +111,7 @@ class Fold:
         """What a new `fuser` gives its method. Few parameters change that, so it is kept."""
         key = fuser.plan.method_name == "evidence", fuser.plan.fit.unbias
         if key not in self._observed:
-            space, slots = (
-                fuser.spaces.whole(self._batch.lists),
-                fuser.streams.slots_of(self.streams),
-            )
-            groups, weights, _ = fuser.observe(self._batch, space, slots)
+            groups, weights, space, *_ = fuser.observe(self._batch, *self._entries, all_names=True)
             group, frame = places(groups)
             rows = self.span[frame], groups.label[group]
             self._observed[key] = Observed(groups, weights, space, *rows)
@@ -119,13 +119,13 @@ class Fold:
         space = fuser.spaces.whole(self._batch.lists)
         return seen._replace(weights=seen.weights * self.heard, space=space)
 
-    def cluster(self, fuser: Fuser, seen: Observed) -> tuple[Clusters, Carried]:
+    def cluster(self, fuser: Fuser, seen: Observed) -> tuple[Clusters, Tracked]:
         """Run the stages that a method's fit affects."""
         clusters, streams = fuser.method.fuse(seen.groups, seen.weights, seen.space), fuser.streams
-        if fuser.tracker is None:
-            return clusters, NOTHING_CARRIED
-        times = streams.slots_of(self.streams), self.ids, self.epochs
-        return clusters, fuser.tracker.update(seen.groups, clusters, seen.space, *times, streams)
+        # A tracker that only gives ids changes nothing that is fitted.
+        ids = self.ids if fuser.plan.fit.memory else None
+        timeline = timeline_of(streams.slots_of(self.streams), ids, self.epochs)
+        return clusters, fuser.tracker.update(seen.groups, clusters, seen.space, timeline, streams)
 
     def fuse(self, method: str, fit: MethodFit, carry: bool, ranked: bool) -> Table:
         fuser = self.fuser(method, fit, carry)

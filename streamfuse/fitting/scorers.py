@@ -119,7 +119,7 @@ def _videos(fold: Fold, truth: Truth, fit: MethodFit) -> tuple[Examples, Example
     assert fit.memory
     fuser.tracker = tracker = Tracker(fuser.plan, fit.memory, keep_features=True)
     observed = fold.observe(fuser)
-    clusters, (carried, spans) = fold.cluster(fuser, observed)
+    clusters, (_, carried, spans) = fold.cluster(fuser, observed)
     rows, seen = _found(observed, clusters)
     # A carried box is a hit only on an object that no likely box has found.
     likely = seen.select(seen.scores > 0.1)

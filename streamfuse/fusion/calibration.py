@@ -164,6 +164,7 @@ def _new_groups(
         views=views,
         earned=np.empty((0, sources), np.float32),
         steadiness=np.empty((0, sources, len(shape))),
+        held=np.empty((0, sources), np.bool_),
         shape=shape,
     )
     out.frames[0] = out.starts[0] = 0

@@ -48,6 +48,8 @@ class Groups(NamedTuple):
     # What the stream has learned, which is empty until the learner has filled it in:
     earned: F32  # by row and source: from 0 to 1, how far that source's silence counts against it
     steadiness: F64  # by frame, source and number of a box: the precision, at most 1
+    # By frame and source, unless no source is slow: its boxes are held from an earlier frame.
+    held: Bools
     shape: Shape
 
 
@@ -56,3 +58,32 @@ def places(groups: Groups) -> tuple[I64, I64]:
     sizes = np.diff(groups.starts[: groups.frames[-1] + 1])
     frame = np.repeat(np.arange(len(groups.frames) - 1), np.diff(groups.frames))
     return np.repeat(np.arange(len(sizes)), sizes), np.repeat(frame, sizes)
+
+
+def groups_in(groups: Groups, frames: I64) -> I64:
+    """Those of some `frames`, which rise."""
+    return _within(groups.frames, frames)
+
+
+def _within(starts: I64, runs: I64) -> I64:
+    sizes = starts[runs + 1] - starts[runs]
+    moves: I64 = (starts[runs] + sizes - sizes.cumsum()).repeat(sizes)
+    return np.arange(len(moves)) + moves
+
+
+def frames_of(groups: Groups, frames: I64) -> Groups:
+    """Only these `frames`, which rise."""
+    kept = groups_in(groups, frames)
+    rows, sizes = _within(groups.starts, kept), groups.starts[kept + 1] - groups.starts[kept]
+    counts = groups.frames[frames + 1] - groups.frames[frames]
+    by_row = {name: getattr(groups, name) for name in ("boxes", "values", "source", "position")}
+    # Those that may be empty.
+    further = ("earned", rows), ("views", frames), ("steadiness", frames)
+    return groups._replace(
+        **{name: column.take(rows, axis=0) for name, column in by_row.items()},
+        **{name: got.take(at, axis=0) for name, at in further if len(got := getattr(groups, name))},
+        starts=np.concatenate([[0], sizes.cumsum()]),
+        label=groups.label[kept],
+        heard=groups.heard[kept],
+        frames=np.concatenate([[0], counts.cumsum()]),
+    )

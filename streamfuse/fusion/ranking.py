@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I32, I64
+from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.core.batch import Batch, Columns
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
@@ -15,19 +15,20 @@ from streamfuse.jit.sorting import sort_rows
 from streamfuse.model.curves import NO_CURVE, Curves, look_up
 from streamfuse.shapes.shape import put
 
-CARRIED_VALUE, CARRIED_QUALITY, CARRIED_LABEL, CARRIED_BOX = range(4)
+# What the tracker says of a box, in a row of `Tracked.motion` and from CARRIED_TRACK in another.
+TRACK_ID, VELOCITY, MOTION = 0, 1, 3
+CARRIED_VALUE, CARRIED_QUALITY, CARRIED_LABEL, CARRIED_TRACK = range(4)
+CARRIED_BOX = CARRIED_TRACK + MOTION
 BY_SCORE, BY_VALUE = range(KEYS := 2)
 NO_GROUP = -1
 
 
-class Carried(NamedTuple):
-    """Boxes that the tracker adds, which no source supports."""
+class Tracked(NamedTuple):
+    """What the tracker adds to the clusters."""
 
-    rows: F64  # in the columns CARRIED_VALUE and on
-    spans: I64  # by frame: its first row and the end of its rows
-
-
-NOTHING_CARRIED = Carried(np.empty((0, CARRIED_BOX)), np.empty((0, 2), np.int64))
+    motion: F64  # by row of the clusters
+    carried: F64  # boxes that no source supports, in the columns CARRIED_VALUE and on
+    spans: I64  # by frame: its first carried row and the end of those
 
 
 class Unranked(NamedTuple):
@@ -40,24 +41,33 @@ class Unranked(NamedTuple):
 
 
 def rank(
-    groups: Groups, clusters: Clusters, carried: Carried, method: Method, space: LabelSpace
+    groups: Groups, clusters: Clusters, tracked: Tracked, method: Method, space: LabelSpace
 ) -> Batch:
-    boxes, scores, quality, labels, members, offsets = _rank(
-        groups, tuple(clusters), *carried, method.plan.curves, space.calibration
+    boxes, scores, quality, labels, members, carried, ids, velocities, offsets = _rank(
+        groups, tuple(clusters), *tracked, method.plan.curves, space.calibration
     )
-    columns: Columns = {"members": members}
+    columns: Columns = {
+        "members": members,
+        "carried": carried,
+        "track_ids": ids,
+        "velocities": velocities,
+    }
     if method.graded:
         columns["quality"] = quality
-    if method.plan.fusion.carry:
-        columns["carried"] = members.max(axis=1, initial=-1) < 0
     return Batch(boxes, scores, labels, space.names, columns, offsets)
 
 
 @kernel
 def _rank(
-    groups: Groups, arrays: Any, carried: F64, spans: I64, curves: Curves, calibration: I32
-) -> tuple[F32, F32, F32, I32, I32, I64]:
-    """Boxes, scores, quality, labels, members and frame offsets. `calibration` goes by label."""
+    groups: Groups,
+    arrays: Any,
+    motion: F64,
+    carried: F64,
+    spans: I64,
+    curves: Curves,
+    calibration: I32,
+) -> tuple[F32, F32, F32, I32, I32, Bools, I64, F32, I64]:
+    """The fields and columns of the batch, as `rank` names them. `calibration` goes by label."""
     clusters = Clusters(*arrays)  # numba tells the type of a plain tuple sooner
     shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
     total = len(carried)
@@ -66,6 +76,8 @@ def _rank(
     boxes, labels = np.empty((total, len(shape)), np.float32), np.empty(total, np.int32)
     scores, quality = np.empty(total, np.float32), np.empty(total, np.float32)
     members = np.empty((total, clusters.members.shape[1]), np.int32)
+    ids, velocities = np.empty(total, np.int64), np.empty((total, 2), np.float32)
+    unseen = np.ones(total, np.bool_)
     offsets, order, spare = (
         np.zeros(frames + 1, np.int64),
         np.empty(size, np.int64),
@@ -97,13 +109,24 @@ def _rank(
                 quality[to], labels[to] = carried[row, CARRIED_QUALITY], carried[row, CARRIED_LABEL]
                 for source in range(members.shape[1]):
                     members[to, source] = -1
+                _name_track(carried[row, CARRIED_TRACK:], ids, velocities, to)
             else:
                 put(boxes, to, shape.at(clusters.boxes, row))
                 quality[to], labels[to] = clusters.quality[row], groups.label[group]
                 _name_members(groups, group, clusters.members, row, members, to)
+                for source in range(members.shape[1]):
+                    if len(groups.held) and groups.held[frame, source]:
+                        members[to, source] = -1
+                    unseen[to] &= members[to, source] < 0
+                _name_track(motion[row], ids, velocities, to)
             to += 1
         offsets[frame + 1] = to
-    return boxes, scores, quality, labels, members, offsets
+    return boxes, scores, quality, labels, members, unseen, ids, velocities, offsets
+
+
+@step
+def score_of(value: float, curves: Curves, curve: int) -> float:
+    return value if curve == NO_CURVE else look_up(curves, curve, value)[0]
 
 
 @step
@@ -111,7 +134,7 @@ def _enter(
     found: Unranked, at: int, group: int, row: int, value: float, curves: Curves, curve: int
 ) -> int:
     """Add a box, with its value calibrated to a score. Returns the next place."""
-    score = value if curve == NO_CURVE else look_up(curves, curve, value)[0]
+    score = score_of(value, curves, curve)
     found.keys[at, BY_SCORE], found.keys[at, BY_VALUE], found.hints[at] = -score, -value, -score
     found.group[at], found.row[at] = group, row
     return at + 1
@@ -126,3 +149,9 @@ def _name_members(groups: Groups, group: int, members: I32, row: int, out: I32, 
         at = first + max(member, 0)
         # Without a branch: all bits are set where the member is -1.
         out[to, source] = groups.position[at - rows * (at >= rows)] | member >> 31
+
+
+@step
+def _name_track(motion: F64, ids: I64, velocities: F32, to: int) -> None:
+    ids[to] = int(motion[TRACK_ID])
+    velocities[to, 0], velocities[to, 1] = motion[VELOCITY], motion[VELOCITY + 1]

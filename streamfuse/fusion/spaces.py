@@ -45,6 +45,10 @@ class LabelSpace:
         return label_array(self.names)
 
     @cached_property
+    def short_keys(self) -> I32:
+        return short_keys(self.keys)
+
+    @cached_property
     def from_model(self) -> I32:
         """The inverse of `to_model`."""
         [modelled] = (self.to_model >= 0).nonzero()
@@ -158,10 +162,22 @@ class LabelSpaces:
             places,
             table.calibration[places],
             table.to_model[places],
-            np.fromiter(map(zlib.crc32, map(_encoded, keys)), np.uint32, len(keys)).view(np.int32),
+            checksums(keys),
             texts.view(np.int32).reshape(len(texts), SPELLING_BYTES // 4),
         )
 
 
 def _encoded(label: str) -> bytes:
     return label.encode(errors="replace")
+
+
+def checksums(labels: Sequence[str]) -> I32:
+    """Of labels that are `folded`."""
+    return np.fromiter(map(zlib.crc32, map(_encoded, labels)), np.uint32, len(labels)).view(
+        np.int32
+    )
+
+
+def short_keys(keys: I32) -> I32:
+    """As many bits of each as a float32 holds."""
+    return keys & (1 << 24) - 1

@@ -59,7 +59,8 @@ def learn_frame(
     and whether the stream may have learned something that users should be told.
     """
     seen, first = state.clock[SEEN], groups.frames[frame]
-    sampled, respelt = seen < OPENING or seen * GOLDEN % 1 < SAMPLED, False
+    teaches, respelt = sent.settled[frame], False
+    sampled = teaches and (seen < OPENING or seen * GOLDEN % 1 < SAMPLED)
     cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
     voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
     voices.find_copies(state.grounds, scratch.copies)
@@ -75,7 +76,7 @@ def learn_frame(
             row = vocabulary.add(labels.words, count, sent.keys[label], spelling)
             count = max(count, row + 1)
         respelt |= vocabulary.meet(labels.words, row, seen, sent.spellings[label], spelt[group])
-        young = labels.words[row, AGE] < OPENING and is_fused(groups, group, fixed.say)
+        young = teaches and labels.words[row, AGE] < OPENING and is_fused(groups, group, fixed.say)
         labels.words[row, AGE] += young
         own, compared = labels.numbers[row], sampled or young
         earn_label(groups, frame, group, lookup, sent, fixed, own, scratch, out)
@@ -83,7 +84,7 @@ def learn_frame(
         sources = groups.source[start : start + sure]
         if cutting and join_pieces(scratch.unbiased[:sure], sources, fixed.tiled, scratch.search):
             left = max(state.clock[CUT_UNTIL] - seen, 0)
-            state.clock[CUT_UNTIL] = seen + min(left + CUT_FOR, LONGEST_CUT)
+            state.clock[CUT_UNTIL] = seen + min(left + CUT_FOR * teaches, LONGEST_CUT)
         # Boxes are compared without any of their offset, or else it would grow without end.
         _correct(group, fixed, fixed.any_measured and not compared, own, scratch, out)
         boxes = out.boxes[start : start + sure]
@@ -123,7 +124,11 @@ def learn_frame(
         state.records,
         scratch.strangers,
         opening,
+        teaches,
     )
+    if not teaches:
+        following.overlap[:] = 0.0
+        return count, respelt, False
     for source in range(len(fixed.say)):
         if sent.lists[frame, source] >= 0:
             persistence.move_on(held, following, source, out.shape, out.boxes, state.edges)

@@ -1,5 +1,7 @@
 """What one frame says of a label: how it is spelt, and which sources know it."""
 
+import numpy as np
+
 from streamfuse.core.arrays import F32, F64, I32
 from streamfuse.fusion.groups import CONFIDENCE, KNOWN, UNPROVEN, Groups, Lookup
 from streamfuse.jit.kernel import step
@@ -80,7 +82,10 @@ def earn_label(
             own = label[vocabulary.first_column(source, len(groups.shape)) :]
             # Or a frozen source would make a label its own by sending it in every image.
             say = scratch.say if own[vocabulary.FOUND] >= SURE else fixed.say
-            earned[source] = vocabulary.earn(own, source, surest, say, head_start)
+            if sent.settled[frame]:
+                vocabulary.enter(own, source, surest, say)
+            found = np.float64(own[vocabulary.FOUND]) + head_start
+            earned[source] = vocabulary.earning(found, np.float64(own[vocabulary.OFFERED]))
             if not (modelled or own[vocabulary.FOUND]):
                 earned[source] = min(earned[source], UNPROVEN)
             out.heard[group, source] |= earned[source] > 0 or head_start > 0

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I32, I64
+from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
+from streamfuse.core.timeline import EPOCH, ORDER, SLOT, STILL
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
@@ -62,14 +63,22 @@ class Learner:
         self.parts["vocabulary"] = Part(row, depends, ragged=True)
 
     def learn(
-        self, batch: Batch, space: LabelSpace, groups: Groups, slots: I64, streams: Streams
+        self,
+        batch: Batch,
+        space: LabelSpace,
+        groups: Groups,
+        timeline: I64,
+        settled: Bools,
+        streams: Streams,
     ) -> Learned:
+        """What a stream knows is applied to every frame, but only the `settled` add to it."""
+        slots, order, still = timeline[SLOT], timeline[ORDER], timeline[EPOCH] == STILL
         present = sorted(set(slots.tolist()))
         labels, counts = streams.gather("vocabulary", present)
         lists = batch.by_frame["list"].reshape(len(slots), groups.heard.shape[1])
-        still = batch.by_frame.get("still", np.zeros(len(slots), np.bool_))
-        sent = batch.labels, batch.offsets, lists, space.places, space.keys, space.spellings, still
-        states, order = tuple(map(streams.__getitem__, STORED)), slots.argsort(kind="stable")
+        labelling = space.places, space.keys, space.spellings
+        sent = batch.labels, batch.offsets, lists, *labelling, still, settled
+        states = tuple(map(streams.__getitem__, STORED))
         (boxes, heard, earned, steadiness), labels, spellings, respelt, notable = _learn(
             groups, tuple(space.lookup), sent, self._fixed, slots, order, states, labels, counts
         )
@@ -119,6 +128,7 @@ def _learn(
         groups.views,
         np.empty((len(groups.source), sources), np.float32),
         np.empty((frames, sources, len(groups.shape))),
+        groups.held,
         groups.shape,
     )
     room = len(before) + min(len(groups.label), len(counts) * min(len(sent.keys), MOST_LABELS))

@@ -29,6 +29,7 @@ def weigh_silence(
     records: F64,
     strangers: Bools,
     opening: bool,
+    teaches: bool,
 ) -> None:
     """Fill in `earned`. `by_label` goes by group of the frame and source; `beyond` is scratch.
 
@@ -52,10 +53,10 @@ def weigh_silence(
             confidence = groups.values[row, CONFIDENCE]
             sure = confidence >= SURE
             stayed = sure and persistence.succeeds(held, following, source, box, row)
-            if peers and sure:
+            if teaches and peers and sure:
                 _count_abroad(grounds, source, not common)
-            if peers and sure and not (common and records[source, KNOWN]):
-                persistence.offer_alone(following, source, box)
+                if not (common and records[source, KNOWN]):
+                    persistence.offer_alone(following, source, box)
             if peers and not common:
                 doubt = 0.0 if stayed else max(persistence.doubt(held, source), 1.0 * opening)
                 doubt = max(doubt, min(_caution(grounds, source, confidence) / peers, 1.0))

@@ -88,11 +88,8 @@ def spelling_of(row: I32) -> str:
 
 
 @step
-def earn(own: F32, source: int, surest: F64, say: F64, head_start: float) -> float:
-    """Enter one frame in a source's columns, and return how far its silence counts.
-
-    `surest` has each source's mass in that frame.
-    """
+def enter(own: F32, source: int, surest: F64, say: F64) -> None:
+    """Enter one frame in a source's columns. `surest` has each source's mass in that frame."""
     first = second = 0.0
     for other in range(len(surest)):
         mass = say[other] * surest[other] if other != source else 0.0
@@ -101,10 +98,10 @@ def earn(own: F32, source: int, surest: F64, say: F64, head_start: float) -> flo
     kept = 1 - max(offered, surest[source]) / MEMORY
     own[FOUND] = kept * np.float64(own[FOUND]) + surest[source]
     own[OFFERED] = kept * np.float64(own[OFFERED]) + offered
-    return earning(np.float64(own[FOUND]) + head_start, np.float64(own[OFFERED]))
 
 
 @step
 def earning(found: float, offered: float) -> float:
+    """How far a source's silence about a label counts."""
     share = found / (offered + 1e-12)
     return min(max((share - EARNING[0]) / (EARNING[1] - EARNING[0]), 0.0), 1.0)

@@ -44,6 +44,7 @@ class Sent(NamedTuple):
     keys: I32
     spellings: I32
     still: Bools  # by frame: it is not part of a video
+    settled: Bools  # by frame: the stream learns from it
 
 
 class State(NamedTuple):

@@ -101,7 +101,9 @@ class Setup:
             [*self.settings.sources],
         )
         record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
-        frames = [AlignedFrame("", 0, 0, [record] * len(names), "complete")]
+        # The sources skip frames, as slow ones do.
+        each = ([None if frame % 2 else record] * len(names) for frame in range(4))
+        frames = [AlignedFrame("", 0, at, [*sent], "complete") for at, sent in enumerate(each)]
         for lane in dict.fromkeys(self.new_lanes().values()):
             fused = fuse_closed(frames, lane, self.new_scenes()).fused
             Encoder(names, None, self.settings.output.format).encode(frames, fused, 1 << 20)

@@ -11,7 +11,7 @@ from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.index import Index, full_tree, overlapping_pairs
 from streamfuse.shapes.shape import put
-from streamfuse.tracking.motion import LABEL, SEEN, STRENGTH, UNSEEN, X, Y, advance, box_of
+from streamfuse.tracking.motion import KEY, SEEN, STRENGTH, UNSEEN, X, Y, advance, box_of
 
 LONGEST_UNSEEN = 40
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
@@ -29,7 +29,7 @@ class Matches(NamedTuple):
     cover: F64  # by track: its most overlap with a box, or TAKEN once it has matched
     boxes: F64  # by box, as are the rest: its envelope
     row: I64  # in the clusters
-    label: I64  # in the model
+    label: I64  # in the batch
     track: I64  # or -1
     overlap: F64  # with that track
 
@@ -52,12 +52,12 @@ def copy_row(source: F32 | F64, row: int, target: F32 | F64, to: int) -> None:
 
 
 @step
-def predict_tracks(tracks: F32, count: int, gap: int, matches: Matches) -> int:
+def predict_tracks(tracks: F32, count: int, gap: float, matches: Matches) -> int:
     """Move the tracks on by `gap` frames, and drop those unseen for too long. Counts the rest."""
     for row in range(count - 1, -1, -1):
         # An object that was barely seen is soon forgotten.
         patient = tracks[row, UNSEEN] <= 1 + 4 * tracks[row, SEEN] * tracks[row, STRENGTH]
-        advance(tracks, row, float(gap))
+        advance(tracks, row, gap)
         box = box_of(tracks, row)
         put(matches.predicted, row, box)
         matches.cover[row] = 0.0
@@ -70,12 +70,12 @@ def predict_tracks(tracks: F32, count: int, gap: int, matches: Matches) -> int:
 
 
 @step
-def list_boxes(groups: Groups, frame: int, clusters: Clusters, to_model: I32, out: Matches) -> int:
+def list_boxes(groups: Groups, frame: int, clusters: Clusters, out: Matches) -> int:
     """List a frame's clusters that are good enough to track, and count them."""
     count = 0
     for group in range(groups.frames[frame], groups.frames[frame + 1]):
-        label = to_model[groups.label[group]]
-        for row in range(groups.starts[group], groups.starts[group + 1] if label >= 0 else 0):
+        label = groups.label[group]
+        for row in range(groups.starts[group], groups.starts[group + 1]):
             if clusters.value[row] != DISCARDED:
                 put(out.boxes, count, groups.shape.at(clusters.boxes, row).envelope())
                 out.row[count], out.label[count] = row, label
@@ -85,7 +85,7 @@ def list_boxes(groups: Groups, frame: int, clusters: Clusters, to_model: I32, ou
 
 
 @step
-def match(tracks: F32, count: int, boxes: int, index: Index, matches: Matches) -> None:
+def match(tracks: F32, count: int, boxes: int, keys: I32, index: Index, matches: Matches) -> None:
     """Give each box in turn the free track of its label that suits it best."""
     predicted, cover, done = matches.predicted[:count], matches.cover, 0
     tree = full_tree(index, predicted, MATCHING_IOU, boxes)
@@ -94,7 +94,7 @@ def match(tracks: F32, count: int, boxes: int, index: Index, matches: Matches) -
         best, most, closest = -1, 0.0, 0.0
         for at in range(found):
             box, track, overlap = index.asked[at], index.found[at], index.ious[at]
-            free = (tracks[track, LABEL] == matches.label[box]) & (cover[track] != TAKEN)
+            free = (tracks[track, KEY] == keys[matches.label[box]]) & (cover[track] != TAKEN)
             cover[track] = max(cover[track], overlap if free else TAKEN)
             suits = free * overlap * (1 + tracks[track, STRENGTH])
             if suits > most or (suits == most and track < best):

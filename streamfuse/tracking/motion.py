@@ -12,9 +12,12 @@ from streamfuse.shapes.box import Box
 
 X, Y, WIDTH, HEIGHT, SPEED_X, SPEED_Y = range(6)
 PLACE_VARIANCE, COVARIANCE, SPEED_VARIANCE, SIZE_VARIANCE = range(6, 10)
+# LABEL is the model's number for it, or -1.
 LABEL, STRENGTH, SEEN, UNSEEN, MISFIT = range(10, 15)
 # From here, by edge: the running mean of by how much it was missed, as a share of a side.
-LAG, COLUMNS = 15, 19
+LAG = 15
+# KEY is a checksum of its label, which outlasts a batch and a model.
+KEY, ID_LOW, ID_HIGH, COLUMNS = range(19, 23)
 
 # How much of its strength and misfit a track takes from each new box.
 UPTAKE = 0.2
@@ -37,13 +40,14 @@ def _noise(quality: float) -> float:
 
 
 @step
-def begin(tracks: F32, row: int, box: Box, label: int, quality: float) -> None:
+def begin(tracks: F32, row: int, box: Box, key: int, quality: float) -> None:
     tracks[row, X], tracks[row, Y] = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
     tracks[row, WIDTH], tracks[row, HEIGHT] = box[2] - box[0], box[3] - box[1]
     tracks[row, SPEED_X] = tracks[row, SPEED_Y] = tracks[row, COVARIANCE] = 0.0
     tracks[row, PLACE_VARIANCE] = tracks[row, SIZE_VARIANCE] = _noise(quality)
     tracks[row, SPEED_VARIANCE], tracks[row, MISFIT] = 1.0, FIRST_MISFIT
-    tracks[row, LABEL], tracks[row, STRENGTH] = label, quality
+    tracks[row, KEY], tracks[row, STRENGTH] = key, quality
+    tracks[row, ID_LOW] = tracks[row, ID_HIGH] = 0.0
     tracks[row, SEEN], tracks[row, UNSEEN] = 1.0, 0.0
     for edge in range(len(box)):
         tracks[row, LAG + edge] = 0.0

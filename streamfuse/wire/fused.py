@@ -38,6 +38,8 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     truncated: int = 0
     quality: bytes | list[Annotated[float, msgspec.Meta(ge=0, le=1)]] | None = None
     carried: bytes | list[bool] | None = None
+    track_ids: bytes | list[int] | None = None
+    velocities: bytes | list[tuple[float, float]] | None = None
     positions: bytes | list[tuple[float, float]] | None = None
     member_boxes: bytes | list[list[tuple[float, float, float, float] | None]] | None = None
 

@@ -1,0 +1,169 @@
+"""What a stream with a slow source keeps: each such source's last word, and its recent frames."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from streamfuse.core.inputs import SourceDetections
+from streamfuse.core.labels import Names, intern
+from streamfuse.core.pacing import LONGEST_DELAY
+
+Report = TypeVar("Report")
+Reports = list[SourceDetections | None]
+
+# A source is slow while it has skipped a frame in so many of its latest reports.
+GAPS = 32
+# Its word holds for so many of its usual gaps.
+PATIENCE = 2
+# Frames wait for a late report only while they have no more boxes than this between them.
+MOST_BOXES = 50_000
+
+
+class Rhythm(msgspec.Struct, Generic[Report], array_like=True):
+    """One source on one stream.
+
+    Attributes:
+        word: its last report, while that holds. It is on the frame with the id `frame`.
+        silence: the frames fused since it came.
+        gaps: the frames from each of its latest reports to the next, unless it sends them all.
+        late: its last report came after its frame was fused.
+        new: its word has yet to be in a fused frame.
+    """
+
+    word: Report | None = None
+    frame: int | None = None
+    silence: int = 0
+    gaps: list[int] = []
+    late: bool = False
+    new: bool = False
+
+    def hear(self, report: Report, frame: int, late: bool) -> None:
+        gap = self.silence + 1
+        if not self.new and gap <= LONGEST_DELAY and (self.gaps or gap > 1):
+            self.gaps = [*self.gaps[1 - GAPS :], gap]
+            if max(self.gaps) == 1 and len(self.gaps) == GAPS:
+                self.gaps = []
+        self.word = report if self.gaps or late else None
+        self.frame, self.silence, self.late, self.new = frame, 0, late, True
+
+    def age(self) -> None:
+        """One more frame is about to be fused."""
+        self.silence += not self.new
+        # Among many gaps, the longest may have been an outage.
+        usual = sorted(self.gaps)[-1 - (len(self.gaps) > 2)] if self.gaps else 1
+        if self.silence > PATIENCE * usual:
+            self.word = None
+
+
+class Held(NamedTuple):
+    """A frame to fuse, by source."""
+
+    reports: Reports
+    ages: list[float]  # of a slow source's word, in frames; -1 for any other source
+    new: list[bool]
+
+
+class History(msgspec.Struct, Generic[Report], array_like=True):
+    """Attributes:
+    frame: the id of the last frame fused. Ids rise by `step` or more.
+    waiting: the ids and reports of the frames that a late report may yet complete.
+    """
+
+    rhythms: list[Rhythm[Report]]
+    epoch: int
+    frame: int | None = None
+    step: int = 0
+    waiting: list[tuple[int, list[Report | None]]] = []
+
+    @property
+    def idle(self) -> bool:
+        """Whether it knows nothing that a new one would not."""
+        return not (self.waiting or any(r.silence or r.gaps or r.late for r in self.rhythms))
+
+    def take_late(self, epoch: int, frame: int, reports: Sequence[Report | None]) -> None:
+        behind = 0 if self.frame is None else self.frame - frame
+        if epoch != self.epoch or behind < 0 or behind >= LONGEST_DELAY * (self.step or behind + 1):
+            return
+        own = next((waited for id, waited in self.waiting if id == frame), None)
+        for source, (rhythm, report) in enumerate(zip(self.rhythms, reports, strict=True)):
+            if report is not None and own and own[source] is None:
+                own[source] = report
+            if report is not None and (rhythm.frame is None or rhythm.frame < frame):
+                rhythm.hear(report, frame, late=True)
+
+    def move_to(self, epoch: int, frame: int) -> float:
+        """Returns by how many frames. After a restart or a long pause, no word holds."""
+        gap = 0 if self.frame is None else frame - self.frame
+        if self.frame is not None and gap > 0:
+            self.step = min(self.step or gap, gap)
+        broken = self.frame is not None and not 0 < gap <= LONGEST_DELAY * self.step
+        if broken or epoch != self.epoch:
+            for rhythm in self.rhythms:
+                rhythm.word, rhythm.frame, rhythm.new = None, None, False
+            gap = self.step = 0
+        self.epoch, self.frame = epoch, frame
+        return gap / (self.step or 1)
+
+
+def hold(history: History[SourceDetections], frame: int, reports: Reports) -> Held:
+    """The next frame, with the slow sources' last words where it has none of theirs."""
+    held = Held([], [], [])
+    for rhythm, report in zip(history.rhythms, reports, strict=True):
+        if report is not None:
+            rhythm.hear(report, frame, late=False)
+        rhythm.age()
+        age = (frame - (rhythm.frame or 0)) / (history.step or 1)
+        held.reports.append(rhythm.word or report)
+        held.ages.append(age if rhythm.word else -1)
+        held.new.append(rhythm.new)
+        rhythm.new = False
+    history.waiting.append((frame, reports))
+    return held
+
+
+def settle(history: History[SourceDetections]) -> list[Reports]:
+    """Give up the oldest frames, as far as they will get no more reports."""
+    waiting = history.waiting
+    awaited = [(at, r.frame or 0) for at, r in enumerate(history.rhythms) if r.late and r.word]
+    boxes = (
+        sum(len(r.labels) >> 1 for _, reports in waiting for r in reports if r) if awaited else 0
+    )
+    count = max(len(waiting) - LONGEST_DELAY, int(boxes > MOST_BOXES))
+    while count < len(waiting):
+        frame, reports = waiting[count]
+        if any(reports[source] is None and last < frame for source, last in awaited):
+            break
+        count += 1
+    settled, history.waiting = waiting[:count], waiting[count:]
+    return [reports for _, reports in settled]
+
+
+# Part of the checkpoint format: boxes, scores, labels and the number of a list of names.
+_Packed = tuple[bytes, bytes, bytes, int]
+_Saved = tuple[History[_Packed], list[tuple[tuple[str, ...], bool]]]
+_decode = msgspec.msgpack.Decoder(_Saved).decode
+Other = TypeVar("Other")
+
+
+def encode(history: History[SourceDetections]) -> bytes:
+    lists: dict[Names, int] = {}
+    packed = _converted(
+        history, lambda r: (r.boxes, r.scores, r.labels, lists.setdefault(r.names, len(lists)))
+    )
+    return msgspec.msgpack.encode((packed, [(names.labels, names.declared) for names in lists]))
+
+
+def decode(saved: bytes) -> History[SourceDetections]:
+    packed, listed = _decode(saved)
+    lists = [intern(*each) for each in listed]
+    return _converted(packed, lambda r: SourceDetections(r[0], r[1], r[2], lists[r[3]]))
+
+
+def _converted(history: History[Report], convert: Callable[[Report], Other]) -> History[Other]:
+    def each(report: Report | None) -> Other | None:
+        return None if report is None else convert(report)
+
+    rhythms = [Rhythm(each(r.word), *msgspec.structs.astuple(r)[1:]) for r in history.rhythms]
+    waiting = [(frame, list(map(each, reports))) for frame, reports in history.waiting]
+    return History(rhythms, history.epoch, history.frame, history.step, waiting)

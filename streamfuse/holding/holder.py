@@ -1,0 +1,92 @@
+"""The first stage: puts each slow source's last word into the frames that lack its own.
+
+A stream must not learn from such a frame, in which an old word stands beside new ones. So the
+frame comes twice: at once to be fused, and to be learned from when its late reports are in.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.batch import Batch
+from streamfuse.core.inputs import SourceDetections, batch_of_frames, frames_of_batch
+from streamfuse.core.state import Memo, Streams
+from streamfuse.core.timeline import EPOCH, ID, SLOT, STILL
+from streamfuse.holding import history
+from streamfuse.holding.history import Held, History, Reports, Rhythm
+
+
+class Words(NamedTuple):
+    """What a batch has of slow sources. All but `origin` go by the frames that are fused."""
+
+    origin: I64  # by frame of the batch: the entry, as it was given, with which it came
+    frames: I64  # their places in the batch
+    gaps: F64  # in frames, since the stream's last; 0 after a break
+    ages: F64  # also by source, as in `Held`
+    new: Bools  # likewise
+
+
+class Holder:
+    def __init__(self) -> None:
+        self.parts = {"history": Memo(history.encode, history.decode, ("sources",))}
+
+    def hold(self, batch: Batch, timeline: I64, streams: Streams) -> tuple[Batch, Words | None]:
+        """The batch as it is if no source is slow. Any other says by frame if it is `settled`."""
+        histories, lists = streams["history"], batch.by_frame["list"]
+        slots, late = timeline[SLOT].tolist(), batch.by_frame.get("late")
+        if (
+            late is None
+            and lists.min(initial=0) >= 0
+            and not any(map(histories.__getitem__, slots))
+        ):
+            return batch, None
+        late = np.zeros(len(slots), np.bool_) if late is None else late
+        frames: list[Reports] = []
+        origin, settled, fused, words = [], [], [], []
+        entries = slots, *timeline[[EPOCH, ID]].tolist(), late.tolist(), frames_of_batch(batch)
+        for at, (slot, epoch, frame, is_late, reports) in enumerate(zip(*entries, strict=True)):
+            past = histories[slot] or History([Rhythm() for _ in reports], epoch)
+            if is_late:
+                past.take_late(epoch, frame, reports)
+                histories[slot] = past
+                continue
+            for each, teaches, word in _frames(past, epoch, frame, reports):
+                if word:
+                    fused.append(len(frames))
+                    words.append(word)
+                frames.append(each)
+                settled.append(teaches)
+                origin.append(at)
+            histories[slot] = None if epoch == STILL or past.idle else past
+        shape = len(fused), lists.shape[1]
+        ages = np.array([held.ages for _, held in words], np.float64).reshape(shape)
+        if len(frames) == len(fused) == len(slots) and all(settled) and (ages < 0).all():
+            return batch, None
+        out = batch_of_frames(frames, batch.boxes.shape[1], batch.lists)
+        out.by_frame["list"] = out.by_frame["list"].reshape(len(frames), lists.shape[1])
+        out.by_frame["settled"] = np.array(settled, np.bool_)
+        if "view" in batch.by_frame:
+            out.by_frame["view"] = batch.by_frame["view"][origin]
+        gaps = np.array([gap for gap, _ in words], np.float64)
+        new = np.array([held.new for _, held in words], np.bool_).reshape(shape)
+        return out, Words(np.array(origin, np.int64), np.array(fused, np.int64), gaps, ages, new)
+
+
+def _frames(
+    past: History[SourceDetections], epoch: int, frame: int, reports: Reports
+) -> Iterator[tuple[Reports, bool, tuple[float, Held] | None]]:
+    """What a new frame gives rise to: reports, whether they teach, and for the one to fuse more."""
+    gap = past.move_to(STILL, 0) if epoch == STILL else past.move_to(epoch, frame)
+    for earlier in history.settle(past):
+        yield earlier, True, None
+    if epoch == STILL:
+        yield reports, True, (gap, Held(reports, [-1] * len(reports), [True] * len(reports)))
+        return
+    held = history.hold(past, frame, reports)
+    settled = history.settle(past)
+    whole = bool(settled) and not past.waiting and max(held.ages) <= 0
+    for earlier in settled[: len(settled) - whole]:
+        yield earlier, True, None
+    yield held.reports, whole, (gap, held)
