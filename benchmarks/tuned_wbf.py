@@ -30,32 +30,47 @@ class TunedWbf:
         if calibrated:
             # A trace of the raw score keeps the order within each flat step.
             mapped = np.interp(table.scores, scores, shares + np.linspace(0, 1e-3, len(scores)))
-        elif scores[0] < 0 or scores[-1] > 1:
-            mapped = np.interp(table.scores, scores[[0, -1]], (0, 1))
-        else:
-            mapped = table.scores
-        # It divides by the sum of a cluster's scores.
-        return replace(table, scores=np.maximum(mapped / 1.001, 1e-6))
+            return replace(table, scores=mapped)
+        return scaled(table, scores)
 
     def fuse(self, frames, tables, options=None):
         options = options or self.options
-        scaled = [self._scaled(name, t, options["calibrated"]) for name, t in tables.items()]
-        names = tuple(sorted({label for table in scaled for label in table.names}))
-        labels = [np.searchsorted(names, table.names)[table.labels] for table in scaled]
-        # It clips coordinates to 0..1, and boxes reach beyond the image.
-        low = min(table.boxes.min() for table in scaled)
-        size = max(table.boxes.max() for table in scaled) - low
-        parts = []
-        for frame in range(len(frames)):
-            rows = [slice(*np.searchsorted(table.frames, (frame, frame + 1))) for table in scaled]
-            with warnings.catch_warnings(action="ignore"):
-                boxes, scores, fused = weighted_boxes_fusion(
-                    [(t.boxes[r] - low) / size for t, r in zip(scaled, rows, strict=True)],
-                    [t.scores[r] for t, r in zip(scaled, rows, strict=True)],
-                    [each[r] for each, r in zip(labels, rows, strict=True)],
-                    weights=[options["weight", name] for name in tables],
-                    iou_thr=options["iou"],
-                )
-            at = np.full(len(scores), frame)
-            parts.append(table_of(at, boxes * size + low, scores, fused.astype(np.int32), names))
-        return Table.join(parts)
+        mapped = [self._scaled(name, t, options["calibrated"]) for name, t in tables.items()]
+        return _fuse(frames, mapped, [options["weight", name] for name in tables], options["iou"])
+
+
+def scaled(table, known):
+    """With scores in 0..1. If some of the `known` scores lie outside it, their range becomes it."""
+    low, high = known.min(), known.max()
+    if low >= 0 and high <= 1:
+        return table
+    return replace(table, scores=np.interp(table.scores, (low, high), (0, 1)))
+
+
+def plain_wbf(frames, tables, fitting):
+    """With the library's defaults. The `fitting` tables give each source's range of scores."""
+    return _fuse(frames, [scaled(t, fitting[name].scores) for name, t in tables.items()])
+
+
+def _fuse(frames, tables, weights=None, iou=0.55):
+    # It divides by the sum of a cluster's scores.
+    tables = [replace(table, scores=np.maximum(table.scores / 1.001, 1e-6)) for table in tables]
+    names = tuple(sorted({label for table in tables for label in table.names}))
+    labels = [np.searchsorted(names, table.names)[table.labels] for table in tables]
+    # It clips coordinates to 0..1, and boxes reach beyond the image.
+    low = min(table.boxes.min() for table in tables)
+    size = max(table.boxes.max() for table in tables) - low
+    parts = []
+    for frame in range(len(frames)):
+        rows = [slice(*np.searchsorted(table.frames, (frame, frame + 1))) for table in tables]
+        with warnings.catch_warnings(action="ignore"):
+            boxes, scores, fused = weighted_boxes_fusion(
+                [(t.boxes[r] - low) / size for t, r in zip(tables, rows, strict=True)],
+                [t.scores[r] for t, r in zip(tables, rows, strict=True)],
+                [each[r] for each, r in zip(labels, rows, strict=True)],
+                weights=weights,
+                iou_thr=iou,
+            )
+        at = np.full(len(scores), frame)
+        parts.append(table_of(at, boxes * size + low, scores, fused.astype(np.int32), names))
+    return Table.join(parts)

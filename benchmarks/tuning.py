@@ -8,10 +8,11 @@ from scipy.optimize import isotonic_regression
 from streamfuse.evaluation import match
 
 
-def climb(grid, merit):
+def climb(grid, merit, patient=()):
     """Steps one option at a time for as long as `merit(options)` rises.
 
-    `grid` has, for each option, its values in order and the one to start from.
+    `grid` has, for each option, its values in order and the one to start from. Those that
+    are `patient` look one value past a step that does not help.
     """
     known = cache(lambda *values: merit(dict(zip(grid, values, strict=True))))
     best, before = {name: start for name, (_, start) in grid.items()}, None
@@ -20,11 +21,13 @@ def climb(grid, merit):
         for name, (values, _) in grid.items():
             at = values.index(best[name])
             for onward in values[at + 1 :], values[:at][::-1]:
+                failures = 0
                 for value in onward:
                     step = {**best, name: value}
-                    if known(*step.values()) <= known(*best.values()):
+                    if known(*step.values()) > known(*best.values()):
+                        best, failures = step, 0
+                    elif (failures := failures + 1) > (name in patient):
                         break
-                    best = step
     return best
 
 
