@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from supervision import Detections
 from trackers import BoTSORTTracker, ByteTrackTracker, OCSORTTracker
+from trackers.utils import state_representations
 
 from benchmarks.tuning import climb, true_shares
 from streamfuse.core.batch import Table
@@ -31,6 +32,8 @@ THRESHOLDS = {
     "OC-SORT": {"high_conf_det_threshold": 0.5},
     "BoT-SORT": TWO_PASSES,
 }
+# What the Kalman filter follows. Each tracker starts from its own default.
+STATES = {"ByteTrack": "XYXY", "BoT-SORT": "XCYCWH", "OC-SORT": "XCYCSR"}
 LIFETIME = {
     "lost_track_buffer": ([3, 8, 15, 30, 60, 120, 240], 30),
     "minimum_consecutive_frames": ([1, 2, 3, 5], 1),
@@ -71,7 +74,7 @@ def tune(tracker, frames, truth, table):
         return evaluate_tracks(frames, _of(label, truth), tracked).hota
 
     return {
-        label: climb(grid, partial(merit, label), patient=THRESHOLDS[tracker])
+        label: climb(grid, partial(merit, label), patience=1)
         for label, grid in _grids(tracker, truth, table).items()
     }
 
@@ -85,7 +88,8 @@ def _grids(tracker, truth, table):
             name: (sorted(set(levels)), levels[SHARES.index(start)])
             for name, start in THRESHOLDS[tracker].items()
         }
-        grids[label] = thresholds | MATCHING[tracker] | LIFETIME
+        state = {"state": (list(STATES.values()), STATES[tracker])}
+        grids[label] = thresholds | state | MATCHING[tracker] | LIFETIME
     return grids
 
 
@@ -95,16 +99,17 @@ def _of(label, table):
     return replace(rows, scores=rows.scores.astype(np.float32).astype(np.float64))
 
 
-def _track(tracker, frames, table, *, floor=-np.inf, **options):
+def _track(tracker, frames, table, *, state, floor=-np.inf, **options):
+    options["state_estimator_class"] = getattr(state_representations, f"{state}StateEstimator")
     sized = (table.boxes[:, 2:] > table.boxes[:, :2]).all(axis=1)
     table = table.select(sized & (table.scores >= floor))
     starts, ids = np.searchsorted(table.frames, np.arange(len(frames) + 1)), np.full(len(table), -1)
     for stream, name in enumerate(frames.streams):
-        state = TRACKERS[tracker](frame_rate=FRAME_RATES.get(name, 30), **options)
+        following = TRACKERS[tracker](frame_rate=FRAME_RATES.get(name, 30), **options)
         for at in np.flatnonzero(frames.stream == stream):
             rows = np.arange(starts[at], starts[at + 1])
             # The boxes come back in another order, so `class_id` holds their rows.
             given = Detections(table.boxes[rows], confidence=table.scores[rows], class_id=rows)
-            if len(out := state.update(given)):
+            if len(out := following.update(given)):
                 ids[out.class_id] = out.tracker_id
     return table.with_columns(track_ids=ids)

@@ -8,11 +8,11 @@ from scipy.optimize import isotonic_regression
 from streamfuse.evaluation import match
 
 
-def climb(grid, merit, patient=()):
+def climb(grid, merit, patience=0):
     """Steps one option at a time for as long as `merit(options)` rises.
 
-    `grid` has, for each option, its values in order and the one to start from. Those that
-    are `patient` look one value past a step that does not help.
+    `grid` has, for each option, its values in order and the one to start from. It looks
+    past as many as `patience` steps in a row that do not help.
     """
     known = cache(lambda *values: merit(dict(zip(grid, values, strict=True))))
     best, before = {name: start for name, (_, start) in grid.items()}, None
@@ -26,7 +26,7 @@ def climb(grid, merit, patient=()):
                     step = {**best, name: value}
                     if known(*step.values()) > known(*best.values()):
                         best, failures = step, 0
-                    elif (failures := failures + 1) > (name in patient):
+                    elif (failures := failures + 1) > patience:
                         break
     return best
 
