@@ -68,11 +68,14 @@ def evaluate_tracks(frames: Frames, truth: Table, table: Table) -> TrackScores:
     people), or if it is unmatched and lies mostly in one that has none (KITTI's `DontCare`).
 
     Raises:
-        InputError: if a side lacks the column, or has one id twice in a frame for one label.
+        InputError: if there is no video, or a side lacks the column or has one id twice in a
+            frame for one label.
     """
     for side, given in ("truth", truth), ("detections", table):
         if "track_ids" not in given.columns:
             raise InputError(f"there are no track ids in the {side}")
+    if not any(frames.video):
+        raise InputError("track ids are for video, and these frames are stills")
     truth, table = spelt_alike(truth, table.select(table.columns["track_ids"] >= 0))
     bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
     videos = [range(*bounds[at : at + 2]) for at in np.flatnonzero(frames.video).tolist()]
@@ -129,7 +132,8 @@ def _mostly_inside(boxes: F64, regions: F64) -> Bools:
     low = np.maximum(boxes[:, None, :2], regions[:, :2])
     high = np.minimum(boxes[:, None, 2:], regions[:, 2:])
     shared = (high - low).clip(min=0).prod(axis=2).max(axis=1, initial=0)
-    return np.greater(shared, INSIDE * np.abs((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)))
+    inside: Bools = shared > INSIDE * np.abs((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+    return inside
 
 
 def _combined(videos: Sequence[motrics.EvaluationResult]) -> TrackScores:

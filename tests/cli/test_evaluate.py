@@ -94,3 +94,33 @@ def test_progress_is_drawn_on_a_terminal_only(monkeypatch, terminal):
 def test_help_loads_no_numerical_library():
     script = "import sys, streamfuse.cli.evaluate; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.fixture
+def with_ids(evaluate, tmp_path):
+    """One person in four frames. The id of `ids` changes half way, and `twice` has it doubled."""
+    files = {"gt": [5] * 4, "ids": [1, 1, 2, 2], "none": [-1] * 4, "twice": [1] * 8}
+    for name, ids in files.items():
+        (tmp_path / name).mkdir()
+        rows = (f"{at % 4 + 1},{each},0,0,50,100,1\n" for at, each in enumerate(ids))
+        (tmp_path / name / "cam.txt").write_text("".join(rows))
+    return evaluate
+
+
+def test_ids_are_scored_where_both_sides_have_them(with_ids):
+    _, out, _ = with_ids("--truth gt --source ids=ids --source none=none")
+    headings, _, ids, none = (line.split()[4:7] for line in out.splitlines())
+    assert (headings, ids, none) == (["HOTA", "IDF1", "MOTA"], ["70.7", "50.0", "75.0"], ["-"] * 3)
+    assert "HOTA" not in with_ids("--truth none --source ids=ids")[1]
+
+
+def test_json_has_the_scores_of_ids_for_the_whole_and_by_class(with_ids):
+    whole = json.loads(with_ids("--truth gt --source ids=ids --json")[1])["ids"]
+    for each in whole, whole["classes"]["person"]:
+        assert (each["ap"], each["idf1"], each["mota"], each["switches"]) == (1, 0.5, 0.75, 1)
+
+
+def test_ids_that_cannot_be_scored_cost_only_a_warning(with_ids):
+    code, out, err = with_ids("--truth gt --source twice=twice")
+    assert (code, "AP50" in out, "HOTA" in out) == (0, True, False)
+    assert "the ids of source 'twice' are not scored: track id 1 is on 2 boxes" in err
