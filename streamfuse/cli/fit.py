@@ -49,6 +49,8 @@ def fit(
     source_weight: options.SourceWeights = None,
     scores: options.Scales = None,
     source_gate: options.SourceGates = None,
+    stride: options.Strides = None,
+    delay: options.Delays = None,
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
@@ -63,9 +65,11 @@ def fit(
 
     from streamfuse import fitting
     from streamfuse.cli.fitting import terms_for
+    from streamfuse.cli.pacing import Pacing
     from streamfuse.fitting.models import USUAL_METHODS
     from streamfuse.model.format import Model
 
+    pacing = Pacing(given.paths, stride, delay)
     before = Model.load(update) if update else None
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
     aliases = {n: {**known.get(n, {}), **each.aliases} for n, each in given.options.items()}
@@ -73,6 +77,7 @@ def fit(
         dataset = given.load(
             progress, truth=truth, frames=frames, aliases=aliases, fusion=fusion, streams=stream
         )
+        dataset = pacing.apply(given, dataset)
         terms = terms_for(given, dataset, method=method, iou=iou, nms_iou=nms_iou)
         dataset, fusion = terms.narrowed(dataset), terms.fusion
         progress("Fitting", 0, 1)

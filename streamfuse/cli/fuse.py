@@ -67,6 +67,8 @@ def fuse(
     label: options.Labels = None,
     gate: options.Gates = None,
     source_gate: options.SourceGates = None,
+    stride: options.Strides = None,
+    delay: options.Delays = None,
     family: Annotated[
         options.Many,
         options.each(
@@ -108,10 +110,11 @@ def fuse(
     from streamfuse import files
     from streamfuse.cli.fusing import PlacingFuser, joined
     from streamfuse.cli.health import describe
+    from streamfuse.cli.pacing import Pacing
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
 
-    load_model = cache(Model.load)
+    pacing, load_model = Pacing(given.paths, stride, delay), cache(Model.load)
 
     def fuser_under(settings: "Settings | None") -> PlacingFuser:
         path = model or (settings.model if settings else None)
@@ -131,6 +134,7 @@ def fuse(
     with progress_bars() as progress, library_warnings():
         usual, checked = fuser_under(given.settings), fusion_under(None, **by_label)
         dataset = given.load(progress, frames=frames, aliases=usual.plan.aliases, fusion=checked)
+        dataset = pacing.apply(given, dataset)
         if usual.plan.fusion.carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])
         form = (files.check_labels if pseudo_labels else files.check_output)(out, dataset)
@@ -157,7 +161,7 @@ def fuse(
             files.write_labels(out, dataset, replace(fused.table, scores=fused.probability))
         elif form == "coco":
             # Its `score` is what AP is computed from, so it holds the value that ranks best.
-            marks = {"carried": fused.carried} if carry else {}
+            marks = {"carried": fused.carried} if carry or fused.carried.any() else {}
             files.write(
                 out, dataset, fused.table, extra={"probability": fused.probability, **marks}
             )

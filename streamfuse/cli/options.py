@@ -31,6 +31,10 @@ SourceWeights = Annotated[Many, each("NAME=NUMBER", "Multiply a source's weight;
 Scales = Annotated[
     Many, each("NAME=SCALE", f"The scale of a source that no model knows: {choices(Scale)}.")
 ]
+Strides = Annotated[
+    Many, each("NAME=N", "Use only every Nth frame of a source, from each stream's first.")
+]
+Delays = Annotated[Many, each("NAME=FRAMES", "A source's boxes arrive so many frames late.")]
 Labels = Annotated[Many, each(None, "Keep only this label.")]
 Gates = Annotated[
     Many, each("[LABEL=]NUMBER", "Leave out boxes of lower confidence: of all labels, or of one.")
