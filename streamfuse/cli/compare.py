@@ -30,8 +30,10 @@ def compare(
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     source_gate: options.SourceGates = None,
+    stride: options.Strides = None,
+    delay: options.Delays = None,
 ) -> None:
-    """Report whether fusion beats each source, at which threshold, and which source could go."""
+    """Report whether fusion beats each source, at which threshold, and what can be spared."""
     fit_paths, paths = (
         options.parse_sources(fit_source, "--fit-source"),
         options.parse_sources(source),
@@ -48,9 +50,10 @@ def compare(
 
     from streamfuse import fitting
     from streamfuse.cli.fitting import terms_for
+    from streamfuse.cli.pacing import Pacing
     from streamfuse.tools import compare as report
 
-    warnings = []
+    pacing, warnings = Pacing(paths, stride, delay), []
     if fit_truth.resolve() == truth.resolve():
         warnings.append("--fit-truth and --truth are the same frames, which flatters fusion")
     with progress_bars() as progress, library_warnings():
@@ -60,6 +63,7 @@ def compare(
             progress, truth=fit_truth, fusion=Fusion(), streams=stream, warning=in_fit
         )
         test = given.load(progress, truth=truth, streams=stream, warning=in_test)
+        fit, test = pacing.apply(to_fit, fit, in_fit), pacing.apply(given, test, in_test)
         terms = terms_for(given, test)
         fit, test, fusion = terms.narrowed(fit), terms.narrowed(test), terms.fusion
         warnings += [in_fit + line for line in fit.warnings]
@@ -81,6 +85,8 @@ def compare(
         common = vars(replace(fusion, method=None, iou=None, nms_iou=None, carry=False))
         comparing = partial(progress, "Comparing")
         comparison = report.compare(model, fit, test, terms.sources, comparing, **common)
+    warn(comparison.test.warnings)
+    warnings += comparison.test.warnings
     # First, so that a report that cannot be written does not lose the result.
     _print(comparison)
     try:
@@ -92,13 +98,23 @@ def compare(
 
 
 def _print(comparison: "Comparison") -> None:
-    from streamfuse.tools.compare.summary import HEADINGS, answers, summary
+    from streamfuse.tools.compare.summary import (
+        STRIDE_HEADINGS,
+        answers,
+        headings,
+        stride_costs,
+        summary,
+    )
 
     rows = (
         [entry.title + " (source)" * (entry.role == "source"), *summary(comparison, entry)]
         for entry in comparison.entries
     )
-    print_table(["", *HEADINGS], rows)
+    print_table(["", *headings(comparison)], rows)
     print()
+    if comparison.strides:
+        costs = ([name, *stride_costs(comparison, name)] for name in comparison.strides)
+        print_table(["AP gain if run", *STRIDE_HEADINGS], costs)
+        print()
     for question, short, reason in answers(comparison):
         print(printable(f"{question} {short}. {reason}"))

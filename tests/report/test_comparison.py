@@ -48,7 +48,7 @@ def test_the_test_frames_have_no_say_in_a_threshold():
 
 
 def test_fusion_is_worth_it_where_the_sources_complete_each_other():
-    worth, _, spare = answers(plain())
+    worth, _, spare, _ = answers(plain())
     assert (worth.short[:6], spare.short) == ("Yes: +", "None for free")
 
 

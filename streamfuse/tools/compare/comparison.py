@@ -1,6 +1,8 @@
 """Runs every method of a model on test frames, beside the sources."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -21,6 +23,7 @@ from streamfuse.tools.compare.entries import (
     choose_threshold,
     measure,
 )
+from streamfuse.tools.compare.strides import Trial, can_skip, try_strides
 
 PARTS = 10
 SOURCE_COLOURS = 7
@@ -32,6 +35,7 @@ class Comparison:
 
     Attributes:
         without: for each source, the default's AP while it is missing. Empty for a lone source.
+        strides: for each source, what happens if it runs less often. Empty for stills.
         leads: the default's AP less the best source's, in each of up to PARTS runs of frames.
     """
 
@@ -41,6 +45,7 @@ class Comparison:
     methods: list[Entry]
     sources: list[Entry]
     without: dict[str, float]
+    strides: dict[str, list[Trial]]
     leads: list[float]
 
     @property
@@ -52,6 +57,10 @@ class Comparison:
         """The default, then the sources, then the other methods."""
         ours = [entry for entry in self.methods if entry.role != "method"]
         return [*ours, *self.sources, *(e for e in self.methods if e.role == "method")]
+
+    @property
+    def has_ids(self) -> bool:
+        return any(entry.tracks for entry in self.entries)
 
     def gain(self, entry: Entry) -> float:
         return entry.scores.ap - self.sources[0].scores.ap
@@ -76,15 +85,18 @@ def compare(
     runs: list[tuple[str, Role, dict[str, Any]]] = [(model.method, "default", {})]
     runs += [(name, "method", {"method": name}) for name in model.methods if name != model.method]
 
+    @_unlogged()
     def fuse(data: Dataset, missing: str | None = None, **fusion: Any) -> Output:
         tables = {name: table for name, table in data.sources.items() if name != missing}
         fused = fuse_tables(Fuser(model, sources=options, **common | fusion), data.frames, tables)
         return Output(fused.table, replace(fused.table, scores=fused.probability))
 
-    ours = fuse(test_data).ranked
+    # Only this run warns of what it finds in the sources. The others would repeat it.
+    usual = Fuser(model, sources=options, **common)
+    ours = fuse_tables(usual, test_data.frames, test_data.sources).table
     if any(test_data.frames.video) and len(fuse(test_data, carry=True).ranked) > len(ours):
         runs.append((model.method, "carry", {"carry": True}))
-    done, total = count(1), len(runs) + 2 * len(options)
+    done, total = count(1), len(runs) + 3 * len(options)
 
     def entry(name: str, role: Role, fitted: Table, tested: Output) -> Entry:
         progress(next(done), total)
@@ -110,8 +122,25 @@ def compare(
     for name in options if len(options) > 1 else ():
         without[name] = test.evaluate(fuse(test_data, name).ranked).ap
         progress(next(done), total)
+    strides = {}
+    for source in sources if can_skip(test_data.frames) else ():
+        strides[source.name] = try_strides(
+            test_data, source.name, lambda data: test.evaluate(fuse(data).ranked).ap
+        )
+        progress(next(done), total)
     leads = _leads(test, ours, own(test_data, sources[0].name))
-    return Comparison(model, fit, test, methods, sources, without, leads)
+    return Comparison(model, fit, test, methods, sources, without, strides, leads)
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    log = logging.getLogger("streamfuse")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def _leads(test: Labelled, ours: Table, theirs: Table) -> list[float]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, Bools
 from streamfuse.core.batch import Table
-from streamfuse.evaluation import Scores, evaluate, match
+from streamfuse.core.errors import InputError
+from streamfuse.evaluation import Scores, TrackScores, evaluate, evaluate_tracks, has_ids, match
 from streamfuse.evaluation.calibration import Reliability, reliability
 from streamfuse.evaluation.mistakes import Mistakes, mistakes
 from streamfuse.evaluation.thresholds import Sweep, sweep
@@ -27,17 +28,28 @@ class Output(NamedTuple):
 
 
 class Labelled:
-    """A data set that has a truth."""
+    """A data set that has a truth. `warnings` says why some ids could not be scored."""
 
     def __init__(self, dataset: Dataset) -> None:
         assert dataset.truth is not None
         self.dataset, self.truth = dataset, dataset.truth
         self.objects = sum(count_objects(self.truth).values())
+        self.warnings: list[str] = []
 
     def evaluate(self, table: Table, frames: Bools | None = None) -> Scores:
         """AP as `streamfuse evaluate` gives it, over all frames or the chosen ones."""
         tables = [t if frames is None else t.select(frames[t.frames]) for t in (self.truth, table)]
         return evaluate(*map(self.dataset.in_coco_order, tables))
+
+    def tracks(self, table: Table) -> TrackScores | None:
+        """None unless both sides have usable ids."""
+        try:
+            if has_ids(self.truth) and has_ids(table):
+                return evaluate_tracks(self.dataset.frames, self.truth, table)
+        except InputError as error:
+            if (line := f"some ids are not scored: {error}") not in self.warnings:
+                self.warnings.append(line)
+        return None
 
     def counted(self, table: Table) -> tuple[Table, Bools]:
         """The boxes that the truth says something about, and which of them are true."""
@@ -53,6 +65,7 @@ class Entry:
 
     Attributes:
         precision, recall, f1, mistakes: of the boxes at or above `threshold`.
+        tracks: None unless both it and the truth have ids.
         reliability: None if the scores are not in 0..1.
         colour: its classes in style.css, the same throughout the page.
     """
@@ -60,6 +73,7 @@ class Entry:
     name: str
     role: Role
     scores: Scores
+    tracks: TrackScores | None
     curve: Sweep
     threshold: float
     precision: float
@@ -86,6 +100,7 @@ def measure(name: str, role: Role, test: Labelled, output: Output, threshold: fl
         name,
         role,
         test.evaluate(output.ranked),
+        test.tracks(output.ranked),
         curve.thinned(CURVE_POINTS),
         threshold,
         *curve.at(threshold),

@@ -46,11 +46,12 @@ def _scope(comparison: Comparison) -> str:
 
 
 def _sections(comparison: Comparison) -> Iterator[Html]:
+    of_ids = " HOTA and IDF1 say how well track ids follow the true objects." * comparison.has_ids
     yield _section(
         "Sources and methods",
         "AP is COCO's, over IoU 0.50 to 0.95, and gain is AP over the best source's. The default "
         "and each threshold were chosen on the fitting frames. F1 is at that threshold. ECE is the "
-        "expected calibration error: lower is better.",
+        f"expected calibration error: lower is better.{of_ids}",
         tables.ranking(comparison),
     )
     if comparison.without:
@@ -59,6 +60,13 @@ def _sections(comparison: Comparison) -> Iterator[Html]:
             "The default method with one source missing, and the model unchanged. The last column "
             "counts the objects that no other source finds, each at its own threshold.",
             tables.contributions(comparison),
+        )
+    if comparison.strides:
+        yield _section(
+            "Running a source less often",
+            "The default method with one source on only some of its frames, the others as they "
+            "are, and the model unchanged. To fit for a stride, compare again with --stride.",
+            tables.strides(comparison),
         )
     yield _section(
         "Choosing a threshold",

@@ -1,15 +1,17 @@
 """The figures and the answers in words that the terminal and the page share."""
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.entries import Entry
+from streamfuse.tools.compare.strides import FACTORS
 
 # Half a point of AP: less is not worth running another detector for.
 WORTHWHILE = 0.005
 # The share of the test frames' parts in which fusion must lead. Chance gives 8 of 10 once in 18.
 STEADY = 0.8
-HEADINGS = ("AP", "AP50", "gain", "threshold", "F1", "ECE")
+STRIDE_HEADINGS = tuple(f"1/{factor} as often" for factor in FACTORS)
 NOTHING = "-"
 
 
@@ -25,8 +27,14 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
+def headings(comparison: Comparison) -> list[str]:
+    return ["AP", "AP50", "gain", "threshold", "F1", "ECE", *["HOTA", "IDF1"] * comparison.has_ids]
+
+
 def summary(comparison: Comparison, entry: Entry) -> list[str]:
-    """An entry's figures, under HEADINGS."""
+    """An entry's figures, under `headings`."""
+    tracks = entry.tracks
+    of_ids = [points(tracks.hota), points(tracks.idf1)] if tracks else [NOTHING, NOTHING]
     return [
         points(entry.scores.ap),
         points(entry.scores.ap50),
@@ -34,7 +42,13 @@ def summary(comparison: Comparison, entry: Entry) -> list[str]:
         str(entry.threshold),
         points(entry.f1),
         f"{entry.reliability.error:.3f}" if entry.reliability else NOTHING,
+        *of_ids * comparison.has_ids,
     ]
+
+
+def stride_costs(comparison: Comparison, source: str) -> list[str]:
+    """The changes in the default's AP, under STRIDE_HEADINGS."""
+    return [signed(each.ap - comparison.default.scores.ap) for each in comparison.strides[source]]
 
 
 class Answer(NamedTuple):
@@ -45,7 +59,11 @@ class Answer(NamedTuple):
 
 def answers(comparison: Comparison) -> list[Answer]:
     found = [_worth(comparison), _threshold(comparison)]
-    return [*found, _spare_source(comparison)] if comparison.without else found
+    if comparison.without:
+        found.append(_spare_source(comparison))
+    if comparison.strides:
+        found.append(_how_seldom(comparison))
+    return found
 
 
 def _worth(comparison: Comparison) -> Answer:
@@ -92,3 +110,19 @@ def _spare_source(comparison: Comparison) -> Answer:
         f" It would cost under half a point for {also} of the others too, but drop one at a time."
     )
     return Answer(question, least, f"Without it, {change}{more if also else ''}")
+
+
+def _how_seldom(comparison: Comparison) -> Answer:
+    ap, free, sentences = comparison.default.scores.ap, {}, []
+    for name, trials in comparison.strides.items():
+        if cheap := list(takewhile(lambda trial: ap - trial.ap < WORTHWHILE, trials)):
+            free[name] = cheap[-1].stride
+            sentences.append(f"{name} can run on one frame in {free[name]} for under half a point.")
+        else:
+            stride, less = trials[0]
+            sentences.append(f"{name} on one frame in {stride} costs {points(ap - less)} AP.")
+    if len(free) > 1:
+        sentences.append("Each is with the others as they are, so slow down one at a time.")
+    seldom = max(free, key=free.__getitem__, default=None)
+    short = "No less often for free" if seldom is None else f"{seldom}: 1 frame in {free[seldom]}"
+    return Answer("How seldom can each source run?", short, " ".join(sentences))

@@ -7,7 +7,14 @@ from streamfuse.tools.compare.charts import bar, keyed
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.entries import Entry
 from streamfuse.tools.compare.markup import Content, Html, folded, row, table, tag
-from streamfuse.tools.compare.summary import HEADINGS, points, signed, summary
+from streamfuse.tools.compare.summary import (
+    STRIDE_HEADINGS,
+    headings,
+    points,
+    signed,
+    stride_costs,
+    summary,
+)
 
 
 def ranking(comparison: Comparison) -> Html:
@@ -22,7 +29,7 @@ def ranking(comparison: Comparison) -> Html:
         )
         for entry in comparison.entries
     )
-    return table(["", "", "", *HEADINGS], rows, "Sources and methods")
+    return table(["", "", "", *headings(comparison)], rows, "Sources and methods")
 
 
 def contributions(comparison: Comparison) -> Html:
@@ -41,14 +48,22 @@ def contributions(comparison: Comparison) -> Html:
                 f"{np.count_nonzero(entry.mistakes.found & (finders == 1)):,}",
             )
         )
-    headings = ["", "", "AP it adds", "AP without it", "AP alone", "objects only it finds"]
-    return table(headings, rows, "What each source adds")
+    columns = ["", "", "AP it adds", "AP without it", "AP alone", "objects only it finds"]
+    return table(columns, rows, "What each source adds")
+
+
+def strides(comparison: Comparison) -> Html:
+    rows = (
+        row(keyed(entry.colour, entry.title), *stride_costs(comparison, entry.name))
+        for entry in comparison.sources
+    )
+    return table(["AP gain if run", *STRIDE_HEADINGS], rows, "Running a source less often")
 
 
 def false_boxes(comparison: Comparison) -> Content:
     most = max(sum(entry.mistakes.false.values()) for entry in comparison.entries) or 1
     colours = {kind: kind.replace(" ", "-") for kind in KINDS}
-    headings = ["", "", *(keyed(colours[kind], kind) for kind in KINDS), "objects missed"]
+    columns = ["", "", *(keyed(colours[kind], kind) for kind in KINDS), "objects missed"]
 
     def line(entry: Entry) -> Html:
         false, found = entry.mistakes.false, int(entry.mistakes.found.sum())
@@ -62,8 +77,8 @@ def false_boxes(comparison: Comparison) -> Content:
     front = [line(entry) for entry in comparison.entries if entry.role != "method"]
     others = [line(entry) for entry in comparison.entries if entry.role == "method"]
     return [
-        table(headings, front, "False boxes"),
-        folded("The other methods", table(headings, others, "False boxes of other methods")),
+        table(columns, front, "False boxes"),
+        folded("The other methods", table(columns, others, "False boxes of other methods")),
     ]
 
 
@@ -85,10 +100,10 @@ def classes(comparison: Comparison) -> Html:
             *aps[front:],
         )
 
-    headings = [
+    columns = [
         "class",
         "objects",
         "gain",
         *(keyed(entry.colour, entry.title) for entry in entries),
     ]
-    return tag("div.tall", table(headings, map(line, sorted(ours, key=gain)), "AP by class"))
+    return tag("div.tall", table(columns, map(line, sorted(ours, key=gain)), "AP by class"))
