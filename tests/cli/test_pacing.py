@@ -153,3 +153,22 @@ def test_stills_have_no_pace(option, tmp_path):
 )
 def test_a_mistake_is_named(options, message):
     assert message in run(f"{FUSE} {options}").status
+
+
+@pytest.mark.parametrize("out", ["out.txt", "out.json"])
+def test_what_only_a_slow_source_sees_is_written_in_every_frame_under_one_id(out):
+    Path("a/cam.txt").write_text("".join(f"{at + 1},-1,900,0,50,100,0.9\n" for at in EVERY))
+    assert run(f"fuse {TWO} --out {out} --stride b=5 --delay b=3").status == 0
+    if out == "out.txt":
+        frames, ids, left = np.loadtxt(out, delimiter=",")[:, :3].T
+    else:
+        rows = json.loads(Path(out).read_text())
+        frames, ids, boxes, carried = (
+            np.array([row[key] for row in rows])
+            for key in ("image_id", "track_id", "bbox", "carried")
+        )
+        left = boxes[:, 0]
+        assert (carried == (left < 800)).all()
+    slow = left < 800
+    assert len(set(frames[slow])) == LENGTH - 3
+    assert len(set(ids[slow]) - {-1}) == 1

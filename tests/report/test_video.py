@@ -7,12 +7,12 @@ import numpy as np
 
 from streamfuse import Fuser
 from streamfuse.core.pacing import paced
-from streamfuse.evaluation import evaluate
+from streamfuse.evaluation import evaluate, evaluate_tracks
 from streamfuse.offline import fuse_tables
 from streamfuse.tools.compare import render
 from streamfuse.tools.compare.entries import Labelled
 from streamfuse.tools.compare.strides import Trial
-from streamfuse.tools.compare.summary import answers
+from streamfuse.tools.compare.summary import answers, headings, points, summary
 from tests.fitting.models import scene_model
 from tests.fusion.scenes import walk
 from tests.report.scenes import compared, dataset, plain, with_table
@@ -85,3 +85,14 @@ def test_what_the_fuser_warns_of_is_said_once(caplog):
 
     compared(with_table(walk(2, frames=150), "a", padded), walk(1))
     assert caplog.text.count("'a' draws boxes") == 1
+
+
+def test_fused_ids_are_scored_and_a_source_without_any_is_not():
+    frames, _, truth = video()
+    expected = evaluate_tracks(frames, truth, fused(video()))
+    ours, theirs = (
+        dict(zip(headings(comparison()), summary(comparison(), entry), strict=True))
+        for entry in (comparison().default, comparison().sources[0])
+    )
+    assert (ours["HOTA"], ours["IDF1"]) == (points(expected.hota), points(expected.idf1))
+    assert (theirs["HOTA"], theirs["IDF1"]) == ("-", "-")
