@@ -30,8 +30,8 @@ class TunedWbf:
         if calibrated:
             # A trace of the raw score keeps the order within each flat step.
             mapped = np.interp(table.scores, scores, shares + np.linspace(0, 1e-3, len(scores)))
-            return replace(table, scores=mapped)
-        return scaled(table, scores)
+            return _positive(replace(table, scores=mapped))
+        return _positive(scaled(table, scores))
 
     def fuse(self, frames, tables, options=None):
         options = options or self.options
@@ -49,12 +49,15 @@ def scaled(table, known):
 
 def plain_wbf(frames, tables, fitting):
     """With the library's defaults. The `fitting` tables give each source's range of scores."""
-    return _fuse(frames, [scaled(t, fitting[name].scores) for name, t in tables.items()])
+    return _fuse(frames, [_positive(scaled(t, fitting[n].scores)) for n, t in tables.items()])
+
+
+def _positive(table):
+    # The library divides by the sum of a cluster's scores.
+    return replace(table, scores=np.maximum(table.scores / 1.001, 1e-6))
 
 
 def _fuse(frames, tables, weights=None, iou=0.55):
-    # It divides by the sum of a cluster's scores.
-    tables = [replace(table, scores=np.maximum(table.scores / 1.001, 1e-6)) for table in tables]
     names = tuple(sorted({label for table in tables for label in table.names}))
     labels = [np.searchsorted(names, table.names)[table.labels] for table in tables]
     # It clips coordinates to 0..1, and boxes reach beyond the image.
