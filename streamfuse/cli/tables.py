@@ -20,7 +20,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     names = Column(headings[0], overflow="fold")
     figures = (Column(heading, justify="right") for heading in headings[1:])
-    table = Table(names, *figures, box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(names, *figures, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for name, *cells in rows:
         table.add_row(Text(printable(name)), *cells)
     Console().print(table)
