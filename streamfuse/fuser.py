@@ -32,7 +32,7 @@ from streamfuse.holding.holder import Holder
 from streamfuse.learning.findings import Findings
 from streamfuse.learning.learner import Learner
 from streamfuse.learning.profiles import Profiles
-from streamfuse.learning.spellings import respelt
+from streamfuse.learning.spellings import relabelled, respelt
 from streamfuse.model.format import Model
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import Shape
@@ -116,6 +116,8 @@ class Fuser:
         fused = rank(groups, clusters, tracked, self.method, space)
         if seen.spellings is not None and not all_names:
             fused = respelt(fused, groups, seen.spellings)
+        if tracked.relabelled:
+            fused = relabelled(fused, space, seen.timeline[SLOT], self.streams, all_names)
         fused.by_frame = {"weights": weights, "dropped": seen.dropped}
         return fused
 

@@ -48,10 +48,8 @@ class Part:
         return store(array, self.version, self.fresh.nbytes > COMPRESSED_BYTES)
 
     def load(self, saved: bytes | None) -> NDArray[Any]:
-        if saved is None or (stored := _decode(saved)).version != self.version:
-            return self.filled()
-        data = zlib.decompress(stored.data) if stored.compressed else stored.data
-        return self.filled(np.frombuffer(data, stored.dtype).reshape(stored.shape))
+        version, stored = read(saved) if saved else (None, None)
+        return self.filled(stored if version == self.version else None)
 
 
 @dataclass(frozen=True)
@@ -85,6 +83,13 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Sto
 def store(array: NDArray[Any], version: int, compress: bool = False) -> bytes:
     data = zlib.compress(array.tobytes(), 1) if compress else array.tobytes()
     return _encode(Stored(version, array.dtype.str, array.shape, data, compress))
+
+
+def read(saved: bytes) -> tuple[int, NDArray[Any]]:
+    """The inverse of `store`. The array is read-only."""
+    stored = _decode(saved)
+    data = zlib.decompress(stored.data) if stored.compressed else stored.data
+    return stored.version, np.frombuffer(data, stored.dtype).reshape(stored.shape)
 
 
 class Streams:

@@ -23,9 +23,10 @@ from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups, places
 from streamfuse.fusion.ranking import Tracked, rank
 from streamfuse.fusion.spaces import LabelSpace
+from streamfuse.model.curves import NO_CURVE
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
-from streamfuse.tracking.matching import LONGEST_UNSEEN
+from streamfuse.tracking.frames import LONGEST_UNSEEN
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3
@@ -125,7 +126,9 @@ class Fold:
         # A tracker that only gives ids changes nothing that is fitted.
         ids = self.ids if fuser.plan.fit.memory else None
         timeline = timeline_of(streams.slots_of(self.streams), ids, self.epochs)
-        return clusters, fuser.tracker.update(seen.groups, clusters, seen.space, timeline, streams)
+        # Scores are calibrated last, so until then the tracker goes by the method's own.
+        space = replace(seen.space, calibration=np.full_like(seen.space.calibration, NO_CURVE))
+        return clusters, fuser.tracker.update(seen.groups, clusters, space, timeline, streams)
 
     def fuse(self, method: str, fit: MethodFit, carry: bool, ranked: bool) -> Table:
         fuser = self.fuser(method, fit, carry)

@@ -19,7 +19,8 @@ from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.fusion.ranking import CARRIED_BOX, CARRIED_LABEL
 from streamfuse.model.format import MethodFit, Scorer
 from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES, Unseen
-from streamfuse.tracking.tracker import CARRIED_FEATURES, Tracker
+from streamfuse.tracking.frames import CARRIED_FEATURES
+from streamfuse.tracking.tracker import Tracker
 
 SHRINK = 1.0
 # A source's own terms are held closer, so the shared ones also serve a source that is added later.
@@ -119,7 +120,7 @@ def _videos(fold: Fold, truth: Truth, fit: MethodFit) -> tuple[Examples, Example
     assert fit.memory
     fuser.tracker = tracker = Tracker(fuser.plan, fit.memory, keep_features=True)
     observed = fold.observe(fuser)
-    clusters, (_, carried, spans) = fold.cluster(fuser, observed)
+    clusters, (_, carried, spans, _) = fold.cluster(fuser, observed)
     rows, seen = _found(observed, clusters)
     # A carried box is a hit only on an object that no likely box has found.
     likely = seen.select(seen.scores > 0.1)

@@ -16,7 +16,8 @@ from streamfuse.model.curves import NO_CURVE, Curves, look_up
 from streamfuse.shapes.shape import put
 
 # What the tracker says of a box, in a row of `Tracked.motion` and from CARRIED_TRACK in another.
-TRACK_ID, VELOCITY, MOTION = 0, 1, 3
+# TRACK_LABEL is the short key of its track's label if that is not its own, and otherwise -1.
+TRACK_ID, TRACK_LABEL, VELOCITY, MOTION = 0, 1, 2, 4
 CARRIED_VALUE, CARRIED_QUALITY, CARRIED_LABEL, CARRIED_TRACK = range(4)
 CARRIED_BOX = CARRIED_TRACK + MOTION
 BY_SCORE, BY_VALUE = range(KEYS := 2)
@@ -29,6 +30,7 @@ class Tracked(NamedTuple):
     motion: F64  # by row of the clusters
     carried: F64  # boxes that no source supports, in the columns CARRIED_VALUE and on
     spans: I64  # by frame: its first carried row and the end of those
+    relabelled: bool  # whether any box has a TRACK_LABEL
 
 
 class Unranked(NamedTuple):
@@ -43,8 +45,8 @@ class Unranked(NamedTuple):
 def rank(
     groups: Groups, clusters: Clusters, tracked: Tracked, method: Method, space: LabelSpace
 ) -> Batch:
-    boxes, scores, quality, labels, members, carried, ids, velocities, offsets = _rank(
-        groups, tuple(clusters), *tracked, method.plan.curves, space.calibration
+    boxes, scores, quality, labels, members, carried, ids, velocities, rows, offsets = _rank(
+        groups, tuple(clusters), *tracked[:-1], method.plan.curves, space.calibration
     )
     columns: Columns = {
         "members": members,
@@ -54,6 +56,8 @@ def rank(
     }
     if method.graded:
         columns["quality"] = quality
+    if tracked.relabelled:
+        columns["track_label"] = np.where(rows < 0, -1, tracked.motion[rows, TRACK_LABEL])
     return Batch(boxes, scores, labels, space.names, columns, offsets)
 
 
@@ -66,7 +70,7 @@ def _rank(
     spans: I64,
     curves: Curves,
     calibration: I32,
-) -> tuple[F32, F32, F32, I32, I32, Bools, I64, F32, I64]:
+) -> tuple[F32, F32, F32, I32, I32, Bools, I64, F32, I64, I64]:
     """The fields and columns of the batch, as `rank` names them. `calibration` goes by label."""
     clusters = Clusters(*arrays)  # numba tells the type of a plain tuple sooner
     shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
@@ -77,7 +81,7 @@ def _rank(
     scores, quality = np.empty(total, np.float32), np.empty(total, np.float32)
     members = np.empty((total, clusters.members.shape[1]), np.int32)
     ids, velocities = np.empty(total, np.int64), np.empty((total, 2), np.float32)
-    unseen = np.ones(total, np.bool_)
+    unseen, rows = np.ones(total, np.bool_), np.empty(total, np.int64)
     offsets, order, spare = (
         np.zeros(frames + 1, np.int64),
         np.empty(size, np.int64),
@@ -102,7 +106,10 @@ def _rank(
         sort_rows(found.keys, found.hints, count, order, spare)
         for at in range(count):
             group, row = found.group[order[at]], found.row[order[at]]
-            scores[to] = -found.keys[order[at], BY_SCORE]
+            scores[to], rows[to] = (
+                -found.keys[order[at], BY_SCORE],
+                -1 if group == NO_GROUP else row,
+            )
             if group == NO_GROUP:
                 for number in range(len(shape)):
                     boxes[to, number] = carried[row, CARRIED_BOX + number]
@@ -121,7 +128,7 @@ def _rank(
                 _name_track(motion[row], ids, velocities, to)
             to += 1
         offsets[frame + 1] = to
-    return boxes, scores, quality, labels, members, unseen, ids, velocities, offsets
+    return boxes, scores, quality, labels, members, unseen, ids, velocities, rows, offsets
 
 
 @step

@@ -1,16 +1,37 @@
-"""Moves the boxes of a held word on to the present frame."""
+"""Moves the boxes of a held word on to the present frame, with the help of the quick sources."""
 
-from streamfuse.core.arrays import F64, I64
-from streamfuse.core.state import Part, Streams
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamfuse.core.arrays import F32, F64, I64
+from streamfuse.core.state import Memo, Streams, read, store
+from streamfuse.core.timeline import SLOT
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
+from streamfuse.holding.forecasts import COLUMNS, FIRST_SCENE, GUIDE_COLUMNS, forecast
 from streamfuse.holding.holder import Words
+from streamfuse.shapes.box import Box
+
+# A source with less than this share of the greatest weight guides no other.
+LEAST_WEIGHT = 0.1
+
+
+class Following(NamedTuple):
+    """What `forecast` keeps of one slow source on one stream."""
+
+    anchors: F32 = np.zeros((0, COLUMNS), np.float32)
+    present: F32 = np.zeros((0, COLUMNS), np.float32)
+    guides: F32 = np.zeros((0, GUIDE_COLUMNS), np.float32)
+    scene: F64 = FIRST_SCENE
 
 
 class Forecaster:
     def __init__(self, plan: Plan) -> None:
-        self.parts: dict[str, Part] = {}
+        self._upright = isinstance(plan.shape, Box)
+        self.parts = {"forecasts": Memo(_encode, _decode, ("sources",))}
 
     def move(
         self,
@@ -21,4 +42,28 @@ class Forecaster:
         timeline: I64,
         streams: Streams,
     ) -> Groups:
+        """Changes the held rows of `groups` in place, and says which they are."""
+        slots, kept = timeline[SLOT], streams["forecasts"]
+        guiding = (words.ages <= 0) & (LEAST_WEIGHT * weights.max(axis=1, initial=0) <= weights.T).T
+        rows = groups.boxes, groups.values, groups.source, groups.position
+        layout = groups.starts, groups.frames, space.short_keys[groups.label], groups.largest
+        for slot in set(slots.tolist()) if self._upright else ():
+            [frames], before, after = (slots == slot).nonzero(), kept[slot] or {}, {}
+            for source in np.flatnonzero(words.ages[frames].max(axis=0) >= 0).tolist():
+                *state, scene = before.get(source, Following())
+                times = frames, words.gaps, words.ages, words.new, guiding
+                followed = forecast((*rows, *layout), source, times, *state, scene.copy())
+                if words.ages[frames[-1], source] >= 0:
+                    after[source] = Following(*followed)
+            kept[slot] = after or None
         return groups._replace(held=words.ages > 0)
+
+
+def _encode(followed: dict[int, Following]) -> bytes:
+    saved = {source: [store(array, 1) for array in each] for source, each in followed.items()}
+    return msgspec.msgpack.encode(saved)
+
+
+def _decode(data: bytes) -> dict[int, Following]:
+    saved = msgspec.msgpack.decode(data, type=dict[int, list[bytes]])
+    return {at: Following(*(read(array)[1].copy() for array in each)) for at, each in saved.items()}

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfuse.core.arrays import I32
+from streamfuse.core.arrays import I32, I64
 from streamfuse.core.batch import Batch
+from streamfuse.core.state import Streams
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.spaces import SPELLING_BYTES
+from streamfuse.fusion.spaces import SPELLING_BYTES, LabelSpace, short_keys
+from streamfuse.learning.vocabulary import KEY, spelling_of
 
 
 def respelt(fused: Batch, groups: Groups, spellings: I32) -> Batch:
@@ -26,3 +28,20 @@ def respelt(fused: Batch, groups: Groups, spellings: I32) -> Batch:
     spelt = np.array(numbers, np.int32)[which.ravel()[group]]
     spelt = np.where((of_group[group] == of_row) & (spelt >= 0), spelt, fused.labels)
     return replace(fused, labels=spelt, names=tuple(names))
+
+
+def relabelled(
+    fused: Batch, space: LabelSpace, slots: I64, streams: Streams, all_names: bool
+) -> Batch:
+    """Give boxes the labels of their tracks, which no source of the batch need have listed."""
+    keys, labels = fused.columns.pop("track_label"), fused.labels.copy()
+    names = {name: at for at, name in enumerate(fused.names)}
+    for row in np.flatnonzero(keys >= 0).tolist():
+        known = streams["vocabulary"][slots[fused.offsets.searchsorted(row, side="right") - 1]]
+        spelt = map(spelling_of, known[short_keys(known[:, KEY]) == keys[row]])
+        # One that fills its bytes may have been cut short.
+        whole = [name for name in spelt if len(name.encode()) < SPELLING_BYTES - 3]
+        listed = [space.names[at] for at in np.flatnonzero(space.short_keys == keys[row])]
+        for name in (listed if all_names and whole else whole)[:1]:
+            labels[row] = names.setdefault(name, len(names))
+    return replace(fused, labels=labels, names=tuple(names))

@@ -16,7 +16,7 @@ FORMAT = 1
 # A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.
 _PART = "model.json.gz."
 # Fields that a file may lack. Unused, they are no part of its id, on which checkpoints depend.
-_OPTIONAL = {"placer": {}, "only": {}, "one_label": True, "waywardness": 0}
+_OPTIONAL = {"placer": {}, "only": {}, "one_label": True}
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -104,13 +104,11 @@ class SourceModel(Part):
 class Memory(Part):
     """The tracker's fit. The greater its `agility`, the less it trusts a prediction over a box.
 
-    `waywardness` does the same for a track that itself lags behind its boxes. `seen` rescores
-    reported boxes, unless it is empty; `unseen` scores carried ones.
+    `seen` rescores reported boxes, unless it is empty; `unseen` scores carried ones.
     """
 
     agility: Annotated[float, msgspec.Meta(gt=0, le=1e6)]
     smooth: bool
-    waywardness: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0.0
     seen: Scorer = {}
     unseen: Scorer = {}
 
@@ -189,10 +187,9 @@ class Model(Part):
         # As it would load, since 1 and 1.0 are written differently.
         loaded = msgspec.json.decode(msgspec.json.encode(self), type=Model)
         content = msgspec.to_builtins(loaded)
-        for fit in content["methods"].values():
-            for part, (field, unused) in product((fit, fit["memory"] or {}), _OPTIONAL.items()):
-                if part.get(field) == unused:
-                    del part[field]
+        for fit, (field, unused) in product(content["methods"].values(), _OPTIONAL.items()):
+            if fit[field] == unused:
+                del fit[field]
         return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:12]
 
     def save(self, path: Path) -> None:

@@ -2,13 +2,23 @@
 
 from streamfuse.core.arrays import F32, I64
 from streamfuse.jit.kernel import step
-from streamfuse.tracking.motion import ID_HIGH, ID_LOW
+from streamfuse.shapes.box import BOX
+from streamfuse.tracking.matching import CHOICES, Matches
+from streamfuse.tracking.motion import BELIEF, ID_HIGH, ID_LOW, SEEN
 
 NO_ID = -1
 # A float32 holds whole numbers up to this, so an id takes two.
 WORD = 1 << 24
-# The scores at which a track gets an id, and keeps showing it.
-CONFIRMING, SHOWING = 0.6, 0.4
+# A track's belief is a running mean of its scores, which begins at a share of the first.
+UPTAKE, FIRST_SHARE = 0.5, 0.7
+# The belief at which it gets an id. A doubtful object that lasts is likelier to be real, so with
+# age its belief counts for up to so much more, half of that after so many frames.
+CONFIRMING, LASTING, SOON = 0.6, 0.7, 20.0
+# The least mean of its belief and a box's score at which the box shows the id.
+SHOWING = 0.2
+# A box that overlaps one with an id by more than this is more often a duplicate than a new object,
+# unless its track's belief is as high as this.
+DUPLICATE_IOU, BEYOND_DOUBT = 0.4, 0.8
 
 
 @step
@@ -22,9 +32,33 @@ def give_id(tracks: F32, row: int, number: int) -> None:
 
 
 @step
-def identify(tracks: F32, row: int, score: float, issued: I64) -> int:
-    """The id to publish with a track's box. `issued` counts the stream's ids."""
-    if id_of(tracks, row) == NO_ID and score >= CONFIRMING:
+def shown_id(tracks: F32, row: int, score: float) -> int:
+    return id_of(tracks, row) if tracks[row, BELIEF] + score >= 2 * SHOWING else NO_ID
+
+
+@step
+def believe(tracks: F32, box: int, score: float, matches: Matches, issued: I64) -> None:
+    """Take in a box's score, and give its track an id if it is time. `issued` counts the ids."""
+    row = matches.track[box]
+    own = tracks[row]
+    own[BELIEF] += UPTAKE * (score - own[BELIEF]) if own[SEEN] > 1 else FIRST_SHARE * score
+    due = own[BELIEF] * (1 + LASTING * own[SEEN] / (own[SEEN] + SOON)) >= CONFIRMING
+    if due and id_of(tracks, row) == NO_ID:
+        if own[BELIEF] < BEYOND_DOUBT and _is_duplicate(tracks, box, matches):
+            return
         issued[0] += 1
         give_id(tracks, row, issued[0])
-    return id_of(tracks, row) if score >= SHOWING else NO_ID
+
+
+@step
+def _is_duplicate(tracks: F32, box: int, matches: Matches) -> bool:
+    """Whether a track with an id, which it might have joined, took another box at its place."""
+    seen = BOX.at(matches.boxes, box)
+    for at in range(CHOICES):
+        track = matches.choices[box, at]
+        if matches.suits[box, at] and id_of(tracks, track) != NO_ID:
+            other = matches.box[track]
+            alike = other >= 0 and matches.key[other] == matches.key[box]
+            if alike and seen.similarity(BOX.at(matches.boxes, other)) > DUPLICATE_IOU:
+                return True
+    return False

@@ -1,48 +1,86 @@
-"""Predicts where the tracks are in a new frame, and matches the frame's boxes to them."""
+"""Matches a frame's boxes to the tracks: of all pairs that may be one object, the best first."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I32, I64
-from streamfuse.fusion.clusters import DISCARDED, Clusters
-from streamfuse.fusion.groups import Groups
+from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import BOX
-from streamfuse.shapes.index import Index, full_tree, overlapping_pairs
+from streamfuse.shapes.box import BOX, Box
+from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.shapes.shape import put
-from streamfuse.tracking.motion import KEY, SEEN, STRENGTH, UNSEEN, X, Y, advance, box_of
+from streamfuse.tracking.motion import ERROR, KEY, PLACE, doubt
 
-LONGEST_UNSEEN = 40
-# A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
-LEAST_QUALITY = 0.05
-MATCHING_IOU = 0.45
-# The camera is taken to stand still, on the word of this many sure tracks.
-STILL_CAMERA = 2.0
-TAKEN = -1.0
+# A box is tried with so many tracks at most, of those whose reach it overlaps by this IoU.
+CHOICES, NEAR_IOU = 4, 0.07
+# A track reaches so many of its standard deviations beyond its box.
+DEVIATIONS = 2.0
+# A track that accepts another label does so for a box that lies as closely as this.
+SAME_IOU = 0.7
+
+
+class Gate(NamedTuple):
+    """Which pairs may be one object. Their likeness is their IoU, less for unlike heights."""
+
+    sure: float  # the score of a box that may lie further off,
+    reach: float  # by at most this share of a side, if its track is `trusted`
+    loose: float  # the least likeness of such a pair, with both widened by the reach
+    tight: float  # and of any other
 
 
 class Matches(NamedTuple):
-    """One frame's tracks and boxes."""
+    """One frame's tracks and boxes. The caller fills in the fields down to `source`."""
 
-    predicted: F64  # by track: its box
-    cover: F64  # by track: its most overlap with a box, or TAKEN once it has matched
-    boxes: F64  # by box, as are the rest: its envelope
-    row: I64  # in the clusters
-    label: I64  # in the batch
+    predicted: F64  # by track, as are the next three: its box
+    claim: F64  # it goes before other tracks by this factor
+    trusted: I64  # 0 or 1; 2 if it also accepts another label
+    favourite: I64  # a source whose boxes it prefers
+    boxes: F64  # by box, as are the rest
+    key: I64  # of its label
+    score: F64
+    quality: F64
+    source: I64
+    row: I64  # for the caller's own use,
+    label: I64  # likewise
     track: I64  # or -1
     overlap: F64  # with that track
+    box: I64  # by track: the inverse of `track`
+    cover: F64  # by track: its most overlap with a box of its label
+    search: Index  # The rest is scratch space.
+    reaches: F64
+    margin: F64
+    choices: I64
+    suits: F64
+    taken: F64
 
 
 @kernel
 def new_matches(tracks: int, boxes: int) -> Matches:
-    row, label, track = (
-        np.empty(boxes, np.int64),
-        np.empty(boxes, np.int64),
-        np.empty(boxes, np.int64),
+    counts, whole = np.empty((3, tracks), np.int64), np.empty((5, boxes), np.int64)
+    by_track, by_box = np.empty((4, tracks)), np.empty((3, boxes))
+    return Matches(
+        predicted=np.empty((tracks, len(BOX))),
+        claim=by_track[0],
+        trusted=counts[0],
+        favourite=counts[1],
+        boxes=np.empty((boxes, len(BOX))),
+        key=whole[0],
+        score=by_box[0],
+        quality=by_box[1],
+        source=whole[1],
+        row=whole[2],
+        label=whole[3],
+        track=whole[4],
+        overlap=by_box[2],
+        box=counts[2],
+        cover=by_track[1],
+        search=new_index(BOX, tracks),
+        reaches=np.empty((tracks, len(BOX))),
+        margin=by_track[2],
+        choices=np.empty((boxes, CHOICES), np.int64),
+        suits=np.empty((boxes, CHOICES)),
+        taken=by_track[3],
     )
-    predicted, envelopes = np.empty((tracks, len(BOX))), np.empty((boxes, len(BOX)))
-    return Matches(predicted, np.empty(tracks), envelopes, row, label, track, np.empty(boxes))
 
 
 @step
@@ -52,76 +90,81 @@ def copy_row(source: F32 | F64, row: int, target: F32 | F64, to: int) -> None:
 
 
 @step
-def predict_tracks(tracks: F32, count: int, gap: float, matches: Matches) -> int:
-    """Move the tracks on by `gap` frames, and drop those unseen for too long. Counts the rest."""
-    for row in range(count - 1, -1, -1):
-        # An object that was barely seen is soon forgotten.
-        patient = tracks[row, UNSEEN] <= 1 + 4 * tracks[row, SEEN] * tracks[row, STRENGTH]
-        advance(tracks, row, gap)
-        box = box_of(tracks, row)
-        put(matches.predicted, row, box)
-        matches.cover[row] = 0.0
-        # A box at the limits of float32 may have overflowed, or lost its area.
-        if not (patient & box.is_valid() & (tracks[row, UNSEEN] <= LONGEST_UNSEEN)):
-            count -= 1
-            copy_row(tracks, count, tracks, row)
-            copy_row(matches.predicted, count, matches.predicted, row)
-    return count
+def _widened(box: Box, across: float, down: float) -> Box:
+    return Box(box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down)
 
 
-@step
-def list_boxes(groups: Groups, frame: int, clusters: Clusters, out: Matches) -> int:
-    """List a frame's clusters that are good enough to track, and count them."""
-    count = 0
-    for group in range(groups.frames[frame], groups.frames[frame + 1]):
-        label = groups.label[group]
-        for row in range(groups.starts[group], groups.starts[group + 1]):
-            if clusters.value[row] != DISCARDED:
-                put(out.boxes, count, groups.shape.at(clusters.boxes, row).envelope())
-                out.row[count], out.label[count] = row, label
-                out.track[count], out.overlap[count] = -1, 0.0
-                count += clusters.quality[row] >= LEAST_QUALITY
-    return count
-
-
-@step
-def match(tracks: F32, count: int, boxes: int, keys: I32, index: Index, matches: Matches) -> None:
-    """Give each box in turn the free track of its label that suits it best."""
-    predicted, cover, done = matches.predicted[:count], matches.cover, 0
-    tree = full_tree(index, predicted, MATCHING_IOU, boxes)
-    while done < boxes:
-        done, found = overlapping_pairs(index, tree, predicted, matches.boxes[:boxes], done, False)
-        best, most, closest = -1, 0.0, 0.0
-        for at in range(found):
-            box, track, overlap = index.asked[at], index.found[at], index.ious[at]
-            free = (tracks[track, KEY] == keys[matches.label[box]]) & (cover[track] != TAKEN)
-            cover[track] = max(cover[track], overlap if free else TAKEN)
-            suits = free * overlap * (1 + tracks[track, STRENGTH])
-            if suits > most or (suits == most and track < best):
-                best, most, closest = track, suits, overlap
-            if at + 1 == found or index.asked[at + 1] != box:
-                if best >= 0:
-                    matches.track[box], matches.overlap[box], cover[best] = best, closest, TAKEN
-                best, most = -1, 0.0
-
-
-@step
-def follow_camera(tracks: F32, count: int, boxes: int, quality: F64, matches: Matches) -> float:
-    """Shift all tracks by what the matched ones missed in common.
-
-    Returns the frame's unrest: their mean misfit.
-    """
-    across = down = total = misfit = 0.0
-    for box in range(boxes):
-        track = matches.track[box]
-        if track >= 0:
-            weight = quality[matches.row[box]] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
-            x, y = BOX.at(matches.boxes, box).centre()
-            across += weight * (x - tracks[track, X])
-            down += weight * (y - tracks[track, Y])
-            misfit += weight * (1 - matches.overlap[box])
-            total += weight
+@kernel
+def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> None:
     for track in range(count):
-        tracks[track, X] += across / (total + STILL_CAMERA)
-        tracks[track, Y] += down / (total + STILL_CAMERA)
-    return (misfit + 0.02) / (total + 0.1)
+        own, margin = BOX.at(matches.predicted, track), 0.0
+        if matches.trusted[track]:
+            margin = min(
+                DEVIATIONS * ERROR * np.sqrt(doubt(tracks, track, PLACE, False)), gate.reach
+            )
+        width, height, _, _ = own.units()
+        put(matches.reaches, track, _widened(own, 2 * margin * width, 2 * margin * height))
+        matches.margin[track], matches.box[track] = margin, -1
+        matches.cover[track] = matches.taken[track] = 0.0
+    for box in range(boxes):
+        matches.track[box], matches.overlap[box] = -1, 0.0
+        for choice in range(CHOICES):
+            matches.suits[box, choice] = 0.0
+    index, reaches, done = matches.search, matches.reaches[:count], 0
+    tree = full_tree(index, reaches, NEAR_IOU, boxes)
+    while done < boxes:
+        done, found = overlapping_pairs(index, tree, reaches, matches.boxes[:boxes], done, False)
+        for at in range(found):
+            box, track = index.asked[at], index.found[at]
+            _offer(matches, box, track, _suit(tracks, track, box, gate, matches))
+    for box in range(boxes):
+        _propose(matches, box)
+    for track in range(count):
+        box = matches.box[track]
+        if box >= 0:
+            overlap = BOX.at(matches.boxes, box).similarity(BOX.at(matches.predicted, track))
+            matches.track[box], matches.overlap[box] = track, overlap
+
+
+@step
+def _suit(tracks: F32, track: int, box: int, gate: Gate, matches: Matches) -> float:
+    """How well a pair goes together, or 0."""
+    seen, predicted = BOX.at(matches.boxes, box), BOX.at(matches.predicted, track)
+    overlap, sure = seen.similarity(predicted), matches.score[box] >= gate.sure
+    if tracks[track, KEY] != matches.key[box]:
+        # Below any pair of one label.
+        return float(1e-6 * overlap * (sure & (matches.trusted[track] > 1) & (overlap > SAME_IOU)))
+    matches.cover[track], least = max(matches.cover[track], overlap), gate.tight
+    (width, height, _, _), own = predicted.units(), seen.y2 - seen.y1
+    if sure and matches.trusted[track]:
+        across, down, least = (
+            matches.margin[track] * width,
+            matches.margin[track] * height,
+            gate.loose,
+        )
+        overlap = _widened(seen, across, down).similarity(_widened(predicted, across, down))
+    # Height tells how far away an object is, and so parts those that cross.
+    likeness = overlap * (min(own, height) / max(own, height)) ** 2
+    favoured = 1.3 if matches.source[box] == matches.favourite[track] else 1.0
+    suit = likeness * (0.5 + matches.score[box]) * matches.claim[track] * favoured
+    return float(suit if likeness > least else 0.0)
+
+
+@step
+def _offer(matches: Matches, box: int, track: int, suit: float) -> None:
+    """Keep a box's choices best first. Pairs come in no set order, so ties go by the track."""
+    suits, choices = matches.suits[box], matches.choices[box]
+    for at in range(CHOICES if suit else 0):
+        if suit > suits[at] or (suit == suits[at] and track < choices[at]):
+            suit, suits[at], track, choices[at] = suits[at], suit, choices[at], track
+
+
+@step
+def _propose(matches: Matches, box: int) -> None:
+    """A box takes its best track that has no better one. One that loses its track looks again."""
+    at = 0
+    while box >= 0 and at < CHOICES and matches.suits[box, at]:
+        track, suit = matches.choices[box, at], matches.suits[box, at]
+        at += 1
+        if suit > matches.taken[track]:
+            matches.taken[track], matches.box[track], box, at = suit, box, matches.box[track], 0

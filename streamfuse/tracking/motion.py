@@ -1,30 +1,62 @@
-"""One track: a Kalman filter with constant velocity, and its record of being seen.
+"""One track: a Kalman filter for its place and one for its size, and its record of being seen.
 
-A track is a row of float32, so a checkpoint holds exactly what the next frame would read.
-Variances are relative to the error of a perfect-quality box, so the unit of coordinates drops out.
+A track is a row of float32, so a checkpoint holds exactly what the next frame would read. Errors
+are shares of the track's sides, in units of ERROR, so the unit of coordinates drops out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32
+from streamfuse.core.arrays import F32, F64
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.box import Box
 
+# Stored tracks keep their columns, so new ones go at the end.
 X, Y, WIDTH, HEIGHT, SPEED_X, SPEED_Y = range(6)
 PLACE_VARIANCE, COVARIANCE, SPEED_VARIANCE, SIZE_VARIANCE = range(6, 10)
 # LABEL is the model's number for it, or -1.
 LABEL, STRENGTH, SEEN, UNSEEN, MISFIT = range(10, 15)
-# From here, by edge: the running mean of by how much it was missed, as a share of a side.
-LAG = 15
-# KEY is a checksum of its label, which outlasts a batch and a model.
-KEY, ID_LOW, ID_HIGH, COLUMNS = range(19, 23)
+SURPRISE = 15  # from here, for X to HEIGHT: by how much its last box was missed, from -1 to 1
+# KEY is a checksum of its label, which outlasts a batch and a model. Growth is a share of a side.
+KEY, GROWTH_X, GROWTH_Y, SIZE_COVARIANCE, GROWTH_VARIANCE = range(19, 24)
+ID_LOW, ID_HIGH, BELIEF, DISSENT, COLUMNS = range(24, 29)
+# A track may also be guided by another source's boxes, which lie off its own by a slowly changing
+# offset. It then has these columns: the offsets of X to HEIGHT, and three for each filter.
+OFFSET = COLUMNS
+OFFSET_VARIANCE, OFFSET_BY_VALUE, OFFSET_BY_RATE, GUIDED_COLUMNS = range(OFFSET + 4, OFFSET + 12, 2)
 
+# The columns of each filter.
+PLACE, SIZE = range(FILTERS := 2)
+VALUE, RATE = (X, WIDTH), (SPEED_X, GROWTH_X)
+VALUE_VARIANCE, RATE_VARIANCE = (PLACE_VARIANCE, SIZE_VARIANCE), (SPEED_VARIANCE, GROWTH_VARIANCE)
+VALUE_BY_RATE = COVARIANCE, SIZE_COVARIANCE
+
+ERROR = 0.028  # of a box of perfect quality
 # How much of its strength and misfit a track takes from each new box.
 UPTAKE = 0.2
 FIRST_MISFIT = 0.2
-# How fast size and speed wander, against place.
-SIZE_DRIFT, SPEED_DRIFT = 0.4, 0.004
-LAG_DRIFT = 1000.0
+MOST_GROWTH = 0.1
+# How much of its growth a track keeps from frame to frame, while it is seen and while it is not.
+GROWING, GROWING_UNSEEN = 0.96, 0.8
+# Speed changes by about these shares of itself, and of the growth, in a frame.
+SWERVING, LOOMING = 0.05, 0.3
+OFFSET_DRIFT, FIRST_OFFSET = (0.012 / ERROR) ** 2, (0.08 / ERROR) ** 2
+# A guide's box counts for less once its squared surprises add up to more than their usual 4.
+USUAL_SURPRISE = 4.0
+
+
+class Wander(NamedTuple):
+    """By filter: variances of a frame's change in a value and in a rate, and of the first rate."""
+
+    value: tuple[float, float]
+    rate: tuple[float, float]
+    first_rate: tuple[float, float]
+
+
+def variances(place: float, size: float) -> tuple[float, float]:
+    """From standard deviations, as shares of a side."""
+    return (place / ERROR) ** 2, (size / ERROR) ** 2
 
 
 @step
@@ -35,47 +67,39 @@ def box_of(tracks: F32, row: int) -> Box:
 
 
 @step
-def _noise(quality: float) -> float:
+def guide_box_of(tracks: F32, row: int) -> Box:
+    """Where its guide's box should lie."""
+    width, height = float(tracks[row, WIDTH]), float(tracks[row, HEIGHT])
+    x = tracks[row, X] + width * tracks[row, OFFSET + X]
+    y = tracks[row, Y] + height * tracks[row, OFFSET + Y]
+    across = 0.5 * width * (1.0 + tracks[row, OFFSET + WIDTH])
+    down = 0.5 * height * (1.0 + tracks[row, OFFSET + HEIGHT])
+    return Box(x - across, y - down, x + across, y + down)
+
+
+@step
+def noise_of(quality: float) -> float:
     return 1 / (quality + 0.05) ** 2
 
 
 @step
-def begin(tracks: F32, row: int, box: Box, key: int, quality: float) -> None:
-    tracks[row, X], tracks[row, Y] = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+def begin(tracks: F32, row: int, box: Box, quality: float, wander: Wander, agility: F64) -> None:
+    for column in range(tracks.shape[1]):
+        tracks[row, column] = 0.0
+    tracks[row, X], tracks[row, Y] = box.centre()
     tracks[row, WIDTH], tracks[row, HEIGHT] = box[2] - box[0], box[3] - box[1]
-    tracks[row, SPEED_X] = tracks[row, SPEED_Y] = tracks[row, COVARIANCE] = 0.0
-    tracks[row, PLACE_VARIANCE] = tracks[row, SIZE_VARIANCE] = _noise(quality)
-    tracks[row, SPEED_VARIANCE], tracks[row, MISFIT] = 1.0, FIRST_MISFIT
-    tracks[row, KEY], tracks[row, STRENGTH] = key, quality
-    tracks[row, ID_LOW] = tracks[row, ID_HIGH] = 0.0
-    tracks[row, SEEN], tracks[row, UNSEEN] = 1.0, 0.0
-    for edge in range(len(box)):
-        tracks[row, LAG + edge] = 0.0
+    for kind in range(FILTERS):
+        tracks[row, VALUE_VARIANCE[kind]] = noise_of(quality)
+        tracks[row, RATE_VARIANCE[kind]] = wander.first_rate[kind] * np.sqrt(agility[kind])
+    tracks[row, STRENGTH], tracks[row, SEEN], tracks[row, MISFIT] = quality, 1.0, FIRST_MISFIT
 
 
 @step
-def advance(tracks: F32, row: int, frames: float) -> None:
-    tracks[row, X] += frames * tracks[row, SPEED_X]
-    tracks[row, Y] += frames * tracks[row, SPEED_Y]
-    gained = frames * tracks[row, SPEED_VARIANCE]
-    tracks[row, PLACE_VARIANCE] += frames * (2 * tracks[row, COVARIANCE] + gained)
-    tracks[row, COVARIANCE] += gained
-    tracks[row, UNSEEN] += frames
-
-
-@step
-def lag(tracks: F32, row: int, box: Box) -> float:
-    """Take in by how much a track missed this box, and return how badly it has lately lagged.
-
-    Noise misses now to one side and now to the other, and cancels out. A track that lags does not.
-    """
-    predicted, lagging = box_of(tracks, row), 0.0
-    sides = box.units()
-    for edge in range(len(box)):
-        mean = np.float64(tracks[row, LAG + edge])
-        mean += UPTAKE * (min(max((box[edge] - predicted[edge]) / sides[edge], -1.0), 1.0) - mean)
-        tracks[row, LAG + edge], lagging = mean, lagging + mean * mean
-    return LAG_DRIFT * lagging
+def change_guide(tracks: F32, row: int) -> None:
+    for column in range(OFFSET, GUIDED_COLUMNS):
+        tracks[row, column] = 0.0
+    for kind in range(FILTERS):
+        tracks[row, OFFSET_VARIANCE + kind] = FIRST_OFFSET
 
 
 @step
@@ -86,24 +110,103 @@ def pace(tracks: F32, row: int) -> float:
 
 
 @step
-def observe(tracks: F32, row: int, box: Box, quality: float, overlap: float, unrest: float) -> None:
-    """Move a track towards a box: the further, the better the box and the greater the `unrest`."""
-    noise, drift = _noise(quality), unrest * tracks[row, UNSEEN]
-    place, size = (
-        tracks[row, PLACE_VARIANCE] + drift,
-        tracks[row, SIZE_VARIANCE] + drift * SIZE_DRIFT,
-    )
-    covariance, share = float(tracks[row, COVARIANCE]), 1 / (place + noise)
-    growth = size / (size + noise)
+def advance(tracks: F32, row: int, frames: float, wander: Wander, agility: F64, lost: bool) -> None:
+    """Move a track on. The greater a filter's `agility`, the less it trusts the result."""
+    own = tracks[row]
+    growth = min(max(np.float64(own[GROWTH_Y]), -MOST_GROWTH), MOST_GROWTH)
+    restless = ((SWERVING * pace(tracks, row)) ** 2 + (LOOMING * growth) ** 2) / ERROR**2
+    # In perspective, what comes closer at a steady speed crosses the image ever faster.
+    nearing = min(max(growth * frames, -0.25), 0.25)
+    kept = (1 + nearing) / (1 + frames * (1 / (GROWING_UNSEEN if lost else GROWING) - 1))
     for axis in range(2):
-        surprise = (box[axis] + box[axis + 2]) / 2 - tracks[row, X + axis]
-        tracks[row, X + axis] += place * share * surprise
-        tracks[row, SPEED_X + axis] += covariance * share * surprise
-        side = float(tracks[row, WIDTH + axis])
-        tracks[row, WIDTH + axis] = side + growth * (box[axis + 2] - box[axis] - side)
-    tracks[row, PLACE_VARIANCE], tracks[row, SIZE_VARIANCE] = place * share * noise, growth * noise
-    tracks[row, COVARIANCE] = covariance * share * noise
-    tracks[row, SPEED_VARIANCE] += SPEED_DRIFT * drift - covariance * covariance * share
-    tracks[row, STRENGTH] += UPTAKE * (quality - tracks[row, STRENGTH])
-    tracks[row, MISFIT] += UPTAKE * (1 - overlap - tracks[row, MISFIT])
-    tracks[row, SEEN], tracks[row, UNSEEN] = min(tracks[row, SEEN] + 1, 1000.0), 0.0
+        own[SPEED_X + axis] *= 1 + 2 * nearing
+        own[X + axis] += frames * own[SPEED_X + axis]
+        own[GROWTH_X + axis] = min(max(kept * own[GROWTH_X + axis], -0.2), 0.2)
+        own[WIDTH + axis] *= max(1 + frames * own[GROWTH_X + axis], 0.5)
+    for kind in range(FILTERS):
+        rate, both = np.float64(own[RATE_VARIANCE[kind]]), np.float64(own[VALUE_BY_RATE[kind]])
+        drift = agility[kind] * (wander.rate[kind] + restless * wander.rate[kind] / wander.rate[0])
+        added = 2 * both + frames * rate + agility[kind] * wander.value[kind]
+        own[VALUE_VARIANCE[kind]] += frames * (added + drift * (frames * frames - 1) / 3)
+        own[VALUE_BY_RATE[kind]] += frames * (rate + drift * (frames - 1) / 2)
+        own[RATE_VARIANCE[kind]] += frames * drift
+        if len(own) > OFFSET:
+            own[OFFSET_BY_VALUE + kind] += frames * own[OFFSET_BY_RATE + kind]
+            own[OFFSET_VARIANCE + kind] += frames * OFFSET_DRIFT
+    own[UNSEEN] += frames
+
+
+@step
+def miss(tracks: F32, row: int, box: Box, number: int, guided: bool) -> float:
+    """By what share of a side the track missed a box's X, Y, WIDTH or HEIGHT."""
+    low, high = np.float64(box[number % 2]), np.float64(box[number % 2 + 2])
+    sent = high - low if number >= WIDTH else 0.5 * low + 0.5 * high
+    share = (sent - tracks[row, number]) / tracks[row, WIDTH + number % 2]
+    return float(share - tracks[row, OFFSET + number] if guided else share)
+
+
+@step
+def doubt(tracks: F32, row: int, kind: int, guided: bool) -> float:
+    """The variance of where the track expects a box."""
+    own = np.float64(tracks[row, VALUE_VARIANCE[kind]])
+    if guided:
+        own += 2.0 * tracks[row, OFFSET_BY_VALUE + kind] + tracks[row, OFFSET_VARIANCE + kind]
+    return max(own, 0.0)
+
+
+@step
+def observe(tracks: F32, row: int, box: Box, quality: float, overlap: float, lagging: F64) -> None:
+    """Move a track towards a box of its own: the further, the better the box.
+
+    Noise misses now to one side and now to the other. A filter that misses to the same side twice
+    is too slow, which is added to its `lagging`.
+    """
+    own, noise = tracks[row], noise_of(quality)
+    for kind in range(FILTERS):
+        usual = ERROR * np.sqrt(doubt(tracks, row, kind, False) + noise)
+        for number in range(VALUE[kind], VALUE[kind] + 2):
+            surprise = min(max(miss(tracks, row, box, number, False) / usual, -1.0), 1.0)
+            twice = surprise * own[SURPRISE + number]
+            lagging[kind] += np.copysign(np.sqrt(abs(twice)), twice) * own[STRENGTH] / 2
+            own[SURPRISE + number] = surprise * (own[SEEN] > 1)
+        _correct(tracks, row, box, kind, noise, False)
+    own[STRENGTH] += UPTAKE * (quality - own[STRENGTH])
+    own[MISFIT] += UPTAKE * (1 - overlap - own[MISFIT])
+    own[SEEN], own[UNSEEN] = min(own[SEEN] + 1, 1000.0), 0.0
+
+
+@step
+def follow_guide(tracks: F32, row: int, box: Box, noise: float) -> None:
+    """A rough source's box is often far off, so a great surprise moves the track little."""
+    surprises = 0.0
+    for number in range(len(box)):
+        usual = doubt(tracks, row, number // 2, True) + noise
+        surprises += (miss(tracks, row, box, number, True) / ERROR) ** 2 / usual
+    noise *= max((USUAL_SURPRISE + surprises) / (2 * USUAL_SURPRISE), 1.0) ** 2
+    for kind in range(FILTERS):
+        _correct(tracks, row, box, kind, noise, True)
+
+
+@step
+def _correct(tracks: F32, row: int, box: Box, kind: int, noise: float, guided: bool) -> None:
+    own, share = tracks[row], 1 / (doubt(tracks, row, kind, guided) + noise)
+    # How each part of the state varies with the box that the track expects.
+    value, rate = np.float64(own[VALUE_VARIANCE[kind]]), np.float64(own[VALUE_BY_RATE[kind]])
+    offset = np.float64(own[OFFSET_BY_VALUE + kind]) if len(own) > OFFSET else 0.0
+    if guided:
+        value, rate = value + offset, rate + own[OFFSET_BY_RATE + kind]
+        offset += own[OFFSET_VARIANCE + kind]
+    for axis in range(2):
+        number, side = VALUE[kind] + axis, np.float64(own[WIDTH + axis])
+        missed = share * miss(tracks, row, box, number, guided)
+        own[number] += value * missed * side
+        own[RATE[kind] + axis] += rate * missed * (side if kind == PLACE else 1.0)
+        if len(own) > OFFSET:
+            own[OFFSET + number] += offset * missed
+    own[VALUE_VARIANCE[kind]] -= value * value * share
+    own[VALUE_BY_RATE[kind]] -= value * rate * share
+    own[RATE_VARIANCE[kind]] -= rate * rate * share
+    if len(own) > OFFSET:
+        own[OFFSET_BY_VALUE + kind] -= value * offset * share
+        own[OFFSET_BY_RATE + kind] -= rate * offset * share
+        own[OFFSET_VARIANCE + kind] -= offset * offset * share

@@ -5,96 +5,44 @@ method's clusters. Its motion model, and so a smoothed or carried box, is uprigh
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.labels import folded
 from streamfuse.core.state import Part, Streams
 from streamfuse.core.timeline import EPOCH, ID, ORDER, SLOT, STILL
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.logistic import coefficients, predict
+from streamfuse.fusion.logistic import coefficients
 from streamfuse.fusion.plan import Plan
-from streamfuse.fusion.ranking import (
-    CARRIED_BOX,
-    CARRIED_LABEL,
-    CARRIED_QUALITY,
-    CARRIED_TRACK,
-    CARRIED_VALUE,
-    MOTION,
-    TRACK_ID,
-    VELOCITY,
-    Tracked,
-    score_of,
-)
+from streamfuse.fusion.ranking import MOTION, TRACK_ID, TRACK_LABEL, Tracked
 from streamfuse.fusion.spaces import LabelSpace, checksums, short_keys
-from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.kernel import kernel
 from streamfuse.model.curves import Curves
 from streamfuse.model.format import Memory
-from streamfuse.shapes.box import BOX
-from streamfuse.shapes.index import new_index
-from streamfuse.shapes.shape import put
-from streamfuse.tracking.features import (
-    SEEN_FEATURES,
-    UNSEEN_FEATURES,
-    describe_seen,
-    describe_unseen,
-)
-from streamfuse.tracking.identity import NO_ID, give_id, id_of, identify
-from streamfuse.tracking.matching import (
+from streamfuse.tracking import frames
+from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES
+from streamfuse.tracking.frames import (
+    CARRIED_FEATURES,
+    GATE,
+    ISSUED,
     LONGEST_UNSEEN,
-    MATCHING_IOU,
-    TAKEN,
-    Matches,
-    copy_row,
-    follow_camera,
-    list_boxes,
-    match,
-    new_matches,
-    predict_tracks,
+    STEP,
+    Labels,
+    Tuning,
 )
-from streamfuse.tracking.motion import (
-    COLUMNS,
-    KEY,
-    LABEL,
-    SPEED_X,
-    SPEED_Y,
-    begin,
-    box_of,
-    lag,
-    observe,
-)
+from streamfuse.tracking.identity import NO_ID, give_id, id_of
+from streamfuse.tracking.matching import copy_row, match, new_matches
+from streamfuse.tracking.motion import COLUMNS, KEY, LABEL, Wander, variances
+from streamfuse.tracking.scene import FIRST_SCENE, adapt, follow_camera
 
-LEAST_CARRIED = 0.03  # a probability
-# A stream's `last` frame is its EPOCH and ID. Then come the STEP by which its frame ids rise, and
-# how many track ids it has ISSUED.
-STEP, ISSUED = 2, 3
-# A carried box's row ends in its features.
-CARRIED_FEATURES = CARRIED_BOX + len(BOX)
-# For a method whose boxes and scores are published as they are.
-ONLY_IDS = Memory(agility=0.7, smooth=False, waywardness=2.0)
-
-
-class Tuning(NamedTuple):
-    seen: F64  # the coefficients for a box that a source reported
-    unseen: F64  # and for a carried one
-    agility: float
-    waywardness: float
-    rescore: Bools  # by label of the model; empty if there is no `seen`
-    smooth: bool
-    carry: bool
-    keep_features: bool
-
-
-class Labels(NamedTuple):
-    """From the batch's `LabelSpace`."""
-
-    keys: I32
-    to_model: I32
-    from_model: I32
-    calibration: I32
+# At an agility of 1.
+WANDER = Wander(variances(0.065, 0.04), variances(0.008, 0.0013), variances(0.2, 0.02))
+LAG_UPTAKE = 0.06
+# For a method whose boxes, scores and labels are published as they are.
+ONLY_IDS = Memory(agility=1.0, smooth=False)
 
 
 class Tracker:
@@ -105,6 +53,7 @@ class Tracker:
     """
 
     def __init__(self, plan: Plan, memory: Memory | None, keep_features: bool = False) -> None:
+        relabel = memory is not None and plan.fit.one_label and plan.fusion.smooth
         memory, keys = memory or ONLY_IDS, list(map(folded, plan.model_labels))
         place = {label: at for at, label in enumerate(plan.labels)}
         places = [place[label] for label in keys]
@@ -112,9 +61,9 @@ class Tracker:
             coefficients(memory.seen, SEEN_FEATURES),
             coefficients(memory.unseen, UNSEEN_FEATURES),
             float(memory.agility),
-            float(memory.waywardness),
             plan.served_by("seen")[places] if memory.seen else np.zeros(0, np.bool_),
             memory.smooth and plan.fusion.smooth,
+            relabel,
             plan.carries,
             keep_features,
         )
@@ -125,6 +74,7 @@ class Tracker:
         self.parts = {
             "last": Part(np.array([STILL, 0, 1, 0], np.int64), ()),
             "tracks": Part(track, (), ragged=True),
+            "scene": Part(FIRST_SCENE, ()),
         }
 
     def labels(self, slots: I64, streams: Streams) -> Iterator[int]:
@@ -157,12 +107,12 @@ class Tracker:
         present = sorted(set(timeline[SLOT].tolist()))
         tracks, counts = streams.gather("tracks", present)
         labels = space.short_keys, space.to_model, space.from_model, space.calibration
-        fixed, state = (tuple(self._tuning), self._curves), (streams["last"], tracks, counts)
-        tracks, motion, carried, spans, self.features = _update(
-            groups, tuple(clusters), labels, *fixed, timeline, *state
+        state = streams["last"], streams["scene"], tracks, counts
+        tracks, tracked, self.features = _update(
+            groups, tuple(clusters), labels, tuple(self._tuning), self._curves, timeline, *state
         )
         streams.scatter("tracks", present, tracks, counts)
-        return Tracked(motion, carried, spans)
+        return Tracked(*tracked)
 
 
 @kernel
@@ -173,28 +123,27 @@ def _update(
     settings: Any,
     curves: Curves,
     timeline: I64,
-    last: I64,
+    lasts: I64,
+    scenes: F64,
     before: F32,
     counts: I64,
-) -> tuple[F32, F64, F64, I64, F64]:
+) -> tuple[F32, tuple[F64, F64, I64, bool], F64]:
     """The tracks, the fields of `Tracked`, and the features that were kept.
 
     `before` has `counts` tracks for each stream of the timeline in turn. `counts` is updated for
-    the tracks returned, and so is each slot's `last` frame.
+    the tracks returned, and so are each slot's last frame and scene.
     """
     # Plain tuples are passed sooner.
     clusters, labels, tuning = Clusters(*arrays), Labels(*tables), Tuning(*settings)
     rows, room = len(clusters.value), len(before) + len(clusters.value)
-    pool, index = np.empty((room, COLUMNS), np.float32), new_index(BOX, room)
-    matches, features = (
-        new_matches(room, groups.largest),
-        np.empty((groups.largest, len(SEEN_FEATURES))),
-    )
-    kept = np.zeros((rows if tuning.keep_features else 0, len(SEEN_FEATURES)))
+    pool, matches = np.empty((room, COLUMNS), np.float32), new_matches(room, groups.largest)
+    features = np.zeros((rows if tuning.keep_features else 1, len(SEEN_FEATURES)))
     carried = np.empty((0, CARRIED_FEATURES + len(UNSEEN_FEATURES)))
     motion, spans = np.zeros((rows, MOTION)), np.empty((timeline.shape[1], 2), np.int64)
     for row in range(rows):
-        motion[row, TRACK_ID] = NO_ID
+        motion[row, TRACK_ID], motion[row, TRACK_LABEL] = NO_ID, -1
+    value = tuning.agility * WANDER.value[0], tuning.agility * WANDER.value[1]
+    wander, relabelled = Wander(value, WANDER.rate, WANDER.first_rate), False
     read = base = count = written = 0
     stream = slot = -1
     for frame in timeline[ORDER]:
@@ -204,49 +153,32 @@ def _update(
             for row in range(count):
                 copy_row(before, read + row, pool, base + row)
             read += count
-        tracks, own, first = pool[base:], last[slot], written
-        gap = _move_on(own, timeline[EPOCH, frame], timeline[ID, frame])
-        count = predict_tracks(tracks, count if gap else 0, gap / max(own[STEP], 1), matches)
-        if own[EPOCH] != STILL:
-            boxes = list_boxes(groups, frame, clusters, matches)
-            match(tracks, count, boxes, labels.keys, index, matches)
-            unrest = follow_camera(tracks, count, boxes, clusters.quality, matches)
-            # Frames whose ids lie far apart may be samples, which say little of each other.
+        tracks, last, scene, first = pool[base:], lasts[slot], scenes[slot], written
+        gap = frames.move_on(last, timeline[EPOCH, frame], timeline[ID, frame])
+        count, passed = count if gap else 0, gap / max(last[STEP], 1)
+        count = frames.predict_tracks(tracks, count, passed, wander, tuning.relabel, scene, matches)
+        if last[EPOCH] != STILL:
+            boxes = frames.list_boxes(groups, frame, clusters, labels, curves, matches)
+            match(tracks, count, boxes, GATE, matches)
+            follow_camera(tracks, count, boxes, matches, False, scene)
+            # A stream's first frame has no past, which is no evidence against its boxes. Frames
+            # whose ids lie far apart may be samples, which say little of each other.
             near = 0 < gap <= LONGEST_UNSEEN
-            if tuning.carry and near:
+            if near and tuning.carry:
                 carried = _with_room(carried, written, count)
-                written = _carry(
-                    tracks, count, matches, unrest, tuning, labels, curves, own, carried, written
+                written = frames.carry(
+                    tracks, count, matches, tuning, labels, curves, last, carried, written
                 )
-            # A stream's first frame has no past, which is no evidence against its boxes.
-            rescored = boxes if near and len(tuning.rescore) else 0
-            _describe(tracks, rescored, clusters, matches, features)
-            count = _observe(tracks, count, boxes, clusters, matches, unrest, tuning, labels, near)
-            _rescore(rescored, features, tuning, labels, matches, clusters, kept)
-            for box in range(boxes):
-                row, curve = matches.row[box], labels.calibration[matches.label[box]]
-                score = score_of(clusters.value[row], curves, curve)
-                _publish(tracks, matches.track[box], score, own, motion[row])
+            if near and len(tuning.rescore):
+                frames.rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
+            smoothed = clusters.boxes[: rows * (near and tuning.smooth)]
+            count = frames.observe_boxes(
+                tracks, count, boxes, matches, wander, labels, scene, smoothed
+            )
+            relabelled |= frames.identify(tracks, boxes, matches, last, motion)
+            adapt(scene, LAG_UPTAKE)
         spans[frame, 0], spans[frame, 1], counts[stream] = first, written, count
-    return pool[: base + count], motion, carried[:written], spans, kept
-
-
-@step
-def _move_on(last: I64, epoch: int, frame: int) -> int:
-    """By how much the frame id has risen; or 0 if the frame does not follow on from the `last`."""
-    gap = frame - last[ID] if epoch != STILL and epoch == last[EPOCH] and frame > last[ID] else 0
-    last[EPOCH], last[ID] = epoch, frame
-    last[STEP] = min(last[STEP], gap) if last[STEP] else gap
-    if gap // LONGEST_UNSEEN > last[STEP] or gap < 0:
-        gap = last[STEP] = 0
-    return gap
-
-
-@step
-def _publish(tracks: F32, track: int, score: float, last: I64, motion: F64) -> None:
-    motion[TRACK_ID] = identify(tracks, track, score, last[ISSUED:])
-    motion[VELOCITY] = tracks[track, SPEED_X] / max(last[STEP], 1)
-    motion[VELOCITY + 1] = tracks[track, SPEED_Y] / max(last[STEP], 1)
+    return pool[: base + count], (motion, carried[:written], spans, relabelled), features
 
 
 @kernel
@@ -257,98 +189,3 @@ def _with_room(rows: F64, used: int, more: int) -> F64:
     for row in range(used):
         copy_row(rows, row, larger, row)
     return larger
-
-
-@step
-def _carry(
-    tracks: F32,
-    count: int,
-    matches: Matches,
-    unrest: float,
-    tuning: Tuning,
-    labels: Labels,
-    curves: Curves,
-    last: I64,
-    out: F64,
-    at: int,
-) -> int:
-    """Write a row for each unmatched track that is still likely enough. Returns the next row."""
-    for track in range(count):
-        if matches.cover[track] != TAKEN and tracks[track, LABEL] >= 0:
-            put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
-            put(
-                out[:, CARRIED_FEATURES:],
-                at,
-                describe_unseen(tracks, track, matches.cover[track], unrest),
-            )
-            probability, quality = predict(out[at, CARRIED_FEATURES:], tuning.unseen)
-            out[at, CARRIED_VALUE], out[at, CARRIED_QUALITY] = probability, quality
-            out[at, CARRIED_LABEL] = label = labels.from_model[int(tracks[track, LABEL])]
-            # An object gets its id when it is seen.
-            score = score_of(probability, curves, labels.calibration[label])
-            score *= id_of(tracks, track) != NO_ID
-            _publish(tracks, track, score, last, out[at, CARRIED_TRACK:])
-            at += probability >= LEAST_CARRIED
-    return at
-
-
-@step
-def _describe(tracks: F32, boxes: int, clusters: Clusters, matches: Matches, features: F64) -> None:
-    for box in range(boxes):
-        value, quality = clusters.value[matches.row[box]], clusters.quality[matches.row[box]]
-        put(
-            features,
-            box,
-            describe_seen(tracks, matches.track[box], matches.overlap[box], value, quality),
-        )
-
-
-@step
-def _observe(
-    tracks: F32,
-    count: int,
-    boxes: int,
-    clusters: Clusters,
-    matches: Matches,
-    unrest: float,
-    tuning: Tuning,
-    labels: Labels,
-    near: bool,
-) -> int:
-    """Let each box begin a track, or move its track and be smoothed by it. Counts the tracks."""
-    # Where predictions miss, as from a moving car, they count for little.
-    drift = tuning.agility * (10 * unrest) ** 2
-    for box in range(boxes):
-        row, track, seen = matches.row[box], matches.track[box], BOX.at(matches.boxes, box)
-        if track < 0:
-            begin(tracks, count, seen, labels.keys[matches.label[box]], clusters.quality[row])
-            tracks[count, LABEL], matches.track[box] = labels.to_model[matches.label[box]], count
-            count += 1
-        else:
-            own = drift + tuning.waywardness * lag(tracks, track, seen)
-            observe(tracks, track, seen, clusters.quality[row], matches.overlap[box], own)
-            # A huge box's jitter can shift every track as a camera would, far from its object.
-            if tuning.smooth and near and box_of(tracks, track).similarity(seen) > MATCHING_IOU:
-                put(clusters.boxes, row, box_of(tracks, track))
-    return count
-
-
-@step
-def _rescore(
-    boxes: int,
-    features: F64,
-    tuning: Tuning,
-    labels: Labels,
-    matches: Matches,
-    clusters: Clusters,
-    kept: F64,
-) -> None:
-    for box in range(boxes):
-        label = labels.to_model[matches.label[box]]
-        if label < 0 or not tuning.rescore[label]:
-            continue
-        row, (probability, quality) = matches.row[box], predict(features[box], tuning.seen)
-        # The value last, since a method that is not graded has one array for both.
-        clusters.quality[row], clusters.value[row] = quality, probability
-        if tuning.keep_features:
-            copy_row(features, box, kept, row)

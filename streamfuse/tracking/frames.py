@@ -1,0 +1,250 @@
+"""The tracker's steps for one frame of one stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.timeline import EPOCH, ID, STILL
+from streamfuse.fusion.clusters import DISCARDED, Clusters
+from streamfuse.fusion.groups import Groups
+from streamfuse.fusion.logistic import predict
+from streamfuse.fusion.ranking import (
+    CARRIED_BOX,
+    CARRIED_LABEL,
+    CARRIED_QUALITY,
+    CARRIED_TRACK,
+    CARRIED_VALUE,
+    TRACK_ID,
+    TRACK_LABEL,
+    VELOCITY,
+    score_of,
+)
+from streamfuse.jit.kernel import step
+from streamfuse.model.curves import Curves
+from streamfuse.shapes.box import BOX
+from streamfuse.shapes.shape import put
+from streamfuse.tracking.features import describe_seen, describe_unseen
+from streamfuse.tracking.identity import CONFIRMING, NO_ID, believe, id_of, shown_id
+from streamfuse.tracking.matching import Gate, Matches, copy_row
+from streamfuse.tracking.motion import (
+    DISSENT,
+    KEY,
+    LABEL,
+    SEEN,
+    SPEED_X,
+    STRENGTH,
+    UNSEEN,
+    Wander,
+    advance,
+    begin,
+    box_of,
+    observe,
+)
+from streamfuse.tracking.scene import AGILITY, LAGGING
+
+# For how many frames a track outlasts its last box: one with an id, and one without.
+LONGEST_UNSEEN, SHORTEST_UNSEEN = 40, 10
+# A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
+LEAST_QUALITY = 0.05
+LEAST_CARRIED = 0.03  # a probability
+GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.42)
+# A smoothed box overlaps the one that was seen, and a box covers a track, by more than this.
+CLOSE_IOU = 0.45
+# A track keeps its label through so many boxes of another in a row. Then it was no flicker.
+MOST_DISSENT, DISSENT_KEPT = 5.0, 0.5
+# A stream's `last` frame is its EPOCH and ID. Then come the STEP by which its frame ids rise, and
+# how many track ids it has ISSUED.
+STEP, ISSUED = 2, 3
+# A carried box's row ends in its features.
+CARRIED_FEATURES = CARRIED_BOX + len(BOX)
+
+
+class Tuning(NamedTuple):
+    seen: F64  # the coefficients for a box that a source reported
+    unseen: F64  # and for a carried one
+    agility: float
+    rescore: Bools  # by label of the model; empty if there is no `seen`
+    smooth: bool
+    relabel: bool
+    carry: bool
+    keep_features: bool
+
+
+class Labels(NamedTuple):
+    """From the batch's `LabelSpace`."""
+
+    keys: I32
+    to_model: I32
+    from_model: I32
+    calibration: I32
+
+
+@step
+def move_on(last: I64, epoch: int, frame: int) -> int:
+    """By how much the frame id has risen; or 0 if the frame does not follow on from the `last`."""
+    gap = frame - last[ID] if epoch != STILL and epoch == last[EPOCH] and frame > last[ID] else 0
+    last[EPOCH], last[ID] = epoch, frame
+    last[STEP] = min(last[STEP], gap) if last[STEP] else gap
+    if gap <= 0 or (gap - 1) // LONGEST_UNSEEN >= last[STEP]:
+        gap = last[STEP] = 0
+    return gap
+
+
+@step
+def predict_tracks(
+    tracks: F32, count: int, frames: float, wander: Wander, relabel: bool, scene: F64, out: Matches
+) -> int:
+    """Move the tracks on, and drop those unseen for too long. Counts the rest."""
+    kept = 0
+    for row in range(count):
+        own, named = tracks[row], id_of(tracks, row) != NO_ID
+        # An object that was barely seen is soon forgotten.
+        patient = own[UNSEEN] <= 1 + 4 * own[SEEN] * (1.0 if named else own[STRENGTH])
+        advance(tracks, row, frames, wander, scene[AGILITY:], own[UNSEEN] > 0)
+        box, longest = box_of(tracks, row), LONGEST_UNSEEN if named else SHORTEST_UNSEEN
+        # A box at the limits of float32 may have overflowed, or lost its area.
+        if patient & box.is_valid() & (own[UNSEEN] <= longest):
+            put(out.predicted, kept, box)
+            out.claim[kept] = (1 + named) * (1.0 + own[STRENGTH]) / (1 + 0.02 * own[UNSEEN])
+            steady = relabel & named & (own[DISSENT] + 1 <= min(own[SEEN] / 2, MOST_DISSENT))
+            out.trusted[kept] = int(named or own[STRENGTH] > CONFIRMING) + steady
+            out.favourite[kept] = -1
+            if kept < row:
+                copy_row(tracks, row, tracks, kept)
+            kept += 1
+    return kept
+
+
+@step
+def list_boxes(
+    groups: Groups, frame: int, clusters: Clusters, labels: Labels, curves: Curves, out: Matches
+) -> int:
+    """List a frame's clusters that are good enough to track, and count them."""
+    count = 0
+    for group in range(groups.frames[frame], groups.frames[frame + 1]):
+        label = groups.label[group]
+        for row in range(groups.starts[group], groups.starts[group + 1]):
+            if clusters.value[row] != DISCARDED and clusters.quality[row] >= LEAST_QUALITY:
+                put(out.boxes, count, groups.shape.at(clusters.boxes, row).envelope())
+                out.row[count], out.label[count], out.key[count] = row, label, labels.keys[label]
+                out.score[count] = score_of(clusters.value[row], curves, labels.calibration[label])
+                out.quality[count], out.source[count] = clusters.quality[row], 0
+                count += 1
+    return count
+
+
+@step
+def carry(
+    tracks: F32,
+    count: int,
+    matches: Matches,
+    tuning: Tuning,
+    labels: Labels,
+    curves: Curves,
+    last: I64,
+    out: F64,
+    at: int,
+) -> int:
+    """Write a row for each unmatched track that is still likely enough. Returns the next row."""
+    misfit, total = 0.02, 0.1
+    for track in range(count):
+        box = matches.box[track]
+        if box >= 0:
+            weight = matches.quality[box] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
+            misfit, total = misfit + weight * (1 - matches.overlap[box]), total + weight
+    for track in range(count):
+        if matches.box[track] < 0 and tracks[track, LABEL] >= 0:
+            cover = matches.cover[track] * (matches.cover[track] > CLOSE_IOU)
+            put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
+            put(
+                out[:, CARRIED_FEATURES:], at, describe_unseen(tracks, track, cover, misfit / total)
+            )
+            probability, quality = predict(out[at, CARRIED_FEATURES:], tuning.unseen)
+            out[at, CARRIED_VALUE], out[at, CARRIED_QUALITY] = probability, quality
+            out[at, CARRIED_LABEL] = label = labels.from_model[int(tracks[track, LABEL])]
+            score = score_of(probability, curves, labels.calibration[label])
+            # Belief rests on boxes that were seen, so here the score alone decides.
+            _report(tracks, track, score >= CONFIRMING / 2, last, out[at, CARRIED_TRACK:])
+            at += probability >= LEAST_CARRIED
+    return at
+
+
+@step
+def rescore(
+    tracks: F32,
+    boxes: int,
+    matches: Matches,
+    tuning: Tuning,
+    labels: Labels,
+    curves: Curves,
+    clusters: Clusters,
+    features: F64,
+) -> None:
+    """`features` has a row for each cluster if they are kept, and otherwise just one."""
+    for box in range(boxes):
+        label, row = matches.label[box], matches.row[box]
+        if labels.to_model[label] < 0 or not tuning.rescore[labels.to_model[label]]:
+            continue
+        at, track, overlap = row * tuning.keep_features, matches.track[box], matches.overlap[box]
+        seen = describe_seen(tracks, track, overlap, clusters.value[row], clusters.quality[row])
+        put(features, at, seen)
+        probability, quality = predict(features[at], tuning.seen)
+        # The value last, since a method that is not graded has one array for both.
+        clusters.quality[row], clusters.value[row] = quality, probability
+        matches.score[box] = score_of(probability, curves, labels.calibration[label])
+
+
+@step
+def observe_boxes(
+    tracks: F32,
+    count: int,
+    boxes: int,
+    matches: Matches,
+    wander: Wander,
+    labels: Labels,
+    scene: F64,
+    smoothed: F64,
+) -> int:
+    """Let each box begin a track or move its own. Counts the tracks.
+
+    `smoothed` are the clusters' boxes, or empty if they are to stay as they are.
+    """
+    for box in range(boxes):
+        track, seen, quality = matches.track[box], BOX.at(matches.boxes, box), matches.quality[box]
+        if track < 0:
+            begin(tracks, count, seen, quality, wander, scene[AGILITY:])
+            tracks[count, KEY] = matches.key[box]
+            tracks[count, LABEL] = labels.to_model[matches.label[box]]
+            matches.track[box], count = count, count + 1
+            continue
+        observe(tracks, track, seen, quality, matches.overlap[box], scene[LAGGING:])
+        own = tracks[track]
+        own[DISSENT] = (
+            own[DISSENT] * DISSENT_KEPT if own[KEY] == matches.key[box] else own[DISSENT] + 1
+        )
+        # A huge box's jitter can shift every track as a camera would, far from its object.
+        if len(smoothed) and box_of(tracks, track).similarity(seen) > CLOSE_IOU:
+            put(smoothed, matches.row[box], box_of(tracks, track))
+    return count
+
+
+@step
+def identify(tracks: F32, boxes: int, matches: Matches, last: I64, out: F64) -> bool:
+    """Fill in the boxes' rows of `Tracked.motion`. Returns whether any takes its track's label."""
+    relabelled = False
+    for box in range(boxes):
+        track, score, own = matches.track[box], matches.score[box], out[matches.row[box]]
+        believe(tracks, box, score, matches, last[ISSUED:])
+        _report(tracks, track, shown_id(tracks, track, score) != NO_ID, last, own)
+        if tracks[track, KEY] != matches.key[box]:
+            own[TRACK_LABEL], relabelled = tracks[track, KEY], True
+    return relabelled
+
+
+@step
+def _report(tracks: F32, track: int, shown: bool, last: I64, out: F64) -> None:
+    out[TRACK_ID], out[TRACK_LABEL] = id_of(tracks, track) if shown else NO_ID, -1
+    for axis in range(2):
+        speed = tracks[track, SPEED_X + axis] / max(last[STEP], 1)
+        out[VELOCITY + axis] = speed if np.isfinite(speed) else 0.0
