@@ -4,7 +4,7 @@ WORKDIR /opt/source
 COPY pyproject.toml constraints.txt README.md ./
 COPY streamfuse streamfuse
 RUN python3 -m venv /opt/streamfuse \
-    && /opt/streamfuse/bin/pip install --no-cache-dir -c constraints.txt . \
+    && /opt/streamfuse/bin/pip install --no-cache-dir -c constraints.txt '.[avro,msk,protobuf]' \
     && /opt/streamfuse/bin/pip uninstall -y pip setuptools
 COPY deploy/image ./
 RUN install -m 755 with-kernels /opt/streamfuse/bin/ \
