@@ -36,7 +36,8 @@ class Publisher:
         version: the detector's own version, sent with each frame.
         headers, fields: sent with each frame, as Kafka headers or in the message. On a topic that
             detectors share, one of them says whose the frame is: `headers={"detector": "yolo"}`.
-        **kafka: options of `aiokafka.AIOKafkaProducer`, such as those for TLS and SASL.
+        tls, sasl: as `kafka.tls` and `kafka.sasl` in the service's settings.
+        **kafka: options of `aiokafka.AIOKafkaProducer`, such as `max_request_size`.
     """
 
     def __init__(
@@ -47,6 +48,8 @@ class Publisher:
         version: str | None = None,
         headers: Mapping[str, str] | None = None,
         fields: Mapping[str, Any] | None = None,
+        tls: Mapping[str, Any] | bool = False,
+        sasl: Mapping[str, Any] | None = None,
         **kafka: Any,
     ) -> None:
         if not all(isinstance(text, str) for pair in (headers or {}).items() for text in pair):
@@ -54,7 +57,7 @@ class Publisher:
         self._headers = [(name, value.encode()) for name, value in (headers or {}).items()]
         self._fields = pack_fields(fields or {})
         self._access = {"bootstrap_servers": bootstrap_servers, **kafka}
-        self._topic, self._version = topic, version
+        self._topic, self._version, self._login = topic, version, (tls, sasl)
         self._lock = threading.Lock()
         self._line: _Line | None = self._connect()
         self._closed = False
@@ -106,7 +109,7 @@ class Publisher:
         self.close()
 
     def _connect(self) -> "_Line":
-        line = _Line(self._access, self._topic)
+        line = _Line(_login(*self._login) | self._access, self._topic)
         if multiprocessing.parent_process():
             # Such a process ends without calling what `atexit` has.
             multiprocessing.util.Finalize(None, self.close, exitpriority=0)
@@ -140,6 +143,16 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def _login(tls: Mapping[str, Any] | bool, sasl: Mapping[str, Any] | None) -> dict[str, Any]:
+    if tls is False and sasl is None:
+        return {}
+    # Loaded here, since most detectors would wait for pydantic in vain.
+    from streamfuse.bus.login import login
+    from streamfuse.bus.settings import Sasl, Tls
+
+    return login(tls if isinstance(tls, bool) else Tls.of(tls), Sasl.of(sasl) if sasl else None)
 
 
 def _whole(name: str, value: int) -> int:

@@ -41,6 +41,8 @@ def test_the_schema_knows_every_section_of_the_settings():
         ({"settings": {"sources": {"new": {"muted": True}}}}, "topic"),
         ({"settings": {"kafka": {"bootstrap_servers": ""}}}, "set settings.kafka.bootstrap"),
         ({"settings": {"kafka": {"sasl": {"password": "x"}}}}, "stored in a ConfigMap"),
+        ({"settings": {"kafka": {"sasl": {"client_secret": "x"}}}}, "stored in a ConfigMap"),
+        ({"settings": {"kafka": {"schema_registry": {"password": "x"}}}}, "stored in a ConfigMap"),
         ({"settings": {"kafka": {"tls": {"key_password": "x"}}}}, "stored in a ConfigMap"),
         ({"model": {"content": "{}", "configMap": "models"}}, "only one of"),
         ({"model": {"content": "x" * (1 << 20)}}, "`streamfuse configmaps`"),

@@ -1,21 +1,32 @@
 """Logins and rights, against a real broker that has TLS, SASL and an authorizer."""
 
 import asyncio
+import itertools
+import logging
 import subprocess
+import time
 
+import numpy as np
 import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.protocol.admin import CreateAclsRequest
 
+from streamfuse import Detections, Publisher
 from streamfuse.bus.kafka import clients, topics
+from streamfuse.core.errors import BusError, RefusedError
 from tests.kafka.broker import Broker
+from tests.service.deployment import by_stream
 from tests.service.on_kafka import OnKafka
 from tests.service.scraping import metric
+from tests.service.web import TokenEndpoint
 
 PASSWORD = "correct-horse-battery"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL"}
 LISTENERS["BRIEF"] = "SASL_PLAINTEXT"
+LISTENERS["TOKENS"] = "SASL_SSL"
 LOGIN_SECONDS = 4
+# The broker closes a connection that sends more at once, as Event Hubs does.
+LARGEST_REQUEST = 1_046_528
 
 
 def certify(folder, name, authority=None):
@@ -57,6 +68,14 @@ def broker(java, tmp_path_factory):
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:admin;User:CN=client",
+        "socket.request.max.bytes": LARGEST_REQUEST,
+        "listener.name.tokens.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.tokens.oauthbearer.sasl.jaas.config": (
+            f"{security}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";'
+        ),
+        # With any limit here, a login also ends with its token.
+        "listener.name.tokens.oauthbearer.connections.max.reauth.ms": 3_600_000,
     }
     for mechanism in "plain", "scram-sha-256", "scram-sha-512":
         setting = f"listener.name.brief.{mechanism}.connections.max.reauth.ms"
@@ -79,10 +98,10 @@ def broker(java, tmp_path_factory):
 
 @pytest.fixture
 def secured(broker, closing):
-    def secured(listener, **kafka):
+    def secured(listener, partitions=None, **kafka):
         servers = f"127.0.0.1:{broker.ports[listener]}"
         settings = {"kafka": {"bootstrap_servers": servers, **kafka}, "log": {"level": "debug"}}
-        return closing(OnKafka(broker.folder, broker, **settings))
+        return closing(OnKafka(broker.folder, broker, partitions, **settings))
 
     return secured
 
@@ -120,6 +139,54 @@ def test_logins_that_expire_cost_no_frame_and_no_restart(secured):
     assert len(site.wait_for(10 * LOGIN_SECONDS)) == 10 * LOGIN_SECONDS
     assert metric(replica, "recoveries_total") == 0
     assert "Connection at" not in site.logs()
+
+
+def publisher(site, source, endpoint):
+    servers, tls = site.settings["kafka"]["bootstrap_servers"], {"ca_file": site.folder / "ca.crt"}
+    return Publisher(servers, site.topic(source), tls=tls, sasl=endpoint.sasl)
+
+
+def test_tokens_that_expire_under_load_cost_no_frame_and_reach_no_log(secured, closing, caplog):
+    caplog.set_level(logging.DEBUG, "aiokafka")
+    endpoints = [closing(TokenEndpoint(LOGIN_SECONDS)) for _ in range(3)]
+    sasl = endpoints[0].sasl | {"extensions": {"logicalCluster": "one"}}
+    site = secured("TOKENS", {"a": 1, "b": 1}, tls=TRUST, sasl=sasl)
+    replica = site.started(alignment={"timeout": "5s"})
+    senders = [closing(publisher(site, *each)) for each in zip("ab", endpoints[1:], strict=True)]
+    box, streams, count = Detections([[0, 0, 9, 9]], [0.9]), "pqrstuvwxy", 70 * LOGIN_SECONDS
+    for frame in range(count):
+        for sender, stream in itertools.product(senders, streams):
+            sender.publish(stream, frame, box)
+        time.sleep(1 / 30)
+    fused = by_stream(site.wait_for(count * len(streams)))
+    for stream in streams:
+        assert [(f.frame, f.missing) for f in fused[stream]] == [(n, ()) for n in range(count)]
+    assert metric(replica, "recoveries_total") == 0
+    assert "Connection at" not in site.logs()
+    assert min(len(endpoint.tokens) for endpoint in endpoints) >= 3
+    logs, claims = site.logs() + caplog.text, [t.split(".")[1] for e in endpoints for t in e.tokens]
+    assert "ProduceRequest" in logs
+    assert not any(secret in logs for secret in ["horse", "Bearer", *(c[:30] for c in claims)])
+
+
+def test_a_token_that_the_broker_refuses_is_named_as_the_cause(secured, closing):
+    endpoint = closing(TokenEndpoint(LOGIN_SECONDS))
+    endpoint.age = 60
+    with pytest.raises(RefusedError, match=r"refused the OAUTHBEARER login: .*invalid_token"):
+        publisher(secured("TOKENS", {"a": 1}), "a", endpoint)
+
+
+def test_no_request_is_larger_than_the_settings_allow(secured):
+    site = secured("PLAINTEXT", {"a": 12})
+    crowd = Detections(np.tile([0, 0, 9, 9], (10_000, 1)), np.ones(10_000))
+    with Publisher(site.address, site.topic("a"), max_request_size=1_000_000) as sender:
+        for stream in range(40):
+            sender.publish(str(stream), 0, crowd)
+    assert len(site.read("a")) == 40
+    assert "InvalidReceive" not in (site.folder / "broker.log").read_text()
+    sender = Publisher(site.address, site.topic("a"), max_request_size=100_000)
+    with pytest.raises(BusError, match="the largest request is set to 100000"), sender:
+        sender.publish("cam", 0, crowd)
 
 
 async def test_an_idle_client_logs_in_again_before_it_asks(broker):

@@ -4,8 +4,8 @@
 {{- if not (and $kafka.bootstrap_servers $settings.sources) -}}
   {{- $_ := required "set settings.kafka.bootstrap_servers and settings.sources" "" -}}
 {{- end -}}
-{{- if or ($kafka.sasl).password (and (kindIs "map" $kafka.tls) $kafka.tls.key_password) -}}
-  {{- fail "a password in settings.kafka would be stored in a ConfigMap; list its Secret in `secrets`, and set password_file or key_password_file" -}}
+{{- if or ($kafka.sasl).password ($kafka.sasl).client_secret ($kafka.schema_registry).password (and (kindIs "map" $kafka.tls) $kafka.tls.key_password) -}}
+  {{- fail "a password in settings.kafka would be stored in a ConfigMap; list its Secret in `secrets`, and set password_file, key_password_file or client_secret_file" -}}
 {{- end -}}
 {{- with include "streamfuse.modelPath" (list "model" .Values.model "model.json" "/models") -}}
   {{- $_ := set $settings "model" . -}}

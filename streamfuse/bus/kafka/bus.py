@@ -42,7 +42,7 @@ class KafkaBus(AsyncExitStack):
         topology, enter = self._topology, self.enter_async_context
         self._access = access = {**access, "only_topics": topology.names}
         admin = await enter(clients.admin(access))
-        self._catalog = catalog = Catalog(topology, admin)
+        self._catalog = catalog = Catalog(topology, admin, access.get("max_request_size"))
         await catalog.look()
         inputs = sum(catalog.topics.get(name, Topic(1)).partitions for name in topology.inputs)
         self._fetcher = fetcher = await enter(Fetcher.connected(access, inputs))

@@ -24,7 +24,8 @@ LARGEST_BATCH, FRAMING = 1 << 20, 4096
 class Catalog:
     """`topics` holds those that exist, and `compacted` those whose settings we may read."""
 
-    def __init__(self, topology: Topology, admin: Any) -> None:
+    def __init__(self, topology: Topology, admin: Any, largest_request: int | None) -> None:
+        self._largest_request = largest_request
         self._topology, self._admin, self._names = topology, admin, topology.names
         self.topics: Mapping[str, Topic] = {}
         self.compacted: Mapping[str, bool] = {}
@@ -32,7 +33,8 @@ class Catalog:
         self._failures = 0
 
     def largest_record(self, topic: str) -> int:
-        return int(self._largest.get(topic, LARGEST_BATCH)) - FRAMING
+        largest = int(self._largest.get(topic, LARGEST_BATCH))
+        return min(largest, self._largest_request or largest) - FRAMING
 
     async def look(self) -> None:
         await self._adopt(await topics.describe(self._admin, self._names))

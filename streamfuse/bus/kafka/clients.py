@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from aiokafka import errors
+from aiokafka import AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamfuse.bus.kafka.failover import Client
@@ -13,6 +13,7 @@ from streamfuse.core.errors import BusError, DeniedError
 
 # Keyword arguments that every aiokafka client takes: the servers, TLS and SASL. With
 # `only_topics` among them, a client asks about no other topic, and has none created.
+# Producers alone get `max_request_size`.
 Access = Mapping[str, Any]
 
 # Above the time that a cluster takes to elect a controller and then fence a dead broker.
@@ -51,6 +52,8 @@ async def close(client: Any) -> bool:
 async def start(kind: Any, access: Access, **defaults: Any) -> Any:
     options, servers = {**defaults, **access}, access["bootstrap_servers"]
     only_topics = options.pop("only_topics", None)
+    if kind is not AIOKafkaProducer:
+        options.pop("max_request_size", None)
     Client.install(client := kind(**options), only_topics)
     try:
         listed = servers if isinstance(servers, str) else ",".join(servers)

@@ -1,5 +1,7 @@
 """One connection to a broker: how long its login lasts, and why it could not be made."""
 
+import logging
+import re
 import ssl
 import time
 from math import inf
@@ -24,6 +26,16 @@ _REFUSED_LOGIN = (
     errors.SaslAuthenticationFailed,
     errors.UnsupportedSaslMechanismError,
 )
+_TOKEN_REFUSED = re.compile(rb'"status"\s*:\s*"(\w{1,40})"')
+
+
+def _holds_no_login(record: logging.LogRecord) -> bool:
+    return not any(getattr(each, "API_KEY", None) == _LOGIN_KEY for each in record.args or ())
+
+
+# At the debug level it prints every request, and a program that publishes may have set that.
+_LOGIN_KEY = SaslAuthenticateRequest.API_KEY
+logging.getLogger("aiokafka.conn").addFilter(_holds_no_login)
 
 
 class Connection(AIOKafkaConnection):  # type: ignore[misc]
@@ -49,6 +61,11 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
 
     async def _log_in(self, answer: Any) -> Any:
         began, response = time.monotonic(), await answer
+        # A token is refused by a further challenge, which aiokafka takes for a welcome.
+        if self._sasl_mechanism == "OAUTHBEARER" and (
+            refusal := _TOKEN_REFUSED.search(response.sasl_auth_bytes or b"")
+        ):
+            raise errors.SaslAuthenticationFailed(refusal[1].decode())
         if lifetime := getattr(response, "session_lifetime_ms", 0) / 1000:
             self.renew_at, self.retire_at = began + RENEW * lifetime, began + RETIRE * lifetime
         return response
@@ -66,8 +83,8 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         if isinstance(error, ssl.SSLError):
             return RefusedError(f"{where} refused the TLS handshake: {error.reason}")
         if isinstance(error, _REFUSED_LOGIN):
-            login = f"{self._sasl_mechanism} login of {self._sasl_plain_username!r}"
-            return RefusedError(f"{where} refused the {login}: {error}")
+            whose = f" of {user!r}" if (user := self._sasl_plain_username) else ""
+            return RefusedError(f"{where} refused the {self._sasl_mechanism} login{whose}: {error}")
         if isinstance(cause := error.__cause__, ssl.SSLError):
             return RefusedError(f"{where} refused the client certificate: {cause.reason}")
         if isinstance(error, OSError) and not isinstance(error, ConnectionResetError):

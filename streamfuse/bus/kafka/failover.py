@@ -133,7 +133,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         try:
             async with asyncio.timeout(CONNECTING):
                 await new.connect()
-        except (errors.KafkaError, OSError):
+        except (errors.KafkaError, OSError, BusError):
             # While the old one serves, each of its requests would start another login.
             await asyncio.sleep(1 if old and old.usable else 0)
             return

@@ -6,9 +6,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from streamfuse.bus.settings import Sasl, Section, Tls
 from streamfuse.bus.topology import Topology
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion
@@ -30,35 +31,6 @@ def _servers(servers: str | list[str]) -> str:
     return ",".join(listed)
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
-    )
-
-
-class Tls(Section):
-    """Without `ca_file` the system's authorities are trusted. `cert_file` is for mutual TLS."""
-
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    key_password: SecretStr | None = None
-    key_password_file: Path | None = None
-
-
-class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: str
-    password: SecretStr | None = None
-    password_file: Path | None = None
-
-    @model_validator(mode="after")
-    def _one_password(self) -> Self:
-        if (self.password is None) == (self.password_file is None):
-            raise ValueError("give one of `password` and `password_file`")
-        return self
-
-
 class Kafka(Section):
     bootstrap_servers: Annotated[str | list[str], NoDecode, AfterValidator(_servers)]
     group: Topic = "streamfuse"
@@ -69,6 +41,8 @@ class Kafka(Section):
     checkpoint_every: Duration = 5.0
     tls: Tls | bool = False
     sasl: Sasl | None = None
+    max_request_bytes: Annotated[int, Field(ge=1 << 16)] | None = None
+    max_idle: Duration = 540.0
 
     @property
     def state_topic(self) -> str:
