@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from streamfuse.bus.kafka import clients, topics
 from streamfuse.bus.kafka.admission import LastUse, Wiring
 from streamfuse.bus.kafka.bus import KafkaBus
-from streamfuse.bus.protocol import Bus, Topic, counts_of
+from streamfuse.bus.protocol import Bus, Fetched, Topic, counts_of
 from streamfuse.service.access import access
+from streamfuse.service.avro import load_schemas
 from streamfuse.service.checkpoints import any_checkpoint
 from streamfuse.service.layout import Layout, muted_topics, unusable
 from streamfuse.service.settings.schema import Settings
@@ -28,7 +29,10 @@ async def connect(settings: Settings, status: Status | None = None) -> AsyncIter
         counts["lost_dead_letters",] += letters
         return counts["lost_dead_letters",]
 
-    async with KafkaBus(topology, last_use) as bus:
+    async def prepare(fetched: list[Fetched]) -> None:
+        await load_schemas(settings, ((each.tp[0], each.entries) for each in fetched))
+
+    async with KafkaBus(topology, last_use, prepare) as bus:
         await bus.connect(access(kafka), kafka.session_timeout)
         # Settings that have worked are not misspelt.
         proven = bool(counts["rebalances",])

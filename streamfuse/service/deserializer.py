@@ -3,20 +3,24 @@
 import logging
 from collections.abc import Callable, Mapping
 from functools import cache
+from math import inf
 from typing import NamedTuple
 from zlib import crc32
 
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import Record
+from streamfuse.service.avro import transcoder_of
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.transforms import Correction
 from streamfuse.streaming.patterns import ByStream
-from streamfuse.wire.decoding import BadRecord, Decoder
-from streamfuse.wire.formats import PARSERS, Parsed
+from streamfuse.wire.decoding import BadRecord, Decoder, float32
+from streamfuse.wire.formats import Parsed
+from streamfuse.wire.formats.interface import Payload, Translated
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message
 from streamfuse.wire.naming import Entry, find_number, find_stream
+from streamfuse.wire.recognition import explained
 from streamfuse.wire.urls import Aliases, without_query, without_secrets
 
 log = logging.getLogger(__name__)
@@ -50,21 +54,33 @@ class Deserializer:
         self.first = min(sources)
         self._lead = sources[self.first]
         self._decoder = Decoder(settings.usual.limits)
-        self._parse = PARSERS[self._lead.format]
+        self._parse = self._lead.reader.parse
+        self._transcoder = transcoder_of(settings.usual, self._lead)
         self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
         self._routes: dict[str | int, Route] = {}
         self._correction = cache(Correction)
         self._owners = {alias: n for n, each in sources.items() for alias in each.stream_aliases}
         self._aliases = Aliases(self._owners)
         self._caught: dict[str, set[str]] = {}
+        self._translators = {n: _Translator(names[n], sources[n], self._explain) for n in names}
 
     def open(self, entry: Entry) -> tuple[Parsed, Route]:
         self._decoder.check_size(value := entry.value)
-        parsed, lead = self._parse(value), self._lead
-        spelt = parsed.stream if self._in_value else lead.stream
-        if spelt is None or spelt == "":
-            spelt = find_stream(entry, lead.stream_from, lead.frame_from == "key")
+        if self._transcoder:
+            value = self._transcoder.plain(entry)
+        try:
+            parsed, lead = self._parse(value), self._lead
+            spelt = parsed.stream if self._in_value else lead.stream
+            if spelt is None or spelt == "":
+                last_resort = getattr(parsed, "last_resort", None)
+                spelt = find_stream(entry, lead.stream_from, lead.frame_from == "key", last_resort)
+        except BadRecord as error:
+            raise self._explain(error, entry) from None
         return parsed, self._routes.get(spelt) or self._add_route(spelt)
+
+    def _explain(self, error: BadRecord, entry: Entry) -> BadRecord:
+        value = self._transcoder.plain(entry) if self._transcoder else entry.value
+        return explained(error, value, self._lead.format)
 
     def _add_route(self, given: str | int) -> Route:
         stream, alias = without_secrets(str(given)), self._aliases.find(str(given))
@@ -86,7 +102,8 @@ class Deserializer:
             geometry, on_floor = source.geometry_of(stream), settings.floor is not None
             plain = geometry == Geometry() and not on_floor
             correction = None if plain else self._correction(geometry, on_floor)
-            read = _Reader(settings, source, stream, self._decoder, correction).read
+            steps = self._translators[number].translate, self._decoder.pack, correction
+            read = _Reader(settings, source, stream, *steps).read
         if len(self._routes) >= REMEMBERED:
             self._routes.clear()
         shard = shard_of(stream.encode(), self._shards)
@@ -105,20 +122,52 @@ class Deserializer:
                 )
 
 
+class _Translator:
+    """Translates one source's payloads, and says once that some of its boxes have no score."""
+
+    def __init__(
+        self, name: str, source: SourceSettings, explain: Callable[[BadRecord, Entry], BadRecord]
+    ) -> None:
+        self._name, self._unscored, self._explain = name, source.unscored, explain
+        self._sign: bytes | None = float32([source.unscored])
+
+    def translate(self, payload: Payload, entry: Entry) -> Translated:
+        try:
+            result = payload.translate(self._unscored)
+        except BadRecord as error:
+            raise self._explain(error, entry) from None
+        scores = result[0].scores
+        if self._sign and (self._sign if isinstance(scores, bytes) else self._unscored) in scores:
+            self._look(payload, scores)
+        return result
+
+    def _look(self, payload: Payload, scores: object) -> None:
+        # A detector may also have given that very score.
+        if payload.translate(inf)[0].scores != scores:
+            self._sign = None
+            log.warning(
+                "source %r sends boxes without a confidence, so they get its `unscored`, %g",
+                self._name,
+                self._unscored,
+            )
+
+
 class _Reader:
     """For one source on one stream."""
 
-    __slots__ = ("_by_time", "_correction", "_fps", "_pack", "_plain", "_source")
+    __slots__ = ("_by_time", "_correction", "_fps", "_pack", "_plain", "_source", "_translate")
 
     def __init__(
         self,
         settings: Settings,
         source: SourceSettings,
         stream: str,
-        decoder: Decoder,
+        translate: Callable[[Payload, Entry], Translated],
+        pack: Callable[[Message], Record],
         correction: Correction | None,
     ) -> None:
-        self._source, self._pack, self._correction = source, decoder.pack, correction
+        self._source, self._pack, self._correction = source, pack, correction
+        self._translate = translate
         self._by_time = source.by_time(settings.alignment)
         fps_of = settings.alignment.fps_of
         self._fps = fps_of(stream) or fps_of(without_query(stream))
@@ -129,7 +178,7 @@ class _Reader:
         if isinstance(parsed, Message):
             message, clock, record = parsed, None, self._pack(parsed)
         else:
-            message, clock, indices = parsed.translate(self._source.unscored)
+            message, clock, indices = self._translate(parsed, entry)
             record = self._pack(message)
             record.indices = indices
         if self._plain and message.frame is not None and not entry.headers:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from math import nan
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, cast
 
 import msgspec
 from annotated_types import Interval
@@ -25,11 +25,14 @@ from streamfuse.core.labels import (
     pack_labels,
 )
 from streamfuse.core.records import Record
+from streamfuse.wire.framing import bare_json
 from streamfuse.wire.messages import MAX_TEXT, Label, Message
 
 Parsed = TypeVar("Parsed")
 
 _JSON_STARTS = frozenset(b"{[ \t\r\n")
+# Of a map or a list.
+_MSGPACK_STARTS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
 # By the bytes of a message's `names`.
 _declared: Cache[bytes, Names] = Cache(32 << 20)
 _UNLABELLED = intern((DEFAULT_LABEL,), False)
@@ -62,8 +65,10 @@ class Parser(Generic[Parsed]):
         if not value:
             raise BadRecord("malformed", "the value is empty")
         try:
-            if value[0] not in _JSON_STARTS:
+            if value[0] in _MSGPACK_STARTS:
                 return self._msgpack(value)
+            if value[0] not in _JSON_STARTS:
+                value = bare_json(value)
             try:
                 return self._json(value)
             except msgspec.DecodeError:
@@ -73,8 +78,19 @@ class Parser(Generic[Parsed]):
             return self._json(json.dumps(json.loads(value, parse_constant=lambda _: None)))
         except msgspec.ValidationError as error:
             raise BadRecord("invalid", str(error)[:300]) from None
-        except (ValueError, RecursionError) as error:
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise BadRecord("malformed", f"neither msgpack nor JSON: {error}"[:300]) from None
+
+
+parse_any = Parser[Any](cast(Any, Any)).parse
+
+
+def converted(found: Any, kind: Any, what: str) -> Any:
+    """A part of a parsed value, checked as a `Parser` would check it."""
+    try:
+        return msgspec.convert(found, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadRecord("invalid", f"{what}: {error}"[:300]) from None
 
 
 class Decoder:

@@ -57,7 +57,7 @@ def _quoted(found: bytes) -> str:
     return repr(start + (scheme_end and b"://..."))
 
 
-def find_stream(entry: Entry, where: str, numbered_key: bool) -> str:
+def find_stream(entry: Entry, where: str, numbered_key: bool, last_resort: int | None) -> str:
     """`numbered_key`: the key is the stream, one separator and the frame."""
     if where.startswith("header:"):
         found = header(entry, where.removeprefix("header:"))
@@ -67,6 +67,8 @@ def find_stream(entry: Entry, where: str, numbered_key: bool) -> str:
         found = (match := _NAME_AND_NUMBER.fullmatch(entry.key or b"")) and match[1]
     else:
         found = entry.key
+    if not found and where == "auto" and last_resort is not None:
+        return str(last_resort)
     if not found:
         place = "value, key or header `stream`" if where == "auto" else where
         raise BadRecord("invalid", f"no stream in its {place}; set `stream` or `stream_from`")

@@ -39,10 +39,10 @@ def check(value):
 def check_foreign(value):
     """As each format, it is refused with a reason, or gives columns of one length."""
     from streamfuse.wire.decoding import BadRecord
-    from streamfuse.wire.formats import PARSERS
+    from streamfuse.wire.formats import FORMATS
     from tests.wire.reading import read
 
-    for name in PARSERS:
+    for name in FORMATS:
         with contextlib.suppress(BadRecord):
             record = read(value, b"cam", [("frame", b"1")], format=name)
             assert len(record.boxes) == 4 * len(record.scores) == 8 * len(record.labels)

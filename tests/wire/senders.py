@@ -84,6 +84,17 @@ def roboflow(stream, frame, boxes, scores, labels, scale=1):
     return json.dumps({**about, "predictions": found}).encode()
 
 
+def custom(stream, frame, boxes, scores, labels):
+    found = [
+        {"bbox": box, "score": score, "label": label}
+        for box, score, label in _rows(boxes, scores, labels)
+    ]
+    return json.dumps({"camera": {"id": stream}, "seq": frame, "detections": found}).encode()
+
+
+CUSTOM_PATHS = {"stream": "camera.id", "frame": "seq", "objects": "detections"}
+CUSTOM_PATHS |= {"box": "bbox", "score": "score", "label": "label"}
+
 SENDERS = {
     "streamfuse": native,
     "deepstream": deepstream,

@@ -34,8 +34,15 @@ class KafkaBus(AsyncExitStack):
 
     now = staticmethod(time.monotonic)
 
-    def __init__(self, topology: Topology, last_use: Callable[[Bus], Awaitable[LastUse]]) -> None:
+    def __init__(
+        self,
+        topology: Topology,
+        last_use: Callable[[Bus], Awaitable[LastUse]],
+        prepare: Callable[[list[Fetched]], Awaitable[None]],
+    ) -> None:
+        """`prepare` gets all that was fetched, before the caller of `fetch` does."""
         super().__init__()
+        self._prepare = prepare
         self._topology, self._last_use = topology, partial(last_use, self)
 
     async def connect(self, access: clients.Access, session_timeout: float) -> None:
@@ -107,6 +114,7 @@ class KafkaBus(AsyncExitStack):
         if self._fetcher.has_returned():
             # It may be of a topic made anew, which must show before its records are used.
             await self._catalog.refresh()
+        await self._prepare(fetched)
         return fetched
 
     async def send(self, topic: str, records: list[Outgoing], partition: int | None = None) -> None:

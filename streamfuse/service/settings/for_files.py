@@ -11,7 +11,7 @@ from streamfuse.service.settings.schema import Settings
 
 
 class _ForFiles(Settings):
-    needs_fps = False
+    complete = False
 
     @model_validator(mode="before")
     @classmethod

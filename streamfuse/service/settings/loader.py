@@ -103,7 +103,8 @@ def _values(
         if node.style is None and node.value in _NULLS:
             return None
         is_model = at == ("model",) or (at[:1], at[2:]) == (("streams",), ("model",))
-        is_path = is_model or (at[:1] == ("kafka",) and at[-1].endswith("_file"))
+        is_schema = (at[:1], at[2:]) == (("sources",), ("avro_schema",))
+        is_path = is_model or is_schema or (at[:1] == ("kafka",) and at[-1].endswith("_file"))
         return path.parent / Path(node.value).expanduser() if is_path else node.value
     values: dict[str, Any] = {}
     merged: dict[str, Any] = {}

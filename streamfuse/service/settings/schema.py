@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
-from streamfuse.bus.settings import Sasl, Section, Tls
+from streamfuse.bus.settings import Sasl, SchemaRegistry, Section, Tls
 from streamfuse.bus.topology import Topology
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion
@@ -43,6 +43,7 @@ class Kafka(Section):
     sasl: Sasl | None = None
     max_request_bytes: Annotated[int, Field(ge=1 << 16)] | None = None
     max_idle: Duration = 540.0
+    schema_registry: SchemaRegistry | None = None
 
     @property
     def state_topic(self) -> str:
@@ -99,7 +100,8 @@ class Settings(BaseSettings):
         validate_default=False,
     )
 
-    needs_fps: ClassVar[bool] = True
+    # Whether it must say all that reading the topics takes.
+    complete: ClassVar[bool] = True
 
     kafka: Kafka
     sources: Annotated[dict[str, SourceSettings], Field(min_length=1)]
@@ -201,6 +203,8 @@ class Settings(BaseSettings):
                 both = f"sources.{one} and sources.{other} share the topic {topic!r}"
                 if a.source_from != b.source_from:
                     raise ValueError(f"{both}, so they need the same `source_from`")
+                if (a.source_from or "").startswith("field:") and a.avro_schema != b.avro_schema:
+                    raise ValueError(f"{both} by a field, so they need the same `avro_schema`")
                 if a.source_from and (a.source_id or one) != (b.source_id or other):
                     continue
                 ours, theirs = a.stream_aliases.keys(), b.stream_aliases.keys()
@@ -211,13 +215,21 @@ class Settings(BaseSettings):
                     )
                 if (a.format, a.stream_from) != (b.format, b.stream_from):
                     raise ValueError(f"{both}, so they need the same `format` and `stream_from`")
+                if (a.paths, a.avro_schema) != (b.paths, b.avro_schema):
+                    raise ValueError(f"{both}, so they need the same `paths` and `avro_schema`")
         return self
 
     @model_validator(mode="after")
     def _sources_are_complete(self) -> Self:
         self._check_fusable()
         for name, source in self.sources.items():
-            if self.needs_fps and source.by_time(self.alignment) and self.alignment.fps is None:
+            if self.complete:
+                _ = source.own_schema  # Read now, so that a change with a bad one is refused.
+            if source.paths and source.format != "custom":
+                raise ValueError(f"sources.{name}.paths needs `format: custom`")
+            if self.complete and source.format == "custom" and not source.paths:
+                raise ValueError(f"sources.{name} needs `paths`; `streamfuse doctor` proposes them")
+            if self.complete and source.by_time(self.alignment) and self.alignment.fps is None:
                 raise ValueError(f"sources.{name} is matched by time, which needs alignment.fps")
             calibrated = [each for each in source.geometries if each.matrix is not None]
             if self.floor and not (calibrated and all(each.size for each in calibrated)):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Annotated
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
 
 from annotated_types import Len
 from pydantic import AfterValidator
@@ -14,7 +16,10 @@ from streamfuse.core.options import Source
 from streamfuse.shapes.geometry import Geometry, Real
 from streamfuse.streaming.patterns import for_stream
 from streamfuse.streaming.timing import Match, Offset, SourceTiming, Timing
+from streamfuse.wire.avro import Schema
 from streamfuse.wire.formats import FORMATS, FormatName
+from streamfuse.wire.formats.custom import Paths
+from streamfuse.wire.formats.interface import Format
 from streamfuse.wire.messages import MAX_TEXT
 from streamfuse.wire.urls import without_query
 
@@ -50,6 +55,8 @@ class SourceSettings(Source, SourceTiming):
     """One detector: its topic, what and how it sends, and how it is fused.
 
     Attributes:
+        paths: for the format `custom`: where its messages have each thing.
+        avro_schema: its values are Avro, written with the schema in this file.
         source_from: on a topic that detectors share, where a record says whose it is.
         source_id: what its own records say there; otherwise the source's name.
         stream: all its records are of this stream.
@@ -64,7 +71,9 @@ class SourceSettings(Source, SourceTiming):
     topic: Topic
     # Python's way to give it. Here it is part of `geometry`, and so can go by stream.
     area: SkipJsonSchema[tuple[tuple[float, float], ...] | None] = None
-    format: FormatName = "streamfuse"
+    format: Literal[FormatName, "custom"] = "streamfuse"
+    paths: Paths | None = None
+    avro_schema: Path | None = None
     source_from: Annotated[str, AfterValidator(_header_or_field)] | None = None
     source_id: Annotated[str, Len(1, MAX_TEXT)] | None = None
     stream: Annotated[str, Len(1, MAX_TEXT)] | None = None
@@ -84,10 +93,27 @@ class SourceSettings(Source, SourceTiming):
         if self.source_id and not self.source_from:
             raise InputError("`source_id` needs `source_from`, such as header:detector")
         if self.silence is None:
-            quiet = not FORMATS[self.format].sends_empty_frames
+            quiet = not self.reader.sends_empty_frames
             object.__setattr__(self, "silence", "empty" if quiet else "missing")
         whole = {name: each.over(self.geometry) for name, each in self.stream_geometry.items()}
         object.__setattr__(self, "stream_geometry", whole)
+
+    @property
+    def reader(self) -> Format:
+        """Only `doctor` takes `custom` without `paths`, which it then proposes."""
+        if self.format != "custom":
+            return FORMATS[self.format]
+        return self.paths.format if self.paths else FORMATS["streamfuse"]
+
+    @cached_property
+    def own_schema(self) -> Schema | None:
+        if self.avro_schema is None:
+            return None
+        try:
+            return Schema(self.avro_schema.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise InputError(f"avro_schema {self.avro_schema}: {cause}") from None
 
     @property
     def fused_as(self) -> Source:
@@ -105,5 +131,5 @@ class SourceSettings(Source, SourceTiming):
         return super().covers(stream) or super().covers(without_query(stream))
 
     def by_time(self, timing: Timing) -> bool:
-        has_no_ids = not FORMATS[self.format].has_frame_ids and self.frame_from == "auto"
+        has_no_ids = not self.reader.has_frame_ids and self.frame_from == "auto"
         return (self.match or ("time" if has_no_ids else timing.match)) == "time"

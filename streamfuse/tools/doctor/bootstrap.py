@@ -17,11 +17,11 @@ OUTPUT = "streamfuse.fused"
 
 
 class _Unfinished(Settings):
-    needs_fps = False
+    complete = False
 
 
 def read_unfinished(path: Path) -> Settings:
-    """As the service reads it, except that `alignment.fps` may be lacking: that is measured."""
+    """As the service reads it, except that `alignment.fps` and `paths` are found if lacking."""
     return read_settings(path, _Unfinished)
 
 

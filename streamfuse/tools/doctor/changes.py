@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
 from streamfuse.shapes.geometry import Geometry
+from streamfuse.wire.formats.custom import Paths
 
 # By the path of a setting, such as ("sources", "yolo", "stride"): its value.
 Changes = Mapping[tuple[str | int, ...], Any]
@@ -36,6 +37,8 @@ def _with(owner: Any, path: tuple[str | int, ...], value: Any) -> Any:
     if not path:
         return value
     key, rest = path[0], path[1:]
+    if key == "paths" and isinstance(owner, SourceSettings):
+        return replace(owner, paths=value and Paths(**value))
     if isinstance(owner, Mapping):
         return {**owner, key: _with(owner.get(key, {}), rest, value)}
     inner = getattr(owner, str(key))

@@ -10,6 +10,7 @@ from streamfuse.bus.kafka.fetcher import Fetcher
 from streamfuse.bus.protocol import TopicPartition
 from streamfuse.core.errors import DeniedError
 from streamfuse.service.access import access
+from streamfuse.service.avro import load_schemas
 from streamfuse.service.settings.schema import Settings
 from streamfuse.tools.doctor.samples import Sample, TopicSample
 from streamfuse.wire.naming import Entry
@@ -46,6 +47,7 @@ async def take_sample(settings: Settings, records: int, seconds: float) -> Sampl
     for failure in await asyncio.gather(*looks, return_exceptions=True):
         if failure:
             raise failure
+    await load_schemas(settings, [(topic, sample.all) for topic, sample in found.items()])
     return Sample(now_ms, counts, found, sorted(denied))
 
 

@@ -13,4 +13,3 @@ FormatName = Literal["streamfuse", "deepstream", "dlstreamer", "ultralytics", "r
 
 FORMATS: dict[FormatName, Format] = {"streamfuse": Format(Parser(Message).parse)}
 FORMATS |= {name: import_module(f"{__name__}.{name}").FORMAT for name in get_args(FormatName)[1:]}
-PARSERS = {name: format.parse for name, format in FORMATS.items()}

@@ -1,11 +1,15 @@
-"""NVIDIA DeepStream's minimal schema, as nvmsgconv writes it."""
+"""NVIDIA DeepStream's frames, as nvmsgconv writes them: minimal, protobuf, or protobuf as JSON."""
 
+from typing import Any
+
+import msgspec
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, Parser, float32
+from streamfuse.wire.decoding import BadRecord, Parser, converted, float32
+from streamfuse.wire.formats.deepstream_protobuf import is_protobuf, parse_frame
 from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
-from streamfuse.wire.messages import MAX_TEXT, Message, Text, Whole
+from streamfuse.wire.messages import MAX_TEXT, Label, Message, Whole
 from streamfuse.wire.redaction import redacted_text
 
 # Sections that end in a number which is not the confidence.
@@ -14,49 +18,112 @@ _VECTORS = "embedding|", "SV3DT|"
 _TRACKED = -0.1
 
 
+class _Box(Struct, rename="camel"):
+    """Protobuf's JSON leaves zeros out."""
+
+    right_x: float
+    bottom_y: float
+    left_x: float = 0
+    top_y: float = 0
+
+
+class _Object(Struct):
+    bbox: _Box
+    type: Label = ""
+    confidence: float | None = None
+
+
 class DeepStream(Struct):
-    objects: list[str]
-    stream: Text | Whole | None = field(default=None, name="sensorId")
+    objects: list[str | _Object]
+    stream: Label | None = field(default=None, name="sensorId")
     id: Whole | None = None
-    timestamp: str | None = field(default=None, name="@timestamp")
+    minimal_time: str | None = field(default=None, name="@timestamp")
+    timestamp: Any = None
 
     def translate(self, unscored: float) -> Translated:
-        boxes: list[float] = []
-        scores, labels = [], []
         # An object of a type that nvmsgconv does not know is an empty string.
-        for text in filter(None, self.objects):
-            try:
-                _, left, top, right, bottom, rest = text.split("|", 5)
-                boxes += float(left), float(top), float(right), float(bottom)
-            except ValueError:
-                shown = redacted_text(text)[:80]
-                cause = f"the object {shown!r} is not track|left|top|right|bottom|label"
-                raise BadRecord("invalid", cause) from None
-            label, _, sections = rest.partition("|")
-            labels.append(label[:MAX_TEXT] or DEFAULT_LABEL)
-            scores.append(_confidence(sections, unscored))
-        message = Message(
-            frame=self.id,
-            time_ns=nanoseconds(self.timestamp),
-            boxes=float32(boxes),
-            scores=float32(scores),
-            labels=[*labels],
-        )
-        if len(scores) == len(self.objects):
+        rows = [
+            _split(each) if isinstance(each, str) else _row(each) for each in self.objects if each
+        ]
+        message = _message(rows, unscored)
+        message.frame = self.id
+        message.time_ns = nanoseconds(self.minimal_time or str(self.timestamp))
+        if len(rows) == len(self.objects):
             return message, None, None
-        return message, None, [at for at, text in enumerate(self.objects) if text]
+        return message, None, [at for at, each in enumerate(self.objects) if each]
 
 
-def _confidence(sections: str, unscored: float) -> float:
+class _Protobuf(msgspec.Struct):
+    frame: Any
+    stream: str
+
+    def translate(self, unscored: float) -> Translated:
+        frame, rows = self.frame, []
+        for each in frame.objects:
+            if not each.HasField("bbox"):
+                raise BadRecord("invalid", "an object has no `bbox`")
+            box, label = each.bbox, converted(each.type, str, "an object's `type`")
+            # Protobuf writes no confidence as it writes one of 0.
+            score = each.confidence or None
+            rows.append(((box.leftX, box.topY, box.rightX, box.bottomY), score, label))
+        message = _message(rows, unscored)
+        message.frame = converted(frame.id or None, Whole | None, "its `id`")
+        if frame.HasField("timestamp"):
+            time_ns = 10**9 * frame.timestamp.seconds + frame.timestamp.nanos
+            message.time_ns = converted(time_ns, Whole, "its `timestamp`")
+        return message, None, None
+
+
+_Row = tuple[tuple[float, float, float, float], float | None, str]
+
+
+def _row(found: _Object) -> _Row:
+    box = found.bbox
+    return (box.left_x, box.top_y, box.right_x, box.bottom_y), found.confidence, str(found.type)
+
+
+def _split(text: str) -> _Row:
+    try:
+        _, left, top, right, bottom, rest = text.split("|", 5)
+        box = float(left), float(top), float(right), float(bottom)
+    except ValueError:
+        shown = redacted_text(text)[:80]
+        cause = f"the object {shown!r} is not track|left|top|right|bottom|label"
+        raise BadRecord("invalid", cause) from None
+    label, _, sections = rest.partition("|")
+    return box, _confidence(sections), label
+
+
+def _confidence(sections: str) -> float | None:
     """It ends the attributes, or a pose that follows them."""
-    for section in reversed(f"|{sections}".split("|#|")):
+    # A bar comes before each #, except where SV3DT follows the confidence.
+    for section in reversed(sections.split("#|")):
         if not section.startswith(_VECTORS):
             try:
-                confidence = float(section.rpartition("|")[2])
+                return float(section.removesuffix("|").rpartition("|")[2])
             except ValueError:
                 continue
-            return unscored if abs(confidence - _TRACKED) < 1e-7 else confidence
-    return unscored
+    return None
 
 
-FORMAT = Format(Parser(DeepStream).parse, sends_empty_frames=False)
+def _message(rows: list[_Row], unscored: float) -> Message:
+    boxes: list[float] = []
+    scores, labels = [], []
+    for box, score, label in rows:
+        boxes += box
+        scores.append(unscored if score is None or abs(score - _TRACKED) < 1e-7 else score)
+        labels.append(label[:MAX_TEXT] or DEFAULT_LABEL)
+    return Message(boxes=float32(boxes), scores=float32(scores), labels=[*labels])
+
+
+_parse_json = Parser(DeepStream).parse
+
+
+def _parse(value: bytes | None) -> DeepStream | _Protobuf:
+    if value and (start := is_protobuf(value)):
+        frame = parse_frame(value[start.end() :])
+        return _Protobuf(frame, converted(frame.sensorId, str, "its `sensorId`"))
+    return _parse_json(value)
+
+
+FORMAT = Format(_parse, sends_empty_frames=False)

@@ -1,16 +1,21 @@
-"""Intel DL Streamer's JSON, as gvametaconvert writes it."""
+"""Intel DL Streamer's JSON, as gvametaconvert writes it or its Pipeline Server wraps it."""
 
-from typing import Annotated
+import re
+from math import dist
+from typing import Annotated, Any
 
 from msgspec import Meta, field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, Parser, float32
+from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
 from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_FRAME, Label, Message, Side, Whole
 
 # Pixel values are rounded to whole ones, and a side to the difference of two.
 _ROUNDING = 2.0
+# All that gvametaconvert writes for a frame in which nothing was found.
+_WHEN_EMPTY = {"objects", "resolution", "source", "timestamp", "system_timestamp", "rtp", "tags"}
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 class _Fractions(Struct):
@@ -36,9 +41,31 @@ class _Region(Struct):
     detection: _Detection | None = None
 
 
+class _Tensor(_Detection):
+    name: str = ""
+
+
+class _ServerRegion(Struct):
+    """The Pipeline Server's own copy of a region, and the only one without gvametaconvert."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    tensor: list[_Tensor]
+
+    def region(self) -> _Region:
+        found = next((each for each in self.tensor if each.name == "detection"), None)
+        return _Region(self.x, self.y, self.width, self.height, "", found)
+
+
 class _Resolution(Struct):
     width: Side = 0
     height: Side = 0
+
+
+class _Rtp(Struct):
+    sender_ntp_unix_timestamp_ns: Whole | None = None
 
 
 class DLStreamer(Struct):
@@ -50,48 +77,96 @@ class DLStreamer(Struct):
     # GStreamer's "no time" is the largest unsigned number.
     timestamp: Annotated[int, Meta(ge=0)] | None = None
     system_timestamp: str | None = None
+    rtp: _Rtp = field(default_factory=_Rtp)
     objects: list[_Region] = field(default_factory=list)
 
     def translate(self, unscored: float) -> Translated:
         width, height = self.resolution.width, self.resolution.height
         boxes: list[float] = []
-        scores, labels = [], []
-        for region in self.objects:
-            if (found := region.detection) is None:
+        scores, labels, indices = [], [], []
+        for at, region in enumerate(self.objects):
+            if (found := region.detection) is None and not region.roi_type:
                 continue  # A classification.
-            x, y, w, h, exact = region.x, region.y, region.w, region.h, found.bounding_box
-            # The fractions are finer, unless they are of a parent region and not of the image.
-            if exact and width and (x is None or w is None or _agrees(exact, width, x, w)):
-                boxes += exact.x_min * width, exact.y_min * height
-                boxes += exact.x_max * width, exact.y_max * height
-            elif x is None or y is None or w is None or h is None:
-                raise BadRecord("invalid", "an object has no x, y, w and h, nor a `resolution`")
-            else:
-                boxes += x, y, x + w, y + h
+            found = found or _Detection()
+            boxes += _corners(region, found.bounding_box, width, height)
             scores.append(unscored if found.confidence is None else found.confidence)
             labels.append(found.label or region.roi_type or found.label_id)
+            indices.append(at)
+        whole = 0, 0, width, height
+        if not scores and any((its.x, its.y, its.w, its.h) != whole for its in self.objects):
+            raise BadRecord("invalid", "none of its `objects` has a `detection`")
+        # Unless it is UTC, there is a stray colon before the zone.
+        system_time = (self.system_timestamp or "").replace(":+", "+").replace(":-", "-")
         message = Message(
-            time_ns=nanoseconds(self.system_timestamp),
+            time_ns=self.rtp.sender_ntp_unix_timestamp_ns or nanoseconds(system_time),
             width=width or None,
             height=height or None,
             boxes=float32(boxes),
             scores=float32(scores),
             labels=labels,
         )
-        timed = self.timestamp is not None and self.timestamp <= MAX_FRAME
-        indices = None
-        if len(scores) < len(self.objects):
-            indices = [at for at, each in enumerate(self.objects) if each.detection is not None]
-        return message, self.timestamp if timed else None, indices
+        clock = self.timestamp if (self.timestamp or 0) <= MAX_FRAME else None
+        return message, clock, indices if len(indices) < len(self.objects) else None
 
 
-def _agrees(exact: _Fractions, width: int, x: float, w: float) -> bool:
-    return abs(exact.x_min * width - x) + abs(exact.x_max * width - x - w) < 2 * _ROUNDING
+class _Served(DLStreamer):
+    frame_id: Whole | None = None
+    time: Whole | None = None
+    width: Side = 0
+    height: Side = 0
+    gva_meta: list[_ServerRegion] | None = None
+
+    def translate(self, unscored: float) -> Translated:
+        self.objects = self.objects or [each.region() for each in self.gva_meta or ()]
+        if not self.resolution.width:
+            self.resolution = _Resolution(self.width, self.height)
+        message, clock, indices = super().translate(unscored)
+        message.frame, message.time_ns = self.frame_id, message.time_ns or self.time
+        return message, clock, indices
 
 
-FORMAT = Format(
-    Parser(DLStreamer).parse,
-    sends_empty_frames=False,
-    has_frame_ids=False,
-    has_required_fields=False,
-)
+def _corners(
+    region: _Region, exact: _Fractions | None, width: int, height: int
+) -> tuple[float, ...]:
+    x, y, w, h = region.x, region.y, region.w, region.h
+    fine = None
+    if exact and width:
+        fine = exact.x_min * width, exact.y_min * height, exact.x_max * width, exact.y_max * height
+    if x is None or y is None or w is None or h is None:
+        if fine is None:
+            raise BadRecord("invalid", "an object has no x, y, w and h, nor a `resolution`")
+        return fine
+    # The fractions are finer, unless they are of a parent region and not of the image.
+    rounded = x, y, x + w, y + h
+    return fine if fine and dist(fine, rounded) < 2 * _ROUNDING else rounded
+
+
+_parse_plain = Parser(DLStreamer).parse
+
+
+def _parse(value: bytes | None) -> DLStreamer:
+    if (parsed := _parse_plain(value)).objects:
+        return parsed
+    # No field is required, so any map gets this far.
+    document = parse_any(value)
+    if isinstance(inner := document.get("metadata"), dict) and not parsed.resolution.width:
+        beside = {name: each for name, each in document.items() if name not in ("metadata", "blob")}
+        document = beside | inner
+    served: _Served = converted(document, _Served, "DL Streamer's message")
+    if not served.objects and served.gva_meta is None:
+        _check_empty(document)
+    return served
+
+
+def _check_empty(document: dict[Any, Any]) -> None:
+    others = [each for name, each in document.items() if each and name not in _WHEN_EMPTY]
+    if "resolution" in document:
+        # A pipeline may add fields of its own, but these must be too little to be a box.
+        sure = len(_NUMBER.findall(repr(others))) < 4
+    else:
+        sure = not others and ("objects" in document or "timestamp" in document)
+    if not sure:
+        raise BadRecord("invalid", "it has no `objects`, and is not DL Streamer's empty frame")
+
+
+FORMAT = Format(_parse, sends_empty_frames=False, has_frame_ids=False)

@@ -17,7 +17,10 @@ Translated = tuple[Message, int | None, list[int] | None]
 
 
 class Payload(Protocol):
-    """A record's value in another program's format. Only the replica that owns it translates it."""
+    """A record's value in another program's format. Only the replica that owns it translates it.
+
+    It may also have a `last_resort`: the stream of a record that names none anywhere.
+    """
 
     @property
     def stream(self) -> str | int | None: ...
@@ -29,19 +32,21 @@ class Payload(Protocol):
 Parsed = Message | Payload
 
 
+def translated(parsed: Parsed, unscored: float) -> Translated:
+    return (parsed, None, None) if isinstance(parsed, Message) else parsed.translate(unscored)
+
+
 class Format(NamedTuple):
     """How a format is parsed, and what a source's settings default to when it is in that format.
 
     Attributes:
         sends_empty_frames: if not, `silence` is `empty`.
         has_frame_ids: if not, the source is matched by time, unless it has a `frame_from`.
-        has_required_fields: if not, any map parses, so `doctor` looks for more before naming it.
     """
 
     parse: Callable[[bytes | None], Parsed]
     sends_empty_frames: bool = True
     has_frame_ids: bool = True
-    has_required_fields: bool = True
 
 
 class Struct(msgspec.Struct, gc=False):

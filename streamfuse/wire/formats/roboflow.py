@@ -1,12 +1,13 @@
-"""Roboflow Inference's response to an object detection request. Its `time` is a duration."""
+"""Roboflow Inference's response for a model or a workflow. Its `time` is a duration."""
 
 from math import nan
+from typing import Any
 
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import Parser, float32
-from streamfuse.wire.formats.interface import Format, Struct, Translated
+from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
+from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
 from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
 
 
@@ -30,39 +31,95 @@ class _Step(Struct):
 
     predictions: list[_Prediction]
     image: _Image | None = None
+    top: str | None = None
+
+
+class _Pipeline(Struct):
+    """What the sink of an InferencePipeline adds. `source_id` is a place in its list of videos."""
+
+    source_id: Whole | None = None
+    frame_id: Whole | None = None
+    frame_decoding_time: str | None = None
 
 
 class Roboflow(Struct):
-    predictions: list[_Prediction] | _Step
+    predictions: list[_Prediction] | _Step | None = None
     image: _Image | list[_Image] | None = None
     frame_id: Whole | None = None
     stream: Text | Whole | None = None
     time_ns: Time | None = None
+    inference_metadata: _Pipeline = field(default_factory=_Pipeline)
+    # Only a classification has it, and that may have no predictions to be known by.
+    top: str | None = None
+
+    @property
+    def last_resort(self) -> int | None:
+        return self.inference_metadata.source_id
 
     def translate(self, unscored: float) -> Translated:
-        found = self.predictions
-        image, found = (
-            (found.image, found.predictions) if isinstance(found, _Step) else (None, found)
-        )
+        step, pipeline = self.predictions, self.inference_metadata
+        if not isinstance(step, _Step):
+            step = _Step(step or [], None, self.top)
+        if step.top is not None:
+            raise BadRecord("invalid", "it has a `top` class in place of boxes")
         stated = next(iter(self.image), None) if isinstance(self.image, list) else self.image
-        image = image or stated or _Image()
+        image = step.image or stated or _Image()
         boxes: list[float] = []
-        for each in found:
+        for each in step.predictions:
             x, y, width, height = each.x, each.y, each.width, each.height
             if x is None or y is None or width is None or height is None:
                 boxes += (nan,) * 4
             else:
                 boxes += x - width / 2, y - height / 2, x + width / 2, y + height / 2
         message = Message(
-            frame=self.frame_id,
-            time_ns=self.time_ns,
+            frame=pipeline.frame_id if self.frame_id is None else self.frame_id,
+            time_ns=self.time_ns or nanoseconds(pipeline.frame_decoding_time),
             width=image.width,
             height=image.height,
             boxes=float32(boxes),
-            scores=float32([each.confidence for each in found]),
-            labels=[each.name or each.class_id for each in found],
+            scores=float32([each.confidence for each in step.predictions]),
+            labels=[each.name or each.class_id for each in step.predictions],
         )
         return message, None, None
 
 
-FORMAT = Format(Parser(Roboflow).parse)
+_ALONE_OR_LISTED: Any = list[Roboflow] | Roboflow
+_parser: Parser[list[Roboflow] | Roboflow] = Parser(_ALONE_OR_LISTED)
+
+
+def _parse(value: bytes | None) -> Roboflow:
+    response: Roboflow = _only(_parser.parse(value))
+    if response.predictions is None:
+        document = _only(parse_any(value))
+        step = _detecting_step(_only(document.get("outputs", document)))
+        response.predictions = converted(step, _Step, "the workflow's output")
+    return response
+
+
+def _only(results: Any) -> Any:
+    """The client and the server both give a list, with an entry for each image."""
+    if not isinstance(results, list):
+        return results
+    if len(results) != 1:
+        raise BadRecord("invalid", f"it has results for {len(results)} images, and must have one")
+    return results[0]
+
+
+def _detecting_step(outputs: Any) -> Any:
+    """A workflow's author names its outputs."""
+    steps = {
+        name: step
+        for name, step in (outputs.items() if isinstance(outputs, dict) else ())
+        if isinstance(step, dict)
+        and isinstance(step.get("predictions"), list)
+        and "top" not in step
+    }
+    if not steps:
+        raise BadRecord("invalid", "it has no `predictions`")
+    if len(steps) > 1 and "predictions" not in steps:
+        cause = f"{len(steps)} of its outputs have predictions; choose one with `format: custom`"
+        raise BadRecord("invalid", cause)
+    return steps.get("predictions") or next(iter(steps.values()))
+
+
+FORMAT = Format(_parse)

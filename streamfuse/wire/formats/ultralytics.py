@@ -42,17 +42,19 @@ class Ultralytics(Struct):
     version: str | int | float | None = None
     width: Side | None = None
     height: Side | None = None
-    detections: list[_Detection] | None = None
-    results: list[_Detection] | None = None
-    predictions: list[_Detection] | None = None
+    # `to_json()` returns text, which stays text if it is put into an object as it is.
+    detections: list[_Detection] | str | None = None
+    results: list[_Detection] | str | None = None
+    predictions: list[_Detection] | str | None = None
 
     def translate(self, unscored: float) -> Translated:
         given = self.detections, self.results, self.predictions
-        if (entries := next((each for each in given if each is not None), None)) is None:
+        lists = [_parse_list(x.encode()) if isinstance(x, str) else x for x in given]
+        if lists == [None] * len(lists):
             raise BadRecord("invalid", "it has no list `detections`, `results` or `predictions`")
         boxes: list[Number] = []
         scores, labels = [], []
-        for entry in entries:
+        for entry in next(filter(None, lists), ()):
             box = entry.box
             boxes += (box.x1, box.y1, box.x2, box.y2) if box.x3 is None else box.upright()
             scores.append(entry.confidence)
@@ -70,6 +72,7 @@ class Ultralytics(Struct):
         return message, None, None
 
 
+_parse_list = Parser(list[_Detection]).parse
 _BARE_OR_WRAPPED: Any = list[_Detection] | Ultralytics
 _parser: Parser[list[_Detection] | Ultralytics] = Parser(_BARE_OR_WRAPPED)
 
