@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from streamfuse.service.avro import transcoder_of
 from streamfuse.service.deserializer import Deserializer
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.decoding import Decoder
@@ -20,6 +21,8 @@ class Switch:
         self.where = settings.source_from(topic) or ""
         kind, _, self._name = self.where.partition(":")
         self._field = field_reader(self._name) if kind == "field" else None
+        first = settings.sources[min(settings.topics[topic].values())]
+        self._transcoder = transcoder_of(settings, first)
         self._check_size = Decoder(settings.limits).check_size
         self._by_id: Mapping[bytes | None, Deserializer] = {
             id.encode(): Deserializer(by_stream, names, shards) for id, names in senders.items()
@@ -33,7 +36,7 @@ class Switch:
         if self._field is None:
             return header(entry, self._name)
         self._check_size(entry.value)
-        return self._field(entry.value)
+        return self._field(self._transcoder.plain(entry) if self._transcoder else entry.value)
 
     def pick(self, entry: Entry) -> Deserializer | None:
         """None if no source claims it."""

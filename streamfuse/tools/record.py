@@ -14,6 +14,7 @@ from streamfuse.bus.protocol import StartOffset
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import AlignedFrame
 from streamfuse.service.access import access
+from streamfuse.service.avro import load_schemas
 from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout, input_counts
@@ -55,6 +56,7 @@ async def closed_frames(
         units = Setup(settings, None).new_units()
         while not finished:
             fetched = await fetcher.fetch(0 if more else 0.1, ingest.full())
+            await load_schemas(settings, ((each.tp[0], each.entries) for each in fetched))
             now = time.monotonic()
             ingest.take(fetched, fetcher.corrupt, now, time.time_ns() // 1_000_000)
             more, reached = aligner.read(now), ingest.positions(0)
