@@ -104,13 +104,14 @@ def inputs(bench, cameras=20, frames=1000):
             fill = partial(workload.fill, site, 100, 500, keyed=False)
             return backlog.drain_together(site, fill, 50_000, 3, kafka={"session_timeout": "60s"})
 
-    writers = {name: (name, write) for name, write in senders.SENDERS.items()}
-    writers["msgpack lists"] = "streamfuse", senders.listed_msgpack
+    writers = {name: ({"format": name}, write) for name, write in senders.SENDERS.items()}
+    writers["msgpack lists"] = {}, senders.listed_msgpack
+    writers["custom"] = {"format": "custom", "paths": senders.CUSTOM_PATHS}, senders.custom
     with workload.broker() as broker:
-        for title, (name, write) in writers.items():
+        for title, (given, write) in writers.items():
             with workload.deployment(broker) as site:
                 workload.fill(site, cameras, frames, partial(written, write))
-                sources = {source: {"format": name} for source in workload.SOURCES}
+                sources = dict.fromkeys(workload.SOURCES, given)
                 settings = {"sources": sources, "alignment": {"fps": 30}}
                 drain = partial(backlog.drain, site, cameras * frames, **settings)
                 found = bench.take_turns("MOT17 through Kafka", {title: drain})
