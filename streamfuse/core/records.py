@@ -7,6 +7,8 @@ import msgspec
 from streamfuse.core.inputs import SourceDetections
 
 Reason = Literal["complete", "passed", "timeout", "silent", "overflow"]
+# In seconds: how long a frame waits for a source, unless the settings say otherwise.
+TIMEOUT = 0.2
 
 
 class Record(SourceDetections, array_like=True, gc=False):
@@ -33,7 +35,10 @@ class Record(SourceDetections, array_like=True, gc=False):
 
 
 class AlignedFrame(msgspec.Struct, gc=False):
-    """A frame that takes no more records. `records` goes by source; None is a missing one."""
+    """A frame that takes no more records. `records` goes by source; None is a missing one.
+
+    One that is `late` holds a record of a frame that closed earlier, and is not published.
+    """
 
     stream: str
     epoch: int
@@ -43,3 +48,4 @@ class AlignedFrame(msgspec.Struct, gc=False):
     time_ns: int | None = None
     width: int | None = None
     height: int | None = None
+    late: bool = False

@@ -13,6 +13,7 @@ from streamfuse.service.settings.schema import Metrics
 from streamfuse.service.status import Gauges
 from streamfuse.streaming.engine import Engine
 from streamfuse.streaming.mismatch import Mismatch
+from streamfuse.streaming.rhythm import Rhythm
 
 
 def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> Gauges:
@@ -31,6 +32,10 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     def by_source(count: Callable[[int], float]) -> dict[tuple[str, ...], float]:
         return {(name,): count(source) for source, name in enumerate(names)}
 
+    def of_rhythms(read: Callable[[Rhythm, int], float | None]) -> dict[tuple[str, ...], float]:
+        values = np.array([[read(state.rhythm, s.step) for state in s.states] for s in live], float)
+        return over_streams(values.reshape(-1, len(names)), np.mean)
+
     # Whose an unread record is cannot be known, so the sources of one topic share its lag.
     behind = [(p.sources, max(p.end - p.position, 0) / len(p.sources)) for p in aligner.partitions]
     timings, plans = aligner.timings.values(), [lane.fuser.plan for lane in engine.lanes.values()]
@@ -44,6 +49,9 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
         "timeout_seconds": {(): max(each.timing.timeout for each in timings)},
         "lag_records": by_source(lambda source: sum(lag for its, lag in behind if source in its)),
         "silent_streams": by_source(lambda source: sum(s.states[source].silent for s in live)),
+        "slow_streams": by_source(lambda source: sum(s.states[source].rhythm.slow for s in live)),
+        "learned_rate": of_rhythms(Rhythm.rate),
+        "learned_delay_seconds": of_rhythms(lambda rhythm, _: rhythm.delay),
         "unmatched_streams": by_source(lambda s: mismatches[s].streams if s in mismatches else 0),
         "least_weight": over_streams(_where_fused(engine, health), np.min),
         "mean_weight": over_streams(health.weights, np.mean),

@@ -25,7 +25,7 @@ from streamfuse.streaming.sequencer import Cause
 
 REJECTED = ("malformed", "invalid", "too_large", "too_many_streams", "misplaced")
 IGNORED = ("late", "duplicate", "stray", "unmatched", "uncovered", "muted")
-OUTCOMES = ("accepted", "realigned", *IGNORED, *REJECTED)
+OUTCOMES = ("accepted", "realigned", "delayed", *IGNORED, *REJECTED)
 
 COUNTERS = {
     "records": ("Input records, by what became of them.", "source", "outcome"),
@@ -65,6 +65,9 @@ GAUGES = {
     "stream_weight": ("The source's weight on the stream.", "stream", "source"),
     "lag_records": ("Input records not yet aligned.", "source"),
     "silent_streams": ("Live streams on which the source is no longer waited for.", "source"),
+    "slow_streams": ("Live streams on which it usually misses the timeout.", "source"),
+    "learned_rate": ("The share of a live stream's frames that it sends, as a mean.", "source"),
+    "learned_delay_seconds": ("From a frame's first record to its own, as a mean.", "source"),
     "unmatched_streams": (
         "Live streams on which the source's frame ids are out of step with the others'.",
         "source",

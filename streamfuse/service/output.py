@@ -8,7 +8,7 @@ import numpy as np
 
 from streamfuse.bus.protocol import Bus, TopicPartition
 from streamfuse.core.histogram import SAMPLED
-from streamfuse.core.records import Record
+from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
@@ -45,9 +45,11 @@ class Output:
             if encoder.truncated:
                 self._counts["truncated_frames",] += encoder.truncated
                 encoder.truncated = 0
-            keys = [frame.stream.encode() for frame in step.frames]
+            frames = [frame for frame in step.frames if not frame.late]
+            keys = [frame.stream.encode() for frame in frames]
             await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
-            self._count(step)
+            self._count(frames)
+            self._report_dropped(step)
             if sampler := self._status.sampler:
                 sampler(step)
         for record in engine.aligner.refused:
@@ -86,17 +88,19 @@ class Output:
                 extra={"stream": self._engine.units.scaled[source]},
             )
 
-    def _count(self, step: Step) -> None:
-        for reason, count in Counter([frame.reason for frame in step.frames]).items():
+    def _count(self, frames: Sequence[AlignedFrame]) -> None:
+        for reason, count in Counter([frame.reason for frame in frames]).items():
             self._counts["frames", reason] += count
         latency, wall_ms = self._status.histograms["latency",], self._bus.wall_ms()
-        for frame in step.frames:
+        for frame in frames:
             if not frame.frame % SAMPLED:
                 sent = [r.timestamp for r in frame.records if r and r.offset >= 0]
                 latency.add(max(wall_ms - min(sent, default=wall_ms), 0) / 1000)
             if frame.reason != "complete":
                 for name, record in zip(self._sources, frame.records, strict=True):
                     self._counts["missing", name] += record is None
+
+    def _report_dropped(self, step: Step) -> None:
         dropped = step.fused.by_frame["dropped"]
         if np.count_nonzero(dropped):
             for at, source in np.argwhere(dropped).tolist():

@@ -10,6 +10,7 @@ from streamfuse.core.histogram import SAMPLED, Histogram
 from streamfuse.core.labels import NO_NAMES
 from streamfuse.core.records import AlignedFrame, Reason, Record
 from streamfuse.streaming import leaders, phases
+from streamfuse.streaming.arrivals import overdue
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR, epoch_base
 from streamfuse.streaming.frames import OpenFrames
@@ -30,13 +31,16 @@ from streamfuse.streaming.watermarks import CAREFUL, CROWDED, Partition, chunks
 
 # One call reads about this much at most, so that heartbeats get their turn.
 STEP_RECORDS = 4096
+# In seconds: records that may have lain unread for longer do not show when they came.
+BEHIND = 0.25
 
 
 class Aligner:
-    """Sources go by number. The caller empties `closed`, `outcomes` and `refused` as it likes.
+    """Sources go by number. The caller empties `outcomes`, `met` and `refused` as it likes.
 
     Attributes:
         outcomes: how many records met each fate, by source.
+        met: the streams that have appeared.
         refused: records whose stream was one too many.
         waits: how long frames were open.
         epoch_floors: by shard, the epoch of a new stream: above that of any it has forgotten.
@@ -54,10 +58,11 @@ class Aligner:
         self.closing = Closing(sources, partitions, now)
         self.streams: dict[str, Stream] = {}
         self.epoch_floors: defaultdict[int, int] = defaultdict(int)
-        self.closed: list[AlignedFrame] = []
         self.frames = OpenFrames(sources, limits)
+        self._arrivals = self.frames.arrivals
         self.sequencer = Sequencer(self.frames, self.closing)
         self.outcomes = self.frames.outcomes
+        self.met: list[Stream] = []
         self.refused: list[Record] = []
         self.waits = Histogram()
         # A dictionary for its order: a set's would differ from run to run.
@@ -72,6 +77,11 @@ class Aligner:
     @property
     def open_frames(self) -> int:
         return self.frames.count
+
+    def take_closed(self) -> list[AlignedFrame]:
+        """The frames that have closed since the last call, with the late records among them."""
+        closed, self._arrivals.closed = self._arrivals.closed, []
+        return closed
 
     def urgency(self, record: Record) -> float:
         """The turn of the frame or jump that a record would help to settle; or else infinite."""
@@ -90,6 +100,8 @@ class Aligner:
     def read(self, now: float) -> bool:
         """Align what the partitions have queued. True if there is more to do at once."""
         budget = STEP_RECORDS
+        if any(p.queue and p.watermark < now - BEHIND for p in self.partitions):
+            self._arrivals.behind_at = now
         for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
             self._add(chunk, now)
             # A stream learns its pace as its frames close, so a backlog must not run far ahead.
@@ -114,7 +126,7 @@ class Aligner:
         streams, admit = self.streams, self.frames.admit
         for record in records:
             names[source := record.source] = record.names
-            stream = streams.get(record.stream) or self._meet(source, record)
+            stream = streams.get(record.stream) or self._meet(source, record, now)
             if stream is None:
                 continue
             state = stream.states[source]
@@ -140,13 +152,16 @@ class Aligner:
         for source in self.partitions[partition].sources:
             self.outcomes[source, "accepted"] += accepted[source]
 
-    def _meet(self, source: int, record: Record) -> Stream | None:
+    def _meet(self, source: int, record: Record, now: float) -> Stream | None:
         if not self.timings.of(record.stream).sources[source].covers(record.stream):
             self.outcomes[source, "uncovered"] += 1
         elif len(self.streams) >= self.limits.streams:
             self.refused.append(record)
         else:
-            return self.new_stream(record.stream, record.shard, self.epoch_floors[record.shard])
+            stream = self.new_stream(record.stream, record.shard, self.epoch_floors[record.shard])
+            stream.since = now
+            self.met.append(stream)
+            return stream
         return None
 
     def new_stream(self, name: str, shard: int, epoch: int) -> Stream:
@@ -193,7 +208,7 @@ class Aligner:
             heappush(oldest, (_oldest_turn(stream), stream.name))
 
     def _close(self, stream: Stream, now: float, force: bool = False) -> None:
-        keys, lead = stream.keys, None
+        keys, lead, closed = stream.keys, None, self._arrivals.closed
         while keys:
             frame = stream.frames[key := keys[0]]
             reason: Reason | None = "complete"
@@ -213,6 +228,8 @@ class Aligner:
             stream.count += 1
             if not stream.count % EVERY or len(stream.steps) < REMEMBERED:
                 stream.sample(key, [record for record in frame.records if record])
+            if frame.awaited or not stream.plain:
+                self._arrivals.note_frame(stream, key, frame, now)
             if frame.awaited:
                 self._finish_partial(stream, key, frame)
             else:
@@ -220,7 +237,7 @@ class Aligner:
             stream.closed, number = key, key % SPAN
             if not number % SAMPLED:
                 self.waits.add(max(now - frame.opened, 0))
-            self.closed.append(AlignedFrame(stream.name, key >> 64, number, frame.records, reason))
+            closed.append(AlignedFrame(stream.name, key >> 64, number, frame.records, reason))
         if lead:
             stream.wake = -inf
             if lead.verdict != "unread":
@@ -245,19 +262,26 @@ class Aligner:
             zip(stream.source_timing, stream.states, strict=True)
         ):
             absent = state.covers and frame.records[source] is None and not state.departed
-            if (
-                absent
-                and source_timing.silence == "empty"
-                and self._looked(stream, source, key, frame)
-            ):
-                frame.records[source] = Record(b"", b"", b"", self._names[source], source=source)
+            if absent and source_timing.silence == "empty":
+                self._read_silence(stream, source, key, frame)
 
-    def _looked(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> bool:
-        if not stream.source_timing[source].regular:
-            return False
-        stride, latest = int(stream.source_timing[source].stride), stream.states[source].latest
-        due = stride == 1 or (base_of(latest) == base_of(key) and (key - latest) % stride == 0)
-        return due and not self.closing.down(stream, source, frame)
+    def _read_silence(self, stream: Stream, source: int, key: int, frame: OpenFrame) -> None:
+        """A source that sends no empty frames saw nothing, once its record would have come."""
+        state, stride = stream.states[source], stream.stride(source)
+        if stride % 1 or self.closing.down(stream, source, frame):
+            return
+        nothing, latest = Record(b"", b"", b"", self._names[source], source=source), state.latest
+
+        def looked(at: int) -> bool:
+            return stride == 1 or (base_of(latest) == base_of(at) and not (at - latest) % stride)
+
+        if state.rhythm.slow and latest < key:
+            for earlier in overdue(stream, source, self.closing.watermark(state, source)):
+                if earlier < key and looked(earlier):
+                    self._arrivals.pass_on(stream, nothing, earlier)
+                    state.rhythm.given = earlier
+        elif looked(key):
+            frame.records[source], state.rhythm.given = nothing, key
 
     def forget(self, stream: Stream) -> None:
         del self.streams[stream.name]

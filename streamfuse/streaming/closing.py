@@ -41,7 +41,8 @@ class Closing:
 
     def reason(self, stream: Stream, key: int, frame: OpenFrame, now: float) -> Reason | None:
         """Why the frame closes now. If it does not, sets the stream's `wake`."""
-        deadline, worst, timed_out = frame.opened + stream.timing.timeout, COMPLETE, []
+        deadline, worst, owing = frame.opened + stream.timing.timeout, COMPLETE, []
+        follows = key - stream.closed <= stream.step
         for source, state in enumerate(stream.states):
             source_timing, reported = (
                 stream.source_timing[source],
@@ -50,11 +51,11 @@ class Closing:
             # One that has reported may still have an earlier frame, in another partition.
             if not state.covers or (reported and key - stream.closed <= source_timing.stride):
                 continue
-            skips = (
-                not reported
-                and source_timing.stride > 1
-                and _skips(stream, state, key, source_timing.stride)
-            )
+            # After a gap, a wrong guess would lose the frames that only this source has.
+            rhythm = state.rhythm
+            stride = stream.stride(source) if follows or rhythm.sure else source_timing.stride
+            skips = not reported and stride > 1 and _skips(stream, state, key, stride)
+            excused = rhythm.slow or (rhythm.erratic and follows and not stream.in_burst(key))
             quiet = source_timing.silence == "empty"
             silent = self.down(stream, source, frame) if quiet else state.silent
             passed, beyond = True, key + source_timing.reorder - reported
@@ -63,7 +64,7 @@ class Closing:
                     continue
                 if state.shown.get(number, NOTHING) <= beyond:
                     passed, partition = False, self._partitions[number]
-                    if not (skips or silent):
+                    if not (skips or silent or excused):
                         if partition.watermark < deadline:
                             stream.wake = deadline
                             return None
@@ -73,11 +74,14 @@ class Closing:
                         stream.wake = -inf
                         return None
             if not (reported or skips):
-                if source_timing.regular or not passed:
-                    worst = max(worst, PASSED if passed else SILENT if silent else TIMEOUT)
-                if not (passed or silent):
-                    timed_out.append(state)
-        for state in timed_out:
+                if passed:
+                    worst = max(worst, COMPLETE if excused or stride % 1 else PASSED)
+                elif silent:
+                    worst = max(worst, SILENT)
+                else:
+                    worst = max(worst, COMPLETE if excused else TIMEOUT)
+                    owing.append(state)
+        for state in owing:
             if state.owing_since <= state.heard:
                 state.owing_since = now
             elif deadline - state.owing_since >= stream.timing.silent_after:

@@ -74,7 +74,10 @@ class Snapshot(msgspec.Struct):
 
 @dataclass(slots=True)
 class Step:
-    """Frames to publish, their sources' boxes as fused, the result, and the model's id."""
+    """Frames, their sources' boxes as fused, the result, and the model's id.
+
+    All but the late frames are to be published.
+    """
 
     frames: list[AlignedFrame]
     batch: Batch
@@ -109,10 +112,11 @@ class Engine:
 
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
-        closed, self.aligner.closed = self.aligner.closed, []
+        closed = self.aligner.take_closed()
         if self._ages:
-            count, closed = len(closed), [f for f in closed if self._is_fresh(f, wall_ms)]
-            self.skipped += count - len(closed)
+            self.skipped += sum(not frame.late for frame in closed)
+            closed = [frame for frame in closed if self._is_fresh(frame, wall_ms)]
+            self.skipped -= sum(not frame.late for frame in closed)
         if self._published:
             # Fused again for the sake of the weights. They come first in their streams.
             marked = [(self._is_published(frame), frame) for frame in closed]
@@ -127,7 +131,8 @@ class Engine:
     def _is_fresh(self, frame: AlignedFrame, wall_ms: int) -> bool:
         max_age = self.aligner.timings.of(frame.stream).timing.max_age
         oldest = wall_ms - 1000 * (max_age or inf)
-        return any(record and record.timestamp >= oldest for record in frame.records)
+        stamps = [record.timestamp for record in frame.records if record and record.offset >= 0]
+        return max(stamps, default=inf) >= oldest
 
     def _steps(self, closed: list[AlignedFrame]) -> Iterable[Step]:
         if len(self._settings) == 1:
@@ -268,6 +273,8 @@ def fuse_closed(frames: list[AlignedFrame], lane: Lane, scenes: Scenes | None) -
     batch = batch_of_frames([frame.records for frame in frames], len(fuser.plan.shape))
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
+    if any(late := [frame.late for frame in frames]):
+        batch.by_frame["late"] = np.array(late)
     placed = scenes.place(batch, streams) if scenes else batch
     fused = lane.to_publish(fuser.fuse_batch(placed, streams, ids, epochs))
     if scenes:

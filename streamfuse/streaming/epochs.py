@@ -4,6 +4,7 @@ Order holds only within a partition, so each partition of each source is followe
 """
 
 from streamfuse.core.records import Record
+from streamfuse.streaming.arrivals import LATEST
 from streamfuse.streaming.jumps import Kind
 from streamfuse.streaming.stream import NOTHING, SKIPPED, SPAN, SourceState, Stream, base_of
 from streamfuse.streaming.timing import SourceTiming
@@ -66,7 +67,8 @@ def key_of(
     # The stream has restarted. Has this partition too?
     renewed, near = stream.base + record.frame + state.shift, gap // 2 * stream.step
     ended = stream.oldest_base > base
-    if max(stream.closed - near, stream.base - 1) < renewed <= stream.front + near:
+    back = LATEST * stream.step if state.rhythm.slow and restarts else near
+    if max(stream.closed - back, stream.base - 1) < renewed <= stream.front + near:
         if restarts:
             return max(base + SPAN, stream.oldest_base) + record.frame + state.shift
         # No jump back shows if it was away at the time, or has not carried the stream of late.

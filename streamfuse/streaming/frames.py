@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from streamfuse.core.histogram import SAMPLED, Histogram
 from streamfuse.core.labels import Names
 from streamfuse.core.records import Record
+from streamfuse.streaming.arrivals import Arrivals
 from streamfuse.streaming.stream import OpenFrame, Stream
 from streamfuse.streaming.timing import OpenLimits
 
@@ -36,6 +37,7 @@ class OpenFrames:
         self.outcomes: Counter[tuple[int, str]] = Counter()
         self.delays = [Histogram() for _ in range(sources)]
         self.touched: dict[Stream, None] = {}
+        self.arrivals = Arrivals()
 
     @property
     def load(self) -> float:
@@ -51,8 +53,8 @@ class OpenFrames:
         frame = stream.frames.get(key)
         if frame is None:
             if key <= stream.closed:
-                self.outcomes[source, "late"] += 1
-                stream.states[source].alone += 1
+                used = self.arrivals.take_late(stream, record, key, now)
+                self.outcomes[source, "delayed" if used else "late"] += 1
                 return False
             self.turn += 1
             self.count += 1
@@ -145,6 +147,9 @@ class OpenFrames:
             # It is at least as late as the oldest frame that is remembered.
             self.delays[source].add(now - min(firsts.values(), default=now))
             return
-        self.delays[source].add(now - firsts.setdefault(key, now))
+        first = firsts.setdefault(key, now)
+        self.delays[source].add(now - first)
+        if key > stream.closed and first > self.arrivals.behind_at:
+            stream.states[source].rhythm.note_delay(now - first)
         if len(firsts) > TIMED:
             del firsts[next(iter(firsts))]

@@ -4,9 +4,10 @@ from bisect import bisect_right
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from streamfuse.streaming.arrivals import LATEST
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR
-from streamfuse.streaming.stream import NOTHING, SKIPPED, SourceState, Stream
+from streamfuse.streaming.stream import BURST, NOTHING, SKIPPED, SourceState, Stream
 from streamfuse.streaming.timing import Timing
 
 # In seconds: a frame that only an early source has sent waits this much longer for a second.
@@ -33,6 +34,7 @@ def find_lead(stream: Stream, closing: Closing) -> Lead | None:
         source: state.latest + stream.step * (int(stream.source_timing[source].stride) - 1)
         for source, state in enumerate(stream.states)
         if state.shown
+        and not state.rhythm.slow
         and state.advanced > opened - 2 * EARLY_WAIT
         # One that has jumped still counts while the frames at the front are its own.
         and (not state.departed or state.latest >= stream.front)
@@ -63,7 +65,7 @@ def _judge(
     leaders, behind = ([stream.states[source] for source in side] for side in (ahead, others))
     first = stream.keys[bisect_right(stream.keys, edge)]
     skipped = (first - max(edge, stream.closed)) / stream.step
-    leapt = skipped > SKIPPED * max(stream.source_timing[s].stride for s in ahead + others)
+    leapt = skipped > SKIPPED * max(map(stream.stride, ahead + others))
     lone_for = stream.lone_for(first) if len(behind) > len(leaders) else 0
     if any(closing.watermark(stream.states[s], s) < opened + timing.timeout for s in others):
         return "unread" if leapt or lone_for > timing.timeout else None
@@ -76,15 +78,26 @@ def _judge(
         if sum(state.advanced > opened - EARLY_WAIT for state in behind) < len(leaders):
             return None
         return "alone" if stream.front - edge > FAR * stream.step else "early"
+    new = all(stream.last_matched(state) == NOTHING for state in leaders)
+    # Unless it is outnumbered by sources of every frame, a source may simply be the quick one.
+    step = min([stream.step, *(b - a for a, b in pairwise(stream.keys[-BURST:]))])
+    dense = sum(_is_dense(state, step) for state in behind)
+    if dense <= len(leaders) and (not leapt or (new and skipped <= LATEST)):
+        return None
     if leapt and going > len(leaders):
         return "alone" if len(stream.steps) > 1 else "jumped"
-    new = all(stream.last_matched(state) == NOTHING for state in leaders)
     if leapt and (skipped > timing.restart_gap or new) and speaking >= len(leaders):
         return "jumped"
     # A backlog shows nobody's pace, so there it is enough that the others have spoken.
     votes = speaking if lone_for > 2 * timing.timeout else going
     # Of two sources, the one that is in time and has not leapt keeps the stream.
     return "early" if votes + (leapt and edge >= stream.closed) > len(leaders) else None
+
+
+def _is_dense(state: SourceState, step: int) -> bool:
+    """As far as it has shown, it sends most frames."""
+    usually = (state.rhythm.rate(step) or 1) > 0.6
+    return usually and state.latest > state.began and state.rhythm.rise < 2 * step
 
 
 def _goes_on(stream: Stream, state: SourceState, opened: float, timing: Timing) -> bool:

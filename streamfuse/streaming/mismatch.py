@@ -9,8 +9,8 @@ from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.sequencer import Event
 from streamfuse.streaming.stream import NOTHING, SPAN, SourceState, Stream
 
-# A source is given this many records to meet another.
-PATIENCE = 30
+# A source is given this many records to meet another, and a new stream so many seconds.
+PATIENCE, NEW_FOR = 30, 3.0
 STUCK_AFTER = 2.0  # seconds
 REJOINS = "it rejoins when its capture times or its boxes show which frames it means"
 _FOLLOWED = {
@@ -35,7 +35,7 @@ def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
             speaking = [source for source, at in enumerate(aligner.closing.spoke) if at > lately]
         for source in speaking:
             state = stream.states[source]
-            if state.heard < lately or not _out_of_step(stream, state):
+            if state.heard < lately or not _out_of_step(stream, state, now):
                 continue
             if any(other != source and stream.states[other].covers for other in speaking):
                 found.setdefault(source, []).append(stream)
@@ -45,12 +45,12 @@ def mismatches(aligner: Aligner, now: float) -> dict[int, Mismatch]:
     }
 
 
-def _out_of_step(stream: Stream, state: SourceState) -> bool:
+def _out_of_step(stream: Stream, state: SourceState, now: float) -> bool:
     if state.jump and state.jump.kind != "behind":
         return state.jump.confirmed and bool(state.jump.peers or state.jump.alone)
     if _is_stuck(stream, state):
         return True
-    if state.alone < PATIENCE:
+    if state.alone < PATIENCE or now - stream.since < NEW_FOR:
         return False
     missing = (
         state.came_late == state.heard

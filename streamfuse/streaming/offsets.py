@@ -100,23 +100,30 @@ class Searches:
         if search is None or search.source != record.source:
             return None
         search.ours.append(search.sample(record.frame, record))
-        if len(search.ours) not in LOOKS:
+        # The others' samples move on, so those of a source with a stride must not grow old.
+        old = record.frame - search.ours[0].frame >= SAMPLES * stream.step
+        last = len(search.ours) == SAMPLES or (old and not search.left_out)
+        if not last and len(search.ours) not in LOOKS:
             return None
         ours, theirs = search.ours, sorted(search.theirs.values(), key=lambda each: each.frame)
-        state, last = stream.states[record.source], len(ours) == SAMPLES
+        state = stream.states[record.source]
         sent = [(each.frame, each.timestamp) for each in ours]
         captured = [[(s.frame, s.time_ns) for s in side if s.time_ns] for side in (ours, theirs)]
+        # By time alone, a source that has slowed down looks like one whose ids have slipped.
+        slipped = current is None or state.fell or state.early or state.shift
         found = _by_time(captured[0], captured[1], stream.step, SAME_TIME)
+        if found and state.rhythm.slow and not slipped and len(ours) < LOOKS[1]:
+            found = None  # A few times of its own clock can meet the others' by chance.
         self.exact, self.first = found is not None, ours[0].frame
         if current is not None and state.synced is False and not state.shift and not state.early:
             # Only its capture times are in doubt, and they may just be of its own clock.
-            last = len(ours) >= 2 * COMPARED
+            last |= len(ours) >= 2 * COMPARED
         elif found is None or (found == current and state.early):
             hint = _by_time(sent, sorted(search.expected.items()), stream.step)
             hint = _by_time(captured[0], captured[1], stream.step) if hint is None else hint
-            found = _by_boxes(ours, theirs, stream.step, current, hint)
+            found = _by_boxes(ours, theirs, stream.step, current, hint if slipped else None)
         if found is not None or last:
-            state.doubts = max(state.doubts - 1, 0)
+            state.doubts, state.fell = max(state.doubts - 1, 0), False
             del self.active[stream]
             rests = self._rests.setdefault(stream, {})
             rest = min(2 * rests.get(record.source, (0, FIRST_REST / 2))[1], LAST_REST)
@@ -151,8 +158,9 @@ def _by_time(ours: Times, theirs: Times, step: int, within: float = inf) -> int 
     start = theirs[0][1]
     period = step * (theirs[-1][1] - start) / (theirs[-1][0] - theirs[0][0])
     own, other = (np.array([time - start for _, time in side], float) for side in (ours, theirs))
-    here, there = nearest(own, other, min(within, period / 2))
-    shifts = Counter(theirs[b][0] - ours[a][0] for a, b in zip(here, there, strict=True))
+    here, there = nearest(own, other, period / 2)
+    pairs = ((a, b) for a, b in zip(here, there, strict=True) if abs(own[a] - other[b]) <= within)
+    shifts = Counter(theirs[b][0] - ours[a][0] for a, b in pairs)
     for shift, count in shifts.most_common(1):
         if count >= 3 and count > 0.6 * len(here):
             return int(shift)

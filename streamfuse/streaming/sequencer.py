@@ -77,6 +77,8 @@ class Sequencer:
         self._admit(stream, record, key, now)
         if advances:
             self._go_on(stream, record, key, now)
+        elif key <= stream.closed:
+            state.fell = True
         return None
 
     def _fate(
@@ -178,7 +180,8 @@ class Sequencer:
         elif behind:
             self._end(stream, record.source, now)
         missed = (stream.closed - stream.last_matched(state)) / stream.step
-        late = lag >= 0 and missed > MISSED * stream.source_timing[record.source].stride
+        far = max(missed, lag / stream.step) > MISSED * stream.source_timing[record.source].stride
+        late = lag >= 0 and (far or state.rhythm.slow)
         if state.early or state.doubts or late:
             self._search(stream, record, state.shift, now)
         else:

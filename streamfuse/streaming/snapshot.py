@@ -14,6 +14,7 @@ from streamfuse.core.records import Record
 from streamfuse.streaming import leaders
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.jumps import Jump, Kind
+from streamfuse.streaming.rhythm import Rhythm
 from streamfuse.streaming.stream import NOTHING, SPAN, Stream
 
 Key = tuple[int, int]  # epoch, frame id
@@ -51,6 +52,14 @@ class SavedJump(msgspec.Struct, array_like=True):
     held: int  # how many of the records without an epoch are its own; the rest came after it
 
 
+class SavedRhythm(msgspec.Struct, array_like=True):
+    gaps: list[int]
+    last: Key
+    given: Key
+    slow: bool
+    delay: float | None
+
+
 class SavedSourceState(msgspec.Struct, array_like=True):
     shown: dict[int, Key]
     keyed: bool
@@ -63,6 +72,7 @@ class SavedSourceState(msgspec.Struct, array_like=True):
     shift: int = 0
     early: bool = False
     jump: SavedJump | None = None
+    rhythm: SavedRhythm | None = None
 
 
 class SavedStream(msgspec.Struct, array_like=True):
@@ -84,6 +94,22 @@ SavedNames = tuple[tuple[str, ...], bool]
 
 def _key(saved: Key) -> int:
     return saved[0] * SPAN + saved[1]
+
+
+def _save_rhythm(rhythm: Rhythm) -> SavedRhythm:
+    keys = divmod(rhythm.last, SPAN), divmod(rhythm.given, SPAN)
+    return SavedRhythm([*rhythm.gaps], *keys, rhythm.slow, rhythm.delay)
+
+
+def _restore_rhythm(stream: Stream, source: int, saved: SavedRhythm | None) -> None:
+    rhythm = stream.states[source].rhythm
+    if saved is None:
+        rhythm.last = min(stream.states[source].latest, stream.closed)
+        return
+    rhythm.last, rhythm.given = _key(saved.last), _key(saved.given)
+    rhythm.slow, rhythm.delay = saved.slow, saved.delay
+    rhythm.gaps += saved.gaps
+    rhythm.find_stride(stream.step, stream.source_timing[source])
 
 
 class Saver:
@@ -123,6 +149,7 @@ class Saver:
                 state.shift,
                 state.early,
                 self._save_jump(jump) if jump else None,
+                _save_rhythm(state.rhythm),
             )
         return SavedStream(
             stream.first_base // SPAN,
@@ -171,6 +198,7 @@ class Saver:
             anywhere = self._aligner.closing.partitions_of[source][0]
             state.keyed, state.time_ns, state.alone = was.keyed, was.time_ns, was.alone
             state.began, state.matched = _key(was.began), _key(was.matched)
+            _restore_rhythm(stream, source, was.rhythm)
             if was.silent:
                 state.silenced = nextafter(state.heard, inf)
             state.shift, state.early, loose = was.shift, was.early, []

@@ -14,6 +14,7 @@ import msgspec
 from streamfuse.core.records import Record
 from streamfuse.streaming.jumps import Jump
 from streamfuse.streaming.pace import REMEMBERED, Pace
+from streamfuse.streaming.rhythm import Rhythm
 from streamfuse.streaming.timing import SourceTiming, Timing
 
 SPAN = 1 << 64
@@ -49,11 +50,12 @@ class SourceState:
         owing_since: when a frame first timed out on it; void once it has been heard since.
         silenced: when it was found silent; void likewise.
         began: its first key, or its first after a far jump.
-        matched: the last partial frame that it shared with another source.
-        alone: its records since `began` that were late or met no other source's.
+        matched: the last partial frame that it shared with another source, if only late.
+        alone: its records since `began` that were dropped as late, or met no other source's.
         shift: what was found must be added to its ids, to make them the stream's.
         early: it runs ahead of the majority, so its records start no timeout; or once `has_led`.
         synced: whether its capture times last were the others'; None before they were compared.
+        fell: its ids have gone back a little since the last search, so it may not be just late.
         doubts: how many searches are still to check its shift.
         jump: its records that have no place among the stream's frames.
     """
@@ -75,9 +77,11 @@ class SourceState:
     early: bool = False
     has_led: bool = False
     synced: bool | None = None
+    fell: bool = False
     doubts: int = 0
     jump: Jump | None = None
     pace: Pace = field(default_factory=Pace)
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
     @property
     def latest(self) -> int:
@@ -99,6 +103,7 @@ class Stream:
 
     Attributes:
         first_base, base: the key of id 0 in its first epoch, and in its newest.
+        since: when it appeared, if that was here.
         front: the highest key so far; `former_front` is the highest of the epoch before.
         timestamp: that of the record that opened the frame at the front.
         closed: the key of the last frame closed; `whole` is the last that every source was in.
@@ -109,6 +114,8 @@ class Stream:
         steady: every source is in step, so a record that follows its last needs no second look.
         phases: for matching by time, by block of frames: the phase, and how many records set it.
         firsts: by key, when the first record of some recent frames came.
+        partial: by key, when each recent partial frame opened, and whether that was seen live.
+        plain: every source has lately sent every frame in time.
         wake: no watermark before this time can close its first open frame.
     """
 
@@ -120,6 +127,7 @@ class Stream:
     base: int
     source_timing: Sequence[SourceTiming]
     timing: Timing
+    since: float = -inf
     front: int = NOTHING
     former_front: int = NOTHING
     timestamp: int = 0
@@ -134,6 +142,8 @@ class Stream:
     steady: bool = True
     phases: dict[int, tuple[float, int]] = field(default_factory=dict)
     firsts: dict[int, float] = field(default_factory=dict)
+    partial: dict[int, tuple[float, bool]] = field(default_factory=dict)
+    plain: bool = False
     wake: float = -inf
 
     @property
@@ -145,13 +155,23 @@ class Stream:
         """The base of the oldest epoch that can still take a frame."""
         return max(self.first_base, base_of(self.closed))
 
+    def stride(self, source: int) -> float:
+        return self.states[source].rhythm.stride or self.source_timing[source].stride
+
+    def in_burst(self, key: int) -> bool:
+        """Whether that open frame came together with more than a live source would send."""
+        later = bisect_left(self.keys, key) + BURST
+        return (
+            later < len(self.keys)
+            and self.frames[self.keys[later]].opened <= self.frames[key].opened
+        )
+
     def lone_for(self, key: int) -> float:
         """If one source alone is in that frame: for how many seconds it has since gone on."""
         frame, keys = self.frames[key], self.keys
         if self.covered - frame.awaited > 1:
             return 0
-        later = bisect_left(keys, key) + BURST
-        if later < len(keys) and self.frames[keys[later]].opened <= frame.opened:
+        if self.in_burst(key):
             return inf
         record = next(filter(None, frame.records))
         latest = self.frames[keys[-1]].records[record.source] or record
@@ -187,6 +207,8 @@ class Stream:
             state.shown = {at: moved(key) for at, key in state.shown.items()}
             state.began, state.matched = moved(state.began), moved(state.matched)
             state.shift, state.pace = state.shift - shift, Pace()
+            # The fuser knows no closed frame by the new ids.
+            state.rhythm.last = max(state.rhythm.last, moved(self.closed))
         self.frames = {moved(key): frame for key, frame in self.frames.items()}
         self.keys, self.former_front = [*map(moved, self.keys)], self.front
         self.front, self.closed, self.whole = map(moved, (self.front, self.closed, self.whole))

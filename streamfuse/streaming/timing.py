@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 from annotated_types import Gt, Interval
 from pydantic import BeforeValidator
 
+from streamfuse.core.records import TIMEOUT
 from streamfuse.streaming.patterns import for_stream
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
@@ -33,7 +34,7 @@ class SourceTiming:
     """How one source sends.
 
     Attributes:
-        stride: it sends every nth frame, and is not waited for in between. It may be a fraction.
+        stride: it sends every nth frame, until its records show otherwise. It may be a fraction.
         silence: whether no record means that it is `missing`, or that it saw nothing (`empty`).
         reorder: by how many frames it may send out of order.
         frame_offset: added to its frame ids.
@@ -76,7 +77,7 @@ class Timing:
 
     match: Match = "id"
     fps: Rate | Mapping[str, Rate] | None = None
-    timeout: Duration = 0.2
+    timeout: Duration = TIMEOUT
     silent_after: Duration = 5.0
     max_age: Duration | None = None
     forget_after: Duration = 600.0

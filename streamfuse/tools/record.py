@@ -63,7 +63,7 @@ async def closed_frames(
             done = all(reached[p] >= end or p in fetcher.corrupt for p, end in ends.items())
             if finished := stop.is_set() or (bool(ends) and done):
                 aligner.overflow(now, down_to=0)
-            closed, aligner.closed = aligner.closed, []
+            closed = aligner.take_closed()
             for frame in closed:
                 # Fractions are recorded as they are, since the size may be given later.
                 sizes.unify(frame, units.fractions(frame))

@@ -69,6 +69,7 @@ class Encoder:
         self.truncated = 0
 
     def encode(self, frames: Sequence[AlignedFrame], fused: Batch, max_bytes: int) -> list[bytes]:
+        """A value for each frame that is not late."""
         values = self._messages(frames, fused)
         for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
             self.truncated += 1
@@ -76,7 +77,7 @@ class Encoder:
             while kept and len(values[at]) > max_bytes:
                 kept = int(0.95 * kept * max_bytes / len(values[at]))
                 [values[at]] = self._messages([frames[at]], fused.first(at, kept), total - kept)
-        return values
+        return [*filter(None, values)]
 
     def _messages(self, frames: Sequence[AlignedFrame], fused: Batch, cut: int = 0) -> list[bytes]:
         """Each of the batch's columns goes into the message's field of the same name."""
@@ -95,6 +96,9 @@ class Encoder:
         offsets, values, before, named = fused.offsets.tolist(), [], None, {}
         all_weights = fused.by_frame["weights"].tolist()
         for at, (frame, weights) in enumerate(zip(frames, all_weights, strict=True)):
+            if frame.late:
+                values.append(b"")
+                continue
             rows = slice(offsets[at], offsets[at + 1])
             if weights != before:
                 before, named = weights, dict(zip(sources, weights, strict=True))

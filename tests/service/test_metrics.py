@@ -99,7 +99,7 @@ def test_a_source_s_delay_is_measured_past_the_timeout(in_memory):
         return round(total / count, 2)
 
     assert [mean("source_delay", source=source) for source in "abc"] == [0, 0.08, 0.4]
-    assert 0.2 <= mean("alignment_wait") <= mean("latency") <= 0.25
+    assert 0.08 < mean("alignment_wait") <= mean("latency") < 0.15
 
 
 def test_series_by_stream_are_opt_in_and_capped(in_memory):

@@ -64,8 +64,7 @@ class Run:
             partition.extend([], partition.fetched, partition.fetched, now, now)
         while self.aligner.read(now):
             pass
-        self.closed += self.aligner.closed
-        self.aligner.closed = []
+        self.closed += self.aligner.take_closed()
         mismatches(self.aligner, now)
         assert all(describe(e, self.aligner, self.names) for e in self.aligner.sequencer.events)
         assert self.aligner.load <= 1
@@ -93,8 +92,16 @@ def test_no_sequence_of_ids_breaks_the_order_or_the_accounts(seed):
                 run.hand_over(tick * PERIOD)
     for later in range(1, 30):
         run.read(TICKS * PERIOD + later)
-    names = [(frame.epoch, frame.frame) for frame in run.closed]
+    names = [(frame.epoch, frame.frame) for frame in run.closed if not frame.late]
     assert names == sorted(set(names))
+    newest, lasts = (0, 0), {}
+    for frame in run.closed:
+        name = frame.epoch, frame.frame
+        newest = max(newest, name)
+        assert name[0] == newest[0]
+        for record in filter(None, frame.records):
+            assert name > lasts.get(record.source, (-1, -1))
+            lasts[record.source] = name
     assert all(epoch >= 0 and 0 <= frame <= MAX_FRAME for epoch, frame in names)
     fused = [(r.partition, r.offset) for frame in run.closed for r in frame.records if r]
     assert len(fused) == len(set(fused))
