@@ -21,6 +21,9 @@ FIELDS = {
     "labels": "A name or an id for each box. Packed: little-endian uint16 ids.",
     "names": "The list that label ids index.",
     "members": "For each box, its index in each of `sources`, or -1. Packed: little-endian int32.",
+    "track_ids": "For each box, its object within the stream, or -1. Packed: little-endian int64.",
+    "velocities": "For each box, its centre's x and y a frame id. Packed: little-endian float32.",
+    "carried": "For each box, whether no source saw it in this frame. Packed: a byte each.",
 }
 
 

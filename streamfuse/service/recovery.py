@@ -1,7 +1,7 @@
 """Finds where each shard stands: its checkpoint, and what was published after it."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from streamfuse.bus.protocol import Bus, Offsets, StartOffset, TopicPartition
@@ -9,27 +9,39 @@ from streamfuse.core.errors import InputError
 from streamfuse.service.checkpoints import Checkpoint, Store, any_checkpoint
 from streamfuse.service.deserializer import shard_of
 from streamfuse.service.layout import Layout
+from streamfuse.service.published import Published, read_published
 from streamfuse.service.settings.schema import Kafka, Settings
 from streamfuse.service.status import Status
+from streamfuse.streaming.adoption import Adoption
 from streamfuse.streaming.engine import Snapshot
 from streamfuse.streaming.snapshot import Key
-from streamfuse.wire.decoding import BadRecord
-from streamfuse.wire.fused import parse_name
 
 log = logging.getLogger(__name__)
 
-# The most records that are read back to learn the output's epochs.
+# The most records that are read back to learn the output's epochs and track ids.
 TAIL = 2000
 
 
 class Restored(NamedTuple):
-    """By shard, its checkpoint and input positions; by stream, the last frame published since."""
+    """By shard, its checkpoint and input positions; by stream, what was published since."""
 
     layout: Layout
     store: Store
     checkpoints: dict[int, Checkpoint]
     starts: dict[int, Offsets]
     published: dict[str, Key]
+    adoptions: dict[str, Adoption]
+
+
+class Floors(NamedTuple):
+    """The first epoch and track id of a new stream."""
+
+    epoch: int = 0
+    track_id: int = 1
+
+    def above(self, checkpoints: Iterable[Checkpoint]) -> "Floors":
+        used = [self, *(Floors(was.state.next_epoch(), was.state.next_id) for was in checkpoints)]
+        return Floors(*map(max, zip(*used, strict=True)))
 
 
 async def restore(settings: Settings, bus: Bus, status: Status, shards: list[int]) -> Restored:
@@ -38,15 +50,23 @@ async def restore(settings: Settings, bus: Bus, status: Status, shards: list[int
         log.warning("going on without the input topic %s until it is back: %s", topic, reason)
     found = await store.load(shards)
     check_sharding(layout, found)
-    published = {
-        stream: key
-        for stream, key in (await published_since(bus, layout, found)).items()
-        # A copartitioned stream's shard shows only with its records, so all are kept.
+    since = _of_shards(await published_since(bus, layout, found), layout, shards)
+    checkpoints, tail = await completed(bus, layout, shards, found, settings.kafka, status)
+    starts = await starting_points(bus, layout, checkpoints, status)
+    lasts = {stream: each.last for stream, each in since.items()}
+    adoptions = {stream: each.adoption() for stream, each in (tail | since).items()}
+    return Restored(layout, store, checkpoints, starts, lasts, adoptions)
+
+
+def _of_shards(
+    streams: Mapping[str, Published], layout: Layout, shards: Collection[int]
+) -> dict[str, Published]:
+    """A copartitioned stream's shard shows only with its records, so all of those are kept."""
+    return {
+        stream: each
+        for stream, each in streams.items()
         if layout.copartitioned or shard_of(stream.encode(), layout.shards) in shards
     }
-    checkpoints = await completed(bus, layout, shards, found, settings.kafka, status)
-    starts = await starting_points(bus, layout, checkpoints, status)
-    return Restored(layout, store, checkpoints, starts, published)
 
 
 async def rewind(settings: Settings, bus: Bus, moment: StartOffset) -> int:
@@ -59,15 +79,15 @@ async def rewind(settings: Settings, bus: Bus, moment: StartOffset) -> int:
     if len(shards) < layout.shards:
         raise InputError(f"replicas of {settings.kafka.group!r} are running; stop them all first")
     found = await store.load(shards)
-    floor = await epoch_above_output(bus, await bus.offsets(layout.outputs, "latest"))
-    epoch = max([floor, *(checkpoint.state.next_epoch() for checkpoint in found.values())])
-    await store.save(await fresh_checkpoints(bus, layout, shards, moment, epoch))
+    floors, _ = await above_output(bus, await bus.offsets(layout.outputs, "latest"))
+    floors = floors.above(found.values())
+    await store.save(await fresh_checkpoints(bus, layout, shards, moment, floors))
     await bus.flush()
-    return epoch
+    return floors.epoch
 
 
 async def fresh_checkpoints(
-    bus: Bus, layout: Layout, shards: Collection[int], moment: StartOffset, epoch: int = 0
+    bus: Bus, layout: Layout, shards: Collection[int], moment: StartOffset, floors: Floors
 ) -> dict[int, Checkpoint]:
     inputs = await bus.offsets(layout.readable(shards), moment)
     outputs = await bus.offsets(layout.outputs, "latest")
@@ -79,7 +99,7 @@ async def fresh_checkpoints(
             layout.copartitioned,
             {tp: inputs[tp] for tp in layout.readable([shard])},
             outputs,
-            Snapshot(epoch_floor=epoch),
+            Snapshot(epoch_floor=floors.epoch, id_floor=floors.track_id, next_id=floors.track_id),
             layout.ids,
         )
         for shard in shards
@@ -93,55 +113,64 @@ async def completed(
     found: Mapping[int, Checkpoint],
     kafka: Kafka,
     status: Status,
-) -> dict[int, Checkpoint]:
-    """A checkpoint for every shard. One that knows none of today's inputs only gives an epoch."""
+) -> tuple[dict[int, Checkpoint], dict[str, Published]]:
+    """A checkpoint for every shard, and the output's tail for those that lost theirs.
+
+    One that knows none of today's inputs only gives floors.
+    """
     kept = {s: was for s, was in found.items() if any(t in layout.inputs for t, _ in was.inputs)}
     if not (new := [shard for shard in shards if shard not in kept]):
-        return kept
+        return kept, {}
     lacking, (time_ms, ids) = [shard for shard in new if shard not in found], status.checkpointed
     start = time_ms if layout.is_recreated(kafka.state_topic, ids) else kafka.start
-    floor = await _first_epoch(bus, layout, kafka.state_topic, lacking) if lacking else 0
-    epoch = max([floor, *(was.state.next_epoch() for was in found.values())])
-    if floor:
+    least, tail = await _first_floors(bus, layout, kafka.state_topic, lacking)
+    floors = least.above(found.values())
+    if least.epoch:
         status.counts["lost_checkpoints",] += len(lacking)
         log.warning(
             "the output has frames that no checkpoint accounts for: %s was deleted or has expired, "
             "or kafka.group is new. Streams go on in epoch %d, with fresh weights",
             kafka.state_topic,
-            epoch,
+            floors.epoch,
             extra={"shards": lacking, "start": start},
         )
-    return kept | await fresh_checkpoints(bus, layout, new, start, epoch)
+    fresh = await fresh_checkpoints(bus, layout, new, start, floors)
+    return kept | fresh, _of_shards(tail, layout, lacking)
 
 
-async def _first_epoch(bus: Bus, layout: Layout, state_topic: str, shards: list[int]) -> int:
+async def _first_floors(
+    bus: Bus, layout: Layout, state_topic: str, shards: list[int]
+) -> tuple[Floors, dict[str, Published]]:
     """For shards without a checkpoint."""
     # In this order: a replica that started with us has committed before it has published.
-    ends = await bus.offsets(layout.outputs, "latest")
+    ends = await bus.offsets(layout.outputs, "latest") if shards else {}
     if not any(ends.values()):
-        return 0
+        return Floors(), {}
     expired = await bus.offsets([(state_topic, shard) for shard in shards], "earliest")
     sibling = None if any(expired.values()) else await any_checkpoint(bus, state_topic)
     # A replica that is slow to notice can write to the new topic what it knew of the old.
     if sibling and not layout.is_recreated(state_topic, sibling.topic_ids):
         # Ours have never run, and the other has seen what came before either.
         check_sharding(layout, {0: sibling})
-        return sibling.state.epoch_floor
-    return await epoch_above_output(bus, ends)
+        return Floors(sibling.state.epoch_floor, sibling.state.id_floor), {}
+    return await above_output(bus, ends)
 
 
-async def epoch_above_output(bus: Bus, ends: Mapping[TopicPartition, int]) -> int:
-    """An epoch above any that the output has had below `ends`.
+async def above_output(
+    bus: Bus, ends: Mapping[TopicPartition, int]
+) -> tuple[Floors, dict[str, Published]]:
+    """An epoch and a track id above any that the output has had below `ends`, and its tail.
 
-    Where its tail is not all that it ever held, that takes the Unix time in seconds: epochs
-    start at 0 or at such a time, and a stream restarts less often than once a second.
+    Where its tail is not all that it ever held, they take the Unix time. A stream restarts less
+    often than once a second, and begins less than a track a millisecond.
     """
     firsts = await bus.offsets(ends, "earliest")
     whole = not any(firsts.values()) and sum(ends.values()) <= TAIL
     share = TAIL if whole else max(TAIL // len(ends), 1)
     tails = {tp: range(max(firsts[tp], end - share), end) for tp, end in ends.items()}
-    seen = [epoch + 1 for epoch, _ in (await _last_frames(bus, tails)).values()]
-    return max([0 if whole else bus.wall_ms() // 1000, *seen])
+    tail, now_ms = await read_published(bus, tails), 0 if whole else bus.wall_ms()
+    epoch = max([now_ms // 1000, *(each.last[0] + 1 for each in tail.values())])
+    return Floors(epoch, max([1, now_ms, *(each.next_id for each in tail.values())])), tail
 
 
 def check_sharding(layout: Layout, checkpoints: Mapping[int, Checkpoint]) -> None:
@@ -197,8 +226,8 @@ async def starting_points(
 
 async def published_since(
     bus: Bus, layout: Layout, checkpoints: Mapping[int, Checkpoint]
-) -> dict[str, Key]:
-    """The last frame of each stream, of any shard, on the output after these checkpoints."""
+) -> dict[str, Published]:
+    """What each stream, of any shard, has on the output after these checkpoints."""
     written = [
         {} if layout.is_recreated(layout.outputs[0][0], was.topic_ids) else was.outputs
         for was in checkpoints.values()
@@ -213,16 +242,4 @@ async def published_since(
     for tp in layout.outputs:
         saved = min(outputs.get(tp, 0) for outputs in written)
         ranges[tp] = range(max(saved, firsts[tp]), ends[tp])
-    return await _last_frames(bus, ranges)
-
-
-async def _last_frames(bus: Bus, ranges: Mapping[TopicPartition, range]) -> dict[str, Key]:
-    last: dict[str, Key] = {}
-    async for entries in bus.scan(ranges):
-        for entry in entries:
-            try:
-                name = parse_name(entry.value)
-            except BadRecord:
-                continue  # Not ours.
-            last[name.stream] = max((name.epoch, name.frame), last.get(name.stream, (0, 0)))
-    return last
+    return await read_published(bus, ranges)

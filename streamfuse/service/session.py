@@ -27,7 +27,7 @@ class Session:
     """Once it is `outdated`, an input topic has changed, and the next session must take over."""
 
     def __init__(self, setup: Setup, bus: Bus, status: Status, restored: Restored) -> None:
-        layout, self._store, checkpoints, starts, published = restored
+        layout, self._store, checkpoints, starts, published, adoptions = restored
         self.settings = settings = setup.settings
         self._bus, self._status = bus, status
         self.layout, self.shards = layout, list(starts)
@@ -41,6 +41,8 @@ class Session:
             self.engine.restore(shard, checkpoint.state, now)
         for stream, key in published.items():
             self.engine.note_published(stream, key)
+        for stream, adoption in adoptions.items():
+            self.engine.note_ids(stream, adoption)
         delays = [status.histograms["source_delay", name] for name in self.engine.fuser.sources]
         ingest.aligner.frames.delays = delays
         ingest.aligner.waits = status.histograms["alignment_wait",]

@@ -54,7 +54,7 @@ class Arrivals:
         if timed and now > self.behind_at and not any(each.early for each in stream.states):
             rhythm.note_delay(now - opened)
             rhythm.judge(now - opened > stream.timing.timeout, now)
-        if age > LONGEST_DELAY or key <= rhythm.given:
+        if age >= LONGEST_DELAY or key <= rhythm.given:
             return False
         self.pass_on(stream, record, key)
         return True
@@ -80,5 +80,10 @@ def _note_key(stream: Stream, source: int, key: int) -> None:
     before, rhythm.last = max(rhythm.last, stream.whole), key
     if base_of(before) == base_of(key):
         rhythm.rise = key - before
-        follows = before == stream.closed or rhythm.rise <= stream.step
-        rhythm.note_gap(1 if follows else rhythm.rise, stream.step, stream.source_timing[source])
+        # Frames that no source sent are the camera's gap, unless this one would have skipped them.
+        follows = before == stream.closed and stream.stride(source) < 2
+        rhythm.note_gap(
+            1 if follows or rhythm.rise <= stream.step else rhythm.rise,
+            stream.step,
+            stream.source_timing[source],
+        )

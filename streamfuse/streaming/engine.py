@@ -17,13 +17,14 @@ from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.core.state import StreamState, described
 from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
+from streamfuse.streaming.adoption import Adoption
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.lanes import Lane, health_of, state_settings
 from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.sizes import Sizes
 from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver
-from streamfuse.streaming.stream import SPAN, Stream, base_of
+from streamfuse.streaming.stream import NOTHING, SPAN, Stream, base_of
 from streamfuse.streaming.units import Units
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
@@ -41,6 +42,9 @@ class Snapshot(msgspec.Struct):
         sizes: by stream and source: the image size last stated.
         units: by stream and source: its lean towards pixels or fractions.
         published: streams that are on the output beyond their saved state, and how far.
+        adoptions: by stream: the track ids that were published there.
+        id_floor: the first track id of a new stream: above those of any that it has forgotten.
+        next_id: above any track id that it has used.
     """
 
     epoch_floor: int = 0
@@ -55,6 +59,9 @@ class Snapshot(msgspec.Struct):
     states: dict[str, StreamState] = {}
     settings: dict[str, str] = {}
     own_settings: dict[str, dict[str, str]] = {}
+    adoptions: dict[str, Adoption] = {}
+    id_floor: int = 1
+    next_id: int = 1
 
     def __post_init__(self) -> None:
         if self.fuser:
@@ -101,6 +108,8 @@ class Engine:
         self.skipped = 0
         self._restored_at = 0.0
         self._published: dict[str, Key] = {}
+        self._adoptions: dict[str, Adoption] = {}
+        self._id_floors: defaultdict[int, int] = defaultdict(lambda: 1)
         self._ages = any(each.timing.max_age for each in aligner.timings.values())
         self._settings = {lane: lane.settings for lane in lanes.values()}
 
@@ -113,12 +122,15 @@ class Engine:
     def fuse(self, wall_ms: int) -> Iterable[Step]:
         """Fuse the frames that have closed, and yield those that are not yet on the output."""
         closed = self.aligner.take_closed()
+        while self.aligner.met:
+            stream = self.aligner.met.pop()
+            self.fuser_of(stream.name).renumber(stream.name, {}, self._id_floors[stream.shard])
         if self._ages:
             self.skipped += sum(not frame.late for frame in closed)
             closed = [frame for frame in closed if self._is_fresh(frame, wall_ms)]
             self.skipped -= sum(not frame.late for frame in closed)
         if self._published:
-            # Fused again for the sake of the weights. They come first in their streams.
+            # Fused again for the sake of the weights and tracks. They come first in their streams.
             marked = [(self._is_published(frame), frame) for frame in closed]
             with ExitStack() as quietly:
                 for lane in self._settings:
@@ -126,6 +138,9 @@ class Engine:
                 for _ in self._steps([frame for published, frame in marked if published]):
                     pass
             closed = [frame for published, frame in marked if not published]
+        for name in self._adoptions.keys() & {f.stream for f in closed} if self._adoptions else ():
+            if not self._adoptions[name].applied:
+                self._adoptions[name].apply(self.fuser_of(name), name)
         return self._steps(closed)
 
     def _is_fresh(self, frame: AlignedFrame, wall_ms: int) -> bool:
@@ -164,8 +179,27 @@ class Engine:
             step = fuse_closed(closed[start:stop], lane, self._scenes)
             for at, record in skipping:
                 _index_as_sent(step.fused, at, record)
+            if self._adoptions:
+                self._adopt(step, lane.fuser)
             start, boxes, skipping = stop, 0, []
             yield step
+
+    def _adopt(self, step: Step, fuser: Fuser) -> None:
+        fused = step.fused
+        for at, frame in enumerate(step.frames):
+            if frame.late or (adoption := self._adoptions.get(frame.stream)) is None:
+                continue
+            seen = frame, self.aligner.streams[frame.stream].step, fused, at
+            if not adoption.applied:
+                adoption.compare(*seen)
+                continue
+            if found := adoption.bridge(*seen):
+                fuser.renumber(frame.stream, found, 1)
+                own = [each.stream == frame.stream for each in step.frames]
+                rows, ids = np.repeat(own, np.diff(fused.offsets)), fused.columns["track_ids"]
+                ids[rows] = [found.get(id, id) for id in ids[rows].tolist()]
+            if not adoption.sightings:
+                del self._adoptions[frame.stream]
 
     def _is_published(self, frame: AlignedFrame) -> bool:
         last = self._published.get(frame.stream)
@@ -176,6 +210,16 @@ class Engine:
     def note_published(self, stream: str, key: Key) -> None:
         """A former owner got as far as `key`, so nothing up to there is published again."""
         self._published[stream] = max(key, self._published.get(stream, key))
+
+    def note_ids(self, stream: str, published: Adoption) -> None:
+        """Its tracks go on under the ids that a former owner published, and no other gets one."""
+        known = self.aligner.streams.get(stream)
+        after = divmod(known.closed if known else NOTHING, SPAN)
+        self._adoptions.setdefault(stream, Adoption()).extend(published, after)
+
+    def _next_id(self, stream: str) -> int:
+        published = self._adoptions.get(stream) or Adoption()
+        return max(self.fuser_of(stream).next_track_id(stream), published.next_id)
 
     def forget_quiet(self, now: float) -> None:
         """Call only just before a snapshot: a restore must give new streams the same epochs."""
@@ -192,7 +236,13 @@ class Engine:
                 del self._published[name]
                 stream.base = max(stream.base, epoch * SPAN)
                 streams[name] = stream
+        for name in self._adoptions.keys() - aligner.streams.keys() if reread else ():
+            # It may yet come back, on any shard.
+            next_id = self._adoptions.pop(name).next_id
+            self._id_floors |= {shard: max(at, next_id) for shard, at in self._id_floors.items()}
         for name, stream in streams.items():
+            self._id_floors[stream.shard] = max(self._id_floors[stream.shard], self._next_id(name))
+            self._adoptions.pop(name, None)
             aligner.forget(stream)
             self.fuser_of(name).streams.forget(name)
             self._sizes.forget(name)
@@ -210,15 +260,17 @@ class Engine:
         for shard, streams in by_shard.items():
             saver = Saver(self.aligner, self.fuser.sources, now)
             names = [stream.name for stream in streams]
+            # One that has not appeared yet may be of any shard.
+            unseen = (self._published.keys() | self._adoptions.keys()) - known.keys()
+            held = [*names, *sorted(unseen)]
             snapshots[shard] = Snapshot(
                 epoch_floor=self.aligner.epoch_floors[shard],
                 streams={stream.name: saver.save(stream) for stream in streams},
                 names=saver.names,
-                published={
-                    name: key
-                    for name, key in self._published.items()
-                    if name not in known or known[name].shard == shard
-                },
+                published={name: self._published[name] for name in held if name in self._published},
+                adoptions={name: self._adoptions[name] for name in held if name in self._adoptions},
+                id_floor=self._id_floors[shard],
+                next_id=max([self._id_floors[shard], *map(self._next_id, held)]),
                 sizes=self._sizes.snapshot(names, self.fuser.sources),
                 units=self.units.snapshot(names, self.fuser.sources),
                 states={name: self.fuser_of(name).streams.snapshot(name) for name in names},
@@ -232,8 +284,11 @@ class Engine:
     def restore(self, shard: int, snapshot: Snapshot, now: float) -> None:
         self._restored_at = now
         self.aligner.epoch_floors[shard] = snapshot.epoch_floor
+        self._id_floors[shard] = snapshot.id_floor
         saver = Saver(self.aligner, self.fuser.sources, now)
         for name, saved in snapshot.streams.items():
+            # Only a stream's own shard knows how far its ids have been adopted.
+            self._adoptions.pop(name, None)
             saver.restore(name, shard, saved, snapshot.names)
             states = zip(self.fuser.sources, self.aligner.streams[name].states, strict=True)
             leans = snapshot.units.get(name, {})
@@ -247,6 +302,11 @@ class Engine:
         self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():
             self.note_published(name, key)
+        for name, adoption in snapshot.adoptions.items():
+            if name in snapshot.streams:
+                self._adoptions[name] = adoption
+            elif name not in self.aligner.streams:
+                self.note_ids(name, adoption)
 
 
 def _cannot_reach(stream: Stream, key: int) -> bool:

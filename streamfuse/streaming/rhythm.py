@@ -77,7 +77,7 @@ class Rhythm:
         # The gaps of a source that is silent about empty frames are the scene's, not its own.
         elif count >= GAPS // 2 and not quiet:
             self.stride = least + 0.5
-            self.erratic = max(gaps) - least > step and ones <= count / 4
+            self.erratic = max(gaps) - least > step and ones <= count // GAPS
 
     def note_delay(self, seconds: float) -> None:
         self.delay = seconds if self.delay is None else self.delay + GAIN * (seconds - self.delay)

@@ -14,7 +14,7 @@ from streamfuse.wire.fused import FusedFrame, read_fused, with_nulls
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = "boxes", "scores", "quality", "labels", "members", "carried"
+_COLUMNS = "boxes", "scores", "quality", "labels", "members", "carried", "track_ids", "velocities"
 
 
 async def fused_frames(settings: Settings, from_start: bool) -> AsyncGenerator[FusedFrame, None]:
@@ -45,6 +45,8 @@ def summary(frame: FusedFrame) -> str:
     sources += [f"{name}=missing" for name in frame.missing]
     stream = frame.stream if frame.stream.isprintable() else ascii(frame.stream)
     boxes = f"{len(frame.detections)} boxes"
+    if tracks := int((frame.detections.track_ids >= 0).sum()):
+        boxes += f", {tracks} tracked"
     if frame.truncated:
         boxes += f" ({frame.truncated} truncated)"
     name = f"{stream}  epoch {frame.epoch}  frame {frame.frame}"

@@ -14,6 +14,9 @@ from streamfuse.core.records import Reason
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
 from streamfuse.wire.messages import Label, Message, Text, Whole
 
+# The tracker holds no larger track id, so one that is larger is not ours.
+LARGEST_ID = 1 << 47
+
 
 class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     """One fused frame, best box first. It is also a valid input message."""
@@ -45,9 +48,20 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class FrameName(msgspec.Struct, gc=False):
+    """As much of a fused message as recovery reads of each."""
+
     stream: str
     epoch: Whole
     frame: Whole
+    track_ids: bytes | list[int] | None = None
+
+    @property
+    def ids(self) -> list[int]:
+        """Those that name a track."""
+        ids = self.track_ids or []
+        if isinstance(ids, bytes):
+            ids = np.frombuffer(ids, "<i8", len(ids) // 8).tolist()
+        return [id for id in ids if 0 < id <= LARGEST_ID]
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +115,8 @@ def read_fused(value: bytes) -> FusedFrame:
             members=_array(m.members, "<i4", *shape),
             weights={source: m.weights[source] for source in m.sources},
             quality=_array(m.quality, "<f4", len(scores)),
+            track_ids=_array(m.track_ids, "<i8", len(scores)),
+            velocities=_array(m.velocities, "<f4", len(scores), 2),
         )
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None

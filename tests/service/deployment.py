@@ -110,8 +110,8 @@ class Deployment:
             if fps:
                 self.run(1 / fps)
 
-    def frames(self):
-        return [read_fused(entry.value) for entry in self.read("fused")]
+    def frames(self, start=0):
+        return [read_fused(entry.value) for entry in self.read("fused")[start:]]
 
     def until(self, condition, seconds=60):
         for _ in range(int(seconds / 0.05)):

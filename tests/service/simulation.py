@@ -8,6 +8,7 @@ import random
 import sys
 import tempfile
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tests.service.deployment import ALL, after_discard_rule, by_stream
 from tests.service.in_memory import InMemory, Replica
 
 TIMEOUT, SESSION, TICK, PERIOD = 0.2, 0.6, 0.02, 0.04
-
+OBJECTS = 8
 
 FAULTS = "restarts", "jumps", "slips", "runs ahead", "dies"
 
@@ -38,12 +39,35 @@ class Sent(NamedTuple):
     late: bool
     id: int  # as sent, which only a wayward source does not take from `frame`
     wayward: bool
+    expected: bool  # nothing that its source did before excuses the frame from waiting for it
+    objects: tuple[int, ...]
 
     @property
     def box(self):
         """Records of different frames or epochs do not overlap, so a mix-up shows."""
         left = 100 * (self.frame + 5000 * self.epoch)
         return [left, 0, left + 50, 50]
+
+    @property
+    def fields(self):
+        """After that box come those of the objects, each of which has a place of its own."""
+        boxes = [[0, 100 * (1 + each), 50, 100 * (1 + each) + 50] for each in self.objects]
+        return {
+            "boxes": [self.box, *boxes],
+            "scores": [self.score] + [1.0] * len(boxes),
+            "labels": ["x"] * (1 + len(boxes)),
+        }
+
+
+def is_expected(number, earlier, stride):
+    """Whether a source has lately kept to its stride, rather than skipped frames at random."""
+    numbers = sorted(each for each in earlier if each < number)[-9:]
+    kept = [b - a == stride for a, b in pairwise(numbers)]
+    return len(kept) < 2 or (all(kept) if stride > 1 else sum(kept) > 1)
+
+
+def place_of(box):
+    return round(box[0] / 100), round(box[1] / 100)
 
 
 class Simulation:
@@ -79,18 +103,26 @@ class Simulation:
         self.fate = random.Random(f"fate {seed}")
         self.times = self.fate.random() < 0.5
         self.faults = {}
+        self.scene = scene = random.Random(f"scene {seed}")
+        self.strides, self.delays = dict.fromkeys(self.sources, 1), dict.fromkeys(self.sources, 0)
+        self.slow = self.sources[1:] if scene.random() < 0.3 else ()
+        for source in self.slow[-scene.randint(1, 2) :]:
+            self.strides[source] = scene.choice([2, 3, 5] if source == "b" else [1, 2, 3, 5])
+            self.delays[source] = scene.choice([0, 0.4, 0.4, 1])
         self.sent = sorted(s for n in range(pick.randint(1, 3)) for s in self.camera(f"cam{n}"))
         self.stalled_buses, self.published_at = set(), {}
 
     def camera(self, stream):
         pick = self.random
-        first, length = pick.choice([0, 1000]), pick.randint(10, 50)
+        first, length = pick.choice([0, 1000]), pick.randint(10, 50) + 60 * bool(self.slow)
         names = [(0, first + n) for n in range(length)]
         if first and pick.random() < 0.5:
             names += [(1, n) for n in range(20)]
         fault = self.draw_fault(stream, first, names)
+        objects = [self.draw_object(len(names)) for _ in range(OBJECTS)]
         for source in self.sources:
-            skipping, free = pick.choice([0, 0, 0.1, 0.4]), 0.0
+            skipping, free, hiccups, numbers = pick.choice([0, 0, 0.1, 0.4]), 0.0, 0, []
+            stride, delay = self.strides[source], self.delays[source]
             order = list(enumerate(names))
             pairs = [*range(0, length - 1, 2), *range(length, len(names) - 1, 2)]
             for at in pairs if self.reorder[source] else ():
@@ -100,8 +132,11 @@ class Simulation:
                 # A restart shows only to a source that sends on both sides of it.
                 if pick.random() < skipping and not (names[-1][0] and abs(number - length) < 6):
                     continue
+                if number % stride:
+                    continue
                 hiccup = self.hiccups and source == "b" and pick.random() < 0.05
-                free = max(free + 1e-6, number * PERIOD + pick.uniform(0, 0.12) + 0.4 * hiccup)
+                taken = pick.uniform(0, 0.12) + 0.4 * hiccup + delay
+                free = max(free + 1e-6, number * PERIOD + taken)
                 late = free > number * PERIOD + TIMEOUT - 2 * TICK
                 wayward = bool(fault) and source == fault.source and number >= fault.start
                 if wayward and fault.kind == "dies":
@@ -110,12 +145,25 @@ class Simulation:
                 # What it sends out of order just before may come after its jump.
                 wayward |= bool(fault) and source == fault.source and number == fault.start - 1
                 score = pick.randint(1, 8) / 8
-                yield Sent(free, source, stream, epoch, frame, score, late, shown, wayward)
+                hiccups += hiccup
+                expected = hiccups < 2 and is_expected(number, numbers, stride)
+                numbers.append(number)
+                seen = (
+                    n for n, (stay, by) in enumerate(objects) if number in stay and source in by
+                )
+                about = late, shown, wayward, expected, tuple(seen)
+                yield Sent(free, source, stream, epoch, frame, score, *about)
+
+    def draw_object(self, length):
+        """When it is there, and who sees it. What only some see depends on who is in time."""
+        pick = self.scene
+        start, by = pick.randrange(length), pick.sample(self.sources, pick.randint(1, 2))
+        return range(start, start + pick.randint(3, 60)), pick.choice([by, self.sources])
 
     def draw_fault(self, stream, first, names):
         """On some cameras without a restart of their own, one source goes its own way."""
         pick = self.fate
-        if names[-1][0] or pick.random() < 0.5:
+        if names[-1][0] or pick.random() < 0.5 or self.slow:
             return None
         kind, start = pick.choice(FAULTS), pick.randint(10, 30)
         # The others go on for long enough to be heard, and past any restart.
@@ -161,7 +209,7 @@ class Simulation:
         self.settle()
 
     def deliver(self, sent):
-        fields = {"boxes": [sent.box], "scores": [sent.score]}
+        fields = sent.fields
         if self.times and sent.stream in self.faults:
             fields["time_ns"] = round(1e9 * (1 + sent.frame * PERIOD))
         stamp = self.site.now_ms() + self.skew[sent.source]
@@ -228,20 +276,30 @@ class Simulation:
             fault = self.faults.get(stream)
             ended = fault and (fault.kind == "slips" or own == sorted(own, reverse=True))
             assert all(own) or ended, f"invented {stream} {frames[own.index(False)].frame}"
+        whole = True
         for name, records in sent.items():
             timely = {source for source, each in records.items() if not (each.late or each.wayward)}
-            assert name in found or not timely, f"{name} lost"
+            due = {source for source in timely if records[source].expected}
+            assert name in found or not due, f"{name} lost"
+            whole &= name in found and records.keys() == set(found[name].detections.sources)
             if frame := found.get(name):
                 heard = frame.detections.sources
-                assert timely <= set(heard), f"{name} has {heard}"
+                assert due <= set(heard), f"{name} has {heard}"
                 fault = self.faults.get(name[0])
                 # In a backlog, ids that have slipped a little look like frames that were skipped.
                 if fault and fault.kind == "slips" and fault.source in heard:
                     continue
                 assert set(heard) <= records.keys(), f"{name} has {heard}"
-                assert frame.detections.boxes.tolist() == [records[heard[0]].box], f"{name} mixed"
-        if not any(each.late or each.wayward for each in self.sent):
+                fresh = map(place_of, frame.detections.boxes[~frame.detections.carried].tolist())
+                marks = [place for place in fresh if not place[1]]
+                assert marks == [place_of(records[heard[0]].box)], f"{name} mixed"
+        if whole and not any(each.late or each.wayward for each in self.sent):
             self.check_weights(kept, sent)
+        # A replica that was stalled past its session gives out ids beside its successor.
+        disputed = {name[0] for name, buses in writers.items() if len(buses) > 1}
+        for stream, frames in by_stream(kept).items():
+            if stream not in disputed:
+                self.check_ids(stream, frames)
         for value, time in self.published_at.items():
             frame = read_fused(value)
             # The first frames after a jump also wait for it to be confirmed.
@@ -250,13 +308,27 @@ class Simulation:
             first = min(each.time for each in sent[frame.stream, frame.epoch, frame.frame].values())
             assert time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
 
+    def check_ids(self, stream, frames):
+        objects, before, epoch = {}, {}, 0
+        for frame in frames:
+            found = zip(frame.detections.track_ids.tolist(), frame.detections.boxes, strict=True)
+            tracked = [(id, place_of(box)) for id, box in found if id >= 0]
+            ids, where = {place: id for id, place in tracked}, f"on {stream} {frame.frame}"
+            assert len(dict(tracked)) == len(tracked), f"an id is repeated {where}"
+            for id, place in tracked:
+                assert objects.setdefault(id, place) == place, f"id {id} is reused {where}"
+            if frame.epoch == epoch and stream not in self.faults:
+                changed = [id for place, id in before.items() if ids.get(place, id) != id]
+                assert not changed, f"id {changed[0]} has changed {where}"
+            before, epoch = ids, frame.epoch
+
     def check_weights(self, kept, sent):
         fuser = self.site.replicas[-1].worker.setup.new_fuser()
         for stream, frames in by_stream(kept).items():
             for frame in frames:
                 records = sent[stream, frame.epoch, frame.frame].items()
-                given = {source: Detections([r.box], [r.score], ["x"]) for source, r in records}
-                expected = fuser.fuse(given, stream=stream).weights
+                given = {source: Detections(**each.fields) for source, each in records}
+                expected = fuser.fuse(given, stream=stream, frame=frame.frame).weights
                 assert frame.detections.weights == expected, f"weights of {stream} {frame.frame}"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamfuse.service import recovery
+from streamfuse.service import published, recovery
 from streamfuse.service.deserializer import shard_of
 from tests.service.accidents import create_topic, delete_topic, described
 from tests.service.deployment import ALL, after_discard_rule
@@ -104,8 +104,8 @@ def test_an_epoch_that_the_output_s_tail_does_not_show_is_passed(in_memory, monk
         site.log.firsts[site.topic("fused"), 0] = 250
     else:
         monkeypatch.setattr(recovery, "TAIL", 20)
-    read, parse = [], recovery.parse_name
-    monkeypatch.setattr(recovery, "parse_name", lambda value: read.append(value) or parse(value))
+    read, parse = [], published.parse_name
+    monkeypatch.setattr(published, "parse_name", lambda value: read.append(value) or parse(value))
     site.started()
     assert len(following(site, before=250)) == 5
     assert len(read) <= 20

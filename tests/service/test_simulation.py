@@ -3,6 +3,7 @@
 import pytest
 
 from streamfuse.core.state import Streams
+from streamfuse.streaming.adoption import Adoption
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.engine import Engine
 from streamfuse.streaming.snapshot import Saver
@@ -35,6 +36,12 @@ def without_open_frames(self, stream, save=Saver.save):
     return saved
 
 
+def without_matches(self, fuser, stream, apply=Adoption.apply):
+    self.matched = {}
+    apply(self, fuser, stream)
+    self.sightings = []
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "fault", "symptom"),
     [
@@ -43,7 +50,9 @@ def without_open_frames(self, stream, save=Saver.save):
         (Saver, "save", without_open_frames, "lost|has|weights"),
         (Partition, "extend", by_the_clock, "lost|has|mixed"),
         (Closing, "reason", as_if_keyed, "lost"),
-        (Streams, "restore", lambda *_: None, "weights"),
+        (Streams, "restore", lambda *_: None, "weights|id"),
+        (Engine, "note_ids", lambda *_: None, "is reused|has changed"),
+        (Adoption, "apply", without_matches, "has changed"),
     ],
 )
 def test_a_planted_fault_is_found(monkeypatch, tmp_path, owner, name, fault, symptom):

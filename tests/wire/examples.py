@@ -21,7 +21,7 @@ def fuse(values, form="msgpack", max_bytes=1 << 20):
     """One frame's message, from a value (or None) for each source."""
     records = [value and decode(value) for value in values.values()]
     fused = Fuser(sources=list(values), method="wbf").fuse_batch(
-        batch_of_frames([records]), ["dock-east"]
+        batch_of_frames([records]), ["dock-east"], [4812]
     )
     frame = AlignedFrame("dock-east", 0, 4812, records, "complete" if all(records) else "timeout")
     return Encoder(list(values), None, form).encode([frame], fused, max_bytes)[0]

@@ -35,14 +35,16 @@ def test_the_examples_follow_their_schemas(example):
     jsonschema.validate(fields, schema("detections"))
 
 
+@pytest.mark.parametrize("folder", [SCHEMAS / "examples", SCHEMAS.parent / "tests/stored"])
 @pytest.mark.parametrize("form", ["json", "msgpack"])
-def test_a_fused_message_of_format_1_opens(form):
-    frame = read_fused((SCHEMAS / f"examples/fused.{form}").read_bytes())
+def test_a_fused_message_of_format_1_opens(form, folder):
+    frame = read_fused((folder / f"fused.{form}").read_bytes())
     found = frame.detections
     assert (frame.stream, frame.epoch, frame.frame, frame.missing) == ("dock-east", 0, 4812, ("c",))
     assert found.boxes.tolist() == [[101, 50, 181, 250], [400, 60, 700, 220]]
     assert (found.scores.tolist(), found.labels.tolist()) == ([0.5, 0.25], ["person", "car"])
     assert (found.sources, found.members.tolist()) == (("a", "b"), [[0, 0], [1, -1]])
+    assert (found.track_ids.shape, found.velocities.tolist()) == ((2,), [[0, 0]] * 2)
 
 
 def test_the_settings_schema_takes_a_real_file_and_refuses_a_wrong_one():

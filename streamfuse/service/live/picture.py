@@ -1,6 +1,6 @@
 """One frame of a step, in the form that the page draws."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -36,21 +36,18 @@ class Picture(msgspec.Struct):
     sources: list[Layer | None]
 
 
-def picture_of(step: Step, at: int) -> Picture:
-    frame, batch, fused = step.frames[at], step.batch, step.fused
+def picture_of(step: Step, at: int, late: Mapping[int, tuple[Step, int]]) -> Picture:
+    """`late` has, by source, a record to show if the frame did not wait for its own."""
+    frame, fused = step.frames[at], step.fused
     # A record without an offset stands for a source's silence.
     timestamps = {s: r.timestamp for s, r in enumerate(frame.records) if r and r.offset >= 0}
 
     def source_layer(source: int) -> Layer | None:
-        report = at * len(frame.records) + source
-        if (listed := batch.by_frame["list"][at, source]) < 0:
-            return None
-        rows = slice(*batch.offsets[report : report + 2])
-        names = batch.lists[listed][1].labels
-        layer = _layer(batch.boxes[rows], batch.scores[rows], batch.labels[rows], names)
-        layer.delay = (
-            timestamps[source] - min(timestamps.values()) if source in timestamps else None
-        )
+        if (layer := _reported(step, at, source)) is None:
+            held = source in late and frame.reason == "complete"
+            return _reported(*late[source], source) if held else None
+        if source in timestamps:
+            layer.delay = timestamps[source] - min(timestamps.values())
         return layer
 
     rows, floor = slice(*fused.offsets[at : at + 2]), "member_boxes" in fused.columns
@@ -62,6 +59,14 @@ def picture_of(step: Step, at: int) -> Picture:
         _layer(fused.boxes[rows], fused.scores[rows], fused.labels[rows], fused.names),
         [source_layer(source) for source in range(len(frame.records))],
     )
+
+
+def _reported(step: Step, at: int, source: int) -> Layer | None:
+    batch, report = step.batch, at * len(step.frames[at].records) + source
+    if (listed := batch.by_frame["list"][at, source]) < 0:
+        return None
+    rows, names = slice(*batch.offsets[report : report + 2]), batch.lists[listed][1].labels
+    return _layer(batch.boxes[rows], batch.scores[rows], batch.labels[rows], names)
 
 
 def _layer(boxes: F32, scores: F32, labels: I32 | U16, names: Sequence[str]) -> Layer:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from itertools import compress, count
 from math import exp
 from random import Random
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class Glance(NamedTuple):
     Attributes:
         lacking: the recent share of frames that closed without a source that was due.
         heard: the sources that have been in any frame.
-        excused: those that a complete frame lacked: they have a stride, or do not cover it.
+        excused: those that a complete frame lacked: they skip frames, are slow or do not cover it.
     """
 
     at: float
@@ -41,6 +42,7 @@ class Sampler:
     Attributes:
         wanted: the streams whose boxes somebody watches.
         frames: the latest frame of each of those: a step, and a position in it.
+        late: likewise, and then by source, its latest record that came after its frame.
         muted, suspects: sources that are not due, and ones known to be absent or late somewhere.
     """
 
@@ -49,6 +51,7 @@ class Sampler:
         self.glances: dict[str, Glance] = {}
         self.wanted: tuple[str, ...] = ()
         self.frames: dict[str, tuple[Step, int]] = {}
+        self.late: dict[str, dict[int, tuple[Step, int]]] = {}
         self.muted = self.suspects = NOBODY
         self.failed = False
 
@@ -66,7 +69,10 @@ class Sampler:
             log.exception("the live page has failed; fusion goes on")
 
     def _note(self, step: Step) -> None:
-        latest = {frame.stream: at for at, frame in enumerate(step.frames)}
+        latest = {frame.stream: at for at, frame in enumerate(step.frames) if not frame.late}
+        self.late = {name: self.late.get(name, {}) for name in self.wanted}
+        for at in compress(count(), step.batch.by_frame.get("late", ())):
+            self._note_late(step, at)
         self.frames = {
             name: found
             for name in self.wanted
@@ -80,6 +86,18 @@ class Sampler:
             if before.at <= due if before else len(glances) < MOST_STREAMS:
                 weights = step.fused.by_frame["weights"][at].tolist()
                 glances[name] = self._glance(step.frames[at], weights, before, now)
+
+    def _note_late(self, step: Step, at: int) -> None:
+        name, records = step.frames[at].stream, step.frames[at].records
+        for source in (source for source, record in enumerate(records) if record):
+            if name in self.late:
+                self.late[name] = self.late[name] | {source: (step, at)}
+            last = self.glances.get(name)
+            if last and (
+                source not in last.heard or (last.lacking[source] and source in last.excused)
+            ):
+                lacking = [0.0 if each == source else was for each, was in enumerate(last.lacking)]
+                self.glances[name] = last._replace(lacking=lacking, heard=last.heard | {source})
 
     def _glance(
         self, frame: AlignedFrame, weights: list[float], last: Glance | None, now: float

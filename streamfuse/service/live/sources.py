@@ -14,7 +14,7 @@ class Source(msgspec.Struct):
     """Attributes:
     role: `fused`, `muted`, `shadow`, or `unused` if its weight is 0 everywhere.
     delay: the recent mean, in seconds, from a frame's first record to its own.
-    late: that delay is beyond the timeout.
+    late: that delay is beyond the timeout, and yet frames wait for it.
     silent: on some stream it is no longer waited for.
     out_of_step: on how many streams its frame ids do not meet the others'.
     trusted: `consensus` trusts it on every stream, so a low weight is by design.
@@ -56,7 +56,7 @@ class Sources:
                 name,
                 next((role for role, holds in roles.items() if holds), "fused"),
                 delays.get(name),
-                delays.get(name, 0) > timeout,
+                delays.get(name, 0) > timeout and not of("slow_streams"),
                 bool(of("silent_streams")),
                 int(of("unmatched_streams") or 0),
                 of("mean_trust") == 1,

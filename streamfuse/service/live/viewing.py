@@ -56,7 +56,7 @@ class Viewing:
         return {
             "row": self._row(stream, glance, now) if glance else None,
             "about": self._status.about.of(stream).labels,
-            "picture": picture_of(*found) if found else None,
+            "picture": picture_of(*found, self.sampler.late.get(stream, {})) if found else None,
         }
 
     def _refresh(self) -> None:
