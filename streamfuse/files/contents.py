@@ -18,6 +18,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 Role = Literal["source", "truth", "frames"]
 Id = int | str
+# The columns of `times`, which are nanoseconds since the Unix epoch, or 0 if unknown.
+CAPTURE, ARRIVAL = range(2)
 Progress = Callable[[str, int, int], None]
 """Called with a task's description, how much of it is done, and how much there is."""
 
@@ -72,7 +74,7 @@ class Contents:
     Attributes:
         format: the name of the format, or "" if the input is too empty to tell.
         table: its `frames` are positions in `images`, and its `labels` in `labels`. Any further
-            column reaches the data set, and so do its `arrivals`, which also go by `images`.
+            column reaches the data set.
         labels: the labels that the input knows. An integer is an id that it has no name for.
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
@@ -82,6 +84,7 @@ class Contents:
         version: the detector's, if it says; the commonest if it says several.
         corrected: whether it is a recording, to which the settings' geometry has been applied.
         restarts: for each video that is a later epoch of a stream, that stream.
+        times: in a recording, by image: when it was captured and when its record arrived.
     """
 
     format: str
@@ -97,6 +100,7 @@ class Contents:
     version: str | None = None
     corrected: bool = False
     restarts: Mapping[str, str] = field(default_factory=dict)
+    times: I64 | None = None
 
 
 class Input(NamedTuple):

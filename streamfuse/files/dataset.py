@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.core.arrays import Bools
+from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.batch import Frames, Table
 from streamfuse.files.contents import Id, Image, in_id_order
 
@@ -28,6 +28,7 @@ class Dataset:
         warnings: what was left out or assumed, one line each, for the caller to show.
         versions: the detector's version, for each source whose recording names one.
         restarts: for each of the streams of `frames` that is a later epoch of another, that other.
+        times: for each source that is a recording, by frame: its CAPTURE and ARRIVAL.
     """
 
     frames: Frames
@@ -42,6 +43,7 @@ class Dataset:
     warnings: tuple[str, ...]
     versions: Mapping[str, str] = field(default_factory=dict)
     restarts: Mapping[str, str] = field(default_factory=dict)
+    times: Mapping[str, I64] = field(default_factory=dict)
 
     def stream_of(self, video: str) -> str:
         """The name by which the service's settings know one of the streams of `frames`."""
@@ -75,6 +77,7 @@ class Dataset:
             sources={name: part(table) for name, table in self.sources.items()},
             truth=None if self.truth is None else part(self.truth),
             images=list(compress(self.images, kept)),
+            times={name: each[kept] for name, each in self.times.items()},
         )
 
     def without(self, source: str, frames: Bools) -> "Dataset":

@@ -11,6 +11,7 @@ from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.files import categories, recognition, sizes
+from streamfuse.files.arrivals import arrivals_of
 from streamfuse.files.contents import Image, Input, Progress, Request, Role
 from streamfuse.files.corrections import corrected
 from streamfuse.files.dataset import Dataset
@@ -71,7 +72,7 @@ def load(
     images = sizes.settle(inputs, images, positions)
     inputs = settle_fractions(inputs, images, positions, _streams(images, restarts), warnings)
     normalised = sizes.stay_fractions(inputs, images, positions)
-    tables = {}
+    tables, times = {}, {}
     for each, position in zip(inputs, positions, strict=True):
         boxes = each.contents.table.boxes
         if not normalised:
@@ -83,6 +84,9 @@ def load(
                 ~(np.diff(table.boxes[:, 1::2])[:, 0] < true.contents.least_height)
             )
         tables[each.title] = table
+        if each.contents.times is not None:
+            times[each.title] = np.zeros((len(images), 2), np.int64)
+            times[each.title][position[position >= 0]] = each.contents.times[position >= 0]
     standard = true or inputs[0]
     known = tables[standard.title].renamed(standard.options.aliases).names
     for each in peers:
@@ -90,8 +94,12 @@ def load(
         used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
         categories.compare(each, used, standard, known, warnings)
     ids = categories.reference(inputs)
+    times = {name: times[each.title] for name, each in given.items() if each.title in times}
+    listed = as_frames(images)
+    for name, arrivals in arrivals_of(listed, times, warnings).items():
+        tables[given[name].title].arrivals = arrivals
     return Dataset(
-        frames=as_frames(images),
+        frames=listed,
         sources={name: tables[each.title] for name, each in given.items()},
         truth=tables[true.title] if true else None,
         images=images,
@@ -103,6 +111,7 @@ def load(
         warnings=tuple(warnings),
         versions={n: each.contents.version for n, each in given.items() if each.contents.version},
         restarts=restarts,
+        times=times,
     )
 
 
@@ -147,10 +156,6 @@ def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count
     if given.contents.format == "messages":
         # A recording has a line for an empty frame too.
         table.absent = np.setdiff1d(np.arange(count), position)
-    if len(own.arrivals):
-        came = np.append(np.where(position < 0, count, position), count)[own.arrivals]
-        table.arrivals = np.arange(count)
-        table.arrivals[position[position >= 0]] = came[position >= 0]
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

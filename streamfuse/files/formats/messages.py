@@ -1,12 +1,12 @@
 """Our own messages as JSON Lines, one file a source: what `streamfuse record` writes."""
 
 from collections import Counter
+from itertools import chain
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from streamfuse.core.arrays import I64
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, as_given
 from streamfuse.core.records import Record
@@ -21,6 +21,7 @@ SUFFIXES = (".jsonl", ".ndjson")
 
 class _Extras(msgspec.Struct):
     epoch: Whole | None = None
+    arrival_ns: Whole | None = None
     track_ids: list[Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)]] | None = None
 
 
@@ -29,7 +30,7 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
-    images, records, tracks, restarts, recorded = _read_lines(request)
+    images, records, extras, restarts, recorded = _read_lines(request)
     numbers: Numbering[str] = Numbering()
     starts: dict[Names, int] = {}
     lookup: list[int] = []
@@ -37,6 +38,9 @@ def read(request: Request) -> Contents:
         starts[names] = len(lookup)
         lookup += [numbers[label] for label in names.labels]
     counts = [len(record.scores) // 4 for record in records]
+    listed = (each.track_ids or [-1] * count for each, count in zip(extras, counts, strict=True))
+    tracks = np.fromiter(chain.from_iterable(listed), np.int64)
+    times = [(r.time_ns or 0, e.arrival_ns or 0) for r, e in zip(records, extras, strict=True)]
     ids = np.frombuffer(b"".join([record.labels for record in records]), "<u2")
     named = ids < np.repeat([len(record.names.labels) for record in records], counts)
     first = np.repeat(np.array([starts[record.names] for record in records], np.int64), counts)
@@ -64,17 +68,19 @@ def read(request: Request) -> Contents:
         version=max(versions, key=versions.__getitem__, default=None),
         corrected=recorded,
         restarts=restarts,
+        times=np.array(times, np.int64).reshape(-1, 2),
     )
 
 
-def _read_lines(request: Request) -> tuple[list[Image], list[Record], I64, dict[str, str], bool]:
-    """Also the boxes' track ids, the streams of later epochs, and whether `record` wrote it: only
-    that adds both `v` and `epoch` to every line.
+def _read_lines(
+    request: Request,
+) -> tuple[list[Image], list[Record], list[_Extras], dict[str, str], bool]:
+    """Also each line's other fields, the streams of later epochs, and whether `record` wrote it:
+    only that adds both `v` and `epoch` to every line.
     """
     decoder, parse_extras = Decoder(MessageLimits()), Parser(_Extras).parse
     lines: dict[Image, int] = {}
-    tracks: list[int] = []
-    images, records, restarts, recorded = [], [], {}, True
+    images, records, others, restarts, recorded = [], [], [], {}, True
     # Not `splitlines`, which also splits at characters that a JSON string may hold.
     for number, line in enumerate(request.each(read_text(request.path).split("\n")), 1):
         if not (value := line.strip().encode()):
@@ -104,8 +110,8 @@ def _read_lines(request: Request) -> tuple[list[Image], list[Record], I64, dict[
             )
         images.append(image._replace(size=size_of(record.width, record.height)))
         records.append(record)
-        tracks += extras.track_ids or [-1] * count
-    return images, records, np.array(tracks, np.int64), restarts, recorded
+        others.append(extras)
+    return images, records, others, restarts, recorded
 
 
 FORMAT = Format(".jsonl", read, recognise)
