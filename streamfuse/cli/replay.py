@@ -15,6 +15,10 @@ def replay(
     fps: Annotated[
         float, typer.Option(min=0, help="Frames a second for each stream; 0 is at full speed.")
     ] = 0,
+    as_recorded: Annotated[
+        bool,
+        typer.Option("--as-recorded", help="Send each record when its recording says it came."),
+    ] = False,
     copies: Annotated[
         int, typer.Option(min=1, help="Send each stream this many times, as NAME-0, NAME-1...")
     ] = 1,
@@ -27,6 +31,8 @@ def replay(
     if unknown := sorted(paths.keys() - settings.sources.keys()):
         known = ", ".join(settings.sources)
         raise InputError(f"--source {unknown[0]!r} is not in {config}, whose sources are {known}")
+    if fps and as_recorded:
+        raise InputError("--fps and --as-recorded each set the pace; give one of them")
 
     import asyncio
 
@@ -37,7 +43,9 @@ def replay(
         dataset = files.load(paths, frames=frames, progress=progress)
         warn(dataset.warnings)
         sizes = [] if dataset.normalised else [image.size for image in dataset.images]
-        ticks = replaying.ticks(dataset.frames, dataset.sources, copies, sizes)
+        ticks = replaying.ticks(
+            dataset.frames, dataset.sources, copies, sizes, dataset.times, as_recorded
+        )
         asyncio.run(replaying.replay(settings, list(paths), ticks, fps, progress))
     count, streams = copies * len(dataset.frames), copies * len(dataset.frames.streams)
     print(f"Sent {count} frames (streams: {streams}, sources: {len(paths)}).")

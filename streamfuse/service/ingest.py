@@ -26,6 +26,7 @@ class Ingest:
     """Makes and feeds an aligner.
 
     `starts` gives, by shard, the offset in each partition below which all is accounted for.
+    With `restamp`, a record's timestamp is when it is taken, whatever its producer's clock said.
     """
 
     def __init__(
@@ -35,8 +36,9 @@ class Ingest:
         starts: Mapping[int, Mapping[TopicPartition, int]],
         dead_letters: DeadLetters,
         now: float,
+        restamp: bool = False,
     ) -> None:
-        self._names = sorted(settings.sources)
+        self._names, self._restamp = sorted(settings.sources), restamp
         self._shards, self._starts, self._dead_letters = layout.shards, starts, dead_letters
         self._deserializers = deserializers(settings, layout.shards)
         self._replayed = replay_deserializers(settings, layout.shards)
@@ -89,7 +91,7 @@ class Ingest:
         topic, usual, heard = fetched.tp[0], self._deserializers[fetched.tp[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
         home, checker = fetched.tp[1] % self._shards, self.copartitioning
-        switch = self._switches.get(topic)
+        switch, oldest = self._switches.get(topic), wall_ms if self._restamp else 0
         for entry in fetched.entries:
             deserializer, shard, offset, timestamp = usual, home, entry.offset, entry.timestamp
             if switch:
@@ -111,7 +113,7 @@ class Ingest:
                 record = read(parsed, entry)
                 record.stream, record.source, record.keyed = stream, source, entry.key == key
                 record.shard, record.partition, record.offset = shard, number, offset
-                record.timestamp = timestamp if 0 <= timestamp < wall_ms else wall_ms
+                record.timestamp = timestamp if oldest <= timestamp < wall_ms else wall_ms
                 if checker:
                     checker.check(self._names[source], entry.key, record)
                 records.append(record)

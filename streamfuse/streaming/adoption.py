@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamfuse.core.arrays import F32, I64
+from streamfuse.core.arrays import F32, I64, Bools
 from streamfuse.core.batch import Batch
 from streamfuse.core.records import AlignedFrame
 from streamfuse.fuser import Fuser
@@ -112,7 +112,7 @@ def _tracks(fused: Batch, at: int) -> _Tracks:
 
 
 def _pairs(
-    sightings: Sequence[Sighting], frame: AlignedFrame, tracks: _Tracks, free: np.ndarray
+    sightings: Sequence[Sighting], frame: AlignedFrame, tracks: _Tracks, free: Bools
 ) -> dict[int, int]:
     """From the ids of `free` tracks to those of the sightings, best overlap first."""
     candidates, boxes = [], Box(*tracks.boxes.T.astype(np.float64))

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
+from itertools import accumulate
 from typing import BinaryIO
 
 from streamfuse.bus.kafka import clients, topics
@@ -27,7 +29,7 @@ from streamfuse.wire.recordings import write_line
 
 log = logging.getLogger(__name__)
 
-# Nobody waits for a recording, so it can keep records that the service would find late.
+# Nobody waits for a recording, so it can keep frames that only a late source reports.
 PATIENCE = 5.0
 
 
@@ -47,7 +49,8 @@ async def closed_frames(
     async with Fetcher.connected(login, len(tps)) as fetcher:
         starts = await fetcher.offsets(tps, since)
         ends = {} if since == "latest" else await fetcher.offsets(tps, "latest")
-        ingest = Ingest(settings, layout, {0: starts}, DeadLetters(Status()), time.monotonic())
+        letters, live = DeadLetters(Status()), since == "latest"
+        ingest = Ingest(settings, layout, {0: starts}, letters, time.monotonic(), restamp=live)
         aligner = ingest.aligner
         aligner.timings = aligner.timings.map(_patient)
         fetcher.follow(starts)
@@ -80,11 +83,12 @@ async def record(
     count = 0
     async with aclosing(frames):
         async for closed in frames:
-            wanted = closed if most is None else closed[: most - count]
+            counts = list(accumulate((not frame.late for frame in closed), initial=count))
+            wanted = closed if most is None else closed[: bisect_left(counts, most)]
             for source, file in enumerate(files):
                 lines = (write_line(f, record) for f in wanted if (record := f.records[source]))
                 file.write(b"".join(lines))
                 file.flush()
-            if (count := count + len(wanted)) == most:
+            if (count := counts[len(wanted)]) == most:
                 break
     return count

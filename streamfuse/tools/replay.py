@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -13,10 +13,12 @@ from streamfuse.bus.kafka import clients, topics
 from streamfuse.bus.kafka.producer import Sender
 from streamfuse.bus.protocol import Outgoing
 from streamfuse.bus.topology import Wanted
+from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Frames, Table
-from streamfuse.core.errors import RefusedError
+from streamfuse.core.errors import InputError, RefusedError
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import intern
+from streamfuse.files.contents import ARRIVAL, CAPTURE
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.messages import write_message
@@ -25,14 +27,21 @@ from streamfuse.wire.naming import REPLAYED
 # At full speed, this many frames are gathered for each round of sending.
 BURST = 500
 
+# When it is due, if that was recorded, and its records: each a source and a frame's position.
+Round = tuple[float | None, list[tuple[str, int]]]
+
 
 @dataclass(frozen=True)
 class Tick:
-    """The `number`th frame, of `total`, of every stream that is that long; records by source."""
+    """The `number`th round of sending, of `total`; records by source.
+
+    Under a recorded timing, it is due `at` so many seconds after the first.
+    """
 
     number: int
     total: int
     records: dict[str, list[Outgoing]]
+    at: float | None = None
 
 
 def ticks(
@@ -40,25 +49,54 @@ def ticks(
     sources: Mapping[str, Table],
     copies: int = 1,
     sizes: Sequence[tuple[float, float] | None] = (),
+    times: Mapping[str, I64] | None = None,
+    as_recorded: bool = False,
 ) -> Iterator[Tick]:
-    """`sizes` has each frame's image size, where that is known."""
-    bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
+    """A tick has the next frame of every stream, or `as_recorded`, the records of one moment.
+
+    `sizes` has each frame's image size, where that is known. `times` are those of a `Dataset`.
+    """
+    times = times or {}
     reports = {name: _reports(table, len(frames)) for name, table in sources.items()}
-    total = int(np.diff(bounds).max(initial=0))
-    for number in range(total):
+    rounds = _by_arrival(sources, times) if as_recorded else _by_frame(frames, sources)
+    for number, (due, listed) in enumerate(rounds):
         records: dict[str, list[Outgoing]] = {name: [] for name in sources}
-        for stream, start, stop in zip(frames.streams, bounds, bounds[1:], strict=False):
-            if (at := start + number) < stop:
+        for source, at in listed:
+            if report := reports[source](at):
+                if sizes and (size := sizes[at]):
+                    report.width, report.height = map(round, size)
+                if source in times:
+                    report.time_ns = int(times[source][at, CAPTURE]) or None
+                stream, frame = frames.streams[frames.stream[at]], int(frames.ids[at])
                 names = [f"{stream}-{copy}" for copy in range(copies)] if copies > 1 else [stream]
-                for source, report_at in reports.items():
-                    frame = int(frames.ids[at])
-                    mark = [(REPLAYED, source.encode())]
-                    if report := report_at(at):
-                        if sizes and (size := sizes[at]):
-                            report.width, report.height = map(round, size)
-                        values = [(name, write_message(name, frame, report)) for name in names]
-                        records[source] += [(name.encode(), value, mark) for name, value in values]
-        yield Tick(number, total, records)
+                mark = [(REPLAYED, source.encode())]
+                records[source] += [
+                    (n.encode(), write_message(n, frame, report), mark) for n in names
+                ]
+        yield Tick(number, len(rounds), records, due)
+
+
+def _by_frame(frames: Frames, sources: Collection[str]) -> list[Round]:
+    numbers = np.arange(len(frames)) - frames.stream.searchsorted(frames.stream)
+    rounds: list[Round] = [(None, []) for _ in range(numbers.max(initial=-1) + 1)]
+    for at, number in enumerate(numbers.tolist()):
+        rounds[number][1].extend((source, at) for source in sources)
+    return rounds
+
+
+def _by_arrival(sources: Mapping[str, Table], times: Mapping[str, I64]) -> list[Round]:
+    moments: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+    for source, table in sources.items():
+        arrivals = times[source][:, ARRIVAL] if source in times else np.zeros(1, np.int64)
+        if source not in times or not np.delete(arrivals, table.absent).all():
+            raise InputError(
+                f"source {source!r} has records without an `arrival_ns`, which `streamfuse record` "
+                "writes; pace it with --fps instead"
+            )
+        for at in np.flatnonzero(arrivals).tolist():
+            moments[int(arrivals[at])].append((source, at))
+    first = min(moments, default=0)
+    return [((moment - first) / 1e9, listed) for moment, listed in sorted(moments.items())]
 
 
 def _reports(table: Table, frames: int) -> Callable[[int], SourceDetections | None]:
@@ -94,8 +132,10 @@ async def replay(
         for tick in played:
             for source, records in tick.records.items():
                 waiting[source] += records
-            if fps or max(map(len, waiting.values())) >= BURST or tick.number + 1 == tick.total:
-                await asyncio.sleep(began + tick.number / fps - time.monotonic() if fps else 0)
+            due = tick.number / fps if fps else tick.at
+            last = tick.number + 1 == tick.total
+            if due is not None or last or max(map(len, waiting.values())) >= BURST:
+                await asyncio.sleep(began + (due or 0) - time.monotonic())
                 for source in sources:
                     await sender.send(names[source], waiting.pop(source))
                 progress("Sending", tick.number + 1, tick.total)

@@ -17,7 +17,10 @@ def as_lists(values: F32) -> Any:
 
 
 def write_line(frame: AlignedFrame, record: Record) -> bytes:
-    """An input message, with the stream and frame as the settings mean them, and the epoch."""
+    """An input message, with the stream and frame as the settings mean them.
+
+    It also has the epoch, and when the record arrived.
+    """
     names, ids = record.names, memoryview(record.labels).cast("H").tolist()
     fields = {
         "v": 1,
@@ -25,6 +28,7 @@ def write_line(frame: AlignedFrame, record: Record) -> bytes:
         "epoch": frame.epoch,
         "frame": frame.frame,
         **{name: getattr(record, name) for name in ("time_ns", "version", "width", "height")},
+        "arrival_ns": 1_000_000 * record.timestamp or None,
         "boxes": as_lists(np.frombuffer(record.boxes, np.float32).reshape(-1, 4)),
         "scores": as_lists(np.frombuffer(record.scores, np.float32)),
         "labels": ids if names.declared else [as_given(names.labels[at]) for at in ids],

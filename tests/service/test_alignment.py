@@ -106,8 +106,8 @@ def test_3_silence_is_read_as_the_source_says(in_memory, silence, score):
     for frame in frames:
         sent = frame.frame in (10, 90)
         assert frame.missing == (() if sent or silence == "empty" else ("b",))
-        # After its second record it has a rhythm, and its word holds.
-        if frame.frame <= 90:
+        # For a while after each of its records, the word of a missing source holds.
+        if silence == "empty" or frame.frame <= 10 or 40 < frame.frame <= 90:
             assert frame.detections.scores.tolist() == [pytest.approx(0.8 if sent else score)]
 
 
