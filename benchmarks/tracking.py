@@ -5,6 +5,7 @@ about half an hour, so the trackers' results are kept in build/tracking. Delete 
 """
 
 import json
+import logging
 import sys
 from functools import cache
 from importlib.metadata import version
@@ -94,6 +95,7 @@ def report(name):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     if unknown := set(sys.argv[1:]) - set(SETS):
         sys.exit(f"{unknown.pop()!r} is not one of {', '.join(SETS)}")
     for name in sys.argv[1:] or SETS:
