@@ -144,21 +144,20 @@ WRONG = {
         "as when pipelines count frames apart",
         {"sources": {name: {"match": "time"} for name in "ab"}, "alignment": {"fps": 30}},
     ),
-    "every third frame": (Site(b=Detector(step=3)), "one frame in 3", b(stride=3)),
-    "25 frames a second among 30": (
-        Site(BY_TIME, b=Detector(step=1.2, jitter=0.002)),
-        "one frame in 1.2",
-        b(stride=1.2),
-    ),
     "frames out of order": (
         Site(b=Detector(delay=lambda frame: 0.1 if frame % 3 == 1 else 0.02)),
         "out of order, by up to 2",
         b(reorder=2),
     ),
-    "a slow detector": (
-        Site(b=Detector(delay=0.42)),
-        "100% of the records of 'b' come after the timeout of 200ms",
+    "a detector that is slow at times": (
+        Site(b=Detector(delay=lambda frame: max(0.42 - frame % 30 / 30, 0.02))),
+        "23% of the records of 'b' come after the timeout of 200ms",
         {"alignment": {"timeout": "550ms"}},
+    ),
+    "a detector too slow to be held": (
+        Site(frames=300, b=Detector(delay=4.02)),
+        "That is over 100 frames",
+        {"alignment": {"timeout": "5050ms"}},
     ),
     "streams spelt otherwise": (
         Site(cameras=TWO, b=Detector(stream=lambda camera: f"Cam-0{camera[-1]}")),
@@ -263,7 +262,6 @@ WRONG = {
             stream_aliases={"CAM1": "cam1"},
             geometry={"size": [960, 540]},
             frame_offset=-90,
-            stride=2,
             aliases={"human": "person"},
         ),
     ),
@@ -305,15 +303,30 @@ def test_a_source_that_is_silent_on_empty_frames_is_no_longer_missing_from_them(
     assert [sum(bool(frame.missing) for frame in each) for each in (before, after)] == [60, 0]
 
 
-def test_a_source_with_a_stride_that_it_does_not_have_is_no_longer_left_out(tmp_path):
-    site = Site(b(stride=3), b=Detector(delay=0.05))
+@pytest.mark.parametrize(
+    ("site", "stride"),
+    [
+        (Site(b=Detector(step=3)), 3),
+        (Site(BY_TIME, b=Detector(step=1.2, jitter=0.002)), 1.2),
+        (Site(b(stride=3), b=Detector(delay=0.05)), 1),
+    ],
+)
+def test_a_stride_is_offered_as_a_hint(tmp_path, site, stride):
     diagnosis = site.diagnose(tmp_path)
-    assert "sends every frame" in diagnosis.problems[0].text
-    assert advised(diagnosis) == b(stride=1)
-    before = site.fused(tmp_path, site.settings)
-    after = site.fused(tmp_path, following(said(diagnosis), site.settings))
-    assert sum("b" in frame.detections.sources for frame in before) < 0.8 * site.frames
-    assert sum("b" in frame.detections.sources for frame in after) == site.frames
+    assert (diagnosis.problems, following(said(diagnosis), {})) == ([], b(stride=stride))
+    assert share_whole(site, site.fused(tmp_path, following(said(diagnosis), site.settings))) > 0.97
+
+
+@pytest.mark.parametrize("stamped", [None, "on capture", "on sending"])
+@pytest.mark.parametrize(("step", "delay"), [(5, 0.42), (1, 2), (30, 1)])
+def test_a_steadily_late_source_is_no_problem_and_is_given_no_offset(
+    tmp_path, step, delay, stamped
+):
+    clock = stamped and delay * (stamped == "on sending")
+    diagnosis = Site(frames=300, b=Detector(step=step, delay=delay, clock=clock)).diagnose(tmp_path)
+    assert not diagnosis.problems
+    assert "_offset" not in said(diagnosis)
+    assert "frames do not wait for it" in said(diagnosis) or step == 30
 
 
 def test_percentages_are_fused_as_the_others_scores_are(tmp_path):

@@ -93,14 +93,13 @@ def test_two_languages_detections_are_fused_and_tracked(kafka, node_folder, tmp_
             # A stalled replica repeats two frames, and then the camera restarts.
             values = [entry.value for entry in site.read("fused")]
             restarted = msgpack.packb(msgpack.unpackb(values[0]) | {"epoch": 1})
-            far_away = {"frame": FRAMES, "boxes": [[500, 300, 540, 400]]}
-            other = msgpack.packb(msgpack.unpackb(values[0]) | far_away)
+            other = msgpack.packb(msgpack.unpackb(values[0]) | {"frame": FRAMES, "track_ids": [-1]})
             for value in other, other, values[2], restarted:
                 site.send_value("fused", "dock-east", value)
             site.until(lambda: any(line["epoch"] for line in printed()))
             lines = printed()
 
     seen = [(line["epoch"], line["frame"], [t["id"] for t in line["tracks"]]) for line in lines]
-    assert seen == [*((0, frame, [1]) for frame in range(FRAMES)), (0, FRAMES, [2]), (1, 0, [1])]
+    assert seen == [*((0, frame, [1]) for frame in range(FRAMES)), (0, FRAMES, []), (1, 0, [1])]
     for frame, line in enumerate(lines[:FRAMES]):
         assert line["tracks"][0]["box"] == pytest.approx(person(frame), abs=0.01)

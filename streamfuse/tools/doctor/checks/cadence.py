@@ -51,17 +51,12 @@ def check_strides(case: Case) -> Iterator[Finding]:
         if stride is None or abs(stride - given) <= SLIGHT * given:
             continue
         sends = "every frame" if stride == 1 else f"one frame in {stride:g}"
-        if stride > given:
-            yield Finding(
-                f"{name!r} sends {sends}, and would be waited for in between.",
-                of_source(name, stride=stride),
-                problem=set(strides.values()) != {stride},
-            )
         # A fraction is also how a source that skips frames unevenly is described.
-        elif given % 1 == 0 or _skipped(case.traces[name].values(), stride) < SLIGHT:
-            yield Finding(
-                f"{name!r} sends {sends}, but with its `stride` of {given:g} some would close "
-                "without it.",
+        uneven = given % 1 and _skipped(case.traces[name].values(), stride) >= SLIGHT
+        if stride > given or not uneven:
+            yield note(
+                f"{name!r} sends {sends}. The service learns that from a stream's first records, "
+                "or knows it at once from the settings.",
                 of_source(name, stride=stride),
             )
 

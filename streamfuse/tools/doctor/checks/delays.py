@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from streamfuse.core.arrays import F64
+from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.streaming.similarity import nearest
 from streamfuse.tools.doctor.case import ENOUGH, Case
 from streamfuse.tools.doctor.changes import Seconds
@@ -55,8 +56,26 @@ def _lag(case: Case, name: str) -> float:
     return float(min(lags, default=0))
 
 
+def _of_slow(case: Case, name: str, delays: F64) -> Finding:
+    usual = float(np.median(delays))
+    about = f"{name!r} usually comes {Seconds(usual)} after the first source"
+    traces = (trace for stream in case.traces[name] for trace in case.on(stream).values())
+    fps = max((len(each.records) - 1) / (np.ptp(each.timestamps) or np.inf) for each in traces)
+    if usual * fps >= LONGEST_DELAY:
+        return Finding(
+            f"{about}. That is over {LONGEST_DELAY} frames, so its records are dropped unless "
+            "frames wait for them.",
+            {("alignment", "timeout"): fitting_timeout(delays)},
+        )
+    return note(
+        f"{about}, so frames do not wait for it, and each of its records serves the frames that "
+        f"follow. With a timeout of {fitting_timeout(delays)} they would wait."
+    )
+
+
 def check_delays(case: Case) -> Iterator[Finding]:
     timeout, slow = case.settings.alignment.timeout, {}
+    steady: dict[str, F64] = {}
     if backlogs := [stream for stream in case.streams if _is_backlog(case, stream)]:
         yield note(
             f"The frames of {listed(backlogs)} were sent faster than a camera runs, as in a replay "
@@ -69,8 +88,8 @@ def check_delays(case: Case) -> Iterator[Finding]:
         if lag > LONGEST and (usual > LONGEST or (not len(delays) and source.silence != "empty")):
             yield Finding(
                 f"{name!r} is {Seconds(round(lag))} behind the other sources, too long to wait "
-                "for. Have its detector skip frames, and give it a `stride`. If it is not slow "
-                "but counts from elsewhere, set its `frame_offset` or `clock_offset`."
+                "for. Have its detector skip frames. If it is not slow but counts from elsewhere, "
+                "set its `frame_offset` or `clock_offset`."
             )
         elif usual > LONGEST:
             yield note(
@@ -78,8 +97,14 @@ def check_delays(case: Case) -> Iterator[Finding]:
                 "though it is not behind, so its delay is unknown. The producers' clocks may "
                 "differ: give the topics `message.timestamp.type=LogAppendTime`."
             )
+        elif usual > timeout:
+            steady[name] = delays
         elif measured and np.mean(delays > timeout) > LATE:
             slow[name] = delays
+    dense = sum(case.settings.sources[name].stride == 1 for name in steady)
+    # Frames wait for a majority that sends them all, however slow it is.
+    if dense <= len(case.traces) - len(steady):
+        yield from (_of_slow(case, name, delays) for name, delays in steady.items())
     if slow:
         name = max(slow, key=lambda name: fitting_timeout(slow[name]))
         yield Finding(

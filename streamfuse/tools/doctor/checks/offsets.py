@@ -20,7 +20,7 @@ from streamfuse.tools.doctor.traces import Trace
 # Shifts are tried this many frames either side of each that the times suggest.
 REACH = 12
 # In seconds: a `time_ns` may be set after the detector has run, and so be late by this much.
-LATENCY = 1.0
+LATENCY = 2.5
 
 
 class _Comparison:
