@@ -64,7 +64,7 @@ GAUGES = {
     "stream_quiet_seconds": ("Time since any source spoke on the stream.", "stream"),
     "stream_weight": ("The source's weight on the stream.", "stream", "source"),
     "lag_records": ("Input records not yet aligned.", "source"),
-    "silent_streams": ("Live streams on which the source is no longer waited for.", "source"),
+    "silent_streams": ("Live streams on which the source has stopped sending.", "source"),
     "slow_streams": ("Live streams on which it usually misses the timeout.", "source"),
     "learned_rate": ("The share of a live stream's frames that it sends, as a mean.", "source"),
     "learned_delay_seconds": ("From a frame's first record to its own, as a mean.", "source"),

@@ -37,7 +37,7 @@ def assert_one_id_each(frames, places):
     assert len({id for _, id in pairs}) == len(places)
 
 
-def test_late_records_are_used_and_ids_outlast_a_kill(deploy):
+def test_21_late_records_are_used_and_ids_outlast_a_kill(deploy):
     site = deploy(partitions=TWO, kafka=RARELY)
     replica = site.started()
 
@@ -59,7 +59,7 @@ def test_late_records_are_used_and_ids_outlast_a_kill(deploy):
     assert {1, 3} <= tracked(frames[29]).keys() & tracked(frames[-1]).keys()
 
 
-def test_an_id_follows_a_person_from_one_camera_of_a_floor_to_the_next(deploy):
+def test_22_an_id_follows_a_person_from_one_camera_of_a_floor_to_the_next(deploy):
     cameras = {"a": camera("west", 0), "b": camera("east", 60)}
     for each in cameras.values():
         del each["topic"]
