@@ -17,7 +17,12 @@ from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.core.batch import Batch, Lists
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
-from streamfuse.core.inputs import SourceDetections, batch_of_frames
+from streamfuse.core.inputs import (
+    SourceDetections,
+    batch_of_frames,
+    batch_with_late,
+    frames_of_batch,
+)
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Streams, StreamState
 from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
@@ -168,6 +173,7 @@ class Fuser:
         *,
         stream: str = "",
         frame: int | None = None,
+        late: Mapping[str, int] | None = None,
         size: tuple[int, int] | None = None,
     ) -> FusedDetections:
         """Fuse the next frame of a stream.
@@ -179,15 +185,19 @@ class Fuser:
         `frame` is the frame's number in its video. Without it the frame is a still, which is not
         tracked. A number that does not rise clears the stream's tracks.
 
+        On video, a source that skips frames has its last detections held until its next. `late`
+        names the sources whose detections are of an earlier frame, with that frame's number.
+
         `size` is the image's width and height. It is needed only if some sources send fractions
         of the image and others pixels; the result is then in pixels.
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
-        if frame is not None and not (
-            isinstance(frame, (int, np.integer)) and abs(frame) < 1 << 63
-        ):
-            raise InputError(f"frame is {frame!r}; it must be a whole number of at most 63 bits")
+        for number in () if frame is None else (frame, *late.values()) if late else (frame,):
+            if not (isinstance(number, (int, np.integer)) and abs(number) < 1 << 63):
+                raise InputError(
+                    f"frame is {number!r}; it must be a whole number of at most 63 bits"
+                )
         for name, given in detections.items():
             if given is not None and not isinstance(given, Detections):
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
@@ -195,9 +205,16 @@ class Fuser:
             self._add_sources(detections)
         if self._shape is BOX and not self._on_floor:
             detections = in_one_unit(detections, size)
-        reports = [detections.get(name) for name in self.sources]
-        batch = batch_of_frames([[None if d is None else SourceDetections.of(d) for d in reports]])
-        seen = self.observe(batch, [stream], None if frame is None else [frame])
+        reports = [
+            None if (given := detections.get(name)) is None else SourceDetections.of(given)
+            for name in self.sources
+        ]
+        if late:
+            batch, ids = batch_with_late(dict(zip(self.sources, reports, strict=True)), frame, late)
+            reports = frames_of_batch(batch)[-1]
+        else:
+            batch, ids = batch_of_frames([reports]), None if frame is None else [frame]
+        seen = self.observe(batch, [stream] * len(ids or [0]), ids)
         fused = self._run(seen)
         heard = [source for source, given in enumerate(reports) if given is not None]
         members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()

@@ -1,7 +1,7 @@
 """Gathers what the sources saw in several frames into one batch, the input of fusion."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 from streamfuse.core.arrays import I64, U16
 from streamfuse.core.batch import Batch, Lists, Table
 from streamfuse.core.detections import Detections
+from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, declare, intern, pack_labels
 from streamfuse.core.pacing import in_order_of_arrival
 
@@ -70,6 +71,25 @@ def batch_of_frames(
         by_frame={"list": np.array(lists, np.int32).reshape(len(frames), -1 if lists else 0)},
         lists=tuple(distinct),
     )
+
+
+def batch_with_late(
+    reports: Mapping[str, SourceDetections | None], frame: int | None, late: Mapping[str, int]
+) -> tuple[Batch, list[int]]:
+    """One frame, after those of its `reports` that are of earlier ones. Also their frame ids."""
+    if frame is None:
+        raise InputError("`late` needs video: give each frame's number as `frame`")
+    for name, number in late.items():
+        if reports.get(name) is None:
+            raise InputError(f"source {name!r} is named in `late`, but no detections are given")
+        if number > frame:
+            raise InputError(f"source {name!r} is late with frame {number}, which is after {frame}")
+    ids = sorted({frame, *late.values()})
+    batch = batch_of_frames(
+        [[r if late.get(name, frame) == at else None for name, r in reports.items()] for at in ids]
+    )
+    batch.by_frame["late"] = np.array(ids) < frame
+    return batch, ids
 
 
 def frames_of_batch(batch: Batch) -> list[list[SourceDetections | None]]:

@@ -16,7 +16,7 @@ from streamfuse.model.format import Memory, MethodFit
 IOUS = (0.5, 0.6, 0.7, 0.8)
 # The first weighs an edge by its inverse variance, which is best if the sources are independent.
 SHARPNESSES = (2.0, 1.0, 4.0)
-AGILITIES = (0.3, 1.0, 3.0, 10.0)
+AGILITIES = (0.05, 0.15, 0.5, 2.0)
 # How much of a learned scorer to take.
 SHARES = (1.0, 0.5)
 CARRYING = "carried boxes"

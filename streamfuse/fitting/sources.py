@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from streamfuse.fitting.conventions import is_convention
 from streamfuse.fitting.curves import fit_curve
 from streamfuse.fitting.edges import UNKNOWN, Errors, fit_edges
-from streamfuse.fitting.outcomes import Marked
+from streamfuse.fitting.outcomes import Marked, count_objects
 from streamfuse.fitting.truth import Truth
 from streamfuse.model.format import Curve, EdgeErrors, SourceModel
 
@@ -17,7 +17,9 @@ def fit_source(marked: Marked, truth: Truth) -> SourceModel | None:
     """None if the truth says nothing about any of the source's boxes."""
     if not marked.counted.any():
         return None
-    objects, names = truth.objects, marked.table.names
+    # Its recall is of the frames that it looked at.
+    looked = truth.table.select(~np.isin(truth.table.frames, marked.table.absent))
+    objects, names = count_objects(looked), marked.table.names
     total = sum(objects.get(name, 0) for name in names)
     pooled, edges = _fit_boxes(marked, truth, total, None, UNKNOWN)
     own = {

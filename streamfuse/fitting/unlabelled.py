@@ -61,7 +61,9 @@ def fit_unlabelled(
 
     progress(0, 4)
     # The default weights, so that a source which is broken in these frames teaches nothing.
-    fused = fuse_tables(Fuser(sources=plain, method="evidence", smooth=False), frames, usable)
+    # Sources confirm each other in their own frames, however late they came.
+    on_time = {name: replace(table, arrivals=table.arrivals[:0]) for name, table in usable.items()}
+    fused = fuse_tables(Fuser(sources=plain, method="evidence", smooth=False), frames, on_time)
     fused = fused.select(fused.probability > POSSIBLE)
     _check_agreement(fused, usable)
     likely = Truth(fused.table.select(fused.probability > LIKELY), frames.stream)

@@ -42,7 +42,7 @@ class Forecaster:
         timeline: I64,
         streams: Streams,
     ) -> Groups:
-        """Changes the held rows of `groups` in place, and says which they are."""
+        """Changes the held rows of `groups` and their `weights` in place, and marks them."""
         slots, kept = timeline[SLOT], streams["forecasts"]
         guiding = (words.ages <= 0) & (LEAST_WEIGHT * weights.max(axis=1, initial=0) <= weights.T).T
         rows = groups.boxes, groups.values, groups.source, groups.position
@@ -51,7 +51,7 @@ class Forecaster:
             [frames], before, after = (slots == slot).nonzero(), kept[slot] or {}, {}
             for source in np.flatnonzero(words.ages[frames].max(axis=0) >= 0).tolist():
                 *state, scene = before.get(source, Following())
-                times = frames, words.gaps, words.ages, words.new, guiding
+                times = frames, words.gaps, words.ages, words.new, guiding, weights
                 followed = forecast((*rows, *layout), source, times, *state, scene.copy())
                 if words.ages[frames[-1], source] >= 0:
                     after[source] = Following(*followed)

@@ -40,11 +40,18 @@ from streamfuse.tracking.scene import AGILITY, LAGGING, adapt, follow_camera
 
 # A track also has its guide's source and its box's position in the word, each or else -1, and the
 # words in a row that have lacked it.
-GUIDE, POSITION, MISSED, COLUMNS = range(GUIDED_COLUMNS, GUIDED_COLUMNS + 4)
+GUIDE, POSITION, MISSED, OVERLAP, COLUMNS = range(GUIDED_COLUMNS, GUIDED_COLUMNS + 5)
 # A guide is a box and then these. Its TIME, like a scene's CLOCK, is in frames since the anchors'.
 TIME, SOURCE, GUIDE_KEY, GUIDE_QUALITY, GUIDE_COLUMNS = range(len(BOX), len(BOX) + 5)
-CLOCK = scenes.NUMBERS
-FIRST_SCENE = np.append(scenes.FIRST_SCENE, 0.0)
+# Its scene also has fading sums over its words' boxes: their quality, and that times how well the
+# anchors had FORESEEN them, how well the guides had them too, and the frames since the word before.
+CLOCK, MASS, FORESEEN, SHARED, APART, NUMBERS = range(scenes.NUMBERS, scenes.NUMBERS + 6)
+FIRST_SCENE = np.append(scenes.FIRST_SCENE, np.zeros(NUMBERS - CLOCK))
+KEPT = 0.95
+# Between these overlaps, a box comes to fit another.
+FITTING_IOU = 0.4, 0.8
+# Shares of boxes that fit are alike if they differ by far less than SLACK.
+SLACK, LEAST_WORTH = 0.1, 0.05
 
 WANDER = Wander(variances(0, 0), variances(0.003, 0.001), variances(0.12, 0.025))
 OWN_GATE = Gate(sure=0.0, reach=0.0, loose=0.12, tight=0.12)
@@ -79,9 +86,10 @@ def forecast(
 ) -> tuple[F32, F32, F32, F64]:
     """Move the source's held boxes in some frames of one stream. Returns the last four anew.
 
-    `times` has those frames, and then what goes by frame: as in `Words`, and who may guide.
+    `times` has those frames, and then what goes by frame: as in `Words`, who may guide, and the
+    weights, of which the source's fades with the age of its word.
     """
-    rows, (frames, gaps, ages, new, guiding) = Rows(*arrays), times
+    rows, (frames, gaps, ages, new, guiding, weights) = Rows(*arrays), times
     room = count = len(before)
     for frame in frames:
         room += rows.starts[rows.frames[frame + 1]] - rows.starts[rows.frames[frame]]
@@ -101,8 +109,11 @@ def forecast(
         if new[frame, source]:
             then = now - ages[frame, source]
             start = _replay(anchors, guides[:count], 0.0, then, scene, matches)
+            known = len(anchors) > 0
             anchors = _take_word(rows, frame, source, anchors, scene, matches)
             _meet_guides(anchors, guides[:start], then, matches)
+            if known:
+                _review(anchors, then, matches, scene)
             for row in range(start, count):
                 guides[row, TIME] -= then
                 copy_row(guides, row, guides, row - start)
@@ -112,6 +123,7 @@ def forecast(
             _replay(present, guides[start:count], now - gaps[frame], now, scene.copy(), matches)
         if ages[frame, source] > 0:
             _place(rows, frame, source, present)
+            weights[frame, source] *= _worth(scene, ages[frame, source])
     return anchors, present, _copy(guides, count, count), scene
 
 
@@ -230,8 +242,9 @@ def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matche
             anchors[count, KEY], anchors[count, GUIDE] = matches.key[box], -1
         else:
             copy_row(old, matches.track[box], anchors, count)
-            observe(anchors, count, seen, quality, matches.overlap[box], scene[LAGGING:])
+            observe(anchors, count, seen, quality, matches.overlap[box], scene[LAGGING:], 0.0)
         anchors[count, POSITION], anchors[count, MISSED] = rows.position[matches.row[box]], 0
+        anchors[count, OVERLAP] = matches.overlap[box]
         count += 1
     for track in range(len(old)):
         lasts = old[track, MISSED] < MOST_MISSED and box_of(old, track).is_valid()
@@ -241,6 +254,40 @@ def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matche
             count += 1
     adapt(scene, LAG_UPTAKE)
     return anchors[:count]
+
+
+@step
+def _review(anchors: F32, frames: float, matches: Matches, scene: F64) -> None:
+    """Enter a word, which came so many `frames` after the last, and has just met its guides."""
+    for number in range(MASS, NUMBERS):
+        scene[number] *= KEPT
+    for track in range(len(anchors)):
+        mass, box = (
+            anchors[track, STRENGTH] ** 2 * (anchors[track, MISSED] == 0),
+            matches.box[track],
+        )
+        scene[MASS] += mass
+        scene[APART] += mass * frames
+        scene[FORESEEN] += mass * _fit(np.float64(anchors[track, OVERLAP]))
+        if box >= 0 and mass:
+            scene[SHARED] += mass * _fit(
+                box_of(anchors, track).similarity(BOX.at(matches.boxes, box))
+            )
+
+
+@step
+def _worth(scene: F64, age: float) -> float:
+    """A held word counts in full while it tells more of the source's view than the guides do."""
+    if not scene[APART] > 0:
+        return 1.0
+    foreseen = (scene[FORESEEN] / scene[MASS]) ** (age * scene[MASS] / scene[APART])
+    odds = (1 - scene[SHARED] / scene[MASS] + SLACK) / (1 - foreseen + SLACK)
+    return float(min(max(odds**4, LEAST_WORTH), 1.0))
+
+
+@step
+def _fit(overlap: float) -> float:
+    return min(max((overlap - FITTING_IOU[0]) / (FITTING_IOU[1] - FITTING_IOU[0]), 0.0), 1.0)
 
 
 @kernel

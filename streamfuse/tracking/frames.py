@@ -21,7 +21,7 @@ from streamfuse.fusion.ranking import (
     score_of,
 )
 from streamfuse.jit.kernel import step
-from streamfuse.model.curves import Curves
+from streamfuse.model.curves import NO_CURVE, Curves
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import put
 from streamfuse.tracking.features import describe_seen, describe_unseen
@@ -40,6 +40,7 @@ from streamfuse.tracking.motion import (
     begin,
     box_of,
     observe,
+    variances,
 )
 from streamfuse.tracking.scene import AGILITY, LAGGING
 
@@ -48,7 +49,8 @@ LONGEST_UNSEEN, SHORTEST_UNSEEN = 40, 10
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
 LEAST_QUALITY = 0.05
 LEAST_CARRIED = 0.03  # a probability
-GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.42)
+WANDER = Wander(variances(0.05, 0.03), variances(0.008, 0.001), variances(0.2, 0.02))
+GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.4)
 # A smoothed box overlaps the one that was seen, and a box covers a track, by more than this.
 CLOSE_IOU = 0.45
 # A track keeps its label through so many boxes of another in a row. Then it was no flicker.
@@ -63,7 +65,7 @@ CARRIED_FEATURES = CARRIED_BOX + len(BOX)
 class Tuning(NamedTuple):
     seen: F64  # the coefficients for a box that a source reported
     unseen: F64  # and for a carried one
-    agility: float
+    usual_lag: float  # see `observe`
     rescore: Bools  # by label of the model; empty if there is no `seen`
     smooth: bool
     relabel: bool
@@ -93,7 +95,7 @@ def move_on(last: I64, epoch: int, frame: int) -> int:
 
 @step
 def predict_tracks(
-    tracks: F32, count: int, frames: float, wander: Wander, relabel: bool, scene: F64, out: Matches
+    tracks: F32, count: int, frames: float, relabel: bool, scene: F64, out: Matches
 ) -> int:
     """Move the tracks on, and drop those unseen for too long. Counts the rest."""
     kept = 0
@@ -101,12 +103,16 @@ def predict_tracks(
         own, named = tracks[row], id_of(tracks, row) != NO_ID
         # An object that was barely seen is soon forgotten.
         patient = own[UNSEEN] <= 1 + 4 * own[SEEN] * (1.0 if named else own[STRENGTH])
-        advance(tracks, row, frames, wander, scene[AGILITY:], own[UNSEEN] > 0)
+        advance(tracks, row, frames, WANDER, scene[AGILITY:], own[UNSEEN] > 0)
         box, longest = box_of(tracks, row), LONGEST_UNSEEN if named else SHORTEST_UNSEEN
         # A box at the limits of float32 may have overflowed, or lost its area.
         if patient & box.is_valid() & (own[UNSEEN] <= longest):
             put(out.predicted, kept, box)
-            out.claim[kept] = (1 + named) * (1.0 + own[STRENGTH]) / (1 + 0.02 * own[UNSEEN])
+            # Tracks go first that have an id, are strong and old, and were seen lately.
+            standing = (
+                (1 + named) * (1.0 + own[STRENGTH]) * (1 + 0.4 * own[SEEN] / (own[SEEN] + 50))
+            )
+            out.claim[kept] = standing / (1 + 0.02 * own[UNSEEN])
             steady = relabel & named & (own[DISSENT] + 1 <= min(own[SEEN] / 2, MOST_DISSENT))
             out.trusted[kept] = int(named or own[STRENGTH] > CONFIRMING) + steady
             out.favourite[kept] = -1
@@ -201,7 +207,7 @@ def observe_boxes(
     count: int,
     boxes: int,
     matches: Matches,
-    wander: Wander,
+    usual_lag: float,
     labels: Labels,
     scene: F64,
     smoothed: F64,
@@ -213,12 +219,12 @@ def observe_boxes(
     for box in range(boxes):
         track, seen, quality = matches.track[box], BOX.at(matches.boxes, box), matches.quality[box]
         if track < 0:
-            begin(tracks, count, seen, quality, wander, scene[AGILITY:])
+            begin(tracks, count, seen, quality, WANDER, scene[AGILITY:])
             tracks[count, KEY] = matches.key[box]
             tracks[count, LABEL] = labels.to_model[matches.label[box]]
             matches.track[box], count = count, count + 1
             continue
-        observe(tracks, track, seen, quality, matches.overlap[box], scene[LAGGING:])
+        observe(tracks, track, seen, quality, matches.overlap[box], scene[LAGGING:], usual_lag)
         own = tracks[track]
         own[DISSENT] = (
             own[DISSENT] * DISSENT_KEPT if own[KEY] == matches.key[box] else own[DISSENT] + 1
@@ -230,12 +236,15 @@ def observe_boxes(
 
 
 @step
-def identify(tracks: F32, boxes: int, matches: Matches, last: I64, out: F64) -> bool:
+def identify(
+    tracks: F32, boxes: int, matches: Matches, labels: Labels, last: I64, out: F64
+) -> bool:
     """Fill in the boxes' rows of `Tracked.motion`. Returns whether any takes its track's label."""
     relabelled = False
     for box in range(boxes):
         track, score, own = matches.track[box], matches.score[box], out[matches.row[box]]
-        believe(tracks, box, score, matches, last[ISSUED:])
+        calibrated = labels.calibration[matches.label[box]] != NO_CURVE
+        believe(tracks, box, score, calibrated, matches, last[ISSUED:])
         _report(tracks, track, shown_id(tracks, track, score) != NO_ID, last, own)
         if tracks[track, KEY] != matches.key[box]:
             own[TRACK_LABEL], relabelled = tracks[track, KEY], True

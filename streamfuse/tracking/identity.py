@@ -11,14 +11,14 @@ NO_ID = -1
 WORD = 1 << 24
 # A track's belief is a running mean of its scores, which begins at a share of the first.
 UPTAKE, FIRST_SHARE = 0.5, 0.7
-# The belief at which it gets an id. A doubtful object that lasts is likelier to be real, so with
-# age its belief counts for up to so much more, half of that after so many frames.
-CONFIRMING, LASTING, SOON = 0.6, 0.7, 20.0
+# The belief at which it gets an id. Scores that no model has calibrated run low for hard objects,
+# so with age such a belief counts for up to so much more, half of that after so many frames.
+CONFIRMING, LASTING, SOON = 0.58, 0.7, 20.0
 # The least mean of its belief and a box's score at which the box shows the id.
-SHOWING = 0.2
+SHOWING = 0.18
 # A box that overlaps one with an id by more than this is more often a duplicate than a new object,
 # unless its track's belief is as high as this.
-DUPLICATE_IOU, BEYOND_DOUBT = 0.4, 0.8
+DUPLICATE_IOU, BEYOND_DOUBT = 0.4, 0.9
 
 
 @step
@@ -37,13 +37,15 @@ def shown_id(tracks: F32, row: int, score: float) -> int:
 
 
 @step
-def believe(tracks: F32, box: int, score: float, matches: Matches, issued: I64) -> None:
+def believe(
+    tracks: F32, box: int, score: float, calibrated: bool, matches: Matches, issued: I64
+) -> None:
     """Take in a box's score, and give its track an id if it is time. `issued` counts the ids."""
     row = matches.track[box]
     own = tracks[row]
     own[BELIEF] += UPTAKE * (score - own[BELIEF]) if own[SEEN] > 1 else FIRST_SHARE * score
-    due = own[BELIEF] * (1 + LASTING * own[SEEN] / (own[SEEN] + SOON)) >= CONFIRMING
-    if due and id_of(tracks, row) == NO_ID:
+    lasting = 1.0 if calibrated else 1 + LASTING * own[SEEN] / (own[SEEN] + SOON)
+    if own[BELIEF] * lasting >= CONFIRMING and id_of(tracks, row) == NO_ID:
         if own[BELIEF] < BEYOND_DOUBT and _is_duplicate(tracks, box, matches):
             return
         issued[0] += 1

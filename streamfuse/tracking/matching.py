@@ -9,7 +9,7 @@ from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
 from streamfuse.shapes.shape import put
-from streamfuse.tracking.motion import ERROR, KEY, PLACE, doubt
+from streamfuse.tracking.motion import ERROR, KEY, PLACE, STRENGTH, doubt
 
 # A box is tried with so many tracks at most, of those whose reach it overlaps by this IoU.
 CHOICES, NEAR_IOU = 4, 0.07
@@ -144,9 +144,14 @@ def _suit(tracks: F32, track: int, box: int, gate: Gate, matches: Matches) -> fl
         )
         overlap = _widened(seen, across, down).similarity(_widened(predicted, across, down))
     # Height tells how far away an object is, and so parts those that cross.
-    likeness = overlap * (min(own, height) / max(own, height)) ** 2
+    alike = min(own, height) / max(own, height)
+    likeness = overlap * alike * alike * np.sqrt(alike)
+    # A sure track takes a sure box, and leaves a second guess at the same object to another.
+    suit = (0.25 + matches.score[box]) * (
+        1 - 0.4 * abs(tracks[track, STRENGTH] - matches.quality[box])
+    )
     favoured = 1.3 if matches.source[box] == matches.favourite[track] else 1.0
-    suit = likeness * (0.5 + matches.score[box]) * matches.claim[track] * favoured
+    suit *= likeness * matches.claim[track] * favoured
     return float(suit if likeness > least else 0.0)
 
 

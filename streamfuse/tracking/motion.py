@@ -155,11 +155,14 @@ def doubt(tracks: F32, row: int, kind: int, guided: bool) -> float:
 
 
 @step
-def observe(tracks: F32, row: int, box: Box, quality: float, overlap: float, lagging: F64) -> None:
+def observe(
+    tracks: F32, row: int, box: Box, quality: float, overlap: float, lagging: F64, usual_lag: float
+) -> None:
     """Move a track towards a box of its own: the further, the better the box.
 
     Noise misses now to one side and now to the other. A filter that misses to the same side twice
-    is too slow, which is added to its `lagging`.
+    is too slow, which is added to its `lagging`. But a detector's errors also last a few frames,
+    so a `usual_lag`, from -1 to 1, is let pass.
     """
     own, noise = tracks[row], noise_of(quality)
     for kind in range(FILTERS):
@@ -167,7 +170,7 @@ def observe(tracks: F32, row: int, box: Box, quality: float, overlap: float, lag
         for number in range(VALUE[kind], VALUE[kind] + 2):
             surprise = min(max(miss(tracks, row, box, number, False) / usual, -1.0), 1.0)
             twice = surprise * own[SURPRISE + number]
-            lagging[kind] += np.copysign(np.sqrt(abs(twice)), twice) * own[STRENGTH] / 2
+            lagging[kind] += (np.sign(twice) - usual_lag) * np.sqrt(abs(twice)) * own[STRENGTH] / 2
             own[SURPRISE + number] = surprise * (own[SEEN] > 1)
         _correct(tracks, row, box, kind, noise, False)
     own[STRENGTH] += UPTAKE * (quality - own[STRENGTH])

@@ -35,14 +35,14 @@ from streamfuse.tracking.frames import (
 )
 from streamfuse.tracking.identity import NO_ID, give_id, id_of
 from streamfuse.tracking.matching import copy_row, match, new_matches
-from streamfuse.tracking.motion import COLUMNS, KEY, LABEL, Wander, variances
+from streamfuse.tracking.motion import COLUMNS, KEY, LABEL
 from streamfuse.tracking.scene import FIRST_SCENE, adapt, follow_camera
 
-# At an agility of 1.
-WANDER = Wander(variances(0.065, 0.04), variances(0.008, 0.0013), variances(0.2, 0.02))
-LAG_UPTAKE = 0.06
+LAG_UPTAKE = 0.05
+# The lag that is let pass for each tenth part of a fit's agility, and the most either way.
+LAG_A_DECADE, MOST_LAG = 0.2, 0.5
 # For a method whose boxes, scores and labels are published as they are.
-ONLY_IDS = Memory(agility=1.0, smooth=False)
+ONLY_IDS = Memory(agility=0.5, smooth=False)
 
 
 class Tracker:
@@ -60,7 +60,7 @@ class Tracker:
         self._tuning = Tuning(
             coefficients(memory.seen, SEEN_FEATURES),
             coefficients(memory.unseen, UNSEEN_FEATURES),
-            float(memory.agility),
+            float(np.clip(-LAG_A_DECADE * np.log10(memory.agility), -MOST_LAG, MOST_LAG)),
             plan.served_by("seen")[places] if memory.seen else np.zeros(0, np.bool_),
             memory.smooth and plan.fusion.smooth,
             relabel,
@@ -142,8 +142,7 @@ def _update(
     motion, spans = np.zeros((rows, MOTION)), np.empty((timeline.shape[1], 2), np.int64)
     for row in range(rows):
         motion[row, TRACK_ID], motion[row, TRACK_LABEL] = NO_ID, -1
-    value = tuning.agility * WANDER.value[0], tuning.agility * WANDER.value[1]
-    wander, relabelled = Wander(value, WANDER.rate, WANDER.first_rate), False
+    relabelled = False
     read = base = count = written = 0
     stream = slot = -1
     for frame in timeline[ORDER]:
@@ -156,7 +155,7 @@ def _update(
         tracks, last, scene, first = pool[base:], lasts[slot], scenes[slot], written
         gap = frames.move_on(last, timeline[EPOCH, frame], timeline[ID, frame])
         count, passed = count if gap else 0, gap / max(last[STEP], 1)
-        count = frames.predict_tracks(tracks, count, passed, wander, tuning.relabel, scene, matches)
+        count = frames.predict_tracks(tracks, count, passed, tuning.relabel, scene, matches)
         if last[EPOCH] != STILL:
             boxes = frames.list_boxes(groups, frame, clusters, labels, curves, matches)
             match(tracks, count, boxes, GATE, matches)
@@ -173,9 +172,9 @@ def _update(
                 frames.rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
             smoothed = clusters.boxes[: rows * (near and tuning.smooth)]
             count = frames.observe_boxes(
-                tracks, count, boxes, matches, wander, labels, scene, smoothed
+                tracks, count, boxes, matches, tuning.usual_lag, labels, scene, smoothed
             )
-            relabelled |= frames.identify(tracks, boxes, matches, last, motion)
+            relabelled |= frames.identify(tracks, boxes, matches, labels, last, motion)
             adapt(scene, LAG_UPTAKE)
         spans[frame, 0], spans[frame, 1], counts[stream] = first, written, count
     return pool[: base + count], (motion, carried[:written], spans, relabelled), features

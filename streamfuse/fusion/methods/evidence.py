@@ -85,7 +85,7 @@ class Learned(NamedTuple):
 class Evidence(Method):
     unfitted = MethodFit(
         iou=0.6,
-        memory=Memory(agility=1.0, smooth=True),
+        memory=Memory(agility=0.5, smooth=True),
         scorer={
             "mean confidence": (1.0, 0.0),
             "mean quality": (0.0, 1.0),
