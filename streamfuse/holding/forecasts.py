@@ -56,7 +56,7 @@ SLACK, LEAST_WORTH = 0.1, 0.05
 WANDER = Wander(variances(0, 0), variances(0.003, 0.001), variances(0.12, 0.025))
 OWN_GATE = Gate(sure=0.0, reach=0.0, loose=0.12, tight=0.12)
 GUIDE_GATE = Gate(sure=0.0, reach=0.0, loose=0.22, tight=0.22)
-# The variance of a word's box and of a guide's, against that of a tracked box of the same quality.
+# The variance of a guide's box about its offset, against that of any box of its quality.
 GUIDE_NOISE = 0.8
 LAG_UPTAKE = 0.15
 # An object that a word lacks keeps its track, and so its speed, for so many words.
@@ -159,7 +159,7 @@ def _replay(tracks: F32, guides: F32, time: float, end: float, scene: F64, match
         while stop < len(guides) and guides[stop, TIME] == then:
             stop += 1
         _advance(tracks, then - time, scene)
-        _match_guides(tracks, guides[start:stop], 0, matches)
+        _match_guides(tracks, guides[start:stop], np.bool_(False), matches)
         follow_camera(tracks, len(tracks), stop - start, matches, True, scene)
         _follow_guides(tracks, stop - start, matches)
         start, time = stop, then
@@ -176,12 +176,13 @@ def _advance(tracks: F32, frames: float, scene: F64) -> None:
 @step
 def _claim(tracks: F32, track: int, matches: Matches) -> None:
     matches.claim[track] = (0.5 + tracks[track, STRENGTH]) / (1 + 0.3 * tracks[track, MISSED])
-    matches.trusted[track], matches.favourite[track] = 0, int(tracks[track, GUIDE])
+    matches.reaching[track] = matches.any_label[track] = False
+    matches.favourite[track] = int(tracks[track, GUIDE])
 
 
 @kernel
-def _match_guides(tracks: F32, guides: F32, most_seen: int, matches: Matches) -> None:
-    """Of one frame. If `most_seen` is not 0, older tracks are left without."""
+def _match_guides(tracks: F32, guides: F32, only_new: np.bool_, matches: Matches) -> None:
+    """Of one frame. With `only_new`, tracks that were not just begun are left without."""
     for track in range(len(tracks)):
         put(matches.predicted, track, guide_box_of(tracks, track))
         _claim(tracks, track, matches)
@@ -194,7 +195,7 @@ def _match_guides(tracks: F32, guides: F32, most_seen: int, matches: Matches) ->
         box = matches.box[track]
         if box < 0:
             continue
-        if most_seen and (tracks[track, SEEN] > most_seen or tracks[track, MISSED]):
+        if only_new and (tracks[track, SEEN] > 1 or tracks[track, MISSED]):
             matches.track[box] = -1
         elif tracks[track, GUIDE] != matches.source[box]:
             tracks[track, GUIDE] = matches.source[box]
@@ -215,13 +216,12 @@ def _meet_guides(anchors: F32, guides: F32, time: float, matches: Matches) -> No
     start = len(guides)
     while start and guides[start - 1, TIME] >= time - SAME_TIME:
         start -= 1
-    _match_guides(anchors, guides[start:], 1, matches)
+    _match_guides(anchors, guides[start:], np.bool_(True), matches)
     _follow_guides(anchors, len(guides) - start, matches)
 
 
-@kernel
-def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matches: Matches) -> F32:
-    """The anchors, corrected by the source's boxes in a frame, and with any new ones."""
+@step
+def _list_word(rows: Rows, frame: int, source: int, matches: Matches) -> int:
     boxes = 0
     for group in range(rows.frames[frame], rows.frames[frame + 1]):
         for row in range(rows.starts[group], rows.starts[group + 1]):
@@ -230,6 +230,13 @@ def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matche
                 matches.key[boxes], matches.source[boxes] = rows.keys[group], source
                 matches.score[boxes] = matches.quality[boxes] = rows.values[row, QUALITY]
                 matches.row[boxes], boxes = row, boxes + 1
+    return boxes
+
+
+@kernel
+def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matches: Matches) -> F32:
+    """The anchors, corrected by the source's boxes in a frame, and with any new ones."""
+    boxes = _list_word(rows, frame, source, matches)
     for track in range(len(old)):
         put(matches.predicted, track, box_of(old, track))
         _claim(old, track, matches)

@@ -42,10 +42,11 @@ from streamfuse.tracking.motion import (
     observe,
     variances,
 )
+from streamfuse.tracking.rest import go_home, home_of, is_at_rest, keep_home
 from streamfuse.tracking.scene import AGILITY, LAGGING
 
-# For how many frames a track outlasts its last box: one with an id, and one without.
-LONGEST_UNSEEN, SHORTEST_UNSEEN = 40, 10
+# For how many frames a track outlasts its last box: one without an id, one with, and one also at rest.
+SHORTEST_UNSEEN, LONGEST_UNSEEN, UNSEEN_AT_REST = 10, 40, 120
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
 LEAST_QUALITY = 0.05
 LEAST_CARRIED = 0.03  # a probability
@@ -103,8 +104,12 @@ def predict_tracks(
         own, named = tracks[row], id_of(tracks, row) != NO_ID
         # An object that was barely seen is soon forgotten.
         patient = own[UNSEEN] <= 1 + 4 * own[SEEN] * (1.0 if named else own[STRENGTH])
-        advance(tracks, row, frames, WANDER, scene[AGILITY:], own[UNSEEN] > 0)
-        box, longest = box_of(tracks, row), LONGEST_UNSEEN if named else SHORTEST_UNSEEN
+        lost, resting = own[UNSEEN] > 0, named and is_at_rest(tracks, row)
+        if lost and resting:
+            go_home(tracks, row)
+        advance(tracks, row, frames, WANDER, scene[AGILITY:], lost)
+        box = home_of(tracks, row) if resting else box_of(tracks, row)
+        longest = UNSEEN_AT_REST if resting else LONGEST_UNSEEN if named else SHORTEST_UNSEEN
         # A box at the limits of float32 may have overflowed, or lost its area.
         if patient & box.is_valid() & (own[UNSEEN] <= longest):
             put(out.predicted, kept, box)
@@ -114,8 +119,8 @@ def predict_tracks(
             )
             out.claim[kept] = standing / (1 + 0.02 * own[UNSEEN])
             steady = relabel & named & (own[DISSENT] + 1 <= min(own[SEEN] / 2, MOST_DISSENT))
-            out.trusted[kept] = int(named or own[STRENGTH] > CONFIRMING) + steady
-            out.favourite[kept] = -1
+            out.reaching[kept] = (named | (own[STRENGTH] > CONFIRMING)) & (not resting)
+            out.any_label[kept], out.favourite[kept] = steady, -1
             if kept < row:
                 copy_row(tracks, row, tracks, kept)
             kept += 1
@@ -160,7 +165,8 @@ def carry(
             weight = matches.quality[box] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
             misfit, total = misfit + weight * (1 - matches.overlap[box]), total + weight
     for track in range(count):
-        if matches.box[track] < 0 and tracks[track, LABEL] >= 0:
+        recent = tracks[track, UNSEEN] <= LONGEST_UNSEEN
+        if matches.box[track] < 0 and tracks[track, LABEL] >= 0 and recent:
             cover = matches.cover[track] * (matches.cover[track] > CLOSE_IOU)
             put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
             put(
@@ -222,9 +228,12 @@ def observe_boxes(
             begin(tracks, count, seen, quality, WANDER, scene[AGILITY:])
             tracks[count, KEY] = matches.key[box]
             tracks[count, LABEL] = labels.to_model[matches.label[box]]
+            keep_home(tracks, count, seen, 1.0)
             matches.track[box], count = count, count + 1
             continue
-        observe(tracks, track, seen, quality, matches.overlap[box], scene[LAGGING:], usual_lag)
+        foreseen = box_of(tracks, track).similarity(seen)
+        observe(tracks, track, seen, quality, foreseen, scene[LAGGING:], usual_lag)
+        keep_home(tracks, track, seen, foreseen)
         own = tracks[track]
         own[DISSENT] = (
             own[DISSENT] * DISSENT_KEPT if own[KEY] == matches.key[box] else own[DISSENT] + 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F32, F64, I64
+from streamfuse.core.arrays import F32, F64, I64, Bools
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
@@ -23,7 +23,7 @@ class Gate(NamedTuple):
     """Which pairs may be one object. Their likeness is their IoU, less for unlike heights."""
 
     sure: float  # the score of a box that may lie further off,
-    reach: float  # by at most this share of a side, if its track is `trusted`
+    reach: float  # by at most this share of a side, if its track is `reaching`
     loose: float  # the least likeness of such a pair, with both widened by the reach
     tight: float  # and of any other
 
@@ -31,9 +31,10 @@ class Gate(NamedTuple):
 class Matches(NamedTuple):
     """One frame's tracks and boxes. The caller fills in the fields down to `source`."""
 
-    predicted: F64  # by track, as are the next three: its box
+    predicted: F64  # by track, as are the next four: its box
     claim: F64  # it goes before other tracks by this factor
-    trusted: I64  # 0 or 1; 2 if it also accepts another label
+    reaching: Bools  # it may take a sure box that lies further off
+    any_label: Bools  # it may take a sure box of another label
     favourite: I64  # a source whose boxes it prefers
     boxes: F64  # by box, as are the rest
     key: I64  # of its label
@@ -56,13 +57,15 @@ class Matches(NamedTuple):
 
 @kernel
 def new_matches(tracks: int, boxes: int) -> Matches:
-    counts, whole = np.empty((3, tracks), np.int64), np.empty((5, boxes), np.int64)
+    counts, whole = np.empty((2, tracks), np.int64), np.empty((5, boxes), np.int64)
     by_track, by_box = np.empty((4, tracks)), np.empty((3, boxes))
+    flags = np.empty((2, tracks), np.bool_)
     return Matches(
         predicted=np.empty((tracks, len(BOX))),
         claim=by_track[0],
-        trusted=counts[0],
-        favourite=counts[1],
+        reaching=flags[0],
+        any_label=flags[1],
+        favourite=counts[0],
         boxes=np.empty((boxes, len(BOX))),
         key=whole[0],
         score=by_box[0],
@@ -72,7 +75,7 @@ def new_matches(tracks: int, boxes: int) -> Matches:
         label=whole[3],
         track=whole[4],
         overlap=by_box[2],
-        box=counts[2],
+        box=counts[1],
         cover=by_track[1],
         search=new_index(BOX, tracks),
         reaches=np.empty((tracks, len(BOX))),
@@ -98,7 +101,7 @@ def _widened(box: Box, across: float, down: float) -> Box:
 def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> None:
     for track in range(count):
         own, margin = BOX.at(matches.predicted, track), 0.0
-        if matches.trusted[track]:
+        if matches.reaching[track]:
             margin = min(
                 DEVIATIONS * ERROR * np.sqrt(doubt(tracks, track, PLACE, False)), gate.reach
             )
@@ -133,10 +136,10 @@ def _suit(tracks: F32, track: int, box: int, gate: Gate, matches: Matches) -> fl
     overlap, sure = seen.similarity(predicted), matches.score[box] >= gate.sure
     if tracks[track, KEY] != matches.key[box]:
         # Below any pair of one label.
-        return float(1e-6 * overlap * (sure & (matches.trusted[track] > 1) & (overlap > SAME_IOU)))
+        return float(1e-6 * overlap * (sure & matches.any_label[track] & (overlap > SAME_IOU)))
     matches.cover[track], least = max(matches.cover[track], overlap), gate.tight
     (width, height, _, _), own = predicted.units(), seen.y2 - seen.y1
-    if sure and matches.trusted[track]:
+    if sure and matches.reaching[track]:
         across, down, least = (
             matches.margin[track] * width,
             matches.margin[track] * height,

@@ -20,7 +20,8 @@ LABEL, STRENGTH, SEEN, UNSEEN, MISFIT = range(10, 15)
 SURPRISE = 15  # from here, for X to HEIGHT: by how much its last box was missed, from -1 to 1
 # KEY is a checksum of its label, which outlasts a batch and a model. Growth is a share of a side.
 KEY, GROWTH_X, GROWTH_Y, SIZE_COVARIANCE, GROWTH_VARIANCE = range(19, 24)
-ID_LOW, ID_HIGH, BELIEF, DISSENT, COLUMNS = range(24, 29)
+ID_LOW, ID_HIGH, BELIEF, DISSENT, ROAMING, HOME = range(24, 30)
+COLUMNS = HOME + 4
 # A track may also be guided by another source's boxes, which lie off its own by a slowly changing
 # offset. It then has these columns: the offsets of X to HEIGHT, and three for each filter.
 OFFSET = COLUMNS

@@ -9,6 +9,7 @@ from streamfuse.tracking.matching import Matches
 from streamfuse.tracking.motion import (
     ERROR,
     FILTERS,
+    HOME,
     PLACE,
     SPEED_X,
     STRENGTH,
@@ -69,5 +70,6 @@ def follow_camera(
         camera = 2 * max(scene[TOGETHER + axis], 0.0)
         shift = missed / total * camera / (camera + max(scene[APART + axis], 1e-6) * alone)
         for track in range(count if np.isfinite(shift) else 0):
-            tracks[track, X + axis] += shift
+            for column in X + axis, HOME + axis, HOME + 2 + axis:
+                tracks[track, column] += shift
             tracks[track, SPEED_X + axis] += PANNING * shift

@@ -66,6 +66,7 @@ def test_every_array_of_bare_bytes_is_restored_whole():
         ("standing", 9),
         ("ledger", 8),
         ("tracks", 15),
+        ("last", 2),
     ):  # These have had more columns since.
         restored[name] = restored[name][..., :columns]
     assert {name: array.tobytes() for name, array in restored.items()} == raw
