@@ -14,7 +14,7 @@ test: $(INSTALLED)-dev
 
 # The other tests of consensus/ fuse long videos, which would take minutes each.
 plain: $(INSTALLED)-dev
-	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n 3 -k 'not kernels_are_compiled' tests/fusion tests/wire \
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n 3 -k 'not kernels_are_compiled' tests/fusion tests/tracking tests/wire \
 		tests/consensus/test_first_frames.py tests/consensus/test_focus.py
 
 lint: $(INSTALLED)-dev

@@ -45,6 +45,10 @@ class Holder:
         late = np.zeros(len(slots), np.bool_) if late is None else late
         frames: list[Reports] = []
         origin, settled, fused, words = [], [], [], []
+        # Even where all such words lapse now, the stages that follow must learn of it.
+        holding = any(
+            r.word for slot in set(slots) if histories[slot] for r in histories[slot].rhythms
+        )
         entries = slots, *timeline[[EPOCH, ID]].tolist(), late.tolist(), frames_of_batch(batch)
         for at, (slot, epoch, frame, is_late, reports) in enumerate(zip(*entries, strict=True)):
             past = histories[slot] or History([Rhythm() for _ in reports], epoch)
@@ -62,7 +66,8 @@ class Holder:
             histories[slot] = None if epoch == STILL or past.idle else past
         shape = len(fused), lists.shape[1]
         ages = np.array([held.ages for _, held in words], np.float64).reshape(shape)
-        if len(frames) == len(fused) == len(slots) and all(settled) and (ages < 0).all():
+        unchanged = len(frames) == len(fused) == len(slots) and all(settled) and (ages < 0).all()
+        if unchanged and not holding:
             return batch, None
         out = batch_of_frames(frames, batch.boxes.shape[1], batch.lists)
         out.by_frame["list"] = out.by_frame["list"].reshape(len(frames), lists.shape[1])

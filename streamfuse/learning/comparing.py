@@ -20,13 +20,16 @@ from streamfuse.learning.workspace import SEEN, Scratch, State
 
 
 @step
-def count_finds(paired: Paired, values: F64, by_label: F32, state: State, scratch: Scratch) -> None:
-    """Learn where the sources find things, from one group."""
+def count_finds(
+    paired: Paired, values: F64, by_label: F32, alone: bool, state: State, scratch: Scratch
+) -> None:
+    """Learn where the sources find things, from one group. It may be of a source `alone`."""
     for row in range(len(paired.boxes)):
         source, box = paired.source[row], paired.shape.at(paired.boxes, row)
         backed, own = is_backed(paired, row), state.grounds[source]
-        own[ground.CONFIRMED] += ground.UPTAKE * (backed - own[ground.CONFIRMED])
-        voices.note_echo(paired, row, own)
+        if not alone:
+            own[ground.CONFIRMED] += ground.UPTAKE * (backed - own[ground.CONFIRMED])
+            voices.note_echo(paired, row, own)
         mass = values[row, CONFIDENCE] ** 2
         strangers.enter(paired, row, mass, backed, by_label, state.records)
         basis = ground.basis_of(state.grounds, source, backed)

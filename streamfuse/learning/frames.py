@@ -26,7 +26,7 @@ from streamfuse.learning.rescaling import try_scales
 from streamfuse.learning.silence import weigh_silence
 from streamfuse.learning.synonyms import vote
 from streamfuse.learning.vocabulary import AGE, Vocabulary
-from streamfuse.learning.workspace import CUT_UNTIL, SEEN, Fixed, Scratch, Sent, State
+from streamfuse.learning.workspace import CUT_UNTIL, PRESENT, SEEN, Fixed, Scratch, Sent, State
 from streamfuse.shapes.shape import put
 
 # Boxes are compared across sources in this share of the frames, and in each of the first
@@ -60,7 +60,12 @@ def learn_frame(
     """
     seen, first = state.clock[SEEN], groups.frames[frame]
     teaches, respelt = sent.settled[frame], False
-    sampled = teaches and (seen < OPENING or seen * GOLDEN % 1 < SAMPLED)
+    present = 0
+    for names in sent.lists[frame]:
+        present += names >= 0
+    # A slow source's frames are too few to pass over.
+    returns = present > state.clock[PRESENT]
+    sampled = teaches and (seen < OPENING or returns or seen * GOLDEN % 1 < SAMPLED)
     cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
     voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
     voices.find_copies(state.grounds, scratch.copies)
@@ -100,9 +105,8 @@ def learn_frame(
                 scratch.copies,
             )
             pair(paired, scratch.search)
-            count_finds(
-                paired, groups.values[start:], scratch.earned[group - first], state, scratch
-            )
+            knows = scratch.earned[group - first]
+            count_finds(paired, groups.values[start:], knows, present < 2, state, scratch)
             compare_boxes(paired, state, own, scratch)
             if fixed.any_measured:
                 _correct(group, fixed, True, own, scratch, out)
@@ -132,7 +136,7 @@ def learn_frame(
     for source in range(len(fixed.say)):
         if sent.lists[frame, source] >= 0:
             persistence.move_on(held, following, source, out.shape, out.boxes, state.edges)
-    state.clock[SEEN] += 1
+    state.clock[SEEN], state.clock[PRESENT] = seen + 1, present
     news = sampled and vote(out, frame, sent.keys, labels, count)
     return count, respelt, news or seen % REVIEW == OPENING
 

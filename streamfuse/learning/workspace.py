@@ -17,8 +17,9 @@ from streamfuse.learning.persistence import Following
 from streamfuse.shapes.index import Index, new_index
 from streamfuse.shapes.shape import Shape
 
-# A stream's clock is its frames so far, and the frame until which cut boxes are looked for in all.
-SEEN, CUT_UNTIL = range(CLOCKS := 2)
+# A stream's clock is its frames so far, the frame until which cut boxes are looked for in all, and
+# how many sources were in the last.
+SEEN, CUT_UNTIL, PRESENT = range(CLOCKS := 3)
 
 
 class Fixed(NamedTuple):

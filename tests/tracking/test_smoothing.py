@@ -176,7 +176,9 @@ def test_the_tracker_smooths_and_carries_the_clusters_of_any_method(method):
         space = fuser.spaces.whole(batch.lists)
         groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, streams)
         clusters = fuser.method.fuse(groups, np.ones((1, 3)), space)
-        tracked = tracker.update(groups, clusters, space, timeline_of(slots, [number], None), streams)
+        tracked = tracker.update(
+            groups, clusters, space, timeline_of(slots, [number], None), streams
+        )
         lefts.append(clusters.boxes[clusters.value != DISCARDED, 0].min())
     assert 40 < lefts[20] < 49.9
     assert tracked.carried[:, CARRIED_BOX] == pytest.approx([lefts[20] + 2], abs=2)
