@@ -209,11 +209,12 @@ class Fuser:
             None if (given := detections.get(name)) is None else SourceDetections.of(given)
             for name in self.sources
         ]
+        ids = None if frame is None else [frame]
         if late:
             batch, ids = batch_with_late(dict(zip(self.sources, reports, strict=True)), frame, late)
             reports = frames_of_batch(batch)[-1]
         else:
-            batch, ids = batch_of_frames([reports]), None if frame is None else [frame]
+            batch = batch_of_frames([reports])
         seen = self.observe(batch, [stream] * len(ids or [0]), ids)
         fused = self._run(seen)
         heard = [source for source, given in enumerate(reports) if given is not None]

@@ -50,9 +50,10 @@ class Forecaster:
         for slot in set(slots.tolist()) if self._upright else ():
             [frames], before, after = (slots == slot).nonzero(), kept[slot] or {}, {}
             for source in np.flatnonzero(words.ages[frames].max(axis=0) >= 0).tolist():
-                *state, scene = before.get(source, Following())
+                anchors, present, guides, scene = before.get(source, Following())
                 times = frames, words.gaps, words.ages, words.new, guiding, weights
-                followed = forecast((*rows, *layout), source, times, *state, scene.copy())
+                state = anchors, present, guides, scene.copy()
+                followed = forecast((*rows, *layout), source, times, *state)
                 if words.ages[frames[-1], source] >= 0:
                     after[source] = Following(*followed)
             kept[slot] = after or None

@@ -45,7 +45,7 @@ from streamfuse.tracking.motion import (
 from streamfuse.tracking.rest import go_home, home_of, is_at_rest, keep_home
 from streamfuse.tracking.scene import AGILITY, LAGGING
 
-# For how many frames a track outlasts its last box: one without an id, one with, and one also at rest.
+# For how many frames a track outlasts its last box: without an id, with one, and also at rest.
 SHORTEST_UNSEEN, LONGEST_UNSEEN, UNSEEN_AT_REST = 10, 40, 120
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
 LEAST_QUALITY = 0.05

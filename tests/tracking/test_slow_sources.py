@@ -181,7 +181,7 @@ def test_python_and_files_give_the_same_boxes():
 @pytest.mark.parametrize("broken", [False, True])
 def test_a_late_source_is_judged_against_its_own_frame(broken):
     # No object is in two frames, so any other frame would put the source out.
-    frames, tables, _ = scene(0, frames=300)
+    tables = scene(0, frames=300).tables
     late = scene(1, frames=300).tables["c"] if broken else tables["c"]
     video, fuser = one_video(300), Fuser(sources="abc")
     fuse_tables(fuser, video, tables | {"c": paced(video, late, 3, 9)})
