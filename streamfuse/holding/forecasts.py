@@ -57,7 +57,7 @@ WANDER = Wander(variances(0, 0), variances(0.003, 0.001), variances(0.12, 0.025)
 OWN_GATE = Gate(sure=0.0, reach=0.0, loose=0.12, tight=0.12)
 GUIDE_GATE = Gate(sure=0.0, reach=0.0, loose=0.22, tight=0.22)
 # The variance of a guide's box about its offset, against that of any box of its quality.
-GUIDE_NOISE = 0.8
+GUIDE_NOISE = 1.8
 LAG_UPTAKE = 0.15
 # An object that a word lacks keeps its track, and so its speed, for so many words.
 MOST_MISSED = 3
