@@ -1,6 +1,6 @@
 """The sources of a command on files: their paths, how each is treated, and their boxes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,9 +29,14 @@ class SourceFiles:
     """
 
     def __init__(
-        self, source: Sequence[str], config: Path | None = None, **given: Sequence[str] | None
+        self,
+        source: Sequence[str],
+        config: Path | None = None,
+        format: Sequence[str] | None = None,
+        **given: Sequence[str] | None,
     ) -> None:
         self.paths, self.settings = parse_sources(source), _read(config)
+        self.formats = parse_formats(format, self.paths)
         self._weight_option = "--size" if "size" in given else "--source-weight"
         fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in self.paths}
         gates: dict[str, list[str]] = {name: [] for name in self.paths}
@@ -124,6 +129,7 @@ class SourceFiles:
             aliases=aliases,
             names=names,
             geometry={name: known[name].geometry_of for name in self.paths if name in known},
+            formats=self.formats,
             progress=progress,
         )
         warn(warning + line for line in dataset.warnings)
@@ -155,6 +161,18 @@ class SourceFiles:
             if folded(label) not in map(folded, known):
                 some = ", ".join(map(repr, sorted(known)[:20]))
                 raise InputError(f"no source has the label {label!r}; they have {some}")
+
+
+def parse_formats(values: Sequence[str] | None, sources: Collection[str]) -> dict[str, str]:
+    formats = {}
+    for value in values or ():
+        name, _, formats[name] = value.partition("=")
+        if not formats[name] or name not in (*sources, "truth"):
+            known = ", ".join([*sources, "truth"])
+            raise InputError(
+                f"--format {value!r} is not NAME=FORMAT, with one of the names {known}"
+            )
+    return formats
 
 
 def fusion_under(settings: "Settings | None", **given: Any) -> Fusion:
@@ -197,7 +215,7 @@ def _set(fields: dict[str, Any], option: str, name: str, value: str) -> None:
         except ValueError:
             raise InputError(f"{option} of {name!r} is {value!r}, not a number") from None
     elif option == "--names":
-        from streamfuse.files.formats.yolo import read_names
+        from streamfuse.files.names import read_names
 
         if not value:
             raise InputError(f"--names {name!r} is not NAME=FILE, such as yolo=classes.txt")

@@ -1,16 +1,20 @@
 """What a reader is asked for, and what it gives back: one input in its own terms."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isnan
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table, table_of
+from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
+from streamfuse.files.boxes import Form
 from streamfuse.shapes.geometry import Geometry
 
 Item = TypeVar("Item")
@@ -50,15 +54,48 @@ class Image(NamedTuple):
         return cls(f"{stream}/{frame}", "", stream, frame, size)
 
 
+class FirstRow(NamedTuple):
+    """A text's first row, with NaN among its `numbers` for a word, and the `header` above it."""
+
+    file: Path = Path()
+    fields: Sequence[str] = ()
+    numbers: Sequence[float] = ()
+    header: Sequence[str] = ()
+
+    def opens(self, shape: str) -> bool:
+        """Whether it starts as this regular expression, with n for a number and w for a word."""
+        return bool(re.match(shape, "".join("w" if isnan(x) else "n" for x in self.numbers)))
+
+
 @dataclass(frozen=True)
 class Request:
-    """One input to read. For a folder, `files` are those that may hold boxes."""
+    """One input to read.
 
+    Attributes:
+        name: what options call it.
+        files: for a folder, those that may hold boxes.
+        format: what the user says that it is, if anything.
+        first: the first row of its text.
+    """
+
+    name: str
     path: Path
     role: Role
     files: Sequence[Path]
     report: Callable[[int, int], None]
     options: Source
+    format: str = ""
+    first: FirstRow = field(default_factory=FirstRow)
+
+    def ask(self, cause: str, *formats: str) -> NoReturn:
+        """Stop, with the options that would settle how it is read."""
+        options = " or ".join(f"--format {self.name}={format}" for format in formats)
+        raise InputError(f"{self.path}: {cause}; say what it holds, as in {options}")
+
+    def doubt(self, cause: str, *formats: str) -> None:
+        """As `ask`, unless the user has said."""
+        if not self.format:
+            self.ask(cause, *formats)
 
     def each(self, items: Sequence[Item]) -> Iterator[Item]:
         """The items, reporting progress as they are taken."""
@@ -79,6 +116,9 @@ class Contents:
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
         sequences: whether it is videos whose frames have only numbers, and no rows when empty.
+        unlabelled: whether its rows have no class, so that its one label is only assumed.
+        own_numbers: whether its bare ids may be a detector's class numbers, and no category ids.
+        form: what the four numbers of its boxes were taken for, unless that is beyond doubt.
         least_height: in the truth: its benchmark leaves out detections lower than this.
         normalised: whether coordinates are fractions of the image.
         version: the detector's, if it says; the commonest if it says several.
@@ -94,6 +134,9 @@ class Contents:
     categories: Mapping[str, Id] = field(default_factory=dict)
     listed: bool = False
     sequences: bool = False
+    unlabelled: bool = False
+    own_numbers: bool = True
+    form: Form | None = None
     least_height: float = 0
     normalised: bool = False
     warnings: Sequence[str] = ()
@@ -104,14 +147,19 @@ class Contents:
 
 
 class Input(NamedTuple):
-    """Contents with their origin. `title` names them in messages. `geometry` goes by stream."""
+    """Contents with their origin. `title` names them in messages, and `name` in options.
 
+    `geometry` goes by stream. `format` is what the user says that they are, if anything.
+    """
+
+    name: str
     title: str
     path: Path
     role: Role
     contents: Contents
     options: Source
     geometry: Callable[[str], Geometry] | None = None
+    format: str = ""
 
 
 class Numbering(dict[Key, int]):
@@ -138,15 +186,6 @@ def size_of(width: float | None, height: float | None) -> tuple[float, float] | 
 def in_id_order(ids: Mapping[Key, Id]) -> list[Key]:
     """The keys by their ids, numbers before text."""
     return sorted(ids, key=lambda key: (isinstance(ids[key], str), ids[key]))
-
-
-def corners(boxes: F64) -> F64:
-    """Left, top, width, height to x1, y1, x2, y2."""
-    result = np.array(boxes, order="C")
-    with np.errstate(invalid="ignore", over="ignore"):
-        result[:, 2] += result[:, 0]
-        result[:, 3] += result[:, 1]
-    return result
 
 
 def examples(values: Iterable[object], most: int = 3) -> str:

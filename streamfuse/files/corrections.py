@@ -51,7 +51,9 @@ def corrected(
         for at in which:
             images[at] = images[at]._replace(size=size_of(record.width, record.height))
     table = replace(table, boxes=boxes)
-    return given._replace(contents=replace(contents, images=images, table=table, normalised=False))
+    return given._replace(
+        contents=replace(contents, images=images, table=table, normalised=False, form=None)
+    )
 
 
 def _for_file(given: Input, geometry: Geometry) -> Geometry:

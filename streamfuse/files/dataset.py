@@ -29,6 +29,8 @@ class Dataset:
         versions: the detector's version, for each source whose recording names one.
         restarts: for each of the streams of `frames` that is a later epoch of another, that other.
         times: for each source that is a recording, by frame: its CAPTURE and ARRIVAL.
+        aliases: for each source without classes that took the truth's label, that change. A model
+            must keep it, to read the same files without the truth.
     """
 
     frames: Frames
@@ -44,6 +46,7 @@ class Dataset:
     versions: Mapping[str, str] = field(default_factory=dict)
     restarts: Mapping[str, str] = field(default_factory=dict)
     times: Mapping[str, I64] = field(default_factory=dict)
+    aliases: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def stream_of(self, video: str) -> str:
         """The name by which the service's settings know one of the streams of `frames`."""

@@ -99,7 +99,7 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
     """Find an input's images among the known ones, which gain those that they may."""
     images = other.contents.images
     places = _places(first, known, other)
-    found = _best_match(_pairings(known, other, places), len(images))
+    found = _best_match(_pairings(known, other, places), first, other)
     matched = bool((found >= 0).any())
     for at, image in enumerate(images):
         if found[at] >= 0:
@@ -161,12 +161,14 @@ def _skips_empty_images(given: Input) -> bool:
     return not given.contents.listed and not given.contents.sequences
 
 
-def _best_match(pairings: Iterator[tuple[Keys, Keys]], count: int) -> I64:
+def _best_match(pairings: Iterator[tuple[Keys, Keys]], first: Input, other: Input) -> I64:
     """Positions by the first pairing that finds every image, or else the first that finds any.
 
-    One pairing serves a whole input: mixing them would match some images by coincidence.
+    One pairing serves a whole input: mixing them would match some images by coincidence. Nor may a
+    later one move the images that a surer one has found.
     """
-    best = np.full(count, -1, dtype=np.int64)
+    images = other.contents.images
+    best = np.full(len(images), -1, dtype=np.int64)
     for wanted, offered in pairings:
         position = {key: at for at, key in enumerate(offered)}
         position.pop(None, None)
@@ -177,7 +179,15 @@ def _best_match(pairings: Iterator[tuple[Keys, Keys]], count: int) -> I64:
                         position.pop(key, None)
         found = np.array([position.get(key, -1) for key in wanted], dtype=np.int64)
         if (found >= 0).all():
-            return found
+            if ((best < 0) | (best == found)).all():
+                return found
+            if other.contents.format == "coco" and not (images[0].name or other.format):
+                option = f"--format {other.name}="
+                raise InputError(
+                    f"{other.title} has image ids that are not all ids in {first.title}, but all "
+                    f"numbers of its files; give {option}ultralytics if they are those, or "
+                    f"{option}coco if they are ids"
+                )
         if (best < 0).all():
             best = found
     return best
@@ -205,19 +215,38 @@ def _pairings(
         stem = image.name or folder_and_stem(str(image.id))[1]
         return None if not image.name and "/" in str(image.id) and stem.isdigit() else stem
 
+    def path(image: Image) -> tuple[str, str] | None:
+        return (image.folder, image.name) if image.file else None
+
+    # Each COCO file numbers its images anew, so the names of their files must bear ids out.
+    filed = all(some and all(image.file for image in some) for some in (images, known))
     if not other.contents.sequences:
         yield by(own_name, own_name)
-        yield by(spelt_id, spelt_id)
+        wanted, offered = by(spelt_id, spelt_id)
+        if filed:
+            yield by(path, path)
+            names = {str(image.id): image.name for image in known}
+            wanted = [
+                str(x.id) if _are_akin(x.name, names.get(str(x.id), "/")) else None for x in images
+            ]
+        yield wanted, offered
     if places:
         yield places, [None if image.stream is None else image[2:4] for image in known]
     if not other.contents.sequences:
         yield by(any_name, any_name)
-        yield by(lambda image: _number(any_name(image)), lambda image: _number(spelt_id(image)))
+        if not filed:
+            yield by(lambda image: _number(any_name(image)), lambda image: _number(spelt_id(image)))
         yield by(lambda image: _number(any_name(image)), lambda image: _number(any_name(image)))
     else:
         yield by(spelt_id, spelt_id)
         if not places:
             yield _against_stills(images, known)
+
+
+def _are_akin(one: str, other: str) -> bool:
+    """Whether one name is the other with a part added, as `COCO_val2014_01` is `01`."""
+    short, long = sorted((one, other), key=len)
+    return re.search(rf"(?<![^\W_]){re.escape(short)}(?![^\W_])", long) is not None
 
 
 def _number(name: str | None) -> int | None:

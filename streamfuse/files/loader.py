@@ -1,24 +1,28 @@
 """Inputs in any mix of formats, read into one data set."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
-from streamfuse.files import categories, recognition, sizes
+from streamfuse.files import agreement, categories, recognition, sizes
 from streamfuse.files.arrivals import arrivals_of
-from streamfuse.files.contents import Image, Input, Progress, Request, Role
+from streamfuse.files.contents import Image, Input, Progress, Request, Role, examples
 from streamfuse.files.corrections import corrected
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.fractions import settle_fractions
 from streamfuse.files.images import STILLS, as_frames, line_up
 from streamfuse.files.naming import natural
 from streamfuse.shapes.geometry import Geometry
+
+# What options call the truth.
+TRUTH = "truth"
 
 
 def load(
@@ -29,6 +33,7 @@ def load(
     aliases: Mapping[str, Mapping[str, str]] | None = None,
     names: Mapping[str, Sequence[str] | Mapping[int, str]] | None = None,
     geometry: Mapping[str, Callable[[str], Geometry]] | None = None,
+    formats: Mapping[str, str] | None = None,
     progress: Progress = lambda task, done, total: None,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
@@ -42,17 +47,33 @@ def load(
             id that has an alias stays an id, and the check that inputs share labels uses them.
         names: by source, what all of its ids will be read as. Likewise, the ids stay.
         geometry: by source, what its coordinates mean on a stream. A recording's are left alone.
+        formats: by source, or for "truth", what its files hold where they do not show it.
 
     Raises:
-        InputError: a file is unusable, or an input shares no image or no label with the truth.
+        InputError: a file is unusable or ambiguous, an input shares no image or no label with
+            the truth, or its boxes would fit another's far better if it were read otherwise.
     """
-    listing = None if frames is None else _read("the frames", frames, "frames", Source(), progress)
-    true = None if truth is None else _read("the truth", truth, "truth", Source(), progress)
+    said = formats or {}
+
+    def read(name: str, path: Path, role: Role, options: Source, format: str = "") -> Input:
+        what = f'source "{name}"' if role == "source" else f"the {role}"
+        report = partial(progress, f"Reading {what}")
+        report(0, 1)
+        contents = recognition.read(Request(name, path, role, [path], report, options, format))
+        report(1, 1)
+        if role != "source" and not contents.images:
+            raise InputError(f"{path}: {what} must have at least one image, and this has none")
+        return Input(name, f"{what} ({path})", path, role, contents, options, format=format)
+
+    listing = None if frames is None else read("frames", Path(frames), "frames", Source())
+    true = (
+        None if truth is None else read(TRUTH, Path(truth), "truth", Source(), said.get(TRUTH, ""))
+    )
     given = {}
     for name, path in sources.items():
         options = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
-        read = _read(f'source "{name}"', path, "source", options, progress)
-        given[name] = read._replace(geometry=(geometry or {}).get(name))
+        source = read(name, Path(path), "source", options, said.get(name, ""))
+        given[name] = source._replace(geometry=(geometry or {}).get(name))
     # Among sources, the one that says most about the images leads, whatever order they came in.
     peers = [given[name] for name in sorted(given, key=lambda name: (_rank(given[name]), name))]
     inputs = [each for each in (listing, true, *peers) if each]
@@ -72,34 +93,32 @@ def load(
     images = sizes.settle(inputs, images, positions)
     inputs = settle_fractions(inputs, images, positions, _streams(images, restarts), warnings)
     normalised = sizes.stay_fractions(inputs, images, positions)
-    tables, times = {}, {}
+    placed, times, timeline = [], {}, as_frames(images)
     for each, position in zip(inputs, positions, strict=True):
         boxes = each.contents.table.boxes
         if not normalised:
             boxes = sizes.in_pixels(each, position, images, warnings)
-        labels = categories.label_names(each, inputs)
-        table = _table(each, position, boxes, labels, len(images))
+        table = _placed(each, position, boxes, timeline, warnings)
         if true and true.contents.least_height and each.role == "source":
             table = table.select(
-                ~(np.diff(table.boxes[:, 1::2])[:, 0] < true.contents.least_height)
+                ~(table.boxes[:, 3] - table.boxes[:, 1] < true.contents.least_height)
             )
-        tables[each.title] = table
+        placed.append(table)
         if each.contents.times is not None:
             times[each.title] = np.zeros((len(images), 2), np.int64)
             times[each.title][position[position >= 0]] = each.contents.times[position >= 0]
-    standard = true or inputs[0]
-    known = tables[standard.title].renamed(standard.options.aliases).names
-    for each in peers:
-        table = tables[each.title].renamed(each.options.aliases)
-        used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
-        categories.compare(each, used, standard, known, warnings)
+    labels = categories.label_names(inputs, placed)
+    sides = [
+        agreement.Side(e, _named(t, n)) for e, t, n in zip(inputs, placed, labels, strict=True)
+    ]
+    agreement.check(sides, images, timeline, not normalised, warnings)
+    tables = {side.given.title: side.table for side in sides}
     ids = categories.reference(inputs)
     times = {name: times[each.title] for name, each in given.items() if each.title in times}
-    listed = as_frames(images)
-    for name, arrivals in arrivals_of(listed, times, warnings).items():
+    for name, arrivals in arrivals_of(timeline, times, warnings).items():
         tables[given[name].title].arrivals = arrivals
     return Dataset(
-        frames=listed,
+        frames=timeline,
         sources={name: tables[each.title] for name, each in given.items()},
         truth=tables[true.title] if true else None,
         images=images,
@@ -112,22 +131,18 @@ def load(
         versions={n: each.contents.version for n, each in given.items() if each.contents.version},
         restarts=restarts,
         times=times,
+        aliases={
+            each.name: {str(own): name}
+            for each, spelt in zip(inputs, labels, strict=True)
+            for own, name in zip(each.contents.labels, spelt, strict=False)
+            if each.contents.unlabelled and own != name
+        },
     )
 
 
 def _streams(images: Sequence[Image], restarts: Mapping[str, str]) -> list[str]:
     videos = (STILLS if image.stream is None else image.stream for image in images)
     return [restarts.get(video, video) for video in videos]
-
-
-def _read(what: str, path: Path, role: Role, options: Source, progress: Progress) -> Input:
-    report = partial(progress, f"Reading {what}")
-    report(0, 1)
-    contents = recognition.read(Request(Path(path), role, [Path(path)], report, options))
-    report(1, 1)
-    if role != "source" and not contents.images:
-        raise InputError(f"{path}: {what} must have at least one image, and this has none")
-    return Input(f"{what} ({path})", Path(path), role, contents, options)
 
 
 def _rank(source: Input) -> tuple[bool, ...]:
@@ -141,10 +156,18 @@ def _rank(source: Input) -> tuple[bool, ...]:
     )
 
 
-def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count: int) -> Table:
-    own, names = given.contents.table, sorted(set(labels), key=natural)
+def _named(table: Table, labels: Sequence[str]) -> Table:
+    names = sorted(set(labels), key=natural)
     index = {name: at for at, name in enumerate(names)}
-    label = np.array([index[name] for name in labels], dtype=np.int32)[own.labels]
+    label = np.array([index[name] for name in labels], dtype=np.int32)[table.labels]
+    return replace(table, labels=label, names=tuple(names))
+
+
+def _placed(
+    given: Input, position: I64, boxes: F64, timeline: Frames, warnings: list[str]
+) -> Table:
+    """An input's table on the frames of the data set."""
+    own, count = given.contents.table, len(timeline)
     scores = np.ones(len(own)) if given.role == "truth" else own.scores
     boxes, scores = np.ascontiguousarray(boxes), np.ascontiguousarray(scores)
     columns = own.columns | {"frame": (frames := position[own.frames])}
@@ -152,10 +175,19 @@ def _table(given: Input, position: I64, boxes: F64, labels: Sequence[str], count
         columns.pop("ignored", None)
     if "track_ids" in columns and columns["track_ids"].max(initial=-1) < 0:
         del columns["track_ids"]
-    table = Table(boxes, scores, label, tuple(names), columns)
+    table = Table(boxes, scores, own.labels, (), columns)
     if given.contents.format == "messages":
         # A recording has a line for an empty frame too.
         table.absent = np.setdiff1d(np.arange(count), position)
+    elif given.contents.sequences and given.role == "source":
+        # An empty file says that nothing was seen. No file says nothing.
+        lacking = np.setdiff1d(
+            np.flatnonzero(timeline.video), timeline.stream[position[position >= 0]]
+        )
+        if len(lacking):
+            table.absent = np.flatnonzero(np.isin(timeline.stream, lacking))
+            some = examples(timeline.streams[at] for at in lacking.tolist())
+            warnings.append(f"{given.title} has no file for {some}, so it is missing there")
     if (np.diff(frames, prepend=0) >= 0).all():
         return table
     return table.select(np.argsort(frames, kind="stable")[np.count_nonzero(frames < 0) :])

@@ -1,36 +1,92 @@
 """Finds an input's files, and which format they are in."""
 
+import re
 from dataclasses import replace
 from math import isnan, nan
 from pathlib import Path
+from typing import NoReturn
 
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Contents, Request
+from streamfuse.files import boxes
+from streamfuse.files.contents import Contents, FirstRow, Request, examples
 from streamfuse.files.disk import TEXT_SUFFIXES, entries, read_bytes, read_text, reporting
-from streamfuse.files.formats import FORMATS, kitti, messages, mot, voc, yolo
+from streamfuse.files.formats import FORMATS, columns, kaggle, messages, mot
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.rows import first_row, is_number, read_rows
+from streamfuse.files.names import NAME_FILES
+from streamfuse.files.rows import Layout, as_number, first_row, header, read_rows
 
 _OPENING = 1000
-_SUBFOLDERS = ("annotations", "labels")
+_SUBFOLDER = re.compile(r"annotations|labels|labeltxt|label_0?2|obj_.+_data", re.IGNORECASE)
 # Text that lies beside results. A file of such a name is still read if it opens with a row.
-_PROSE = ("readme", "license", "licence", "copying", "notes", "labels", "train", "val", "test")
+_PROSE = (
+    "readme",
+    "license",
+    "licence",
+    "copying",
+    "notes",
+    "labels",
+    "train",
+    "val",
+    "valid",
+    "test",
+)
+_NOT_TEXT = (".json", ".xml", *messages.SUFFIXES, ".yaml", ".yml", ".zip", ".gz")
+_SHIFT = re.compile(r"[+-][0-9]{1,9}$")
+_BY_NAME = {each: format for name, format in FORMATS.items() for each in (name, *format.variants)}
 
 
 def read(request: Request) -> Contents:
-    with reporting(path := request.path):
-        path.stat()
-    request = _in_folder(request)
-    for format in FORMATS.values():
-        if format.recognise(request):
-            return format.read(request)
-    if request.path.suffix.lower() in (".yaml", ".yml", ".zip", ".gz"):
-        titles = ", ".join(format.title for format in FORMATS.values())
-        raise InputError(f"{path}: in none of the formats {titles}; see docs/files.md")
-    return _read_text(request)
+    """`request.format` is a format's name, all the columns, or what a box's four numbers mean.
+
+    It may end in a number to add to the frames, as in `mot+1`.
+    """
+    with reporting(request.path):
+        request.path.stat()
+    said = request.format.lower().replace(" ", "")
+    said, shift = _SHIFT.sub("", said), _SHIFT.search(said)
+    request = _in_folder(replace(request, format=said))
+    request = replace(request, first=_first_row(request))
+    form = tuple(said.split(","))
+    only_form = form in boxes.FORMS and len(request.first.fields) != len(form)
+    if said and not only_form:
+        contents = _named(request).read(request)
+    else:
+        request = replace(request, format="as recognised" * only_form)
+        format = next((each for each in FORMATS.values() if each.recognise(request)), None)
+        contents = format.read(request) if format else _unrecognised(request)
+    if only_form and len(contents.table):
+        if contents.form is None:
+            raise InputError(f"{request.path}: its format fixes what a box's numbers mean")
+        edges = boxes.corners(boxes.as_written(contents.table.boxes, contents.form), form)
+        contents = replace(contents, table=replace(contents.table, boxes=edges), form=form)
+    return _shifted(contents, int(shift[0]), request) if shift else contents
 
 
-def _in_folder(request: Request) -> Request:
+def _named(request: Request) -> Format:
+    if "," in request.format:
+        return kaggle.FORMAT if kaggle.recognise(request) else columns.FORMAT
+    if request.format not in _BY_NAME:
+        raise InputError(
+            f"--format {request.name}={request.format} is none of {', '.join(_BY_NAME)}, "
+            "nor columns such as class,score,left,top,right,bottom"
+        )
+    return _BY_NAME[request.format]
+
+
+def _shifted(contents: Contents, shift: int, request: Request) -> Contents:
+    if shift and any(image.stream is None for image in contents.images):
+        raise InputError(f"{request.path}: these are stills, which have no frame numbers to shift")
+    images = [
+        image._replace(
+            frame=image.frame + shift,
+            id=f"{image.stream}/{image.frame + shift}" if contents.format != "coco" else image.id,
+        )
+        for image in contents.images
+    ]
+    return replace(contents, images=images)
+
+
+def _in_folder(request: Request, inner: bool = False) -> Request:
     """The request with the files that hold the boxes, if it names a folder."""
     path = request.path
     if not path.is_dir():
@@ -43,55 +99,65 @@ def _in_folder(request: Request) -> Request:
     text = [file for file in files if file.suffix.lower() in TEXT_SUFFIXES and not _is_stray(file)]
     if found := (text or other) if request.role == "source" else (other or text):
         return replace(request, files=found)
-    for folder in folders:
-        if folder.name.lower() in _SUBFOLDERS:
-            return _in_folder(replace(request, path=folder))
-    if folders or any(file.name.lower() not in yolo.NAME_FILES for file in files):
+    usual = [folder for folder in folders if inner or _SUBFOLDER.fullmatch(folder.name)]
+    splits = inner or any(folder.name.lower().startswith("obj_") for folder in usual)
+    if usual and (len(usual) == 1 or not splits):
+        return _in_folder(replace(request, path=usual[0]), inner=True)
+    if folders or any(file.name.lower() not in NAME_FILES for file in files):
         json = [file for file in files if file.suffix.lower() in (".json", *messages.SUFFIXES)]
         hint = json and f"for COCO or a recording, give the file itself: {json[0]}"
-        cause = "no MOTChallenge, VOC or YOLO files in this folder"
-        raise InputError(f"{path}: {cause}; {hint or 'see docs/files.md'}")
+        hint = hint or (folders and f"give one of its folders: {examples(x.name for x in folders)}")
+        raise InputError(f"{path}: no files of boxes in this folder; {hint or 'see docs/files.md'}")
     return replace(request, files=[])
 
 
 def _is_stray(file: Path) -> bool:
-    if file.stem.lower() in _PROSE:
+    if (name := file.name.lower()).partition(".")[0] in _PROSE:
         opening = read_bytes(file, _OPENING).decode("utf-8-sig", "replace")
         start = first_row(opening)
         return bool(opening.strip()) and (start is None or len(start.fields) < 5)
-    return file.name.lower() in yolo.NAME_FILES
+    return name in NAME_FILES
 
 
-def _read_text(request: Request) -> Contents:
-    """Three formats are rows of numbers in .txt files. Names and the first row tell which."""
-    named = any(map(voc.is_class_file, request.files))
+def _first_row(request: Request) -> FirstRow:
     for file in request.files:
-        if start := first_row(read_text(file, _OPENING)) or first_row(read_text(file)):
-            return _text_format(request, file, start.fields, named).read(request)
-    if named:
-        return voc.read(request)
+        if file.suffix.lower() in _NOT_TEXT:
+            break
+        start = first_row(text := read_text(file, _OPENING)) or first_row(text := read_text(file))
+        if start:
+            numbers = [nan if (x := as_number(field)) is None else x for field in start.fields]
+            above = [*filter(None, map(header, text[: start.offset].split("\n")))]
+            return FirstRow(file, start.fields, numbers, above[-1] if above else ())
+    return FirstRow()
+
+
+def _unrecognised(request: Request) -> Contents:
+    """Nothing, if the files hold nothing."""
+    titles = ", ".join(format.title for format in FORMATS.values())
+    if request.first.fields:
+        _refuse(request)
     for file in request.files:
+        if file.suffix.lower() in _NOT_TEXT:
+            raise InputError(f"{file}: in none of the formats {titles}; see docs/files.md")
         # This refuses text that is no header.
-        read_rows(file, mot.DETECTIONS)
+        read_rows(file, Layout("MOTChallenge", ("frame", "id", *boxes.SIZED), 6, trusted=True))
     return Contents("")
 
 
-def _text_format(request: Request, file: Path, fields: list[str], named: bool) -> Format:
-    values = [float(field.replace(",", ".")) if is_number(field) else nan for field in fields]
-    if len(fields) in (17, 18) and isnan(values[2]) and not isnan(values[0]):
-        return kitti.FORMAT
-    # The second column is a track's id or -1 in MOTChallenge, and a centre or a score elsewhere.
-    second = values[1] if len(values) > 1 else nan
-    fractions = second != -1 and not any(value > yolo.LARGEST_FRACTION for value in values[1:5])
-    if len(fields) > 6 and second.is_integer() and not isnan(values[0]) and not fractions:
-        return mot.FORMAT
-    if named:
-        return voc.FORMAT
-    if not request.path.is_dir():
-        return yolo.FORMAT if fractions and not second.is_integer() else mot.FORMAT
-    if fractions or len(fields) == 5:
-        return yolo.FORMAT
-    if len(fields) == 6 and second != -1 and request.role == "source":
-        # A file whose name ends in a number is an image's, not a class's.
-        return yolo.FORMAT if file.stem[-1].isdigit() else voc.FORMAT
-    return mot.FORMAT
+def _refuse(request: Request) -> NoReturn:
+    """With the columns that the first row most looks like, as an example."""
+    numbers, box = request.first.numbers, [*boxes.CORNERS]
+    others = ["class", *["frame" if numbers[0] >= 0 else "image"] * (not request.path.is_dir())]
+    score = next((at for at, x in enumerate(numbers) if 0 < x < 1 < max(numbers[1:])), None)
+    names = []
+    for at, number in enumerate(numbers):
+        if at == score:
+            names.append("score")
+        elif others and (isnan(number) or not box or (at == 0 and score != 4 and len(numbers) > 4)):
+            names.append(others.pop())
+        else:
+            names.append(box.pop(0) if box else "_")
+    row = " ".join(request.first.fields)[:60]
+    request.ask(
+        f"rows such as {row!r}, in {request.first.file.name}, fit no known format", ",".join(names)
+    )

@@ -1,43 +1,28 @@
 """Lines of numbers, as programs, people and spreadsheets save them.
 
-numpy parses a tidy file in one call. Any other is read line by line, which either gives the same
+numpy parses tidy text in one call. Any other is read line by line, which either gives the same
 result or finds the line at fault.
 """
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.errors import InputError
+from streamfuse.files import headings
 from streamfuse.files.contents import Numbering
 from streamfuse.files.disk import TEXT_SUFFIXES, read_text
 
-_COLUMN_WORDS = {
-    "frame": "frame frameid framenumber frameno",
-    "id": "id trackid objectid",
-    "image": "image imageid imagename file filename id",
-    "class": "class classid cls label category categoryid id",
-    "score": "score conf confidence",
-    "consider": "consider flag conf confidence score",
-    "left": "left bbleft x x1 xmin",
-    "top": "top bbtop y y1 ymin",
-    "right": "right x2 xmax",
-    "bottom": "bottom y2 ymax",
-    "cx": "cx xc xcenter xcentre centerx x",
-    "cy": "cy yc ycenter ycentre centery y",
-    "width": "width bbwidth w",
-    "height": "height bbheight h",
-}
-_HEADINGS = {column: set(words.split()) for column, words in _COLUMN_WORDS.items()}
-_ANY_HEADING: set[str] = set().union(*_HEADINGS.values())
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf)", re.I)
 _LINE = re.compile(r"[^\r\n]+")
 # Beside decimal commas a point may group thousands, so it becomes something that is refused.
@@ -51,74 +36,78 @@ class Layout:
 
     Attributes:
         needed: how many of `columns` a row must have.
+        text: the columns that hold words.
         extra: whether further columns may follow. They are not read.
-        word: the column that is text, if one is.
+        ragged: whether each row may go on for as long as it likes. All of it is read.
+        notes: how the lines open that may stand above the rows, or in a file without rows.
+        trusted: whether the user named the columns, so that no header can contradict them.
     """
 
     title: str
     columns: tuple[str, ...]
     needed: int
+    text: tuple[str, ...] = ()
     extra: bool = False
-    word: int | None = None
+    ragged: bool = False
+    notes: tuple[str, ...] = ()
+    trusted: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.title} rows are: {' '.join(self.columns[: self.needed])}"
 
 
 class Start(NamedTuple):
     """A text's first row: where it is, and how it is written. No `delimiter` means spaces."""
 
     offset: int
-    line: str
     delimiter: str | None
     fields: list[str]
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A file's rows.
+    """The rows of some files.
 
     Attributes:
-        values: the layout's columns, as far as the file has them.
-        words: the texts that the numbers in the layout's `word` column stand for.
+        file: each row's position in `files`.
+        columns: those that the files have. A ragged layout adds `numbers`, the whole of each row
+            padded with NaN, and its `length`.
+        words: what the numbers in the columns of `text` stand for.
         width: how many fields the first row has, read or not.
     """
 
-    path: Path
-    layout: Layout
-    values: F64
-    words: list[str]
+    files: Sequence[Path]
+    file: I64
+    columns: dict[str, NDArray[Any]]
+    text: tuple[str, ...]
+    words: Sequence[str]
     width: int
 
-    def column(self, name: str, otherwise: float = np.nan) -> F64:
-        at = self.layout.columns.index(name)
-        present = at < self.values.shape[1]
-        return self.values[:, at] if present else np.full(len(self.values), otherwise)
+    def __len__(self) -> int:
+        return len(self.file)
 
-    def columns(self, first: str, count: int) -> F64:
-        at = self.layout.columns.index(first)
-        return self.values[:, at : at + count]
+    def stacked(self, names: Sequence[str], rows: slice = slice(None)) -> F64:
+        return np.column_stack([self.columns[name][rows] for name in names])
+
+    def having(self, *without: str, **columns: NDArray[Any]) -> "Rows":
+        kept = {name: column for name, column in self.columns.items() if name not in without}
+        return replace(self, columns=kept | columns)
 
     def whole(self, name: str) -> I64:
-        values = self.column(name)
-        self.require(is_whole(values), name, f"the {name} is not a whole number from 0 up")
+        values = self.columns[name]
+        self.require(is_whole(values), f"the {name} is not a whole number from 0 up")
         return values.astype(np.int64)
 
-    def track_ids(self) -> I64:
-        ids = self.column("id")
-        return np.where(is_whole(ids), ids, -1).astype(np.int64)
-
-    def require_finite(self, *names: str) -> None:
-        for name in names:
-            self.require(np.isfinite(self.column(name)), name, "a true box is not finite")
-
-    def require(self, good: Bools, name: str, cause: str) -> None:
+    def require(self, good: Bools, cause: str) -> None:
         if not good.all():
-            row = int(good.argmin())
-            self.refuse(row, f"{cause}: {self.column(name)[row]:g}")
+            self.refuse(int(good.argmin()), cause)
 
     def refuse(self, row: int, cause: str) -> NoReturn:
-        text = read_text(self.path)
-        start = first_row(text)
+        path = self.files[self.file[row]]
+        start = first_row(text := read_text(path))
+        row -= int(np.searchsorted(self.file, self.file[row]))
         line = next(islice(_records(text, start), row, None), (1,))[0] if start else 1
-        raise InputError(f"{self.path}, line {line}: {cause}")
+        raise InputError(f"{path}, line {line}: {cause}")
 
 
 def is_whole(values: F64) -> Bools:
@@ -126,8 +115,8 @@ def is_whole(values: F64) -> Bools:
     return whole
 
 
-def is_number(field: str) -> bool:
-    return _NUMBER.fullmatch(field) is not None
+def as_number(field: str) -> float | None:
+    return float(field.replace(",", ".")) if _NUMBER.fullmatch(field) else None
 
 
 def first_row(text: str) -> Start | None:
@@ -136,27 +125,58 @@ def first_row(text: str) -> Start | None:
         delimiter = _delimiter(line[0])
         fields = _fields(line[0], delimiter)
         if fields and _is_row(fields):
-            return Start(line.start(), line[0], delimiter, fields)
+            return Start(line.start(), delimiter, fields)
     return None
 
 
+def header(line: str) -> list[str]:
+    """The line as a header's words, or none if it is something else."""
+    bare = line.lstrip("# ")
+    return headings.words_of(_fields(bare, "\t" if "\t" in bare else _delimiter(bare)))
+
+
 def read_rows(path: Path, layout: Layout) -> Rows:
-    text = read_text(path)
-    start = first_row(text)
+    start = first_row(text := read_text(path))
     _check_heading(path, text if start is None else text[: start.offset], layout, start is None)
     if start is None:
-        return Rows(path, layout, np.zeros((0, len(layout.columns))), [], 0)
-    count = min(max(len(start.fields), layout.needed), len(layout.columns))
-    try:
-        values, names = _parse_tidy(path, text, start, layout, count)
-    except ValueError:
-        values, names = _parse_by_line(path, text, start, layout, count)
-    return Rows(path, layout, values, names, len(start.fields))
+        return _rows([path], [0], layout, np.zeros((0, layout.needed)), [], 0)
+    # numpy is quickest on a file that it opens itself, but takes some endings for archives.
+    lines = path.absolute() if path.suffix.lower() in TEXT_SUFFIXES else text.split("\n")
+    with suppress(ValueError):
+        values, words = _parse_tidy(lines, text, start, layout)
+        return _rows([path], [len(values)], layout, values, words, len(start.fields))
+    return _parse_by_line(path, text, start, layout)
+
+
+def read_together(files: Sequence[Path], layout: Layout) -> list[Rows]:
+    """Small files, which share one call of the parser if all are tidy."""
+    texts = [list(filter(str.strip, read_text(file).split("\n"))) for file in files]
+    lines = [line for text in texts for line in text]
+    start = first_row(lines[0]) if lines else None
+    if start:
+        with suppress(ValueError):
+            values, words = _parse_tidy(lines, "\n".join(lines), start, layout)
+            return [_rows(files, [*map(len, texts)], layout, values, words, len(start.fields))]
+    return [read_rows(file, layout) for file in files]
+
+
+def _rows(
+    files: Sequence[Path],
+    counts: list[int],
+    layout: Layout,
+    values: F64,
+    words: list[str],
+    width: int,
+) -> Rows:
+    columns: dict[str, NDArray[Any]] = dict(zip(layout.columns, values.T, strict=False))
+    if layout.ragged:
+        columns |= {"numbers": values, "length": np.full(len(values), values.shape[1])}
+    return Rows(files, np.repeat(np.arange(len(files)), counts), columns, layout.text, words, width)
 
 
 def _is_row(fields: list[str]) -> bool:
     """Lenient, so that a broken first row is reported rather than taken for a title."""
-    numeric = list(map(is_number, fields))
+    numeric = [as_number(field) is not None for field in fields]
     numbers, words = numeric.count(True), numeric.count(False)
     return all(numeric[:2]) or (numbers >= 2 and words == 1) or numbers >= max(4, words)
 
@@ -164,24 +184,19 @@ def _is_row(fields: list[str]) -> bool:
 def _delimiter(line: str) -> str | None:
     if ";" in line:
         return ";"
-    spaced = line.split()
     # Between spaces or tabs, a comma inside a number is a decimal comma.
-    if "," not in line or (
-        len(spaced) >= 5 and all(map(is_number, spaced[-4:])) and ", " not in line
-    ):
-        return None
-    return ","
+    numbers = sum(as_number(field) is not None for field in line.split()) if "," in line else 4
+    return None if numbers >= 4 and ", " not in line else ","
 
 
 def _fields(line: str, delimiter: str | None) -> list[str]:
     """A line's fields, or none if it is blank or a comment."""
-    line = line.strip()
-    if line.startswith("#"):
+    if line.lstrip().startswith("#"):
         return []
     if delimiter is None:
         fields = [field.strip('"') for field in line.split()]
     elif '"' in line and len(line) < csv.field_size_limit():
-        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        fields = next(csv.reader([line.strip(" \r")], delimiter=delimiter, skipinitialspace=True))
     else:
         fields = line.split(delimiter)
     fields = [field.strip() for field in fields]
@@ -194,50 +209,55 @@ def _check_heading(path: Path, heading: str, layout: Layout, alone: bool) -> Non
     """Refuse a header that puts the columns in another order, and text with no rows below it."""
     stray = None
     for number, line in enumerate(heading.split("\n"), 1):
-        bare = line.lstrip("# \t")
-        fields = _fields(bare, "\t" if "\t" in bare else _delimiter(bare))
-        words = [re.sub(r"[^a-z0-9]", "", field.lower()) for field in fields]
-        if sum(word in _ANY_HEADING for word in words) >= 4 and len(words) >= layout.needed:
-            for field, word, column in zip(fields, words, layout.columns[:7], strict=False):
-                if word in _ANY_HEADING and word not in _HEADINGS.get(column, ()):
-                    cause = f"the header has {field!r} in place of {column}; {_expected(layout)}"
-                    raise InputError(f"{path}, line {number}: {cause}")
-            alone = False
-        elif fields and not line.lstrip().startswith("#"):
+        if words := header(line):
+            alone, at = False, headings.misplaced(words, layout.columns)
+            if at is not None and len(words) >= layout.needed and not layout.trusted:
+                cause = f"the header has {words[at]!r} in place of {layout.columns[at]}"
+                raise InputError(f"{path}, line {number}: {cause}; {layout}")
+        elif _fields(line, _delimiter(line)) and not line.lstrip('"').startswith(layout.notes):
             stray = stray or f"line {number}: {line.strip()[:40]!r} is not a row"
     if alone and stray:
-        raise InputError(f"{path}, {stray}; {_expected(layout)}")
+        raise InputError(f"{path}, {stray}; {layout}")
 
 
-def _expected(layout: Layout) -> str:
-    return f"{layout.title} rows are: {' '.join(layout.columns[: layout.needed])}"
+def _count(start: Start, layout: Layout) -> int:
+    """How many columns are read."""
+    return min(max(len(start.fields), layout.needed), len(layout.columns))
 
 
 def _parse_tidy(
-    path: Path, text: str, start: Start, layout: Layout, count: int
+    lines: Path | list[str], text: str, start: Start, layout: Layout
 ) -> tuple[F64, list[str]]:
-    offset, delimiter = start.offset, start.delimiter
+    offset, delimiter, count = start.offset, start.delimiter, _count(start, layout)
     if delimiter != "," and text.find(",", offset) >= 0:
         raise ValueError("decimal commas")
-    # numpy is quickest on a file that it opens itself, but takes some endings for archives.
-    lines = path.absolute() if path.suffix.lower() in TEXT_SUFFIXES else text.split("\n")
-    parse = partial(np.loadtxt, comments=None, skiprows=text.count("\n", 0, offset))
-    parse = partial(parse, lines, delimiter=delimiter, encoding="utf-8-sig")
+    if layout.text and ('"' in text or "#" in text):
+        raise ValueError("quotes and comments would pass for words")
     words: Numbering[str] = Numbering()
-    if layout.word is not None:
-        if '"' in text or "#" in text:
-            raise ValueError("quotes and comments would pass for names")
-        parse = partial(parse, converters={layout.word: words.__getitem__})
+    texts = [at for at, name in enumerate(layout.columns[:count]) if name in layout.text]
+    parse = partial(
+        np.loadtxt,
+        lines,
+        comments=None,
+        delimiter=delimiter,
+        converters=dict.fromkeys(texts, words.__getitem__) or None,
+        skiprows=text.count("\n", 0, offset),
+        ndmin=2,
+        encoding="utf-8-sig",
+    )
     if layout.extra and delimiter:
-        values = parse(usecols=range(count), ndmin=2)
+        values = parse(usecols=range(count))
         # Two rows run together would lose the second unseen, so each must be as wide as the first.
-        if text.count(delimiter, offset) != len(values) * start.line.count(delimiter):
+        first = _LINE.match(text, offset)
+        if not first or text.count(delimiter, offset) != len(values) * first[0].count(delimiter):
             raise ValueError("rows of different widths")
-        return values, [word.strip() for word in words]
-    values = parse(ndmin=2)
-    if values.shape[1] < count or (values.shape[1] > count and not layout.extra):
-        raise ValueError("the wrong number of columns")
-    return values[:, :count], [word.strip() for word in words]
+    else:
+        values = parse()
+        if values.shape[1] < count or (
+            values.shape[1] > count and not (layout.extra or layout.ragged)
+        ):
+            raise ValueError("the wrong number of columns")
+    return values, [word.strip() for word in words]
 
 
 def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
@@ -249,41 +269,55 @@ def _records(text: str, start: Start) -> Iterator[tuple[int, list[str]]]:
             yield number, fields
 
 
-def _parse_by_line(
-    path: Path, text: str, start: Start, layout: Layout, count: int
-) -> tuple[F64, list[str]]:
+def _parse_by_line(path: Path, text: str, start: Start, layout: Layout) -> Rows:
+    count, width = _count(start, layout), len(start.fields)
+    texts = [at for at, name in enumerate(layout.columns[:count]) if name in layout.text]
     # "1,250" alone could be either; the file must show somewhere that its commas are decimal.
-    decimal_comma = start.delimiter != "," and any(
-        _SURELY_DECIMAL_COMMA.search(field) and is_number(field)
-        for _, fields in _records(text, start)
-        for column, field in enumerate(fields)
-        if column != layout.word
+    decimal_comma = (
+        start.delimiter != ","
+        and "," in text
+        and any(
+            _SURELY_DECIMAL_COMMA.search(field) and as_number(field) is not None
+            for _, fields in _records(text, start)
+            for at, field in enumerate(fields)
+            if at not in texts
+        )
     )
-    widest = max(len(start.fields), 10) if layout.extra else count
-    values: list[float] = []
     words: Numbering[str] = Numbering()
+    rows: list[list[float]] = []
     for number, fields in _records(text, start):
         spare = len(fields) - count
-        # An image's name may hold spaces, but a score after it is not part of it.
-        spaced = layout.word == 0 and spare > 0 and start.delimiter is None
-        if spaced and not (is_number(fields[spare]) and not fields[spare].isdigit()):
+        # A name may hold spaces, but a score after it is not part of it.
+        spaced = texts == [0] and spare > 0 and start.delimiter is None and not layout.extra
+        if spaced and (as_number(fields[spare]) is None or fields[spare].isdigit()):
             fields[: spare + 1] = [" ".join(fields[: spare + 1])]
-        # Between spaces or tabs, an empty cell shows only as a shorter row.
-        if start.delimiter is None and layout.extra and len(fields) != len(start.fields):
-            cause = f"{len(fields)} columns, but the first row has {len(start.fields)}"
+        if cause := _wrong_length(len(fields), start, layout):
             raise InputError(f"{path}, line {number}: {cause}")
-        if not count <= len(fields) <= widest:
-            cause = f"{len(fields)} columns; {_expected(layout)}"
-            if layout.needed <= len(fields) <= len(layout.columns):
-                cause = f"{len(fields)} columns, but the first row has {len(start.fields)}"
-            raise InputError(f"{path}, line {number}: {cause}")
-        for column, field in enumerate(fields[:count]):
-            if column == layout.word:
-                values.append(words[field])
-                continue
+        rows.append(row := [])
+        for at, field in enumerate(fields if layout.ragged else fields[:count]):
             try:
-                values.append(float(field.translate(_COMMA_TO_POINT) if decimal_comma else field))
+                plain = field.translate(_COMMA_TO_POINT) if decimal_comma else field
+                row.append(words[field] if at in texts else float(plain))
             except ValueError:
-                cause = f"{layout.columns[column]} is {field[:40]!r}, not a plain number"
+                name = layout.columns[at] if at < count else f"column {at + 1}"
+                cause = f"{name} is {field[:40]!r}, not a plain number"
                 raise InputError(f"{path}, line {number}: {cause}") from None
-    return np.array(values).reshape(-1, count), list(words)
+    lengths = np.array([*map(len, rows)])
+    values = np.full((len(rows), lengths.max()), np.nan)
+    values[np.arange(lengths.max()) < lengths[:, None]] = [x for row in rows for x in row]
+    return _rows([path], [len(rows)], layout, values, [*words], width).having(length=lengths)
+
+
+def _wrong_length(length: int, start: Start, layout: Layout) -> str | None:
+    least, most = _count(start, layout), _count(start, layout)
+    if layout.ragged:
+        least, most = layout.needed, length
+    elif layout.extra:
+        # Between spaces or tabs, an empty cell shows only as a shorter row.
+        first = max(len(start.fields), least)
+        least, most = (least, max(first, 10)) if start.delimiter else (first, first)
+    if least <= length <= most:
+        return None
+    if length >= layout.needed and length != len(start.fields):
+        return f"{length} columns, but the first row has {len(start.fields)}"
+    return f"{length} columns; {layout}"

@@ -1,54 +1,81 @@
 """What the formats with one text file for each video have in common."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from configparser import ConfigParser, ParsingError
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import I64, Bools
+from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
-from streamfuse.files.contents import Image
+from streamfuse.files.contents import Image, size_of
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.naming import file_name
+from streamfuse.files.disk import child, read_text
+from streamfuse.files.naming import composed, file_name, name_of
 from streamfuse.files.printer import blocks, groups
 
 # Past this, frame numbers are taken for clock ticks, and the gaps between them are not filled.
 LONGEST = 1_000_000
+# What a video's rows show if they do not say, as in MOTChallenge.
+LABEL = "person"
 
 
-class Video(NamedTuple):
-    """One file's rows, by its own frame numbers. Those not `kept` only show that a frame exists."""
-
-    path: Path
-    name: str
-    table: Table
-    kept: Bools
-    length: int = 0
-    size: tuple[float, float] | None = None
+def name(path: Path) -> str:
+    """The name of a file's sequence."""
+    folder = _sequence_folder(path)
+    return composed(folder.name) if folder else name_of(path)
 
 
-def join(videos: Iterable[Video], first_frame: int) -> tuple[list[Image], Table]:
-    """Every frame up to each video's last, with or without rows, and the rows by position."""
-    images: list[Image] = []
-    seen: dict[str, Path] = {}
-    parts = []
-    for path, name, table, kept, length, size in videos:
-        if seen.setdefault(name, path) != path:
-            raise InputError(f"{path}: sequence {name!r} is also in {seen[name]}; remove one")
-        frames = table.frames
-        first, last = frames.min(initial=first_frame), max(length, int(frames.max(initial=0)))
-        ids = np.unique(frames) if last > LONGEST else np.arange(first, last + 1)
-        # Sorting here, while the rows are in the processor's cache, spares sorting them all later.
-        if not kept.all() or (frames[1:] < frames[:-1]).any():
-            rows = np.flatnonzero(kept)
-            table = table.select(rows[np.argsort(frames[rows], kind="stable")])
-        counts = np.diff(np.searchsorted(table.frames, ids, side="right"), prepend=0)
-        parts.append(table.with_columns(frame=np.repeat(len(images) + np.arange(len(ids)), counts)))
-        # An empty file still names a sequence.
-        images += [Image.of_video(name, frame, size) for frame in ids.tolist() or [first_frame]]
-    return images, parts[0] if len(parts) == 1 else Table.join(parts)
+def place(
+    path: Path, table: Table, frames: I64, first: int, offset: int
+) -> tuple[list[Image], Table]:
+    """Every frame up to a video's last, with or without rows, and the rows by their position."""
+    length, size = _sequence_info(_sequence_folder(path))
+    last = max(length, int(frames.max(initial=0)))
+    ids = np.unique(frames) if last > LONGEST else np.arange(frames.min(initial=first), last + 1)
+    # Sorting here, while the rows are in the processor's cache, spares sorting them all later.
+    if (frames[1:] < frames[:-1]).any():
+        order = np.argsort(frames, kind="stable")
+        table, frames = table.select(order), frames[order]
+    counts = np.diff(np.searchsorted(frames, ids, side="right"), prepend=0)
+    table = table.with_columns(frame=np.repeat(offset + np.arange(len(ids)), counts))
+    # An empty file still names a sequence.
+    stream = name(path)
+    return [Image.of_video(stream, frame, size) for frame in ids.tolist() or [first]], table
+
+
+def _sequence_folder(path: Path) -> Path | None:
+    folder = path.absolute().parent
+    if path.stem.lower() == folder.name.lower() and path.stem.lower() in ("det", "gt"):
+        return folder.parent.resolve() if folder.parent.name == ".." else folder.parent
+    return None
+
+
+def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None]:
+    """The length and image size in seqinfo.ini."""
+    path = folder and child(folder, "seqinfo.ini")
+    if path is None:
+        return 0, None
+    # Unindented, or a line would go on the one before; and under a heading, which may be absent.
+    text = [line.strip() for line in read_text(path).split("\n")]
+    parser = ConfigParser(strict=False, interpolation=None, allow_no_value=True)
+    with suppress(ParsingError):  # It is raised at the end, for lines that are no settings.
+        parser.read_file(["[Sequence]", *text])
+    given = {name: value for section in parser.values() for name, value in section.items()}
+
+    def whole(name: str) -> int:
+        value = (given.get(name.lower()) or "").split(";")[0].split("#")[0].strip().strip("\"'")
+        try:
+            return int(float(value or 0))
+        except (ValueError, OverflowError):
+            at = max(n for n, line in enumerate(text, 1) if line.lower().startswith(name.lower()))
+            cause = f"{name} is {value[:40]!r}, not a plain number"
+            raise InputError(f"{path}, line {at}: {cause}") from None
+
+    length, width, height = map(whole, ("seqLength", "imWidth", "imHeight"))
+    return length, size_of(width, height)
 
 
 def check(title: str, dataset: Dataset) -> str | None:

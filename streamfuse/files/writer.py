@@ -19,7 +19,8 @@ from streamfuse.files import pseudo_labels
 from streamfuse.files.contents import examples
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import TEXT_SUFFIXES, entries, reporting
-from streamfuse.files.formats import FORMATS, coco, mot, yolo
+from streamfuse.files.formats import FORMATS, coco, mot
+from streamfuse.files.names import NAME_FILES
 from streamfuse.files.printer import ranked
 
 _WRITERS = {name: format.write for name, format in FORMATS.items() if format.write}
@@ -178,9 +179,9 @@ def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:
 
 
 def _readable(folder: Path, written: set[str]) -> list[Path]:
-    suffixes = {*TEXT_SUFFIXES, *(Path(name).suffix for name in written - {*yolo.NAME_FILES})}
+    suffixes = {*TEXT_SUFFIXES, *(Path(name).suffix for name in written - {*NAME_FILES})}
     return mot.sequence_files(folder, "source") + [
         file
         for file in entries(folder)[0]
-        if file.suffix.lower() in suffixes or file.name.lower() in yolo.NAME_FILES
+        if file.suffix.lower() in suffixes or file.name.lower() in NAME_FILES
     ]

@@ -67,7 +67,7 @@ def test_a_frame_is_found_under_the_names_that_it_goes_by(tmp_path, truth, sourc
     dataset = load_source(tmp_path, source, truth=save(tmp_path, truth))
     assert [row[:2] for row in rows(dataset)] == [row[:2] for row in rows(dataset, dataset.truth)]
     assert len(dataset.truth) == 1
-    assert dataset.warnings == ()
+    assert all("has no file for" in line for line in dataset.warnings)
 
 
 def test_coco_ids_are_not_mistaken_for_file_names(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from streamfuse.core.errors import InputError
 from streamfuse.files import load
-from streamfuse.files.formats.yolo import read_names
+from streamfuse.files.names import read_names
 from tests.files.samples import SOURCES, TRUTHS, load_source, result, rows, save, xml
 
 MOT = "1,-1,10.5,20,30,40,0.9,-1,-1,-1\n3,-1,11,21,30,40,-0.25,-1,-1,-1\n"
@@ -109,7 +109,8 @@ def test_a_video_has_its_frames_without_rows(tmp_path, files, streams, ids):
         (",1,1,0.5", [False]),
         *[(f",0,{kind},1", [True]) for kind in (2, 7, 8, 12)],
         (",0,1,1", []),
-        (",1,3,1", []),
+        (",0,3,1", []),
+        (",0,6,1", []),
         (",1,-1,-1,-1", [False]),
         (",1,7,5.5,0", [False]),
         (",0,-1,-1,-1", []),
@@ -278,9 +279,7 @@ def refusal(read):
         ({"d/det_test_a.txt": "x 1 1 1 9 9\nx 0.5 1 1 9 9 9"}, "_a.txt, line 2: 7 columns"),
         ({"d/x.txt": ROW, "d/y.txt": "\n" + ROW + "0.5" + ROW[1:]}, "y.txt, line 3: the class"),
         ({"d/x.txt": ROW, "d/y.txt": ROW[:-4]}, "y.txt, line 1: no score"),
-        ({"d/x.txt": "0" + " 0.5" * 8}, "x.txt, line 1: 9 columns"),
-        ({"d/x.txt": "0" + " 0.0" * 8}, "x.txt, line 1: 9 columns"),
-        ({"d/001.txt": "0 50 50 20 20 0.9"}, "001.txt, line 1: YOLO boxes are fractions"),
+        ({"d/001.txt": "0 50 50 20 20 0.9"}, "in 001.txt, fit no known format"),
         ({"d/x.txt": ROW, "d/classes.txt": "cat"}, "x.txt, line 1: the class is not in"),
         ({"d/x.txt": ROW, "d/classes.txt": "cat\n\ndog"}, "classes.txt, line 2: a blank line"),
         ({"d/x.txt": ROW, "d/data.yaml": "a: 1\nnames: b: c"}, "data.yaml, line 2: not valid"),

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from streamfuse.core.batch import Table
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
+from streamfuse.files.boxes import CORNERS, SIZED, as_written, corners, must_be_corners, upright
 from streamfuse.files.contents import (
     Contents,
     Id,
@@ -24,7 +26,6 @@ from streamfuse.files.contents import (
     Numbering,
     Request,
     boxes_table,
-    corners,
     size_of,
 )
 from streamfuse.files.dataset import Dataset
@@ -40,13 +41,25 @@ RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
 _PIECE = 1 << 17
+# Other tools' JSON, by a key that shows it.
+_STRANGERS = {
+    b'"shapes"': "LabelMe's",
+    b'"rectanglelabels"': "Label Studio's",
+    b'"coordinates"': "Create ML's",
+    b'"box2d"': "BDD100K's",
+    b'"predictions"': "a Roboflow response",
+    b'"box"': "Ultralytics' to_json(), which names no image",
+}
 
 
 class _Result(msgspec.Struct, gc=False):
     image_id: RawId
     category_id: RawId
-    bbox: Box
     score: float | None
+    bbox: Box | None = None
+    # Ultralytics adds the first, and for an oriented box gives the second in place of `bbox`.
+    file_name: str | None = None
+    poly: Any = None
     category_name: str | None = None
     normalised: bool = False
     track_id: RawId | None = None
@@ -73,6 +86,7 @@ class _Image(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct, gc=False):
     id: RawId
     name: str | int | None = None
+    supercategory: Any = None
 
 
 class _Listing(msgspec.Struct):
@@ -91,6 +105,14 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
+    contents = replace(_read(request), form=SIZED)
+    edges = contents.table.boxes
+    if must_be_corners(as_written(edges[:: 1 + len(edges) // 2000], SIZED)):
+        request.doubt("its widths and heights look like corners", ",".join(CORNERS), "coco")
+    return contents
+
+
+def _read(request: Request) -> Contents:
     path = request.path
     data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
     if re.match(rb"\s*\[", data):
@@ -102,12 +124,11 @@ def read(request: Request) -> Contents:
         return _read_results(request, data)
     if request.role == "frames":
         listing = _parse(path, data, _Listing)
-        names = _names(path, listing.categories)
         return Contents(
             "coco",
             _images(path, listing.images),
-            labels=list(dict.fromkeys(names.values())),
-            categories=_categories(listing.categories),
+            labels=list(_categories(path, listing.categories)),
+            categories=_categories(path, listing.categories),
             listed=True,
         )
     return _read_annotations(request, _parse(path, data, _Annotated))
@@ -117,7 +138,8 @@ def _parse(path: Path, data: bytes, kind: type[Parsed]) -> Parsed:
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: not as COCO has it: {error}") from None
+        seems = next((f"; it seems to be {x}" for key, x in _STRANGERS.items() if key in data), "")
+        raise InputError(f"{path}: not as COCO has it: {error}{seems}") from None
     except (ValueError, RecursionError):
         pass
     # The standard parser accepts the NaN that Python writes, and says on which line a fault is.
@@ -158,10 +180,17 @@ def _read_results(request: Request, data: bytes) -> Contents:
     names: dict[RawId, str | None] = {}
     units: set[bool] = set()
     has_names, has_units = b'"category_name"' in data, b'"normalised"' in data
-    has_tracks, parts = b'"track_id"' in data, []
+    has_tracks, has_files = b'"track_id"' in data, b'"file_name"' in data
+    files: dict[RawId, RawId] = {}
     tracks: list[RawId | None] = []
+    parts, done = [], 0
     for piece in _pieces(request, data):
+        _give_boxes(request.path, piece, done)
+        for row in piece if has_files else ():
+            if row.file_name:
+                files[row.file_name], row.image_id = row.image_id, row.file_name
         parts.append(_columns(piece, images, labels))
+        done += len(piece)
         if has_names:
             names.update((row.category_id, row.category_name) for row in piece)
         if has_tracks:
@@ -171,18 +200,43 @@ def _read_results(request: Request, data: bytes) -> Contents:
     if len(units) > 1:
         raise InputError(f'{request.path}: only some of the rows are marked "normalised"')
     image, label, boxes, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    # Older releases of Ultralytics give the file's name or number only as the id.
+    by_file = request.format == "ultralytics"
+    if len({*files.values()}) < len(files):
+        files = {file: file for file in files}
     # 7 and "7" are one image.
-    spelt = {str(_id(raw)): _id(raw) for raw in images}
+    spelt = {str(_id(raw)): raw for raw in images}
     if len(spelt) < len(images):
         image = Numbering[str]().of(str(_id(raw)) for raw in images)[image]
     return Contents(
         "coco",
-        [Image(id) for id in spelt.values()],
+        [
+            _image(_id(files.get(raw, raw)), key if by_file or raw in files else None)
+            for key, raw in spelt.items()
+        ],
         boxes_table(image, boxes, scores, label, **_track_ids(tracks)),
         [_label(names.get(raw) or raw) for raw in labels],
         categories={label_name(name): _id(raw) for raw, name in names.items() if name},
         normalised=True in units,
+        own_numbers=has_files or by_file,
     )
+
+
+def _give_boxes(path: Path, rows: list[_Result], before: int) -> None:
+    for at in [at for at, row in enumerate(rows) if row.bbox is None]:
+        try:
+            points = np.array(msgspec.convert(rows[at].poly, list[float])).reshape(1, 8)
+        except ValueError:
+            cause = f"Object missing required field `bbox` - at `$[{before + at}]`"
+            raise InputError(f"{path}: not as COCO has it: {cause}") from None
+        rows[at].bbox = tuple(as_written(upright(points), SIZED)[0])
+
+
+def _image(id: Id, file: str | None, size: tuple[float, float] | None = None) -> Image:
+    if not file:
+        return Image(id, size=size)
+    folder, name = folder_and_stem(file)
+    return Image(id, name, size=size, folder=folder, file=file)
 
 
 def _read_annotations(request: Request, file: _Annotated) -> Contents:
@@ -209,7 +263,7 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
         at = int(np.isfinite(boxes).all(axis=1).argmin())
         raise InputError(f"{path}: a true box is not finite - at `$.annotations[{at}].bbox`")
     labels: Numbering[Id] = Numbering()
-    labels.of(names.values())
+    labels.of(categories := _categories(path, file.categories))
     label = labels.of(names.get(str(_id(raw)), _label(raw)) for raw in category_ids)[label]
     image = np.array([position[str(_id(raw))] for raw in image_ids], dtype=np.int64)[image]
     crowds = np.array([bool(row.iscrowd) for row in rows], dtype=np.bool_)
@@ -219,7 +273,8 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
         images,
         boxes_table(image, boxes, scores, label, ignored=crowds, **tracks),
         list(labels),
-        categories=_categories(file.categories),
+        categories=categories,
+        own_numbers=False,
         listed=file.images is not None,
     )
 
@@ -229,11 +284,11 @@ def _columns(
     images: Numbering[RawId],
     labels: Numbering[RawId],
 ) -> tuple[I64, I64, F64, F64]:
-    edges = chain.from_iterable([row.bbox for row in rows])
+    edges = chain.from_iterable([row.bbox or () for row in rows])
     return (
         images.of([row.image_id for row in rows]),
         labels.of([row.category_id for row in rows]),
-        corners(np.fromiter(edges, np.float64, 4 * len(rows)).reshape(-1, 4)),
+        corners(np.fromiter(edges, np.float64, 4 * len(rows)).reshape(-1, 4), SIZED),
         np.array([row.score for row in rows], np.float64),
     )
 
@@ -272,18 +327,20 @@ def _names(path: Path, categories: Sequence[_Category]) -> dict[str, str]:
     return names
 
 
-def _categories(categories: Sequence[_Category]) -> dict[str, Id]:
-    # Roboflow's exports list an unused parent category first, often under its child's name.
-    return {_name(category): _id(category.id) for category in categories}
+def _categories(path: Path, categories: Sequence[_Category]) -> dict[str, Id]:
+    """Without the unused parent of all the others that Roboflow's exports list first."""
+    names = _names(path, categories)
+    parents = [each.supercategory for each in categories]
+    if len(parents) > 1 and parents == ["none", *[categories[0].name] * (len(parents) - 1)]:
+        categories = categories[1:]
+    return {names[str(_id(category.id))]: _id(category.id) for category in categories}
 
 
 def _images(path: Path, listed: Sequence[_Image]) -> list[Image]:
     images = []
     taken: dict[object, int] = {}
     for at, entry in enumerate(listed):
-        folder, name = folder_and_stem(entry.file_name or "")
-        size = size_of(entry.width, entry.height)
-        image = Image(_id(entry.id), name, size=size, folder=folder, file=entry.file_name or "")
+        image = _image(_id(entry.id), entry.file_name, size_of(entry.width, entry.height))
         cause = None
         if entry.video_id is not None and entry.frame_id is not None:
             image = image._replace(stream=str(_id(entry.video_id)), frame=entry.frame_id)
@@ -303,6 +360,14 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     """A results list, in pieces."""
     ids = np.array([image.id for image in dataset.images], dtype=object)
     categories = [dataset.categories.get(name, _label(name)) for name in table.names]
+    if len({*categories}) < len(categories):
+        # A bare id that was not taken for another source's category must not share its number.
+        unused = count(1 + max((id for id in categories if isinstance(id, int)), default=0))
+        taken = {*dataset.categories.values()}
+        own = zip(table.names, categories, strict=True)
+        categories = [
+            next(unused) if id in taken and x not in dataset.categories else id for x, id in own
+        ]
     by_label = {"category_id": np.array(categories, dtype=object)}
     if not dataset.agreed_categories and list(map(str, categories)) != list(table.names):
         by_label["category_name"] = np.array(table.names, dtype=object)
@@ -329,4 +394,4 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     yield b"]\n"
 
 
-FORMAT = Format("COCO", read, recognise)
+FORMAT = Format("COCO", read, recognise, variants=("ultralytics",))

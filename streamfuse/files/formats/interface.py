@@ -12,8 +12,9 @@ class Format(NamedTuple):
     """How one format's files are found, read and written.
 
     Attributes:
-        recognise: whether an input is surely in it. Text that no format claims is taken for
-            MOTChallenge, VOC or YOLO by its first row.
+        recognise: whether an input is in it, by its path or its first row. What no format claims
+            is refused.
+        variants: further names for it in `--format`, which settle what its files leave open.
         folder_suffixes: the endings, other than those of text, of its files in a folder.
         write: the name and the content of each file of a folder of results.
         check: why a data set's results cannot be written so, if they cannot.
@@ -22,7 +23,8 @@ class Format(NamedTuple):
 
     title: str
     read: Callable[[Request], Contents]
-    recognise: Callable[[Request], bool] = lambda request: False
+    recognise: Callable[[Request], bool]
+    variants: tuple[str, ...] = ()
     folder_suffixes: tuple[str, ...] = ()
     write: Callable[[Dataset, Table], Iterable[tuple[str, bytes]]] | None = None
     check: Callable[[Dataset], str | None] = lambda dataset: None

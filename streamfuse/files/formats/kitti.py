@@ -1,6 +1,5 @@
-"""KITTI tracking text: one file a sequence, one row an object. Only its image box is read."""
+"""KITTI's text: a file for each sequence or for each image. Only the image boxes are read."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,85 +9,81 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import shortened
 from streamfuse.files import sequences
-from streamfuse.files.contents import Contents, Numbering, Request, boxes_table
+from streamfuse.files.assembly import assemble, read_files, relabelled
+from streamfuse.files.boxes import CORNERS
+from streamfuse.files.contents import Contents, Id, Request
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.naming import label_name, name_of
 from streamfuse.files.printer import lines
-from streamfuse.files.rows import Layout, read_rows
+from streamfuse.files.rows import Layout, Rows
 
-_OBJECT = ("class", "truncated", "occluded", "alpha", "left", "top", "right", "bottom")
 _IN_3D = ("h", "w", "l", "x", "y", "z", "ry")
-TRACKING = Layout("KITTI tracking", ("frame", "id", *_OBJECT, *_IN_3D, "score"), needed=17, word=2)
+_OBJECT = ("class", "truncated", "occluded", "alpha", *CORNERS, *_IN_3D, "score")
+_OBJECTS = Layout("KITTI object", _OBJECT, needed=15, text=("class",))
+_TRACKING = Layout("KITTI tracking", ("frame", "id", *_OBJECT), needed=17, text=("class",))
+# The detections that come with the AB3DMOT tracker, and with many that followed it.
+_AB3DMOT = Layout("AB3DMOT", ("frame", "class", *CORNERS, "score"), needed=7, extra=True)
+_AB3DMOT_TYPES: dict[Id, Id] = {1: "Pedestrian", 2: "Car", 3: "Cyclist"}
 
 # The rule of KITTI's 2D benchmarks. Each class has a like type that is neither right nor wrong.
 _LIKE = {"car": ("van",), "pedestrian": ("person", "person_sitting"), "cyclist": ()}
 _DONT_CARE = "dontcare"
 _TYPES = {*_LIKE, "van", "person", "person_sitting", "truck", "tram", "misc", _DONT_CARE}
-_LEAST_HEIGHT, _MOST_OCCLUDED = 25, 2
+# Tracking files give truncation as 0, 1 or 2, and object files as a share.
+_LEAST_HEIGHT, _MOST_OCCLUDED, _MOST_TRUNCATED = 25, 2, 0.5
+
+
+def recognise(request: Request) -> bool:
+    return request.first.opens("(nn)?wn{14,15}$") or _is_ab3dmot(request)
+
+
+def _is_ab3dmot(request: Request) -> bool:
+    if not request.first.opens("n{15}$"):
+        return False
+    _, type, left, top, right, bottom = request.first.numbers[:6]
+    return type in _AB3DMOT_TYPES and left <= right and top <= bottom and right > 2
 
 
 def read(request: Request) -> Contents:
-    types: Numbering[str] = Numbering()
-    images, table = sequences.join(_videos(request, types), first_frame=0)
-    contents = Contents("kitti", images, table, list(types), sequences=True)
-    return _as_source(contents) if request.role == "source" else _as_truth(contents)
+    layout = _OBJECTS if request.first.opens("w") else _TRACKING
+    if request.format == "ab3dmot" or _is_ab3dmot(request):
+        layout = _AB3DMOT
+    parts = map(_with_difficulty, read_files(request, layout))
+    contents = replace(assemble(request, "kitti", parts, first_frame=0), form=None)
+    if layout is _AB3DMOT:
+        return replace(contents, labels=[_AB3DMOT_TYPES.get(x, x) for x in contents.labels])
+    if request.role != "source":
+        return _as_truth(contents)
+    labels = [label for label in contents.labels if str(label).lower() != _DONT_CARE]
+    return relabelled(contents, {label: [label] for label in labels}, labels)
 
 
-def _videos(request: Request, types: Numbering[str]) -> Iterator[sequences.Video]:
-    for path in request.each(request.files):
-        rows = read_rows(path, TRACKING)
-        if request.role != "source":
-            rows.require_finite("left", "top", "right", "bottom")
-        table = boxes_table(
-            rows.whole("frame"),
-            rows.columns("left", 4),
-            rows.column("score", 1.0),
-            types.of(map(label_name, rows.words))[rows.whole("class")],
-            track_ids=rows.track_ids(),
-            ignored=(rows.column("truncated") > 0) | (rows.column("occluded") > _MOST_OCCLUDED),
-        )
-        yield sequences.Video(path, name_of(path), table, np.ones(len(table), np.bool_))
-
-
-def _as_source(contents: Contents) -> Contents:
-    names = [str(name) for name in contents.labels if str(name).lower() != _DONT_CARE]
-    return _as_labels(contents, {name: [name] for name in names}, names)
+def _with_difficulty(rows: Rows) -> Rows:
+    if "truncated" not in rows.columns:
+        return rows
+    truncated, occluded = rows.columns["truncated"], rows.columns["occluded"]
+    return rows.having(difficult=(truncated > _MOST_TRUNCATED) | (occluded > _MOST_OCCLUDED))
 
 
 def _as_truth(contents: Contents) -> Contents:
     """Other data sets borrow the format. KITTI's rule holds only where the types are its own."""
-    table, types = contents.table, list(map(str, contents.labels))
-    spelt = {name.lower(): name for name in types}
+    table, types = contents.table, [str(label).lower() for label in contents.labels]
+    spelt = dict(zip(types, contents.labels, strict=True))
+    classes: dict[Id, tuple[str, ...]]
     if spelt.keys() <= _TYPES and spelt.keys() & _LIKE:
-        classes = {spelt.get(name, name.title()): like for name, like in _LIKE.items()}
+        classes = {spelt.get(name, name.title()): (name, *like) for name, like in _LIKE.items()}
         small = table.boxes[:, 3] - table.boxes[:, 1] < _LEAST_HEIGHT
         ignored, contents = table.ignored | small, replace(contents, least_height=_LEAST_HEIGHT)
     else:
-        classes = {name: () for name in types if name.lower() != _DONT_CARE}
+        classes = {label: (name,) for name, label in spelt.items() if name != _DONT_CARE}
         ignored = np.zeros(len(table), np.bool_)
-    counted = {name.lower() for name in classes}
-    ignored |= np.array([name.lower() not in counted for name in types], np.bool_)[table.labels]
+    counted = {own for own, *_ in classes.values()}
+    ignored |= np.array([name not in counted for name in types], np.bool_)[table.labels]
     meant = {
-        name: [
-            each
-            for each, like in classes.items()
-            if name.lower() in (each.lower(), *like, _DONT_CARE)
-        ]
-        for name in types
+        label: [each for each, fitting in classes.items() if name in (*fitting, _DONT_CARE)]
+        for name, label in zip(types, contents.labels, strict=True)
     }
-    contents = replace(contents, table=table.with_columns(ignored=ignored))
-    return _as_labels(contents, meant, list(classes))
-
-
-def _as_labels(contents: Contents, meant: dict[str, list[str]], labels: list[str]) -> Contents:
-    """Each row once for each of the labels that its type is `meant` for."""
-    if labels == contents.labels:
-        return contents
-    fits = [[label in meant.get(str(name), ()) for label in labels] for name in contents.labels]
-    by_type = np.array(fits, np.bool_).reshape(len(contents.labels), len(labels))
-    rows, label = np.nonzero(by_type[contents.table.labels])
-    return replace(
-        contents, table=replace(contents.table.select(rows), labels=label), labels=labels
+    return relabelled(
+        replace(contents, table=table.with_columns(ignored=ignored)), meant, [*classes]
     )
 
 
@@ -103,5 +98,10 @@ def _text(frames: I64, track_ids: I64, table: Table) -> bytes:
 
 
 FORMAT = Format(
-    "KITTI", read, write=partial(sequences.write, _text), check=partial(sequences.check, "KITTI")
+    "KITTI",
+    read,
+    recognise,
+    variants=("ab3dmot",),
+    write=partial(sequences.write, _text),
+    check=partial(sequences.check, "KITTI"),
 )

@@ -1,7 +1,7 @@
 """MOTChallenge text files: one file a sequence, one row a box."""
 
-from configparser import ConfigParser, ParsingError
-from contextlib import suppress
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -11,30 +11,25 @@ import numpy as np
 from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
-from streamfuse.core.errors import InputError
-from streamfuse.files import sequences
-from streamfuse.files.contents import (
-    Contents,
-    Request,
-    Role,
-    boxes_table,
-    corners,
-    size_of,
-)
-from streamfuse.files.disk import child, entries, read_text
+from streamfuse.files import boxes, sequences
+from streamfuse.files.assembly import assemble, relabelled
+from streamfuse.files.contents import Contents, Id, Request, Role
+from streamfuse.files.disk import child, entries
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.naming import composed, name_of
+from streamfuse.files.names import Listing
 from streamfuse.files.printer import lines
-from streamfuse.files.rows import Layout, read_rows
+from streamfuse.files.rows import Layout, Rows, is_whole, read_rows
+from streamfuse.files.sequences import LABEL
+from streamfuse.shapes.units import REACH
 
-LABEL = "person"
-_PEDESTRIAN = 1
+_PEDESTRIAN, _UNSAID = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection.
 _IGNORED_CLASSES = (2, 7, 8, 12)
+# MOT20 also ignores the first, a vehicle without a motor, and only it has the second.
+_VEHICLE, _CROWD = 6, 13
+_SAMPLE = slice(2000)
 
-_BOX = ("frame", "id", "left", "top", "width", "height")
-DETECTIONS = Layout("MOTChallenge", (*_BOX, "score"), needed=7, extra=True)
-_TRUTH = Layout("MOTChallenge", (*_BOX, "consider", "class"), needed=6, extra=True)
+_COLUMNS = ("frame", "id", *boxes.SIZED, "score", "class", "ninth")
 
 
 def sequence_files(folder: Path, role: Role) -> list[Path]:
@@ -49,69 +44,141 @@ def sequence_files(folder: Path, role: Role) -> list[Path]:
     return [file for file in found if file]
 
 
+def recognise(request: Request) -> bool:
+    """A frame, and then an id where other formats have a coordinate or a score."""
+    first = request.first
+    if not (first.opens("nn.{4}") and first.numbers[1].is_integer()):
+        return False
+    if first.numbers[1] == _UNSAID:
+        return True
+    # A YOLO box may start at exactly 0 or 1.
+    fractions = request.path.is_dir() and not any(x > REACH for x in first.numbers[1:5])
+    return not fractions and (len(first.fields) > 6 or request.role != "source")
+
+
 def read(request: Request) -> Contents:
-    videos = (_read_sequence(path, request.role) for path in request.each(request.files))
-    images, table = sequences.join(videos, first_frame=1)
-    return Contents("mot", images, table, [LABEL], {LABEL: _PEDESTRIAN}, sequences=True)
-
-
-def _read_sequence(path: Path, role: Role) -> sequences.Video:
-    rows = read_rows(path, DETECTIONS if role == "source" else _TRUTH)
-    frames = rows.whole("frame")
-    ignored, kept = np.zeros(len(frames), np.bool_), np.ones(len(frames), np.bool_)
-    if role != "source":
-        rows.require_finite("left", "top", "width", "height")
-        kept = rows.column("consider", 1) != 0
-        # The 2015 edition has ten columns, with a position in the world where the class came later.
-        if rows.width in (8, 9):
-            ignored = np.isin(rows.column("class"), _IGNORED_CLASSES)
-            kept = (kept & np.isin(rows.column("class"), (_PEDESTRIAN, -1))) | ignored
-    table = boxes_table(
-        frames,
-        corners(rows.columns("left", 4)),
-        rows.column("score") if role == "source" else np.ones(len(frames)),
-        np.zeros(len(frames), np.int64),
-        ignored=ignored,
-        track_ids=rows.track_ids(),
+    names = child(request.files[0].parent, "labels.txt") if request.files else None
+    # Most files have no classes, and then the rest of each row is not worth parsing.
+    classless = request.role == "source" and request.first.numbers[7:8] in ([], [_UNSAID])
+    layout = Layout(
+        "MOTChallenge",
+        _COLUMNS[:7] if classless else _COLUMNS[:8] if request.first.opens(".{8}w") else _COLUMNS,
+        needed=7 if request.role == "source" else 6,
+        text=("class",) if request.first.opens(".{7}w") else (),
+        extra=True,
+        trusted=bool(request.format),
     )
-    return sequences.Video(path, _name(path), table, kept, *_sequence_info(_sequence_folder(path)))
+    parts = (_checked(read_rows(path, layout), request) for path in request.each(request.files))
+    listing = Listing(request, None if classless else names, first=1)
+    contents = assemble(request, "mot", map(listing.checked, parts))
+    if listing.names and contents.labels and not contents.unlabelled:
+        # CVAT gives -1 to a box without a label.
+        kept = [label for label in contents.labels if label != _UNSAID]
+        contents = relabelled(contents, {label: [label] for label in kept}, kept)
+        return listing.applied(contents)
+    return (
+        _as_source(contents, request) if request.role == "source" else _as_truth(contents, request)
+    )
 
 
-def _name(path: Path) -> str:
-    folder = _sequence_folder(path)
-    return composed(folder.name) if folder else name_of(path)
+def _checked(rows: Rows, request: Request) -> Rows:
+    """The rows without the columns that hold something else. Stops at other orders of columns."""
+    if not len(rows):
+        return rows
+    if not request.format:
+        _check_order(rows, request)
+    if "class" in rows.columns and not rows.text:
+        # The 2015 edition has a position in the world where the class came later. VisDrone's ten
+        # columns have a class, and then a small code for truncation.
+        world = rows.width > 9 and not np.isin(rows.columns.get("ninth", 0), (-1, 0, 1, 2)).all()
+        if world or not is_whole(rows.columns["class"] + 1).all():
+            rows = rows.having("class")
+    if request.role != "source" and "score" in rows.columns:
+        rows = rows.having("score", difficult=rows.columns["score"] == 0)
+    ids = rows.columns["id"]
+    # Some detectors write one number there, such as 0, in place of -1.
+    return rows.having("id") if ids.min() == ids.max() and _repeats(rows) > 0 else rows
 
 
-def _sequence_folder(path: Path) -> Path | None:
-    folder = path.absolute().parent
-    if path.stem.lower() == folder.name.lower() and path.stem.lower() in ("det", "gt"):
-        return folder.parent.resolve() if folder.parent.name == ".." else folder.parent
-    return None
+def _repeats(rows: Rows) -> float:
+    """The share of rows whose id is already taken in their frame and class."""
+    keys = rows.stacked([x for x in ("frame", "id", "class") if x in rows.columns], _SAMPLE)
+    keys = keys[keys[:, 1] >= 0]
+    return 1 - len(np.unique(keys, axis=0)) / len(keys) if len(keys) else 0
 
 
-def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None]:
-    """The length and image size in seqinfo.ini."""
-    path = folder and child(folder, "seqinfo.ini")
-    if path is None:
-        return 0, None
-    # Unindented, or a line would go on the one before; and under a heading, which may be absent.
-    text = [line.strip() for line in read_text(path).split("\n")]
-    parser = ConfigParser(strict=False, interpolation=None, allow_no_value=True)
-    with suppress(ParsingError):  # It is raised at the end, for lines that are no settings.
-        parser.read_file(["[Sequence]", *text])
-    given = {name: value for section in parser.values() for name, value in section.items()}
+def _check_order(rows: Rows, request: Request) -> None:
+    """Many files open with two whole numbers. Stop at those that are of another kind."""
+    own = {name: column[_SAMPLE] for name, column in rows.columns.items()}
+    numbers, ids = rows.stacked(boxes.SIZED, _SAMPLE), own["id"]
+    scores, eighth = own.get("score", ids[:0]), ids[:0] if rows.text else own.get("class", ids[:0])
+    kitti = rows.width == 7 and np.isin(ids, (1, 2, 3)).all() and boxes.could_be_corners(numbers)
+    if kitti and (_repeats(rows) or numbers[:, 1].max() > 100):
+        cause = "these may be AB3DMOT's KITTI rows, of frame, type, corners and score"
+        request.ask(cause, "ab3dmot", "mot")
+    if boxes.must_be_corners(numbers):
+        request.ask("its widths and heights look like corners", ",".join(boxes.CORNERS), "mot")
+    if rows.width in (8, 9) and is_whole(scores).all() and ((eighth > 0) & (eighth < 1)).any():
+        request.ask(
+            "its score seems to come after its class",
+            "frame,id,left,top,width,height,class,score",
+            "mot",
+        )
+    if (ids == _UNSAID).all():
+        return
+    largest = numbers.max(axis=0)
+    small = (largest <= 1) & ((largest < 1) & (largest > 0) | (np.arange(4) >= 2))
+    if small.any() and largest.max() > 10:
+        cause = "a column of its boxes looks like a score, as in VisDrone's files for images"
+        request.ask(cause, "left,top,width,height,score,class", "mot")
+    most = (
+        100 if request.role == "source" else 1 if rows.width > 7 and is_whole(scores).all() else 100
+    )
+    if (scores > most).sum() > len(ids) / 2:
+        request.ask(
+            "its seventh column is too large for MOTChallenge",
+            "frame,id,class,left,top,width,height",
+            "mot",
+        )
+    if ids.min() < ids.max() and _repeats(rows) > 0.25:
+        cause = "its second column repeats within frames, as a class does and no id"
+        request.ask(
+            cause, "frame,class,left,top,width,height" + ",score" * bool(len(scores)), "mot"
+        )
 
-    def whole(name: str) -> int:
-        value = (given.get(name.lower()) or "").split(";")[0].split("#")[0].strip().strip("\"'")
-        try:
-            return int(float(value or 0))
-        except (ValueError, OverflowError):
-            at = max(n for n, line in enumerate(text, 1) if line.lower().startswith(name.lower()))
-            cause = f"{name} is {value[:40]!r}, not a plain number"
-            raise InputError(f"{path}, line {at}: {cause}") from None
 
-    length, width, height = map(whole, ("seqLength", "imWidth", "imHeight"))
-    return length, size_of(width, height)
+def _as_source(contents: Contents, request: Request) -> Contents:
+    """A class that never varies from 0 or 1 fills the column, or is a person by some numbering."""
+    classes = {*contents.labels} - {LABEL, _UNSAID}
+    said = request.options.names or {*map(str, classes)} & request.options.aliases.keys()
+    if classes and (said or classes not in ({0}, {_PEDESTRIAN})):
+        return contents
+    return _of_people(contents, contents.labels)
+
+
+def _as_truth(contents: Contents, request: Request) -> Contents:
+    """MOTChallenge considers only pedestrians. A truth that considers other classes has its own."""
+    table, labels = contents.table, contents.labels
+    counts = np.bincount(table.labels[~table.ignored])
+    considered = {label for label, count in zip(labels, counts, strict=False) if count}
+    people: list[Id] = [_PEDESTRIAN, _UNSAID, LABEL]
+    if not considered <= {*people}:
+        # VisDrone's class 0 is a region that is ignored for all classes.
+        own = [label for label in labels if label != 0 or label in considered]
+        return relabelled(contents, {0: own} | {label: [label] for label in own}, own)
+    names = (sequences.name(path).upper() for path in request.files)
+    mot20 = request.format == "mot20" or _CROWD in labels or any("MOT20" in name for name in names)
+    regions = [*_IGNORED_CLASSES, *[_VEHICLE] * mot20]
+    is_region = np.array([label in regions for label in labels], np.bool_)[table.labels]
+    table = table.select(is_region | ~table.ignored)
+    return _of_people(
+        replace(contents, table=table.with_columns(ignored=table.ignored)), [*people, *regions]
+    )
+
+
+def _of_people(contents: Contents, classes: Sequence[Id]) -> Contents:
+    contents = relabelled(contents, {label: [LABEL] for label in classes}, [LABEL])
+    return replace(contents, categories={LABEL: _PEDESTRIAN}, unlabelled=True)
 
 
 def _text(frames: I64, track_ids: I64, table: Table) -> bytes:
@@ -126,6 +193,8 @@ def _text(frames: I64, track_ids: I64, table: Table) -> bytes:
 FORMAT = Format(
     "MOTChallenge",
     read,
+    recognise,
+    variants=("mot20",),
     write=partial(sequences.write, _text),
     check=partial(sequences.check, "MOTChallenge"),
     labelled=False,

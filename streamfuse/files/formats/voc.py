@@ -13,50 +13,52 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
+from streamfuse.files import boxes
+from streamfuse.files.assembly import CLASS_FILE, assemble, read_files
 from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes_table, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.naming import composed, file_name, folder_and_stem, label_name, name_of
+from streamfuse.files.naming import file_name, label_name, name_of
 from streamfuse.files.printer import blocks, groups, lines
-from streamfuse.files.rows import Layout, read_rows
+from streamfuse.files.rows import Layout
+from streamfuse.shapes.units import REACH
 
-_RESULTS = Layout("VOC", ("image", "score", "left", "top", "right", "bottom"), needed=6, word=0)
-_CLASS_FILE = re.compile(r"(?:^|_)det_[^_]+_(.+)", re.IGNORECASE | re.DOTALL)
+_RESULTS = Layout("VOC", ("image", "score", *boxes.CORNERS), needed=6, text=("image",))
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0.0, "unspecified": 0.0, "false": 0.0, "true": 1.0}
 
 
-def is_class_file(path: Path) -> bool:
-    return _CLASS_FILE.search(path.stem) is not None
+def recognise(request: Request) -> bool:
+    first = request.first
+    if _is_xml(request):
+        return True
+    if any(CLASS_FILE.search(file.stem) for file in request.files):
+        return not first.fields or first.opens(".+.{5}")
+    # A file whose name ends in a number is an image's, not a class's.
+    by_class = request.path.is_dir() and not first.file.stem[-1:].isdigit()
+    pixels = first.opens(".n{5}$") and max(first.numbers[1:5]) > REACH
+    return by_class and pixels and request.role == "source"
 
 
-def is_xml(request: Request) -> bool:
+def _is_xml(request: Request) -> bool:
     return bool(request.files) and request.files[0].suffix.lower() == ".xml"
 
 
 def read(request: Request) -> Contents:
-    if is_xml(request):
+    if _is_xml(request):
         return _read_annotations(request)
     if request.role != "source":
         raise InputError(f"{request.path}: VOC results cannot be the {request.role}; give the XML")
-    spellings: Numbering[str] = Numbering()
-    files: dict[str, Path] = {}
-    parts = []
-    for path in request.each(request.files):
-        found = _CLASS_FILE.search(name_of(path))
-        name = label_name(found[1] if found else name_of(path))
-        if files.setdefault(name, path) != path:
-            raise InputError(f"{path}: class {name!r} is also in {files[name]}; remove one")
-        rows = read_rows(path, _RESULTS)
-        image = spellings.of(rows.words)[rows.whole("image")]
-        label = np.full(len(image), len(files) - 1)
-        parts.append(boxes_table(image, rows.columns("left", 4), rows.column("score"), label))
-    table = Table.join(parts)
-    names: Numbering[str] = Numbering()
-    table = table.with_columns(frame=names.of(map(composed, spellings))[table.frames])
-    images = [Image(name, folder_and_stem(name)[1]) for name in names]
-    return Contents("voc", images, table, list(files))
+    contents = assemble(request, "voc", read_files(request, _RESULTS))
+    edges = contents.table.boxes[:: 1 + len(contents.table) // 2000]
+    # Real detectors reverse a few boxes.
+    if (edges[:, 2:] < edges[:, :2]).any(axis=1).sum() > max(len(edges) / 2, 1) or (
+        len(edges) and edges[:, 3].max() <= 1 < REACH < edges[:, :3].min()
+    ):
+        others = "image,score,left,top,width,height", "image,left,top,right,bottom,score"
+        request.doubt("most of its boxes end before they start", *others, "voc")
+    return contents
 
 
 def _read_annotations(request: Request) -> Contents:
@@ -104,7 +106,10 @@ def _parse(path: Path) -> ElementTree.Element:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
     if root.tag != "annotation":
-        raise InputError(f"{path}: a VOC file opens with <annotation>, not <{root.tag}>")
+        seems = "; it seems to be CVAT's own XML, so export it as COCO" * (
+            root.tag == "annotations"
+        )
+        raise InputError(f"{path}: a VOC file opens with <annotation>, not <{root.tag}>{seems}")
     return root
 
 
@@ -148,4 +153,4 @@ def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
         yield file_name(f"comp4_det_test_{label}"), b"".join(map(text, blocks(rows)))
 
 
-FORMAT = Format("VOC", read, is_xml, (".xml",), write, check)
+FORMAT = Format("VOC", read, recognise, folder_suffixes=(".xml",), write=write, check=check)

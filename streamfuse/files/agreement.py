@@ -1,0 +1,253 @@
+"""The last check of inputs that have been lined up: a misreading shows in how their boxes meet."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfuse.core.arrays import F64, I64
+from streamfuse.core.batch import Frames, Table
+from streamfuse.core.errors import InputError
+from streamfuse.core.labels import as_id, folded
+from streamfuse.files import boxes
+from streamfuse.files.contents import Image, Input, examples
+from streamfuse.files.overlaps import Sample, frames_to_sample, ious, pairs, sample
+
+# Boxes that overlap so much do not do so by chance.
+_CLOSE = 0.7
+# The fewest boxes on which an input is refused, and the fewest that show what one label means.
+_LEAST, _ENOUGH = 3, 10
+_MOST_SHOWN = 12
+# Each source is held against so many of those before it.
+_PEERS = 3
+
+
+class Side(NamedTuple):
+    """An input, with its boxes as the data set has them."""
+
+    given: Input
+    table: Table
+
+
+def check(
+    sides: Sequence[Side],
+    images: Sequence[Image],
+    frames: Frames,
+    scaled: bool,
+    warnings: list[str],
+) -> None:
+    """Stop if a source would fit the truth, or without one its peers, under another reading.
+
+    Args:
+        scaled: whether fractions of the image have become pixels.
+    """
+    truth = [side for side in sides if side.given.role == "truth"]
+    sources = [side for side in sides if side.given.role == "source"]
+    for at, one in enumerate(sources):
+        for other in truth or sources[: min(at, _PEERS)]:
+            if len(one.table) and len(other.table):
+                _check_pair(one, other, images, frames, scaled)
+        _compare_labels(one, (truth or sides)[0], warnings)
+
+
+def _check_pair(
+    one: Side, other: Side, images: Sequence[Image], frames: Frames, scaled: bool
+) -> None:
+    found = pairs(one.table, other.table)
+    _check_images(one, other, images)
+    _check_forms(one, other, found.samples, images, scaled)
+    _check_frames(one, other, frames)
+    _check_labels(one, other, found.one, found.other)
+    if other.given.role == "source":
+        _check_labels(other, one, found.other, found.one)
+
+
+def _compare_labels(one: Side, standard: Side, warnings: list[str]) -> None:
+    """Speak up when a source uses labels that the truth, the frames or its peers do not know."""
+    given, other = one.given, standard.given
+    table, known = (
+        one.table.renamed(given.options.aliases),
+        standard.table.renamed(other.options.aliases).names,
+    )
+    used = [table.names[at] for at in np.flatnonzero(np.bincount(table.labels))]
+    shared = set(map(folded, known))
+    strange = sorted({label for label in used if folded(label) not in shared})
+    if not strange or not known:
+        return
+    if len(strange) == len(set(used)):
+        problem = (
+            f"{given.title} shares no label with {other.title}: it has {examples(strange)}, "
+            f"and the other has {examples(sorted(known))}; --alias gives them one name"
+        )
+        if other.role != "source":
+            raise InputError(problem)
+        warnings.append(problem)
+    elif other.role != "source":
+        warnings.append(f"{given.title} has labels that {other.title} lacks: {examples(strange)}")
+
+
+def _hits(one: F64, other: F64) -> int:
+    return int(np.count_nonzero(ious(one, other).max(axis=1) >= _CLOSE))
+
+
+def _is_far_better(rival: int, hits: int, possible: int) -> bool:
+    return rival >= max(2 * hits, possible / 5, min(possible, _LEAST), 1)
+
+
+def _check_forms(
+    one: Side, other: Side, samples: tuple[Sample, Sample], images: Sequence[Image], scaled: bool
+) -> None:
+    """The four numbers of either's boxes may mean something else."""
+    possible, hits = min(each.size for each in samples), _hits(samples[0].boxes, samples[1].boxes)
+    if 2 * hits > possible:
+        return
+    for (side, second), (ours, theirs) in ((one, other), samples), ((other, one), samples[::-1]):
+        sizes = np.ones((len(ours.rows), 1, 4))
+        if scaled and side.given.contents.normalised:
+            frames = side.table.frames[ours.rows[:, 0]].tolist()
+            sizes = np.tile([images[at].size or (1, 1) for at in frames], 2).reshape(-1, 1, 4)
+        for format, rival in _rival_forms(side.given, ours.boxes / sizes, ours.scores):
+            if _is_far_better(_hits(rival * sizes, theirs.boxes), hits, possible):
+                option, own = (
+                    f"--format {side.given.name}=",
+                    ",".join(side.given.contents.form or ()),
+                )
+                raise InputError(
+                    f"{side.given.title} has boxes that lie on those of {second.given.title} only "
+                    f"if they are read otherwise; give {option}{format}, or {option}{own} if they "
+                    "are right as they are"
+                )
+
+
+def _rival_forms(given: Input, edges: F64, scores: F64) -> Iterator[tuple[str, F64]]:
+    if given.format or (own := given.contents.form) is None:
+        return
+    numbers = boxes.as_written(edges, own)
+    for form in boxes.FORMS:
+        if form != own:
+            yield ",".join(form), boxes.corners(numbers, form)
+    if given.contents.format == "yolo" and given.role == "source":
+        later = np.concatenate([numbers[..., 1:], scores[..., None]], axis=-1)
+        for form in boxes.FORMS:
+            yield ",".join(("class", "score", *form)), boxes.corners(later, form)
+
+
+def _check_images(one: Side, other: Side, images: Sequence[Image]) -> None:
+    """The ids of a COCO results list may be the numbers in the images' file names."""
+    contents = one.given.contents
+    if contents.format != "coco" or one.given.format or contents.images[0].name:
+        return
+    by_number = {image.name.lstrip("0") or "0": at for at, image in enumerate(images) if image.name}
+    frames = frames_to_sample(one.table)
+    meant = np.array([by_number.get(str(images[at].id), -1) for at in frames.tolist()])
+    if (meant == frames).all() or (meant < 0).all():
+        return
+    ours, theirs, rival = (
+        sample(one.table, frames),
+        *(sample(other.table, x) for x in (frames, meant)),
+    )
+    hits, possible = _hits(ours.boxes, theirs.boxes), min(ours.size, rival.size)
+    if _is_far_better(_hits(ours.boxes, rival.boxes), hits, possible):
+        option = f"--format {one.given.name}="
+        raise InputError(
+            f"{one.given.title} has boxes that lie on those of {other.given.title} only if its "
+            f"image ids are the numbers in the files' names; give {option}ultralytics, or "
+            f"{option}coco if they are ids"
+        )
+
+
+def _check_frames(one: Side, other: Side, frames: Frames) -> None:
+    """One may count a video's frames from 0, and the other from 1."""
+    if not all(frames.video) or one.given.format or other.given.format:
+        return
+    starts = [_first_frame(side, frames) for side in (one, other)]
+    if min(starts) != 0 or max(starts) == 0:
+        return
+    shift = 1 if starts[0] == 0 else -1
+    at: I64 = frames_to_sample(one.table)
+    ours = sample(one.table, at).boxes
+    now, shifted = (
+        ious(ours, sample(other.table, x).boxes).max(axis=1).sum(axis=1) for x in (at, at + shift)
+    )
+    better, worse = (shifted > now).sum(), (shifted < now).sum()
+    if better >= max(3 * worse, _LEAST) and shifted.sum() > 1.02 * now.sum():
+        side, by = (one, shift) if one.given.contents.images[0].stream else (other, -shift)
+        option = f"--format {side.given.name}={side.given.contents.format}"
+        raise InputError(
+            f"{one.given.title} seems to count frames from {int(shift < 0)}, and "
+            f"{other.given.title} from {int(shift > 0)}; give {option}{by:+}, or {option} if "
+            "their numbers agree"
+        )
+
+
+def _first_frame(side: Side, frames: Frames) -> int:
+    own = side.given.contents.images
+    if own[0].stream is None:
+        return int(frames.ids[side.table.frames].min())
+    return min(image.frame for image in own)
+
+
+def _check_labels(one: Side, other: Side, rows: I64, their_rows: I64) -> None:
+    """Its labels may stand, one for one, for other labels of the boxes that it lies on."""
+    given, names = one.given, one.table.names
+    aliases, of_peer = given.options.aliases, other.given.role == "source"
+    if _is_vouched_for(given) or (of_peer and _is_vouched_for(other.given)):
+        return
+    theirs = other.table.renamed(other.given.options.aliases)
+    each = replace(one.table, labels=np.arange(len(names))).renamed(aliases)
+    meant = [each.names[at] for at in each.labels.tolist()]
+    # A region that is ignored for several labels stands for none of them.
+    counted = ~theirs.ignored[their_rows]
+    counts = np.zeros((len(names), len(theirs.names)), np.int64)
+    np.add.at(counts, (one.table.labels[rows[counted]], theirs.labels[their_rows[counted]]), 1)
+    totals = counts.sum(axis=1)
+    moved = {
+        at: theirs.names[to]
+        for at, to in _one_for_one(counts, strictly=of_peer).items()
+        if folded(meant[at]) != folded(theirs.names[to])
+        # What an alias says is meant, but a list of names may be the wrong one.
+        and (meant[at] == names[at] or as_id(names[at]) in given.options.names)
+    }
+    if of_peer and len(moved) == 1:
+        # One label on another is what a specialist gives, unless it is only a number or assumed.
+        label = meant[min(moved)]
+        if label not in theirs.names or not (given.contents.unlabelled or as_id(label) is not None):
+            return
+    sure = [at for at in moved if totals[at] >= _ENOUGH]
+    swapped = {folded(meant[at]) for at in sure} & {folded(moved[at]) for at in sure}
+    count = int(totals[[*moved]].sum())
+    mostly = 2 * count > totals.sum() or 2 * len(sure) > max(np.sum(totals >= _ENOUGH), 2)
+    if count < _LEAST or not (mostly or len(swapped) > 1):
+        return
+    order = sorted(moved, key=lambda at: -totals[at])
+    options = [_alias(given, names[at], moved[at]) for at in order[:_MOST_SHOWN]]
+    options += [f"and {len(order) - _MOST_SHOWN} more"] * (len(order) > _MOST_SHOWN)
+    ultralytics = f" or --format {given.name}=ultralytics" * (given.contents.format == "coco")
+    raise InputError(
+        f"{given.title} has boxes that lie on those of {other.given.title}, but under other "
+        f"labels. This would fit: {' '.join(options)}. If its classes are numbered otherwise, give "
+        f"--names {given.name}=FILE{ultralytics}. If it is meant, give "
+        + _alias(given, meant[order[0]], meant[order[0]])
+    )
+
+
+def _one_for_one(counts: I64, strictly: bool) -> dict[int, int]:
+    """For each row, the column that has most of it, unless other rows have that column too.
+
+    Several labels on one are finer kinds of it, as `helmet` and `no-helmet` are of `person`.
+    """
+    totals, best = counts.sum(axis=1), counts.argmax(axis=1)
+    alone = totals >= np.bincount(best, totals)[best] * (1 if strictly else 0.9)
+    clear = np.flatnonzero(alone & (totals > 0) & (counts.max(axis=1) >= 0.7 * totals))
+    return dict(zip(clear.tolist(), best[clear].tolist(), strict=True))
+
+
+def _is_vouched_for(given: Input) -> bool:
+    """An alias from a label to itself is how the user says that a source's labels are meant."""
+    return any(label == meant for label, meant in given.options.aliases.items())
+
+
+def _alias(given: Input, label: str, meant: str) -> str:
+    return f"--alias {shlex.quote(f'{given.name}={label}={meant}')}"

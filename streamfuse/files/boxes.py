@@ -1,0 +1,62 @@
+"""What the four numbers of a box may mean."""
+
+import numpy as np
+
+from streamfuse.core.arrays import F64
+
+Form = tuple[str, ...]
+
+CORNERS: Form = "left", "top", "right", "bottom"
+SIZED: Form = "left", "top", "width", "height"
+CENTRED: Form = "cx", "cy", "width", "height"
+ROWS_FIRST: Form = "top", "left", "bottom", "right"
+FORMS = CORNERS, SIZED, CENTRED, ROWS_FIRST
+QUADRILATERAL = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+
+# Fewer boxes than this show no trend.
+ENOUGH = 10
+
+
+def corners(numbers: F64, form: Form) -> F64:
+    """Left, top, right and bottom, along the last axis."""
+    if form == ROWS_FIRST:
+        return numbers[..., [1, 0, 3, 2]]
+    boxes = np.array(numbers, order="C")
+    with np.errstate(invalid="ignore", over="ignore"):
+        for start, end in (0, 2), (1, 3):
+            if form == CENTRED:
+                boxes[..., end] /= 2
+                boxes[..., start] -= boxes[..., end]
+            if form != CORNERS:
+                boxes[..., end] += numbers[..., start]
+    return boxes
+
+
+def as_written(boxes: F64, form: Form) -> F64:
+    """The inverse of `corners`."""
+    if form in (CORNERS, ROWS_FIRST):
+        return corners(boxes, form)
+    low, high = boxes[..., :2], boxes[..., 2:]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.concatenate([(low + high) / 2 if form == CENTRED else low, high - low], axis=-1)
+
+
+def upright(points: F64) -> F64:
+    """The box around each row of x, y, x, y and so on. NaN pads the shorter rows."""
+    axes = points[:, ::2], points[:, 1::2]
+    return np.column_stack(
+        [end.reduce(axis, axis=1) for end in (np.fmin, np.fmax) for axis in axes]
+    )
+
+
+def could_be_corners(numbers: F64) -> bool:
+    return bool((numbers[:, 2:] >= numbers[:, :2]).all())
+
+
+def must_be_corners(numbers: F64) -> bool:
+    """Whether the last two numbers follow the first two across the image, as no size does."""
+    if len(numbers) < ENOUGH or not could_be_corners(numbers):
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        spread, rest = numbers[:, :2].var(axis=0), (numbers[:, 2:] - numbers[:, :2]).var(axis=0)
+        return bool(rest.sum() < spread.sum() / 3)

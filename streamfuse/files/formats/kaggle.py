@@ -1,0 +1,91 @@
+"""Kaggle's submissions: a row for each image, with all its boxes in one `PredictionString`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamfuse.core.errors import InputError
+from streamfuse.files import boxes
+from streamfuse.files.contents import Contents, Numbering, Request
+from streamfuse.files.disk import TEXT_SUFFIXES, read_bytes, read_text
+from streamfuse.files.formats import columns
+from streamfuse.files.formats.interface import Format
+from streamfuse.files.rows import Rows, as_number
+
+_HEADER = re.compile(r'^[^,;\t\n]*([,;\t])[ "]*prediction[ _]?string[ ",;\t]*$', re.I | re.M)
+# Each competition sets its own order. These are the two that most have used.
+_ONE_CLASS, _CLASSES = ("score", *boxes.SIZED), ("class", "score", *boxes.CORNERS)
+
+
+def recognise(request: Request) -> bool:
+    if request.path.is_dir() or request.path.suffix.lower() not in TEXT_SUFFIXES:
+        return False
+    return bool(
+        _HEADER.search(read_bytes(request.path, 1000).decode(errors="replace").replace("\r", "\n"))
+    )
+
+
+def read(request: Request) -> Contents:
+    cells = _cells(request)
+    names = request.format.split(",") if "," in request.format else _order(cells, request)
+    layout = columns.layout_of(request, ["image", *names])
+    words: Numbering[str] = Numbering()
+    values: list[float] = []
+    for line, image, fields in cells:
+        if len(fields) % len(names):
+            cause = f"{len(fields)} values are no whole number of boxes: {' '.join(names)}"
+            raise InputError(f"{request.path}, line {line}: {cause}")
+        for at, field in enumerate(fields):
+            name = names[at % len(names)]
+            if (value := words[field] if name in layout.text else as_number(field)) is None:
+                cause = f"{name} is {field[:40]!r}, not a plain number"
+                raise InputError(f"{request.path}, line {line}: {cause}")
+            values += [words[image], value] if at % len(names) == 0 else [value]
+    table = np.array(values, np.float64).reshape(-1, 1 + len(names))
+    named = dict(zip(["image", *names], table.T, strict=True))
+    rows = Rows([request.path], np.zeros(len(table), np.int64), named, layout.text, [*words], 0)
+    return replace(columns.contents_of(request, [rows], layout), format="kaggle")
+
+
+def _cells(request: Request) -> list[tuple[int, str, list[str]]]:
+    """Each row's line, its image, and the values of its boxes."""
+    if not (header := _HEADER.search(text := read_text(request.path))):
+        raise InputError(f"{request.path}: has no header such as image_id,PredictionString")
+    cells = []
+    lines = text[header.end() :].split("\n")
+    for number, line in enumerate(lines, text.count("\n", 0, header.end()) + 1):
+        # The string may be longer than the longest field that `csv` takes.
+        start, _, string = line.partition(header[1])
+        if (image := start.strip(' "')) and not image.startswith("#") and line != header[0]:
+            cells.append((number, image, string.strip(' \t",;').split()))
+    return cells
+
+
+def _order(cells: Sequence[tuple[int, str, list[str]]], request: Request) -> Sequence[str]:
+    """The one of the usual orders that the values fit."""
+    fitting = []
+    for names in _ONE_CLASS, _CLASSES:
+        if any(len(fields) % len(names) for *_, fields in cells):
+            continue
+        fields = [field for *_, some in cells for field in some][: 2000 * len(names)]
+        numbers = np.array([*map(as_number, fields)], np.float64).reshape(-1, len(names))
+        scores, four = numbers[:, -5], numbers[:, -4:]
+        if not len(numbers):
+            return names
+        # A fraction where the class should be, or a score out of range, is another order.
+        if not ((scores >= 0) & (scores <= 1)).all() or (numbers[:, :-5] % 1 > 0).any():
+            continue
+        if boxes.could_be_corners(four):
+            sure = names == _CLASSES or len(four) >= boxes.ENOUGH
+            fitting += [(*names[:-4], *boxes.CORNERS)] * sure
+        elif names == _ONE_CLASS and four.max() > 2:
+            fitting.append(names)
+    if len(fitting) != 1:
+        cause = "the order of the values in its PredictionString cannot be told"
+        request.ask(cause, ",".join(_ONE_CLASS), ",".join(_CLASSES))
+    return fitting[0]
+
+
+FORMAT = Format("Kaggle", read, recognise)
