@@ -29,6 +29,7 @@ def compare(
     stream: options.Streams = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
+    format: options.Formats = None,
     source_gate: options.SourceGates = None,
     stride: options.Strides = None,
     delay: options.Delays = None,
@@ -41,7 +42,7 @@ def compare(
     if odd := sorted(fit_paths.keys() ^ paths.keys()):
         raise InputError(f"source {odd[0]!r} needs both a --fit-source and a --source")
     treated = {"alias": alias, "names": names, "source_gate": source_gate}
-    given = SourceFiles(source, config, **treated)
+    given = SourceFiles(source, config, format, **treated)
     to_fit = copy(given)
     to_fit.paths = fit_paths
     options.check_out(

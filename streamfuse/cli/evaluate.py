@@ -22,10 +22,11 @@ def evaluate(
     frames: options.Frames = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
+    format: options.Formats = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with 1 for 100%.")] = False,
 ) -> None:
     """Score each source by COCO average precision, and any track ids by HOTA, IDF1 and MOTA."""
-    given = SourceFiles(source, alias=alias, names=names)
+    given = SourceFiles(source, format=format, alias=alias, names=names)
 
     from streamfuse import evaluation
 

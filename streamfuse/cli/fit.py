@@ -46,6 +46,7 @@ def fit(
     nms_iou: options.NmsIou = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
+    format: options.Formats = None,
     source_weight: options.SourceWeights = None,
     scores: options.Scales = None,
     source_gate: options.SourceGates = None,
@@ -54,7 +55,7 @@ def fit(
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
-    given = SourceFiles(source, config, alias=alias, names=names, **treated)
+    given = SourceFiles(source, config, format, alias=alias, names=names, **treated)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)
     tried = _methods(try_ or [])
     if update and (method or tried or source_gate or iou is not None or nms_iou is not None):

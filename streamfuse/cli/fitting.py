@@ -47,6 +47,10 @@ def terms_for(given: SourceFiles, dataset: Dataset, **chosen: Any) -> Terms:
     settings: Settings | None = parts[0][1] if len(parts) == 1 else given.settings
     fusion = fusion_under(settings, **chosen)
     sources = {name: _gated(each, fusion) for name, each in given.under(settings).items()}
+    for name in dataset.aliases.keys() & sources.keys():
+        sources[name] = replace(
+            sources[name], aliases={**dataset.aliases[name], **sources[name].aliases}
+        )
     streams = [dataset.stream_of(video) for video in dataset.frames.streams]
     for name, own in settings.sources.items() if settings else ():
         areas = {own.geometry_of(stream).area for stream in streams if own.covers(stream)}

@@ -26,12 +26,19 @@ def focus(
     frames: options.Frames = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
+    format: options.Formats = None,
     scores: options.Scales = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Print what each source contributes to the consensus, and its Consensus Focus weight."""
     given = SourceFiles(
-        source, alias=alias, size=size, names=names, source_gate=source_gate, scores=scores
+        source,
+        format=format,
+        alias=alias,
+        size=size,
+        names=names,
+        source_gate=source_gate,
+        scores=scores,
     )
     paths, gates = given.paths, options.parse_gates(gate)
     sized = {each.partition("=")[0].strip() for each in size or ()}

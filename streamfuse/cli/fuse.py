@@ -62,6 +62,7 @@ def fuse(
     ] = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
+    format: options.Formats = None,
     source_weight: options.SourceWeights = None,
     scores: options.Scales = None,
     label: options.Labels = None,
@@ -94,7 +95,7 @@ def fuse(
     """Fuse the sources' files, frame by frame, as the service would."""
     treated = {"source_weight": source_weight, "scores": scores, "family": family, "shadow": shadow}
     given = SourceFiles(
-        source, config, alias=alias, names=names, source_gate=source_gate, **treated
+        source, config, format, alias=alias, names=names, source_gate=source_gate, **treated
     )
     options.check_out(out, model, config)
     chosen = {

@@ -26,6 +26,9 @@ Aliases = Annotated[
 NameFiles = Annotated[
     Many, each("NAME=FILE", "What a source's label ids mean: a name a line, or a YOLO data.yaml.")
 ]
+Formats = Annotated[
+    Many, each("NAME=FORMAT", "What a source's or the truth's files hold, if they do not show it.")
+]
 SourceGates = Annotated[Many, each("NAME=[LABEL=]NUMBER", "As --gate, for one source.")]
 SourceWeights = Annotated[Many, each("NAME=NUMBER", "Multiply a source's weight; 0 leaves it out.")]
 Scales = Annotated[

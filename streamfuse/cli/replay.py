@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from streamfuse.cli.config import Config, settings_from
-from streamfuse.cli.options import Sources, parse_sources
+from streamfuse.cli.options import Formats, Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
+from streamfuse.cli.sources import parse_formats
 from streamfuse.core.errors import InputError
 
 
@@ -25,6 +26,7 @@ def replay(
     frames: Annotated[
         Path | None, typer.Option(help="A COCO file that lists the images and categories.")
     ] = None,
+    format: Formats = None,
 ) -> None:
     """Send detections from files to the sources' topics, as the detectors would."""
     settings, paths = settings_from(config), parse_sources(source)
@@ -40,7 +42,9 @@ def replay(
     from streamfuse.tools import replay as replaying
 
     with progress_bars() as progress:
-        dataset = files.load(paths, frames=frames, progress=progress)
+        dataset = files.load(
+            paths, frames=frames, formats=parse_formats(format, paths), progress=progress
+        )
         warn(dataset.warnings)
         sizes = [] if dataset.normalised else [image.size for image in dataset.images]
         ticks = replaying.ticks(
