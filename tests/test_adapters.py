@@ -115,3 +115,10 @@ def test_supervision_is_needed_only_to_make_its_type():
     code += "from streamfuse import Detections; Detections().to_supervision()"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ran.stderr.endswith("to_supervision needs: pip install supervision\n")
+
+
+def test_a_class_of_none_is_an_error_and_hides_no_names():
+    found = given(class_id=[2, None])
+    with pytest.raises(StreamfuseError, match="detection 1 has None for its class"):
+        Detections.from_supervision(found, NAMES)
+    assert Detections.from_supervision(found[:1], NAMES).labels.tolist() == ["car"]

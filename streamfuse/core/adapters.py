@@ -25,6 +25,12 @@ def from_supervision(given: Any, names: LabelNames | None) -> Columns:
     # Names that only spell the ids say nothing, and must not hide the ids from `names`.
     if labels is None or np.array_equal(labels, np.asarray(given.class_id, dtype=str)):
         labels = given.class_id
+    if isinstance(labels, np.ndarray) and labels.dtype == object:
+        # One None makes objects of all the ids, which would then pass for names.
+        labels = labels.tolist()
+        if None in labels:
+            at = labels.index(None)
+            raise InputError(f"detection {at} has None for its class; give it one, or leave it out")
     return given.xyxy, scores, labels, names
 
 
