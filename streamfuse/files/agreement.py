@@ -19,7 +19,7 @@ from streamfuse.files.overlaps import Sample, frames_to_sample, ious, pairs, sam
 _CLOSE = 0.7
 # The fewest boxes on which an input is refused, and the fewest that show what one label means.
 _LEAST, _ENOUGH = 3, 10
-_MOST_SHOWN = 12
+_MOST_SHOWN = 24
 # Each source is held against so many of those before it.
 _PEERS = 3
 
@@ -163,7 +163,7 @@ def _check_frames(one: Side, other: Side, frames: Frames) -> None:
     if not all(frames.video) or one.given.format or other.given.format:
         return
     starts = [_first_frame(side, frames) for side in (one, other)]
-    if min(starts) != 0 or max(starts) == 0:
+    if sorted(starts) != [0, 1]:
         return
     shift = 1 if starts[0] == 0 else -1
     at: I64 = frames_to_sample(one.table)
@@ -172,7 +172,8 @@ def _check_frames(one: Side, other: Side, frames: Frames) -> None:
         ious(ours, sample(other.table, x).boxes).max(axis=1).sum(axis=1) for x in (at, at + shift)
     )
     better, worse = (shifted > now).sum(), (shifted < now).sum()
-    if better >= max(3 * worse, _LEAST) and shifted.sum() > 1.02 * now.sum():
+    # By more than two standard deviations of chance.
+    if better - worse >= max(2 * (better + worse) ** 0.5, _LEAST):
         side, by = (one, shift) if one.given.contents.images[0].stream else (other, -shift)
         option = f"--format {side.given.name}={side.given.contents.format}"
         raise InputError(
@@ -218,17 +219,19 @@ def _check_labels(one: Side, other: Side, rows: I64, their_rows: I64) -> None:
     sure = [at for at in moved if totals[at] >= _ENOUGH]
     swapped = {folded(meant[at]) for at in sure} & {folded(moved[at]) for at in sure}
     count = int(totals[[*moved]].sum())
-    mostly = 2 * count > totals.sum() or 2 * len(sure) > max(np.sum(totals >= _ENOUGH), 2)
+    # By boxes, or by labels: one that is common, such as `person`, may keep its number.
+    shown = np.count_nonzero(totals[[*moved]] >= _LEAST)
+    mostly = 2 * count > totals.sum() or 2 * shown > max(np.sum(totals >= _LEAST), 2)
     if count < _LEAST or not (mostly or len(swapped) > 1):
         return
     order = sorted(moved, key=lambda at: -totals[at])
     options = [_alias(given, names[at], moved[at]) for at in order[:_MOST_SHOWN]]
     options += [f"and {len(order) - _MOST_SHOWN} more"] * (len(order) > _MOST_SHOWN)
-    ultralytics = f" or --format {given.name}=ultralytics" * (given.contents.format == "coco")
+    ultralytics = " or --format NAME=ultralytics" * (given.contents.format == "coco")
     raise InputError(
         f"{given.title} has boxes that lie on those of {other.given.title}, but under other "
-        f"labels. This would fit: {' '.join(options)}. If its classes are numbered otherwise, give "
-        f"--names {given.name}=FILE{ultralytics}. If it is meant, give "
+        f"labels. This would fit: {' '.join(options)}. If a source numbers its classes otherwise, "
+        f"give it --names NAME=FILE{ultralytics}. If it is meant, give "
         + _alias(given, meant[order[0]], meant[order[0]])
     )
 
@@ -239,9 +242,10 @@ def _one_for_one(counts: I64, strictly: bool) -> dict[int, int]:
     Several labels on one are finer kinds of it, as `helmet` and `no-helmet` are of `person`.
     """
     totals, best = counts.sum(axis=1), counts.argmax(axis=1)
-    alone = totals >= np.bincount(best, totals)[best] * (1 if strictly else 0.9)
-    clear = np.flatnonzero(alone & (totals > 0) & (counts.max(axis=1) >= 0.7 * totals))
-    return dict(zip(clear.tolist(), best[clear].tolist(), strict=True))
+    clear = (totals > 0) & (counts.max(axis=1) >= 0.7 * totals)
+    claims = np.bincount(best, totals * clear)[best]
+    rows = np.flatnonzero(clear & (totals >= claims * (1 if strictly else 0.8)))
+    return dict(zip(rows.tolist(), best[rows].tolist(), strict=True))
 
 
 def _is_vouched_for(given: Input) -> bool:

@@ -94,12 +94,13 @@ def relabelled(
     """Each row once for each of `labels` that its own label is `meant` for, which may be none."""
     fits = [[label in meant.get(own, ()) for label in labels] for own in contents.labels]
     by_label = np.array(fits, np.bool_).reshape(len(contents.labels), len(labels))
-    if labels == contents.labels and (by_label == np.eye(len(labels))).all():
-        return contents
-    rows, label = np.nonzero(by_label[contents.table.labels])
-    return replace(
-        contents, table=replace(contents.table.select(rows), labels=label), labels=labels
-    )
+    table = contents.table
+    if len(labels) and (by_label.sum(axis=1) == 1).all():
+        table = replace(table, labels=by_label.argmax(axis=1)[table.labels])
+    else:
+        rows, label = np.nonzero(by_label[table.labels])
+        table = replace(table.select(rows), labels=label)
+    return replace(contents, table=table, labels=labels)
 
 
 def _boxes(rows: Rows, request: Request) -> tuple[boxes.Form | None, F64]:

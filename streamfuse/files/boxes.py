@@ -57,6 +57,6 @@ def must_be_corners(numbers: F64) -> bool:
     """Whether the last two numbers follow the first two across the image, as no size does."""
     if len(numbers) < ENOUGH or not could_be_corners(numbers):
         return False
-    with np.errstate(invalid="ignore", over="ignore"):
-        spread, rest = numbers[:, :2].var(axis=0), (numbers[:, 2:] - numbers[:, :2]).var(axis=0)
-        return bool(rest.sum() < spread.sum() / 3)
+    # Sizes that exceed their own box's left and top would exceed other boxes' as well.
+    others = numbers[np.random.default_rng(0).permutation(len(numbers)), :2]
+    return bool((numbers[:, 2:] < others).any(axis=1).mean() > 0.3)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import isnan
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
@@ -55,16 +54,23 @@ class Image(NamedTuple):
 
 
 class FirstRow(NamedTuple):
-    """A text's first row, with NaN among its `numbers` for a word, and the `header` above it."""
+    """A text's first row, by which its format is recognised.
+
+    Attributes:
+        numbers: its fields, with NaN for each that is no finite number.
+        shape: for each field, n for a number or w for a word.
+        header: the words of a header above it.
+    """
 
     file: Path = Path()
     fields: Sequence[str] = ()
     numbers: Sequence[float] = ()
+    shape: str = ""
     header: Sequence[str] = ()
 
-    def opens(self, shape: str) -> bool:
-        """Whether it starts as this regular expression, with n for a number and w for a word."""
-        return bool(re.match(shape, "".join("w" if isnan(x) else "n" for x in self.numbers)))
+    def opens(self, pattern: str) -> bool:
+        """Whether its shape starts as this regular expression."""
+        return re.match(pattern, self.shape) is not None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering
 from streamfuse.files.sizes import sizes_throughout
-from streamfuse.shapes.units import fraction_votes
+from streamfuse.shapes.units import REACH, fraction_votes
 
 # So many times as many of a stream's boxes must look like fractions as like pixels.
 MAJORITY = 9
@@ -23,6 +23,11 @@ def settle_fractions(
     warnings: list[str],
 ) -> list[Input]:
     """The inputs, with fractions made pixels on each stream on which another input has pixels."""
+    # One edge settles the usual case, in which all are pixels.
+    if not any(
+        (e.contents.table.boxes[:, 2] < REACH).any() for e in inputs if not e.contents.normalised
+    ):
+        return list(inputs)
     numbers: Numbering[str] = Numbering()
     # The last number is for the images that are no frame.
     stream = np.append(numbers.of(streams), len(numbers))

@@ -101,10 +101,10 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
     places = _places(first, known, other)
     found = _best_match(_pairings(known, other, places), first, other)
     matched = bool((found >= 0).any())
-    for at, image in enumerate(images):
-        if found[at] >= 0:
-            if image.size and not known[found[at]].size:
-                known[found[at]] = known[found[at]]._replace(size=image.size)
+    for at, (image, same) in enumerate(zip(images, found.tolist(), strict=True)):
+        if same >= 0:
+            if image.size and not known[same].size:
+                known[same] = known[same]._replace(size=image.size)
             continue
         place = places[at] if places and first.contents.sequences else None
         if place:
@@ -221,7 +221,8 @@ def _pairings(
     # Each COCO file numbers its images anew, so the names of their files must bear ids out.
     filed = all(some and all(image.file for image in some) for some in (images, known))
     if not other.contents.sequences:
-        yield by(own_name, own_name)
+        if any(map(own_name, images)):
+            yield by(own_name, own_name)
         wanted, offered = by(spelt_id, spelt_id)
         if filed:
             yield by(path, path)

@@ -11,7 +11,7 @@ import numpy as np
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table
 
-_FRAMES, _BOXES, _TRUE_BOXES = 150, 25, 100
+_FRAMES, _BOXES, _TRUE_BOXES = 300, 25, 100
 _SAME_OBJECT = 0.5
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from math import isnan, nan
+from math import isfinite, isnan, nan
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,7 +13,7 @@ from streamfuse.files.disk import TEXT_SUFFIXES, entries, read_bytes, read_text,
 from streamfuse.files.formats import FORMATS, columns, kaggle, messages, mot
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.names import NAME_FILES
-from streamfuse.files.rows import Layout, as_number, first_row, header, read_rows
+from streamfuse.files.rows import as_number, first_row, header
 
 _OPENING = 1000
 _SUBFOLDER = re.compile(r"annotations|labels|labeltxt|label_0?2|obj_.+_data", re.IGNORECASE)
@@ -25,6 +25,7 @@ _PROSE = (
     "copying",
     "notes",
     "labels",
+    "labelmap",
     "train",
     "val",
     "valid",
@@ -125,9 +126,11 @@ def _first_row(request: Request) -> FirstRow:
             break
         start = first_row(text := read_text(file, _OPENING)) or first_row(text := read_text(file))
         if start:
-            numbers = [nan if (x := as_number(field)) is None else x for field in start.fields]
+            values = [*map(as_number, start.fields)]
+            numbers = [x if x is not None and isfinite(x) else nan for x in values]
+            shape = "".join("w" if x is None else "n" for x in values)
             above = [*filter(None, map(header, text[: start.offset].split("\n")))]
-            return FirstRow(file, start.fields, numbers, above[-1] if above else ())
+            return FirstRow(file, start.fields, numbers, shape, above[-1] if above else ())
     return FirstRow()
 
 
@@ -139,8 +142,9 @@ def _unrecognised(request: Request) -> Contents:
     for file in request.files:
         if file.suffix.lower() in _NOT_TEXT:
             raise InputError(f"{file}: in none of the formats {titles}; see docs/files.md")
-        # This refuses text that is no header.
-        read_rows(file, Layout("MOTChallenge", ("frame", "id", *boxes.SIZED), 6, trusted=True))
+        for number, line in enumerate(lines := read_text(file).split("\n"), 1):
+            if line.strip(' \t,;"') and line.lstrip()[0] != "#" and not any(map(header, lines)):
+                raise InputError(f"{file}, line {number}: {line.strip()[:40]!r} is not a row")
     return Contents("")
 
 
@@ -159,5 +163,6 @@ def _refuse(request: Request) -> NoReturn:
             names.append(box.pop(0) if box else "_")
     row = " ".join(request.first.fields)[:60]
     request.ask(
-        f"rows such as {row!r}, in {request.first.file.name}, fit no known format", ",".join(names)
+        f"rows such as {row!r}, in {request.first.file.name}, fit no known format",
+        ",".join(names + box),
     )

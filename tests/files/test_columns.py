@@ -296,3 +296,16 @@ def test_ultralytics_oriented_results_are_their_upright_boxes(tmp_path):
 def test_what_cannot_be_read_is_refused_by_name(tmp_path, files, format, message):
     with pytest.raises(InputError, match=message):
         load_source(tmp_path, files, formats={"a": format})
+
+
+@pytest.mark.parametrize(
+    "text", ["PredictionString;id\n.5 20 20 4 4;x", "id,PredictionString,note\nx,.5 20 20 4 4,ok"]
+)
+def test_a_kaggle_file_may_have_its_columns_in_any_order(tmp_path, text):
+    assert rows(load_source(tmp_path, {"s.csv": text})) == [("x", "object", (20, 20, 24, 24), 0.5)]
+
+
+@pytest.mark.parametrize("filler", ["\u22121", "n/a", "0", "1", "3.5"])
+def test_what_only_fills_motchallenges_eighth_column_is_no_class(tmp_path, filler):
+    dataset = load_source(tmp_path, {"s.txt": f"1,0,9,9,5,5,.5,{filler},-1,-1\n" * 2})
+    assert (dataset.sources["a"].names, [*dataset.sources["a"].columns]) == (("person",), ["frame"])

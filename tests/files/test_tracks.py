@@ -95,6 +95,13 @@ def test_kitti_truth_follows_the_rule_of_its_benchmark(tmp_path, row, read):
     assert [(truth.names[label], ignored) for label, ignored in found] == [("Car", False), *read]
 
 
+@pytest.mark.parametrize("types", [("car", "person"), ("Car", "Person")])
+def test_another_data_sets_people_in_kitti_text_are_objects(tmp_path, types):
+    text = "".join(f"{type} 0 0 -1 1 1 9 9 -1 -1 -1 -1 -1 -1 -1\n" for type in types)
+    truth = load({}, truth=save(tmp_path, {"t/x.txt": text})).truth
+    assert (truth.names, truth.ignored.any()) == (types, False)
+
+
 def test_low_detections_are_left_out_only_beside_a_kitti_truth(tmp_path):
     source = {"s.txt": kitti(0, -1, "Car", score=2) + kitti(0, -1, "Car", "1 1 9 25", score=3)}
     truth = save(tmp_path, {"t.txt": kitti(0, 1, "Car")})

@@ -179,17 +179,19 @@ def _read_results(request: Request, data: bytes) -> Contents:
     labels: Numbering[RawId] = Numbering()
     names: dict[RawId, str | None] = {}
     units: set[bool] = set()
-    has_names, has_units = b'"category_name"' in data, b'"normalised"' in data
-    has_tracks, has_files = b'"track_id"' in data, b'"file_name"' in data
+    has_names, has_units = b"category_name" in data, b"normalised" in data
+    has_tracks, has_files = b"track" in data, b"file" in data
     files: dict[RawId, RawId] = {}
     tracks: list[RawId | None] = []
     parts, done = [], 0
     for piece in _pieces(request, data):
-        _give_boxes(request.path, piece, done)
         for row in piece if has_files else ():
             if row.file_name:
                 files[row.file_name], row.image_id = row.image_id, row.file_name
-        parts.append(_columns(piece, images, labels))
+        try:
+            parts.append(_columns(piece, images, labels))
+        except TypeError:
+            parts.append(_columns(_with_boxes(request.path, piece, done), images, labels))
         done += len(piece)
         if has_names:
             names.update((row.category_id, row.category_name) for row in piece)
@@ -222,7 +224,7 @@ def _read_results(request: Request, data: bytes) -> Contents:
     )
 
 
-def _give_boxes(path: Path, rows: list[_Result], before: int) -> None:
+def _with_boxes(path: Path, rows: list[_Result], before: int) -> list[_Result]:
     for at in [at for at, row in enumerate(rows) if row.bbox is None]:
         try:
             points = np.array(msgspec.convert(rows[at].poly, list[float])).reshape(1, 8)
@@ -230,13 +232,12 @@ def _give_boxes(path: Path, rows: list[_Result], before: int) -> None:
             cause = f"Object missing required field `bbox` - at `$[{before + at}]`"
             raise InputError(f"{path}: not as COCO has it: {cause}") from None
         rows[at].bbox = tuple(as_written(upright(points), SIZED)[0])
+    return rows
 
 
 def _image(id: Id, file: str | None, size: tuple[float, float] | None = None) -> Image:
-    if not file:
-        return Image(id, size=size)
-    folder, name = folder_and_stem(file)
-    return Image(id, name, size=size, folder=folder, file=file)
+    folder, name = folder_and_stem(file) if file else ("", "")
+    return Image(id, name, None, 0, size, folder, file or "")
 
 
 def _read_annotations(request: Request, file: _Annotated) -> Contents:
@@ -284,7 +285,8 @@ def _columns(
     images: Numbering[RawId],
     labels: Numbering[RawId],
 ) -> tuple[I64, I64, F64, F64]:
-    edges = chain.from_iterable([row.bbox or () for row in rows])
+    boxes: list[Any] = [row.bbox for row in rows]
+    edges = chain.from_iterable(boxes)
     return (
         images.of([row.image_id for row in rows]),
         labels.of([row.category_id for row in rows]),

@@ -17,7 +17,7 @@ def recognise(request: Request) -> bool:
     if first.opens("n{8}wn?$"):
         # MOTChallenge rows with a class's name at the end have an id or a score where these differ.
         return first.numbers[1] != -1 and not 0 < first.numbers[6] <= 1
-    return first.opens(".n{9}$") and CLASS_FILE.search(first.file.stem) is not None
+    return first.opens("(w+|n)n{9}$") and CLASS_FILE.search(first.file.stem) is not None
 
 
 def read(request: Request) -> Contents:

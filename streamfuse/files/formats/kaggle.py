@@ -14,7 +14,9 @@ from streamfuse.files.formats import columns
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.rows import Rows, as_number
 
-_HEADER = re.compile(r'^[^,;\t\n]*([,;\t])[ "]*prediction[ _]?string[ ",;\t]*$', re.I | re.M)
+_HEADER = re.compile(
+    r"^(?:.*([,;\t]))?[ \"]*prediction[ _]?string[ \"]*(?:([,;\t]).*)?$", re.I | re.M
+)
 # Each competition sets its own order. These are the two that most have used.
 _ONE_CLASS, _CLASSES = ("score", *boxes.SIZED), ("class", "score", *boxes.CORNERS)
 
@@ -53,13 +55,18 @@ def _cells(request: Request) -> list[tuple[int, str, list[str]]]:
     """Each row's line, its image, and the values of its boxes."""
     if not (header := _HEADER.search(text := read_text(request.path))):
         raise InputError(f"{request.path}: has no header such as image_id,PredictionString")
-    cells = []
+    # The string holds no delimiter, and may be longer than the longest field that `csv` takes.
+    delimiter, cells = header[1] or header[2] or ",", []
+    words = [re.sub(r"\W|_", "", word.lower()) for word in header[0].split(delimiter)]
+    string = next(at for at, word in enumerate(words) if word.endswith("predictionstring"))
+    name = next((at for at, word in enumerate(words) if word and at != string), len(words))
     lines = text[header.end() :].split("\n")
     for number, line in enumerate(lines, text.count("\n", 0, header.end()) + 1):
-        # The string may be longer than the longest field that `csv` takes.
-        start, _, string = line.partition(header[1])
-        if (image := start.strip(' "')) and not image.startswith("#") and line != header[0]:
-            cells.append((number, image, string.strip(' \t",;').split()))
+        fields = [field.strip(' "') for field in line.split(delimiter)] + [""] * len(words)
+        if any(fields[len(words) :]) or (fields[string] and not fields[name]):
+            raise InputError(f"{request.path}, line {number}: not an image and its boxes")
+        if fields[name] and not line.startswith("#") and line != header[0]:
+            cells.append((number, fields[name], fields[string].split()))
     return cells
 
 

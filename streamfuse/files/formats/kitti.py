@@ -25,9 +25,12 @@ _AB3DMOT = Layout("AB3DMOT", ("frame", "class", *CORNERS, "score"), needed=7, ex
 _AB3DMOT_TYPES: dict[Id, Id] = {1: "Pedestrian", 2: "Car", 3: "Cyclist"}
 
 # The rule of KITTI's 2D benchmarks. Each class has a like type that is neither right nor wrong.
-_LIKE = {"car": ("van",), "pedestrian": ("person", "person_sitting"), "cyclist": ()}
-_DONT_CARE = "dontcare"
-_TYPES = {*_LIKE, "van", "person", "person_sitting", "truck", "tram", "misc", _DONT_CARE}
+_LIKE: dict[Id, tuple[str, ...]] = {
+    "Car": ("Van",),
+    "Pedestrian": ("Person", "Person_sitting"),
+    "Cyclist": (),
+}
+_TYPES = {*_LIKE, "Van", "Person", "Person_sitting", "Truck", "Tram", "Misc", "DontCare"}
 # Tracking files give truncation as 0, 1 or 2, and object files as a share.
 _LEAST_HEIGHT, _MOST_OCCLUDED, _MOST_TRUNCATED = 25, 2, 0.5
 
@@ -52,8 +55,8 @@ def read(request: Request) -> Contents:
     if layout is _AB3DMOT:
         return replace(contents, labels=[_AB3DMOT_TYPES.get(x, x) for x in contents.labels])
     if request.role != "source":
-        return _as_truth(contents)
-    labels = [label for label in contents.labels if str(label).lower() != _DONT_CARE]
+        return _as_truth(contents, request)
+    labels = [label for label in contents.labels if not _is_unwanted(label)]
     return relabelled(contents, {label: [label] for label in labels}, labels)
 
 
@@ -64,23 +67,31 @@ def _with_difficulty(rows: Rows) -> Rows:
     return rows.having(difficult=(truncated > _MOST_TRUNCATED) | (occluded > _MOST_OCCLUDED))
 
 
-def _as_truth(contents: Contents) -> Contents:
+def _is_unwanted(type: Id) -> bool:
+    return str(type).lower() == "dontcare"
+
+
+def _as_truth(contents: Contents, request: Request) -> Contents:
     """Other data sets borrow the format. KITTI's rule holds only where the types are its own."""
-    table, types = contents.table, [str(label).lower() for label in contents.labels]
-    spelt = dict(zip(types, contents.labels, strict=True))
-    classes: dict[Id, tuple[str, ...]]
-    if spelt.keys() <= _TYPES and spelt.keys() & _LIKE:
-        classes = {spelt.get(name, name.title()): (name, *like) for name, like in _LIKE.items()}
-        small = table.boxes[:, 3] - table.boxes[:, 1] < _LEAST_HEIGHT
+    table, types = contents.table, {*contents.labels}
+    # Those have no 3D boxes, and their "Person" is no pedestrian who happens to sit.
+    flat = all(number <= 0 for number in request.first.numbers[-7:-4])
+    if (
+        types <= _TYPES
+        and types & _LIKE.keys()
+        and not (flat and types <= {"Car", "Person", "Truck"} and "Person" in types)
+    ):
+        classes, small = _LIKE, table.boxes[:, 3] - table.boxes[:, 1] < _LEAST_HEIGHT
         ignored, contents = table.ignored | small, replace(contents, least_height=_LEAST_HEIGHT)
     else:
-        classes = {label: (name,) for name, label in spelt.items() if name != _DONT_CARE}
+        classes = {type: () for type in contents.labels if not _is_unwanted(type)}
         ignored = np.zeros(len(table), np.bool_)
-    counted = {own for own, *_ in classes.values()}
-    ignored |= np.array([name not in counted for name in types], np.bool_)[table.labels]
+    ignored |= np.array([type not in classes for type in contents.labels], np.bool_)[table.labels]
     meant = {
-        label: [each for each, fitting in classes.items() if name in (*fitting, _DONT_CARE)]
-        for name, label in zip(types, contents.labels, strict=True)
+        type: [
+            each for each, like in classes.items() if type in (each, *like) or _is_unwanted(type)
+        ]
+        for type in types
     }
     return relabelled(
         replace(contents, table=table.with_columns(ignored=ignored)), meant, [*classes]

@@ -27,6 +27,9 @@ _PEDESTRIAN, _UNSAID = 1, -1
 _IGNORED_CLASSES = (2, 7, 8, 12)
 # MOT20 also ignores the first, a vehicle without a motor, and only it has the second.
 _VEHICLE, _CROWD = 6, 13
+# Hardly any object in KITTI's images starts above this row of pixels.
+_HORIZON = 100
+_NOTHING = "n/a", "na", "none", "null"
 _SAMPLE = slice(2000)
 
 _COLUMNS = ("frame", "id", *boxes.SIZED, "score", "class", "ninth")
@@ -58,13 +61,17 @@ def recognise(request: Request) -> bool:
 
 def read(request: Request) -> Contents:
     names = child(request.files[0].parent, "labels.txt") if request.files else None
+    first, eighth = request.first, "".join(request.first.fields[7:8])
+    named = first.opens(".{7}w") and eighth[:1].isalpha() and eighth.lower() not in _NOTHING
     # Most files have no classes, and then the rest of each row is not worth parsing.
-    classless = request.role == "source" and request.first.numbers[7:8] in ([], [_UNSAID])
+    classless = not named and (
+        first.opens(".{7}w") or (request.role == "source" and first.numbers[7:8] in ([], [_UNSAID]))
+    )
     layout = Layout(
         "MOTChallenge",
-        _COLUMNS[:7] if classless else _COLUMNS[:8] if request.first.opens(".{8}w") else _COLUMNS,
+        _COLUMNS[: 7 if classless else 8 if named or first.opens(".{8}w") else 9],
         needed=7 if request.role == "source" else 6,
-        text=("class",) if request.first.opens(".{7}w") else (),
+        text=("class",) * named,
         extra=True,
         trusted=bool(request.format),
     )
@@ -95,9 +102,8 @@ def _checked(rows: Rows, request: Request) -> Rows:
             rows = rows.having("class")
     if request.role != "source" and "score" in rows.columns:
         rows = rows.having("score", difficult=rows.columns["score"] == 0)
-    ids = rows.columns["id"]
-    # Some detectors write one number there, such as 0, in place of -1.
-    return rows.having("id") if ids.min() == ids.max() and _repeats(rows) > 0 else rows
+    # Some detectors write 0 for no id.
+    return rows.having("id") if not rows.columns["id"].any() and _repeats(rows) else rows
 
 
 def _repeats(rows: Rows) -> float:
@@ -113,7 +119,7 @@ def _check_order(rows: Rows, request: Request) -> None:
     numbers, ids = rows.stacked(boxes.SIZED, _SAMPLE), own["id"]
     scores, eighth = own.get("score", ids[:0]), ids[:0] if rows.text else own.get("class", ids[:0])
     kitti = rows.width == 7 and np.isin(ids, (1, 2, 3)).all() and boxes.could_be_corners(numbers)
-    if kitti and (_repeats(rows) or numbers[:, 1].max() > 100):
+    if kitti and numbers[:, 1].max() > _HORIZON:
         cause = "these may be AB3DMOT's KITTI rows, of frame, type, corners and score"
         request.ask(cause, "ab3dmot", "mot")
     if boxes.must_be_corners(numbers):
@@ -170,7 +176,8 @@ def _as_truth(contents: Contents, request: Request) -> Contents:
     mot20 = request.format == "mot20" or _CROWD in labels or any("MOT20" in name for name in names)
     regions = [*_IGNORED_CLASSES, *[_VEHICLE] * mot20]
     is_region = np.array([label in regions for label in labels], np.bool_)[table.labels]
-    table = table.select(is_region | ~table.ignored)
+    if not (kept := is_region | ~table.ignored).all():
+        table = table.select(kept)
     return _of_people(
         replace(contents, table=table.with_columns(ignored=table.ignored)), [*people, *regions]
     )

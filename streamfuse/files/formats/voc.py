@@ -37,7 +37,7 @@ def recognise(request: Request) -> bool:
         return not first.fields or first.opens(".+.{5}")
     # A file whose name ends in a number is an image's, not a class's.
     by_class = request.path.is_dir() and not first.file.stem[-1:].isdigit()
-    pixels = first.opens(".n{5}$") and max(first.numbers[1:5]) > REACH
+    pixels = first.opens(".n{5}$") and any(x > REACH for x in first.numbers[1:5])
     return by_class and pixels and request.role == "source"
 
 

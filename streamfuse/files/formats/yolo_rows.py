@@ -163,7 +163,8 @@ def _shape(
     row = numbers[:, 1 : length[0]]
     count = row.shape[1]
     after_triples = (count - 4) % 3
-    if after_triples <= (request.role == "source"):
+    # Seventeen points of two numbers are COCO's, and far likelier than eleven of three.
+    if after_triples <= (request.role == "source") and count != 4 + 2 * 17:
         points = row[:, 4 : count - after_triples]
         if _has_visibility(numbers, length) or (
             _repeats_by_three(points) and _are_inside(row, points, 3)
