@@ -8,7 +8,9 @@ from streamfuse.evaluation.matching import (
     THRESHOLDS,
     TRUE,
     Matches,
+    cap_for,
     match,
+    most_in_a_frame,
 )
 from streamfuse.evaluation.precision import ClassScores, Scores, evaluate
 from streamfuse.evaluation.tracks import TrackScores, evaluate_tracks, has_ids
@@ -24,8 +26,10 @@ __all__ = [
     "Scores",
     "TrackScores",
     "calibration_error",
+    "cap_for",
     "evaluate",
     "evaluate_tracks",
     "has_ids",
     "match",
+    "most_in_a_frame",
 ]

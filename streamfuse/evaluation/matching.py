@@ -97,6 +97,17 @@ def match(
     return Matches(ranking.outcome[back].T, ranking.truth[back].T, ranking.iou[back].T)
 
 
+def most_in_a_frame(table: Table) -> int:
+    """The most boxes of one label that any frame has."""
+    groups = table.frames * len(table.names) + table.labels
+    return int(np.unique(groups[~table.ignored], return_counts=True)[1].max(initial=0))
+
+
+def cap_for(truth: Table) -> int:
+    """COCO's cap on detections, or a higher one if it would leave true objects out of reach."""
+    return max(MAX_DETECTIONS, 2 * most_in_a_frame(truth))
+
+
 def rank(
     truth: Table, detections: Table, thresholds: ArrayLike, cap: int | None, *, details: bool
 ) -> Ranking:

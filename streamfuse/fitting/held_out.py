@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.options import Source
-from streamfuse.evaluation import evaluate
+from streamfuse.evaluation import cap_for, evaluate
 from streamfuse.fitting.evidence import default_memory
 from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.regression import Examples, fit_scorer
@@ -54,7 +54,11 @@ class HeldOut:
 
     def _ap(self, fit: MethodFit) -> float:
         return sum(
-            evaluate(truth, rest.fuse("evidence", fit, carry=False, ranked=True)).ap
+            evaluate(
+                truth,
+                rest.fuse("evidence", fit, carry=False, ranked=True),
+                max_detections=cap_for(truth),
+            ).ap
             for rest, truth in self._trials
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table
-from streamfuse.evaluation import ClassScores, Scores, evaluate
+from streamfuse.evaluation import ClassScores, Scores, cap_for, evaluate
 from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.fitting.outcomes import count_objects
 
@@ -25,6 +25,7 @@ class Truth:
     def __init__(self, table: Table, stream: I64) -> None:
         [table] = spelt_alike(table)
         self.table, self.stream, self.objects = table, stream, count_objects(table)
+        self._cap = cap_for(table)
         true = table.select(~table.ignored)
         # The last column is for the labels that it lacks.
         counts = np.zeros((stream.max(initial=0) + 1, len(table.names) + 1))
@@ -55,7 +56,8 @@ class Truth:
             weights = self._label_weights(true), self._label_weights(part)
             say = np.bincount(true.labels, weights[0] * ~true.ignored, len(true.names))
             by_label = dict(zip(true.names, say, strict=True))
-            for label, each in evaluate(true, part, weights=weights).classes.items():
+            scores = evaluate(true, part, max_detections=self._cap, weights=weights)
+            for label, each in scores.classes.items():
                 found.setdefault(label, []).append((each.ap, each.ap50, each.ap75, by_label[label]))
         classes = {}
         for label, rows in found.items():

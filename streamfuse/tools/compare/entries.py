@@ -8,7 +8,17 @@ import numpy as np
 from streamfuse.core.arrays import F64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
-from streamfuse.evaluation import Scores, TrackScores, evaluate, evaluate_tracks, has_ids, match
+from streamfuse.evaluation import (
+    MAX_DETECTIONS,
+    Scores,
+    TrackScores,
+    cap_for,
+    evaluate,
+    evaluate_tracks,
+    has_ids,
+    match,
+    most_in_a_frame,
+)
 from streamfuse.evaluation.calibration import Reliability, reliability
 from streamfuse.evaluation.mistakes import Mistakes, mistakes
 from streamfuse.evaluation.thresholds import Sweep, sweep
@@ -28,18 +38,25 @@ class Output(NamedTuple):
 
 
 class Labelled:
-    """A data set that has a truth. `warnings` says why some ids could not be scored."""
+    """A data set that has a truth. `warnings` says what was not scored as usual."""
 
     def __init__(self, dataset: Dataset) -> None:
         assert dataset.truth is not None
         self.dataset, self.truth = dataset, dataset.truth
         self.objects = sum(count_objects(self.truth).values())
         self.warnings: list[str] = []
+        self._cap = MAX_DETECTIONS
+        if (most := most_in_a_frame(self.truth)) > MAX_DETECTIONS:
+            self._cap = cap_for(self.truth)
+            self.warnings.append(
+                f"a frame has {most:,} objects of one label, so AP counts the best {self._cap:,} "
+                f"detections of each frame and label, and not COCO's {MAX_DETECTIONS}"
+            )
 
     def evaluate(self, table: Table, frames: Bools | None = None) -> Scores:
         """AP as `streamfuse evaluate` gives it, over all frames or the chosen ones."""
         tables = [t if frames is None else t.select(frames[t.frames]) for t in (self.truth, table)]
-        return evaluate(*map(self.dataset.in_coco_order, tables))
+        return evaluate(*map(self.dataset.in_coco_order, tables), max_detections=self._cap)
 
     def tracks(self, table: Table) -> TrackScores | None:
         """None unless both sides have usable ids."""
