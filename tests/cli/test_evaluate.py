@@ -124,3 +124,30 @@ def test_ids_that_cannot_be_scored_cost_only_a_warning(with_ids):
     code, out, err = with_ids("--truth gt --source twice=twice")
     assert (code, "AP50" in out, "HOTA" in out) == (0, True, False)
     assert "the ids of source 'twice' are not scored: track id 1 is on 2 boxes" in err
+
+
+def test_the_cap_on_detections_is_named_when_it_bites_and_can_be_raised(evaluate, tmp_path):
+    crowd = [result(bbox=[10 * at, 0, 9, 9]) for at in range(300)]
+    save(tmp_path, {"t.json": {"annotations": crowd}, "r.json": crowd})
+    _, out, err = evaluate("--truth t.json --source a=r.json")
+    assert "33.7" in out
+    assert "with --max-detections 300 its AP is 100.0" in err
+    _, out, err = evaluate("--truth t.json --source a=r.json --max-detections 300 --json")
+    assert (json.loads(out)["a"]["ap"], err) == (1, "")
+
+
+def test_a_source_is_not_scored_on_a_sequence_that_it_has_no_file_for(evaluate, tmp_path):
+    row = "1,-1,1,1,9,9,1"
+    save(
+        tmp_path, dict.fromkeys(["t/A.txt", "t/B.txt", "d/A.txt", "e/A.txt"], row) | {"e/B.txt": ""}
+    )
+    _, out, err = evaluate("--truth t --source lacks=d --source empty=e --json")
+    assert [round(each["ap"], 1) for each in json.loads(out).values()] == [1, 0.5]
+    assert "source 'lacks' is scored on 1 of the 2 streams" in err
+
+
+def test_a_format_is_given_by_source_or_for_the_truth(evaluate, tmp_path):
+    save(tmp_path, {"t/x.txt": "1 1 9 9 cat", "d/x.txt": "cat 0.5 1 1 9 9"})
+    line = "--truth t --source a=d --json --format a=class,score,left,top,right,bottom --format "
+    assert json.loads(evaluate(line + "truth=left,top,right,bottom,class")[1])["a"]["ap"] == 1
+    assert "with one of the names a, truth" in evaluate(line + "b=yolo")[0]
