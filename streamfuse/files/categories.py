@@ -46,40 +46,36 @@ def label_names(inputs: Sequence[Input], tables: Sequence[Table]) -> list[list[s
     bare = [_bare_ids(each) for each in inputs]
     names = [[*map(str, each.contents.labels)] for each in inputs]
     for at, given in enumerate(inputs):
-        others = [each for each in inputs if each is not given]
-        alike = [each for each in others if each.contents.format == given.contents.format]
-        # Where no input has names, the numbers of the first that has any stand for them.
-        numbered = next((inputs[before] for before in range(at) if bare[before]), None)
-        namer = reference(alike) or reference(others) or numbered
-        shown = [
-            n for n in range(len(inputs)) if n != at and len(tables[n]) and (n < at or not bare[n])
+        # The truth comes before the sources, and one whose labels are settled can bear witness.
+        settled = [
+            (each, replace(tables[n], names=tuple(names[n])))
+            for n, each in enumerate(inputs)
+            if n != at and len(tables[n]) and (n < at or not bare[n])
         ]
-        witness = min(
-            shown, key=lambda n: (inputs[n].role == "source", inputs[n] is not namer), default=None
+        namer = _namer(given, inputs, bare[:at])
+        witness, seen = min(
+            settled,
+            key=lambda each: (each[0].role == "source", each[0] is not namer),
+            default=(given, None),
         )
-        seen = None
-        if witness is not None:
-            seen = replace(tables[witness], names=tuple(names[witness])).renamed(
-                inputs[witness].options.aliases
-            )
+        seen = seen and seen.renamed(witness.options.aliases)
         reading: Reading = {}
         if bare[at] and namer:
             reading = _reading(given, bare[at], namer, tables[at], seen)
-        elif given.contents.unlabelled and seen and witness is not None:
-            said = (
-                inputs[witness].contents.unlabelled
-                or given.options.aliases
-                or given.role != "source"
-            )
-            reading = (
-                {}
-                if said or inputs[witness].role == "source"
-                else _sole_label(given, tables[at], seen)
-            )
+        elif seen and witness.role == "truth" and not witness.contents.unlabelled:
+            reading = _sole_label(given, tables[at], seen)
         names[at] = [reading.get(label, str(label)) for label in given.contents.labels]
         if any(isinstance(label, int) for label in given.contents.labels):
             names[at] += map(str, sorted(map(int, given.options.names)))
     return names
+
+
+def _namer(given: Input, inputs: Sequence[Input], earlier: Sequence[set[int]]) -> Input | None:
+    """The input whose classes its numbers may be. Where none has names, numbers stand for them."""
+    others = [each for each in inputs if each is not given]
+    alike = [each for each in others if each.contents.format == given.contents.format]
+    numbered = (each for each, ids in zip(inputs, earlier, strict=False) if ids)
+    return reference(alike) or reference(others) or next(numbered, None)
 
 
 def _bare_ids(given: Input) -> set[int]:
@@ -97,7 +93,8 @@ def _bare_ids(given: Input) -> set[int]:
 
 def _sole_label(given: Input, table: Table, seen: Table) -> Reading:
     """Rows without a class are of the truth's only one, if they lie on its objects."""
-    borne_out = len(seen.names) == 1 and len(pairs(table, seen).one)
+    is_open = given.contents.unlabelled and not given.options.aliases and len(seen.names) == 1
+    borne_out = is_open and len(pairs(table, seen).one)
     return {given.contents.labels[0]: seen.names[0]} if borne_out else {}
 
 
@@ -108,6 +105,8 @@ def _readings(given: Input, ids: set[int], namer: Input) -> list[Reading]:
         shifts = [0] if _shares_ids(given, namer) else [0, -1, 1]
         return [{id: str(id + by) for id in ids} for by in shifts if not by or min(ids) + by >= 0]
     names = in_id_order(categories)
+    if contents.format == "mot" and namer.contents.unlabelled and len(ids) == 1:
+        return [{min(ids): names[0]}]
     ways: list[Mapping[str, str]] = [{str(id): name for name, id in categories.items()}]
     if not _shares_ids(given, namer):
         # YOLO counts its classes from 0, and Ultralytics' JSON and MOTChallenge from 1.

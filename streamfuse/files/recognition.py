@@ -14,6 +14,7 @@ from streamfuse.files.formats import FORMATS, columns, kaggle, messages, mot
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.names import NAME_FILES
 from streamfuse.files.rows import as_number, first_row, header
+from streamfuse.shapes.units import REACH
 
 _OPENING = 1000
 _SUBFOLDER = re.compile(r"annotations|labels|labeltxt|label_0?2|obj_.+_data", re.IGNORECASE)
@@ -98,9 +99,12 @@ def _in_folder(request: Request, inner: bool = False) -> Request:
     suffixes = {suffix for format in FORMATS.values() for suffix in format.folder_suffixes}
     other = [file for file in files if file.suffix.lower() in suffixes]
     text = [file for file in files if file.suffix.lower() in TEXT_SUFFIXES and not _is_stray(file)]
+    usual = [folder for folder in folders if inner or _SUBFOLDER.fullmatch(folder.name)]
+    if usual and not inner:
+        # A table beside a folder of labels is a run's log, or a list of images.
+        text = [file for file in text if file.suffix.lower() == ".txt"]
     if found := (text or other) if request.role == "source" else (other or text):
         return replace(request, files=found)
-    usual = [folder for folder in folders if inner or _SUBFOLDER.fullmatch(folder.name)]
     splits = inner or any(folder.name.lower().startswith("obj_") for folder in usual)
     if usual and (len(usual) == 1 or not splits):
         return _in_folder(replace(request, path=usual[0]), inner=True)
@@ -150,9 +154,11 @@ def _unrecognised(request: Request) -> Contents:
 
 def _refuse(request: Request) -> NoReturn:
     """With the columns that the first row most looks like, as an example."""
-    numbers, box = request.first.numbers, [*boxes.CORNERS]
+    numbers = request.first.numbers
+    pixels = any(number > REACH for number in numbers[1:])
+    box = [*boxes.CORNERS] if pixels else [*boxes.CENTRED, *["score"] * (len(numbers) > 5)]
     others = ["class", *["frame" if numbers[0] >= 0 else "image"] * (not request.path.is_dir())]
-    score = next((at for at, x in enumerate(numbers) if 0 < x < 1 < max(numbers[1:])), None)
+    score = next((at for at, x in enumerate(numbers) if pixels and 0 < x < 1), None)
     names = []
     for at, number in enumerate(numbers):
         if at == score:

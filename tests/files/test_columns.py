@@ -37,6 +37,19 @@ READ = {
     "YOLO key points": by("image", f"{{label}} {CENTRED} {POINTS.replace('@', '.9')} {{score}}"),
     "YOLO bare points": by("image", f"{{label}} {CENTRED} {POINTS.replace(' @', '')} {{score}}"),
     "KITTI objects": by("image", f"{{name}} -1 -1 -10 {CORNERS} 1 1 1 0 0 9 0 {{score}}"),
+    "KITTI with numbered types": one_file(
+        f"{{frame}} -1 {{label}} -1 -1 -10 {CORNERS} 1 1 1 0 0 9 0 {{score}}"
+    ),
+    "DeepStream with ids": by(
+        "image", f"{{name}} {{id}} 0.0 0 0.0 {CORNERS}{' 0.0' * 7} {{score}}"
+    ),
+    "YOLO beside a log": by("image", f"{{label}} {CENTRED} {{score}}", "d/labels/{}.txt")
+    | {"d/results.csv": "epoch,a,b,c,d\n1,.5,.2,.3,.4"},
+    "a class further on": one_file(
+        csv(f"{{frame}} {SIZED.replace('{left}', '-1 {left}')} {{score}} 0.5 {{label}}"),
+        "cam.csv",
+        "frame,id,left,top,w,h,conf,visibility,class\n",
+    ),
     "DOTA task 1": by("name", f"{{image}} {{score}} {DIAMOND}", "d/Task1_{}.txt"),
     "DOTA task 2": by("name", f"{{image}} {{score}} {CORNERS}", "d/Task2_{}.txt"),
     "DOTA labels with scores": by("image", f"{DIAMOND} {{name}} {{score}}"),
@@ -85,6 +98,10 @@ OTHER_ORDERS = {
     "class,cx,cy,width,height,_,score": by("image", f"{{label}} {CENTRED} 0.5 {{score}}"),
     "class,cx,cy,width,height,score": by("image", "{label} {cx} {cy} {width} {height} {score}"),
     "class,score,left,top,right,bottom": by("image", f"{{name}} {{score}} {CORNERS}"),
+    "cx,cy,width,height,score,class": by("image", f"{CENTRED} {{score}} {{label}}"),
+    "id,left,top,right,bottom,frame,_,_,score,class": one_file(
+        f'{{id}} {CORNERS} {{frame}} 0 0 {{score}} "{{name}}"'
+    ),
     "left,top,right,bottom,score,class": by("image", f"{CORNERS} {{score}} {{label}}"),
     "left,top,width,height,score,class": by("image", csv(f"{SIZED} {{score}} {{label1}} -1 -1")),
     "x1,y1,x2,y2,x3,y3,x4,y4,class,score": by("image", f"{DIAMOND} {{label}} {{score}}"),
@@ -132,10 +149,13 @@ def test_another_order_is_refused_until_the_option_names_it(tmp_path, format):
 
 
 # These look like the usual order, but for how they lie on another input's boxes.
-NEED_A_WITNESS = ("class,left,top,width,height,score", "frame,id,cx", "top,left", "cx,cy")
+NEED_A_WITNESS = ("class,left,top,width,height,score", "frame,id,cx", "top,left")
 
 
-@pytest.mark.parametrize("format", [x for x in OTHER_ORDERS if not x.startswith(NEED_A_WITNESS)])
+@pytest.mark.parametrize(
+    "format",
+    [x for x in OTHER_ORDERS if x != "cx,cy,width,height" and not x.startswith(NEED_A_WITNESS)],
+)
 def test_another_order_is_refused_even_with_nothing_to_hold_it_against(tmp_path, format):
     with pytest.raises(InputError, match="--format a="):
         load_source(tmp_path, OTHER_ORDERS[format])
@@ -285,6 +305,11 @@ def test_ultralytics_oriented_results_are_their_upright_boxes(tmp_path):
             "",
             "give one of its folders",
         ),
+        (
+            {f"d/{n}_x.txt": "cat .5 1 1 9 9" for n in (1, 2)},
+            "",
+            "a=class,score,left,top,right,bottom",
+        ),
         ({"a.json": {"shapes": [], "imagePath": "a.jpg"}}, "", "seems to be LabelMe's"),
         ({"a.xml": "<annotations><image/></annotations>"}, "", "seems to be CVAT's"),
         ({"s.txt": "1 2 3 4 5"}, "yolov8", "a=yolov8 is none of"),
@@ -309,3 +334,8 @@ def test_a_kaggle_file_may_have_its_columns_in_any_order(tmp_path, text):
 def test_what_only_fills_motchallenges_eighth_column_is_no_class(tmp_path, filler):
     dataset = load_source(tmp_path, {"s.txt": f"1,0,9,9,5,5,.5,{filler},-1,-1\n" * 2})
     assert (dataset.sources["a"].names, [*dataset.sources["a"].columns]) == (("person",), ["frame"])
+
+
+def test_a_tracker_that_writes_minus_one_for_every_score_has_none(tmp_path):
+    dataset = load_source(tmp_path, {"s.txt": "1 4 9 9 5 5 -1 -1 -1 0"})
+    assert (dataset.sources["a"].scores.tolist(), len(dataset.warnings)) == ([1], 1)

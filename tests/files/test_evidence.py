@@ -206,3 +206,11 @@ def test_a_source_without_a_sequences_file_is_missing_there(tmp_path):
     dataset = read(tmp_path, {"d/A.txt": row, "d/C.txt": ""}, truth=truth)
     assert np.array_equal(dataset.sources["a"].absent, [2, 3])
     assert ["has no file for 'B', so it is missing" in line for line in dataset.warnings] == [True]
+
+
+@pytest.mark.parametrize("tail", ["1,1,1", "1,0,0,0", "1,-1,-1,-1"])
+def test_motchallenge_text_of_one_class_meets_a_truth_that_has_none(tmp_path, tail):
+    truth = one_file(f"{{frame}},{{id}},{MOT},{tail}", "gt.txt")
+    dataset = read(tmp_path, one_file(f"{{frame}},-1,{MOT},{{score}},2,-1"), truth=truth)
+    assert dataset.sources["a"].names == dataset.truth.names == ("person",)
+    assert len(dataset.truth) == len(OBJECTS)

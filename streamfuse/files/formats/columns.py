@@ -29,6 +29,8 @@ def recognise(request: Request) -> bool:
     words = request.first.header
     if not words or len(words) < len(request.first.fields) or {"x3", "y3"} <= {*words}:
         return False
+    if "class" in headings.columns_of(words)[8:]:
+        return True
     by_class = (
         len(words) == 6 and request.path.is_dir() and headings.misplaced(words, _BY_CLASS) is None
     )

@@ -1,7 +1,9 @@
 """KITTI's text: a file for each sequence or for each image. Only the image boxes are read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import isnan
 
 import numpy as np
 
@@ -11,15 +13,18 @@ from streamfuse.core.digits import shortened
 from streamfuse.files import sequences
 from streamfuse.files.assembly import assemble, read_files, relabelled
 from streamfuse.files.boxes import CORNERS
-from streamfuse.files.contents import Contents, Id, Request
+from streamfuse.files.contents import Contents, FirstRow, Id, Request
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.printer import lines
 from streamfuse.files.rows import Layout, Rows
+from streamfuse.shapes.units import REACH
 
 _IN_3D = ("h", "w", "l", "x", "y", "z", "ry")
 _OBJECT = ("class", "truncated", "occluded", "alpha", *CORNERS, *_IN_3D, "score")
 _OBJECTS = Layout("KITTI object", _OBJECT, needed=15, text=("class",))
 _TRACKING = Layout("KITTI tracking", ("frame", "id", *_OBJECT), needed=17, text=("class",))
+# What DeepStream's tracker writes for each frame.
+_DEEPSTREAM = Layout("DeepStream", ("class", "id", *_OBJECT[1:]), 16, text=("class",), extra=True)
 # The detections that come with the AB3DMOT tracker, and with many that followed it.
 _AB3DMOT = Layout("AB3DMOT", ("frame", "class", *CORNERS, "score"), needed=7, extra=True)
 _AB3DMOT_TYPES: dict[Id, Id] = {1: "Pedestrian", 2: "Car", 3: "Cyclist"}
@@ -36,20 +41,33 @@ _LEAST_HEIGHT, _MOST_OCCLUDED, _MOST_TRUNCATED = 25, 2, 0.5
 
 
 def recognise(request: Request) -> bool:
-    return request.first.opens("(nn)?wn{14,15}$") or _is_ab3dmot(request)
+    return _layout(request.first) is not None
 
 
-def _is_ab3dmot(request: Request) -> bool:
-    if not request.first.opens("n{15}$"):
-        return False
-    _, type, left, top, right, bottom = request.first.numbers[:6]
-    return type in _AB3DMOT_TYPES and left <= right and top <= bottom and right > 2
+def _layout(first: FirstRow) -> Layout | None:
+    if first.opens("wn{15,}$") and first.numbers[8] > 0 and not any(first.numbers[9:16]):
+        return _DEEPSTREAM
+    for layout, before in (_OBJECTS, 0), (_TRACKING, 2):
+        if first.opens(f"n{{{before}}}.n{{14,15}}$"):
+            type, truncated, occluded, _, *edges = first.numbers[before : before + 8]
+            # Some converters number the types.
+            if isnan(type) or (
+                -1 <= truncated <= 2 and occluded in range(-1, 4) and _is_box(edges)
+            ):
+                return layout
+    if first.opens("n{15}$") and first.numbers[1] in _AB3DMOT_TYPES and _is_box(first.numbers[2:6]):
+        return _AB3DMOT
+    return None
+
+
+def _is_box(edges: Sequence[float]) -> bool:
+    left, top, right, bottom = edges
+    return left <= right and top <= bottom and right > REACH
 
 
 def read(request: Request) -> Contents:
-    layout = _OBJECTS if request.first.opens("w") else _TRACKING
-    if request.format == "ab3dmot" or _is_ab3dmot(request):
-        layout = _AB3DMOT
+    layout = _layout(request.first) or (_OBJECTS if request.first.opens("w") else _TRACKING)
+    layout = _AB3DMOT if request.format == "ab3dmot" else layout
     parts = map(_with_difficulty, read_files(request, layout))
     contents = replace(assemble(request, "kitti", parts, first_frame=0), form=None)
     if layout is _AB3DMOT:

@@ -1,6 +1,6 @@
 """MOTChallenge text files: one file a sequence, one row a box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -12,13 +12,13 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.files import boxes, sequences
-from streamfuse.files.assembly import assemble, relabelled
+from streamfuse.files.assembly import assemble, read_files, relabelled
 from streamfuse.files.contents import Contents, Id, Request, Role
 from streamfuse.files.disk import child, entries
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.names import Listing
 from streamfuse.files.printer import lines
-from streamfuse.files.rows import Layout, Rows, is_whole, read_rows
+from streamfuse.files.rows import Layout, Rows, is_whole
 from streamfuse.files.sequences import LABEL
 from streamfuse.shapes.units import REACH
 
@@ -60,40 +60,37 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
-    names = child(request.files[0].parent, "labels.txt") if request.files else None
-    first, eighth = request.first, "".join(request.first.fields[7:8])
-    named = first.opens(".{7}w") and eighth[:1].isalpha() and eighth.lower() not in _NOTHING
-    # Most files have no classes, and then the rest of each row is not worth parsing.
-    classless = not named and (
-        first.opens(".{7}w") or (request.role == "source" and first.numbers[7:8] in ([], [_UNSAID]))
-    )
-    layout = Layout(
-        "MOTChallenge",
-        _COLUMNS[: 7 if classless else 8 if named or first.opens(".{8}w") else 9],
-        needed=7 if request.role == "source" else 6,
-        text=("class",) * named,
-        extra=True,
-        trusted=bool(request.format),
-    )
-    parts = (_checked(read_rows(path, layout), request) for path in request.each(request.files))
-    listing = Listing(request, None if classless else names, first=1)
-    contents = assemble(request, "mot", map(listing.checked, parts))
-    if listing.names and contents.labels and not contents.unlabelled:
-        # CVAT gives -1 to a box without a label.
-        kept = [label for label in contents.labels if label != _UNSAID]
-        contents = relabelled(contents, {label: [label] for label in kept}, kept)
-        return listing.applied(contents)
-    return (
-        _as_source(contents, request) if request.role == "source" else _as_truth(contents, request)
-    )
+    layout = _layout(request)
+    has_classes = request.files and "class" in layout.columns
+    names = child(request.files[0].parent, "labels.txt") if has_classes else None
+    listing = Listing(request, names, first=1)
+    parts = (listing.checked(_checked(rows, request)) for rows in read_files(request, layout))
+    contents = assemble(request, "mot", parts)
+    # CVAT gives -1 to a box without a label.
+    classes = [label for label in contents.labels if label != _UNSAID]
+    if listing.names and classes and not contents.unlabelled:
+        return listing.applied(relabelled(contents, {x: [x] for x in classes}, classes))
+    return (_as_source if request.role == "source" else _as_truth)(contents, request)
+
+
+def _layout(request: Request) -> Layout:
+    first, is_source = request.first, request.role == "source"
+    eighth = "".join(first.fields[7:8]).lower()
+    named = first.opens(".{7}w") and eighth[:1].isalpha() and eighth not in _NOTHING
+    # Most results have no classes, and then the rest of each row is not worth parsing.
+    unsaid = is_source and first.numbers[7:8] in ([], [_UNSAID])
+    count = 8 if named or first.opens(".{8}w") else 9
+    if unsaid or first.header[7:8] == ["x"] or (first.opens(".{7}w") and not named):
+        count = 7
+    return Layout("MOTChallenge", _COLUMNS[:count], 6 + is_source, ("class",) * named, extra=True)
 
 
 def _checked(rows: Rows, request: Request) -> Rows:
     """The rows without the columns that hold something else. Stops at other orders of columns."""
     if not len(rows):
         return rows
-    if not request.format:
-        _check_order(rows, request)
+    for cause, format in _other_orders(rows, request):
+        request.doubt(cause, format, "mot")
     if "class" in rows.columns and not rows.text:
         # The 2015 edition has a position in the world where the class came later. VisDrone's ten
         # columns have a class, and then a small code for truncation.
@@ -102,6 +99,8 @@ def _checked(rows: Rows, request: Request) -> Rows:
             rows = rows.having("class")
     if request.role != "source" and "score" in rows.columns:
         rows = rows.having("score", difficult=rows.columns["score"] == 0)
+    elif "score" in rows.columns and (rows.columns["score"] == _UNSAID).all():
+        rows = rows.having("score")
     # Some detectors write 0 for no id.
     return rows.having("id") if not rows.columns["id"].any() and _repeats(rows) else rows
 
@@ -113,44 +112,35 @@ def _repeats(rows: Rows) -> float:
     return 1 - len(np.unique(keys, axis=0)) / len(keys) if len(keys) else 0
 
 
-def _check_order(rows: Rows, request: Request) -> None:
-    """Many files open with two whole numbers. Stop at those that are of another kind."""
-    own = {name: column[_SAMPLE] for name, column in rows.columns.items()}
-    numbers, ids = rows.stacked(boxes.SIZED, _SAMPLE), own["id"]
-    scores, eighth = own.get("score", ids[:0]), ids[:0] if rows.text else own.get("class", ids[:0])
-    kitti = rows.width == 7 and np.isin(ids, (1, 2, 3)).all() and boxes.could_be_corners(numbers)
-    if kitti and numbers[:, 1].max() > _HORIZON:
-        cause = "these may be AB3DMOT's KITTI rows, of frame, type, corners and score"
-        request.ask(cause, "ab3dmot", "mot")
+def _other_orders(rows: Rows, request: Request) -> Iterator[tuple[str, str]]:
+    """Many files open with two whole numbers. Signs that this is another kind, and its format."""
+    own = {name: column[_SAMPLE] for name, column in rows.columns.items() if name not in rows.text}
+    numbers, ids, sized = rows.stacked(boxes.SIZED, _SAMPLE), own["id"], ",".join(boxes.SIZED)
+    scores, eighth = own.get("score", ids[:0]), own.get("class", ids[:0])
+    largest, flags = numbers.max(axis=0), is_whole(scores).all()
+    typed = rows.width == 7 and np.isin(ids, (1, 2, 3)).all()
+    if typed and boxes.could_be_corners(numbers) and largest[1] > _HORIZON:
+        yield "these may be AB3DMOT's KITTI rows, of frame, type, corners and score", "ab3dmot"
+    if request.first.opens("n{9}w$") and np.isin(scores, (0, 1)).all():
+        columns = "id,left,top,right,bottom,frame,difficult,_,_,class"
+        yield "these seem to be the Stanford Drone Dataset's rows", columns
     if boxes.must_be_corners(numbers):
-        request.ask("its widths and heights look like corners", ",".join(boxes.CORNERS), "mot")
-    if rows.width in (8, 9) and is_whole(scores).all() and ((eighth > 0) & (eighth < 1)).any():
-        request.ask(
-            "its score seems to come after its class",
-            "frame,id,left,top,width,height,class,score",
-            "mot",
-        )
+        yield "its widths and heights look like corners", ",".join(boxes.CORNERS)
+    if rows.width in (8, 9) and flags and ((eighth > 0) & (eighth < 1)).any():
+        yield "its score seems to come after its class", f"frame,id,{sized},class,score"
+    if (numbers[:, 2:] <= 0).any(axis=1).sum() > max(len(ids) / 2, boxes.ENOUGH):
+        yield "most of its boxes have no area", f"{sized},score,class"
     if (ids == _UNSAID).all():
         return
-    largest = numbers.max(axis=0)
-    small = (largest <= 1) & ((largest < 1) & (largest > 0) | (np.arange(4) >= 2))
-    if small.any() and largest.max() > 10:
+    if largest.max() > 10 and (((largest > 0) & (largest < 1)).any() or largest[2:].min() <= 1):
         cause = "a column of its boxes looks like a score, as in VisDrone's files for images"
-        request.ask(cause, "left,top,width,height,score,class", "mot")
-    most = (
-        100 if request.role == "source" else 1 if rows.width > 7 and is_whole(scores).all() else 100
-    )
-    if (scores > most).sum() > len(ids) / 2:
-        request.ask(
-            "its seventh column is too large for MOTChallenge",
-            "frame,id,class,left,top,width,height",
-            "mot",
-        )
+        yield cause, f"{sized},score,class"
+    considers = request.role != "source" and rows.width > 7 and flags
+    if (scores > (1 if considers else 100)).sum() > len(ids) / 2:
+        yield "its seventh column is too large for MOTChallenge", f"frame,id,class,{sized}"
     if ids.min() < ids.max() and _repeats(rows) > 0.25:
         cause = "its second column repeats within frames, as a class does and no id"
-        request.ask(
-            cause, "frame,class,left,top,width,height" + ",score" * bool(len(scores)), "mot"
-        )
+        yield cause, f"frame,class,{sized}" + ",score" * bool(len(scores))
 
 
 def _as_source(contents: Contents, request: Request) -> Contents:
@@ -167,7 +157,7 @@ def _as_truth(contents: Contents, request: Request) -> Contents:
     table, labels = contents.table, contents.labels
     counts = np.bincount(table.labels[~table.ignored])
     considered = {label for label, count in zip(labels, counts, strict=False) if count}
-    people: list[Id] = [_PEDESTRIAN, _UNSAID, LABEL]
+    people: list[Id] = [0] if labels == [0] else [_PEDESTRIAN, _UNSAID, LABEL]
     if not considered <= {*people}:
         # VisDrone's class 0 is a region that is ignored for all classes.
         own = [label for label in labels if label != 0 or label in considered]

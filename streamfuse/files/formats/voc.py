@@ -35,8 +35,10 @@ def recognise(request: Request) -> bool:
         return True
     if any(CLASS_FILE.search(file.stem) for file in request.files):
         return not first.fields or first.opens(".+.{5}")
-    # A file whose name ends in a number is an image's, not a class's.
+    # Files are images' and not classes' if their names end in a number, or mostly hold one.
+    numbered = sum(any(map(str.isdigit, file.stem)) for file in request.files[:99])
     by_class = request.path.is_dir() and not first.file.stem[-1:].isdigit()
+    by_class &= numbered < 2 or 2 * numbered <= len(request.files[:99])
     pixels = first.opens(".n{5}$") and any(x > REACH for x in first.numbers[1:5])
     return by_class and pixels and request.role == "source"
 

@@ -66,6 +66,8 @@ def kind_of(parts: Sequence[Rows], request: Request, listing: Path | None) -> Ki
     )
     length = np.concatenate([rows.columns["length"] for rows in parts])
     file = np.concatenate([at + rows.file / len(rows.files) for at, rows in enumerate(parts)])
+    if is_whole(numbers[:, 0]).mean() < 0.5:
+        request.ask("its first column holds no class numbers", "cx,cy,width,height,score,class")
     if (numbers[:, 1:5] > REACH).any(axis=1).mean() > 0.5:
         request.ask(
             "YOLO boxes are fractions of the image, and these look like pixels",
