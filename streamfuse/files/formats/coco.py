@@ -179,8 +179,10 @@ def _read_results(request: Request, data: bytes) -> Contents:
     labels: Numbering[RawId] = Numbering()
     names: dict[RawId, str | None] = {}
     units: set[bool] = set()
-    has_names, has_units = b"category_name" in data, b"normalised" in data
-    has_tracks, has_files = b"track" in data, b"file" in data
+    # A plain results list has neither of these letters, and one byte is found many times as fast.
+    plain = not any(letter in data for letter in b"nk")
+    keys = b'"category_name"', b'"normalised"', b'"track_id"', b'"file_name"'
+    has_names, has_units, has_tracks, has_files = (not plain and key in data for key in keys)
     files: dict[RawId, RawId] = {}
     tracks: list[RawId | None] = []
     parts, done = [], 0
