@@ -9,6 +9,8 @@ from streamfuse.core.inputs import SourceDetections
 Reason = Literal["complete", "passed", "timeout", "silent", "overflow"]
 # In seconds: how long a frame waits for a source, unless the settings say otherwise.
 TIMEOUT = 0.2
+# In place of a frame's number, while its id is text that has not been given one.
+UNNUMBERED = -1
 
 
 class Record(SourceDetections, array_like=True, gc=False):
@@ -20,6 +22,7 @@ class Record(SourceDetections, array_like=True, gc=False):
         keyed: its key is its stream, so the stream keeps to this partition.
         tick: if it is matched by time: that time, in frames. Alignment then sets `frame`.
         indices: each box's index in the message, where that also had entries that are no boxes.
+        frame_id: its frame's id, if that was sent as text.
     """
 
     stream: str = ""
@@ -32,6 +35,7 @@ class Record(SourceDetections, array_like=True, gc=False):
     source: int = 0
     tick: float | None = None
     indices: list[int] | None = None
+    frame_id: str | None = None
 
 
 class AlignedFrame(msgspec.Struct, gc=False):
@@ -49,3 +53,4 @@ class AlignedFrame(msgspec.Struct, gc=False):
     width: int | None = None
     height: int | None = None
     late: bool = False
+    frame_id: str | None = None

@@ -57,8 +57,7 @@ def whole(frame: FusedFrame) -> str:
     found = frame.detections
     about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
     fields = {name: getattr(frame, name) for name in about}
-    if frame.truncated:
-        fields["truncated"] = frame.truncated
+    fields |= {name: its for name in ("truncated", "frame_id") if (its := getattr(frame, name))}
     columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
     if frame.positions is not None and frame.member_boxes is not None:
         columns["positions"] = frame.positions.tolist()

@@ -120,6 +120,7 @@ class Encoder:
                 width=frame.width,
                 height=frame.height,
                 truncated=cut,
+                frame_id=frame.frame_id,
             )
             for name, column in columns:
                 setattr(message, name, column[rows])

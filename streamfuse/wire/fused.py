@@ -45,6 +45,7 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     velocities: bytes | list[tuple[float, float]] | None = None
     positions: bytes | list[tuple[float, float]] | None = None
     member_boxes: bytes | list[list[tuple[float, float, float, float] | None]] | None = None
+    frame_id: Text | None = None
 
 
 class FrameName(msgspec.Struct, gc=False):
@@ -53,6 +54,7 @@ class FrameName(msgspec.Struct, gc=False):
     stream: str
     epoch: Whole
     frame: Whole
+    frame_id: str | None = None
     track_ids: bytes | list[int] | None = None
 
     @property
@@ -72,6 +74,7 @@ class FusedFrame:
         positions: on a floor, shape (n, 2).
         member_boxes: on a floor, shape (n, sources, 4): each camera's box in its image, or NaN.
         truncated: how many of the worst boxes were left out to fit the topic.
+        frame_id: the id that the sources sent, if that is text. `frame` then counts such ids.
     """
 
     stream: str
@@ -87,6 +90,7 @@ class FusedFrame:
     positions: F32 | None = None
     member_boxes: F32 | None = None
     truncated: int = 0
+    frame_id: str | None = None
 
 
 parse_fused = Parser(FusedMessage).parse
@@ -121,7 +125,8 @@ def read_fused(value: bytes) -> FusedFrame:
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
     about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
-    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor, m.truncated)
+    last = m.truncated, m.frame_id
+    return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor, *last)
 
 
 def with_nulls(member_boxes: list[Any]) -> list[Any]:

@@ -179,6 +179,7 @@ def test_a_damaged_message_harms_nothing(example, at, removed, inserted):
 @FORMS
 def test_every_field_of_a_fused_message_is_read_and_shown(write):
     sent = LISTS | {"v": 1, "epoch": 2, "closed": "timeout", "model": "m", "truncated": 7}
+    sent |= {"frame_id": "f3"}
     sent |= {"sources": ["a"], "missing": ["b"], "weights": {"a": 0.5}, "time_ns": 9}
     sent |= {"width": 64, "height": 48, "members": [[3], [-1]], "carried": [False, True]}
     sent |= {"quality": [0.5, 0.25], "positions": [[1, 2], [3, 4]], "member_boxes": [[P], [None]]}
