@@ -14,7 +14,8 @@ from streamfuse.wire.messages import Label, Message
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 FIELDS = {
     "stream": "The camera's name. Also send it as the Kafka key, which can stand in for it.",
-    "frame": "Counts the stream's frames, alike in every source. Needed, unless matched by time.",
+    "frame": "The frame's number, or any text, alike in every source. Needless if matched by time.",
+    "frame_id": "The id that the sources sent, if that is text. `frame` then counts such ids.",
     "time_ns": "Capture time, in nanoseconds since the Unix epoch.",
     "boxes": "x1, y1, x2, y2 for each box. Packed: little-endian float32.",
     "scores": "One for each box. Packed: little-endian float32.",

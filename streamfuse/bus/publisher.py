@@ -68,7 +68,7 @@ class Publisher:
     def publish(
         self,
         stream: str,
-        frame: int,
+        frame: int | str,
         detections: Detections,
         *,
         time_ns: int | None = None,
@@ -85,7 +85,8 @@ class Publisher:
         report.time_ns = None if time_ns is None else _whole("time_ns", time_ns)
         report.width = None if width is None else _whole("width", width)
         report.height = None if height is None else _whole("height", height)
-        value = write_message(stream, _whole("frame", frame), report)
+        named = isinstance(frame, str) and 0 < len(frame) <= MAX_TEXT
+        value = write_message(stream, frame if named else _whole("frame", frame), report)
         if self._fields:
             value = with_fields(value, self._fields)
         self._hand_over((stream.encode(), value, self._headers))
@@ -155,7 +156,7 @@ def _login(tls: Mapping[str, Any] | bool, sasl: Mapping[str, Any] | None) -> dic
     return login(tls if isinstance(tls, bool) else Tls.of(tls), Sasl.of(sasl) if sasl else None)
 
 
-def _whole(name: str, value: int) -> int:
+def _whole(name: str, value: Any) -> int:
     with contextlib.suppress(TypeError):
         if 0 <= (number := operator.index(value)) <= MAX_FRAME:
             return number

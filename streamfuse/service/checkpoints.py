@@ -13,6 +13,7 @@ import msgspec
 
 from streamfuse.bus.protocol import Bus, Offsets, TopicPartition
 from streamfuse.core.errors import InputError
+from streamfuse.service.ledger import SavedLedger
 from streamfuse.streaming.engine import Snapshot
 
 FORMAT = 1
@@ -29,6 +30,7 @@ class Checkpoint(msgspec.Struct):
     outputs: Offsets
     state: Snapshot
     topic_ids: dict[str, str] = {}
+    ledgers: dict[str, SavedLedger] = {}
 
 
 class _Versioned(msgspec.Struct):

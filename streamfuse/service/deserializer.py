@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from streamfuse.core.errors import InputError
-from streamfuse.core.records import Record
+from streamfuse.core.records import UNNUMBERED, Record
 from streamfuse.service.avro import transcoder_of
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
@@ -18,8 +18,8 @@ from streamfuse.streaming.patterns import ByStream
 from streamfuse.wire.decoding import BadRecord, Decoder, float32
 from streamfuse.wire.formats import Parsed
 from streamfuse.wire.formats.interface import Payload, Translated
-from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message
-from streamfuse.wire.naming import Entry, find_number, find_stream
+from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message, frame_number
+from streamfuse.wire.naming import Entry, find_frame, find_number, find_stream
 from streamfuse.wire.recognition import explained
 from streamfuse.wire.urls import Aliases, without_query, without_secrets
 
@@ -181,7 +181,7 @@ class _Reader:
             message, clock, indices = self._translate(parsed, entry)
             record = self._pack(message)
             record.indices = indices
-        if self._plain and message.frame is not None and not entry.headers:
+        if self._plain and type(message.frame) is int and not entry.headers:
             record.frame = message.frame
             return record
         seconds = self._set_time(record, clock, entry)
@@ -222,12 +222,18 @@ class _Reader:
         if not -0.5 <= record.tick < 1 << 52:
             raise BadRecord("invalid", f"with its offsets, its time is frame {record.tick:.0f}")
 
-    def _set_frame(self, record: Record, frame: int | None, entry: Entry) -> None:
+    def _set_frame(self, record: Record, frame: int | str | None, entry: Entry) -> None:
         if frame is None or self._source.frame_from != "auto":
-            frame = find_number(entry, self._source.frame_from, "frame")
+            frame = find_frame(entry, self._source.frame_from)
         if frame is None:
             raise BadRecord("invalid", "it has no `frame`; set `frame_from`, or `match: time`")
-        record.frame = frame + self._source.frame_offset
+        record.frame_id = frame if isinstance(frame, str) else None
+        if (number := frame_number(frame)) is None:
+            if self._source.frame_offset:
+                raise BadRecord("invalid", "its frame id is text, which takes no `frame_offset`")
+            record.frame = UNNUMBERED
+            return
+        record.frame = number + self._source.frame_offset
         if not 0 <= record.frame <= MAX_FRAME:
             raise BadRecord("invalid", f"with its offset, the frame id is {record.frame}")
 

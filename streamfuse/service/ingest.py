@@ -9,11 +9,13 @@ from streamfuse.service.copartitioning import Copartitioning
 from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.deserializer import Deserializer, deserializers, replay_deserializers
 from streamfuse.service.layout import Layout
+from streamfuse.service.numbering import Numbering
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.switch import Switch, switches
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.watermarks import Partition
 from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.messages import write_message
 from streamfuse.wire.naming import REPLAYED, Entry
 
 # Over all partitions. One that holds more than its share is not fetched until it is read.
@@ -53,6 +55,7 @@ class Ingest:
         topics, timings = settings.topics, settings.by_stream().map(lambda its: its.timing)
         partitions = [Partition([*topics[t]], n, at) for (t, n), at in self.beginning.items()]
         self.aligner = Aligner(timings, settings.limits, partitions, now)
+        self.numbering = Numbering(self.aligner, self._names)
         # By source: the versions heard, with their streams' patterns. Whoever reads empties them.
         self.versions: dict[str, set[tuple[str, str | None]]] = {n: set() for n in self._names}
         # By topic: the offsets that held no record. Whoever reads them empties them.
@@ -61,8 +64,8 @@ class Ingest:
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
     def full(self) -> list[TopicPartition]:
-        partitions = zip(self.tps, self.aligner.partitions, self._room, strict=True)
-        return [tp for tp, partition, room in partitions if len(partition.queue) >= room]
+        partitions = zip(self.tps, self.numbering.queued(), self._room, strict=True)
+        return [tp for tp, queued, room in partitions if queued >= room]
 
     def positions(self, shard: int) -> Offsets:
         partitions = self.aligner.partitions
@@ -82,12 +85,21 @@ class Ingest:
             self._take(each, now, wall_ms)
         for tp in unreadable:
             # Frames must close without a partition that cannot be read.
-            partition = self.aligner.partitions[self._numbers[tp]]
-            partition.extend([], partition.fetched, partition.fetched, now, now)
+            end = self.numbering.fetched(number := self._numbers[tp])
+            self.numbering.take(number, [], Fetched(tp, (), end, end, now), now)
+        self.numbering.release(now)
+        while self.numbering.refused:
+            self._reject_kind(self.numbering.refused.pop(0))
+
+    def align(self, now: float) -> bool:
+        """True if there is more to do at once."""
+        more = self.aligner.read(now)
+        self.numbering.label()
+        return more
 
     def _take(self, fetched: Fetched, now: float, wall_ms: int) -> None:
         number = self._numbers[fetched.tp]
-        partition, floors, records = self.aligner.partitions[number], self._floors[number], []
+        floors, records = self._floors[number], []
         topic, usual, heard = fetched.tp[0], self._deserializers[fetched.tp[0]], set()
         # Where there is no stream to go by, the partition says whose record it is.
         home, checker = fetched.tp[1] % self._shards, self.copartitioning
@@ -126,9 +138,9 @@ class Ingest:
             self._note_versions(records)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
             self._room[number] = max(QUEUED_BYTES // len(self.tps) // size, 128)
-        if (gap := fetched.position - partition.fetched - len(fetched.entries)) > 0:
+        if (gap := fetched.position - self.numbering.fetched(number) - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
-        partition.extend(records, fetched.position, fetched.end, fetched.as_of, now)
+        self.numbering.take(number, records, fetched, now)
 
     def _pick(
         self, switch: Switch, tp: TopicPartition, entry: Entry, ours: bool
@@ -153,6 +165,14 @@ class Ingest:
             if r.version is not None
         }:
             self.versions[self._names[source]].add((version, pattern))
+
+    def _reject_kind(self, record: Record) -> None:
+        self.aligner.outcomes[record.source, "invalid"] += 1
+        its, others = ("text", "numbers") if record.frame_id else ("a number", "text")
+        detail = f"its frame id is {its}, but those of its stream are {others}"
+        value = write_message(record.stream, record.frame_id or record.frame, record)
+        name, origin = self._names[record.source], (self.tps[record.partition], record.offset)
+        self._dead_letters.add(name, "invalid", detail, origin, record.stream.encode(), value)
 
     def _reject(self, source: int, tp: TopicPartition, entry: Entry, error: BadRecord) -> None:
         self.aligner.outcomes[source, error.reason] += 1

@@ -113,6 +113,6 @@ class Output:
     def _reject(self, source: int, record: Record, reason: str, detail: str) -> None:
         # Keeping every record's bytes for this would double the memory, so it is written anew.
         origin = self._tps[record.partition], record.offset
-        value = write_message(record.stream, record.frame, record)
+        value = write_message(record.stream, record.frame_id or record.frame, record)
         key = record.stream.encode()
         self._dead_letters.add(self._sources[source], reason, detail, origin, key, value)

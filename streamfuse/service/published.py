@@ -17,6 +17,8 @@ class Published:
 
     last: Key = 0, 0
     messages: dict[int, bytes] = field(default_factory=dict)
+    # By frame, the id that its sources sent, where that is text.
+    frame_ids: dict[int, str] = field(default_factory=dict)
 
     @property
     def next_id(self) -> int:
@@ -51,5 +53,7 @@ async def read_published(bus: Bus, ranges: Mapping[TopicPartition, range]) -> di
             else:
                 # Consumers discard a frame that a stalled replica repeats, but its ids are spent.
                 known.messages = ids | known.messages
+            if name.frame_id:
+                known.frame_ids.setdefault(name.frame, name.frame_id)
             known.last = max(key, known.last)
     return streams

@@ -31,6 +31,7 @@ class Restored(NamedTuple):
     starts: dict[int, Offsets]
     published: dict[str, Key]
     adoptions: dict[str, Adoption]
+    frame_ids: dict[str, dict[int, str]]
 
 
 class Floors(NamedTuple):
@@ -55,7 +56,8 @@ async def restore(settings: Settings, bus: Bus, status: Status, shards: list[int
     starts = await starting_points(bus, layout, checkpoints, status)
     lasts = {stream: each.last for stream, each in since.items()}
     adoptions = {stream: each.adoption() for stream, each in (tail | since).items()}
-    return Restored(layout, store, checkpoints, starts, lasts, adoptions)
+    frame_ids = {stream: each.frame_ids for stream, each in since.items() if each.frame_ids}
+    return Restored(layout, store, checkpoints, starts, lasts, adoptions, frame_ids)
 
 
 def _of_shards(

@@ -27,7 +27,7 @@ class Session:
     """Once it is `outdated`, an input topic has changed, and the next session must take over."""
 
     def __init__(self, setup: Setup, bus: Bus, status: Status, restored: Restored) -> None:
-        layout, self._store, checkpoints, starts, published, adoptions = restored
+        layout, self._store, checkpoints, starts, published, adoptions, frame_ids = restored
         self.settings = settings = setup.settings
         self._bus, self._status = bus, status
         self.layout, self.shards = layout, list(starts)
@@ -39,6 +39,9 @@ class Session:
         )
         for shard, checkpoint in checkpoints.items():
             self.engine.restore(shard, checkpoint.state, now)
+            ingest.numbering.restore(checkpoint.ledgers, now)
+        for stream, ids in frame_ids.items():
+            ingest.numbering.adopt(stream, ids, now)
         for stream, key in published.items():
             self.engine.note_published(stream, key)
         for stream, adoption in adoptions.items():
@@ -75,7 +78,7 @@ class Session:
         self.ingest.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
         answered = [*(each.tp for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
-        self._more, self._fetched_at = engine.aligner.read(now), now
+        self._more, self._fetched_at = self.ingest.align(now), now
         await self._output.publish()
         if now >= self._checkpoint_due:
             await self.checkpoint()
@@ -86,11 +89,12 @@ class Session:
         outputs, began = await bus.offsets(layout.outputs, "latest"), bus.now()
         self.engine.forget_quiet(began)
         sharding = bus.wall_ms(), layout.shards, layout.copartitioned
-        checkpoints = {}
+        checkpoints, ledgers = {}, self.ingest.numbering.snapshot(self.shards, began)
         for shard, state in self.engine.snapshot(self.shards, began).items():
             inputs, ids = self._kept[shard]
             inputs = inputs | self.ingest.positions(shard)
             checkpoints[shard] = Checkpoint(1, *sharding, inputs, outputs, state, ids | layout.ids)
+            checkpoints[shard].ledgers = ledgers[shard]
         await self._store.save(checkpoints)
         self._status.checkpointed = sharding[0], layout.ids
         self._status.counts["checkpoints",] += 1

@@ -62,7 +62,7 @@ async def closed_frames(
             await load_schemas(settings, ((each.tp[0], each.entries) for each in fetched))
             now = time.monotonic()
             ingest.take(fetched, fetcher.corrupt, now, time.time_ns() // 1_000_000)
-            more, reached = aligner.read(now), ingest.positions(0)
+            more, reached = ingest.align(now), ingest.positions(0)
             done = all(reached[p] >= end or p in fetcher.corrupt for p, end in ends.items())
             if finished := stop.is_set() or (bool(ends) and done):
                 aligner.overflow(now, down_to=0)

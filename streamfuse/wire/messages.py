@@ -1,5 +1,6 @@
 """The message that a detector sends, as msgpack or JSON."""
 
+import re
 import struct
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, cast
@@ -19,10 +20,13 @@ Label = (
     Annotated[str, Meta(max_length=MAX_TEXT)] | Annotated[int, Meta(ge=-MAX_FRAME, le=MAX_FRAME)]
 )
 Whole = Annotated[int, Meta(ge=0, le=MAX_FRAME)]
+FrameId = Whole | Text
 Side = Annotated[int, Meta(ge=0, le=1 << 24)]
 # JavaScript writes NaN as null, and large integers as floats.
 Number = float | None
 Time = Whole | Annotated[float, Meta(ge=0, le=9e18)]
+
+_DIGITS = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 
 
 class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -30,7 +34,7 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
     v: Literal[1] | UnsetType = UNSET
     stream: Text | Whole | None = None
-    frame: Whole | None = None
+    frame: FrameId | None = None
     time_ns: Time | None = None
     version: str | int | float | None = None
     width: Side | None = None
@@ -61,7 +65,15 @@ def with_fields(message: bytes, fields: Mapping[str, msgspec.Raw]) -> bytes:
     return _encode({**_split(message), **fields})
 
 
-def write_message(stream: str, frame: int, report: SourceDetections) -> bytes:
+def frame_number(id: int | str) -> int | None:
+    """None for text that is no number."""
+    if isinstance(id, int):
+        return id
+    digits = _DIGITS.fullmatch(id)
+    return int(digits[1]) if digits and int(digits[1]) <= MAX_FRAME else None
+
+
+def write_message(stream: str, frame: int | str, report: SourceDetections) -> bytes:
     """A report in the packed form."""
     message = Message(
         v=1,

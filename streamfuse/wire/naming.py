@@ -7,12 +7,13 @@ from typing import Any, Protocol
 import msgspec
 
 from streamfuse.wire.decoding import BadRecord, Parser
-from streamfuse.wire.messages import MAX_FRAME
+from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT
 
 # Its value is the source. The record is our own message, with nothing left to correct.
 REPLAYED = "streamfuse-replayed"
 
 _NAME_AND_NUMBER = re.compile(rb"(.+)\D(\d+)", re.DOTALL)
+_TEXT_ID = re.compile(rb"[ -~]{1,%d}" % MAX_TEXT)
 
 
 class Entry(Protocol):
@@ -76,6 +77,15 @@ def find_stream(entry: Entry, where: str, numbered_key: bool, last_resort: int |
         return found.decode()
     except UnicodeDecodeError:
         raise BadRecord("invalid", f"its stream {_quoted(found)} is not UTF-8 text") from None
+
+
+def find_frame(entry: Entry, where: str) -> int | str | None:
+    """Only a header can have an id that is text: in a key it could not be told from the stream."""
+    name = "frame" if where == "auto" else where.removeprefix("header:")
+    found = None if where == "key" else header(entry, name)
+    if found and _TEXT_ID.fullmatch(found := found.strip()):
+        return found.decode()
+    return find_number(entry, where, "frame")
 
 
 def find_number(entry: Entry, where: str, usual_header: str) -> int | None:

@@ -14,7 +14,7 @@ from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes
 from streamfuse.files.disk import read_text
 from streamfuse.files.formats.interface import Format
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
-from streamfuse.wire.messages import Whole
+from streamfuse.wire.messages import Whole, frame_number
 
 SUFFIXES = (".jsonl", ".ndjson")
 
@@ -95,6 +95,8 @@ def _read_lines(
                 raise BadRecord("invalid", "`track_ids` needs one id for each box")
             if message.stream is None or message.frame is None:
                 raise BadRecord("invalid", "a message in a file needs `stream` and `frame`")
+            if (frame := frame_number(message.frame)) is None:
+                raise BadRecord("invalid", "in a file, `frame` must be a number")
         except BadRecord as error:
             raise InputError(f"{request.path}, line {number}: {error}") from None
         # Ids start again with each epoch, so each is a video of its own.
@@ -102,7 +104,7 @@ def _read_lines(
         if epoch:
             restarts[stream] = str(message.stream)
         recorded &= epoch is not None and message.v == 1
-        image = Image.of_video(stream, message.frame)
+        image = Image.of_video(stream, frame)
         if (earlier := lines.setdefault(image, number)) != number:
             raise InputError(
                 f"{request.path}, line {number}: frame {message.frame} of {stream!r} is also on "

@@ -8,7 +8,7 @@ from msgspec import field
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
 from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
-from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
+from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
 
 
 class _Prediction(Struct):
@@ -45,7 +45,7 @@ class _Pipeline(Struct):
 class Roboflow(Struct):
     predictions: list[_Prediction] | _Step | None = None
     image: _Image | list[_Image] | None = None
-    frame_id: Whole | None = None
+    frame_id: FrameId | None = None
     stream: Text | Whole | None = None
     time_ns: Time | None = None
     inference_metadata: _Pipeline = field(default_factory=_Pipeline)

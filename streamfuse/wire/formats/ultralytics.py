@@ -8,7 +8,7 @@ from msgspec import field
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
 from streamfuse.wire.formats.interface import Format, Struct, Translated
-from streamfuse.wire.messages import Label, Message, Number, Side, Text, Time, Whole
+from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
 
 
 class _Box(Struct):
@@ -37,7 +37,7 @@ class _Detection(Struct):
 
 class Ultralytics(Struct):
     stream: Text | Whole | None = None
-    frame: Whole | None = None
+    frame: FrameId | None = None
     time_ns: Time | None = None
     version: str | int | float | None = None
     width: Side | None = None
