@@ -1,6 +1,7 @@
 """Messages that a team made up: the advice has paths that read them."""
 
 import json
+import uuid
 from datetime import UTC, datetime
 
 import pytest
@@ -80,6 +81,24 @@ def test_paths_that_are_lacking_or_wrong_are_proposed_whole(given, tmp_path):
         "score": "conf",
         "label": "class.name",
     }
+
+
+def uuid_of(salt=""):
+    return lambda frame, camera: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{salt}{camera}{frame}"))
+
+
+def test_frame_ids_that_are_text_are_judged_as_numbers_are(tmp_path):
+    detectors = {name: Detector(frame=uuid_of()) for name in "abc"}
+    assert not Site(frames=60, **detectors).diagnose(tmp_path).problems
+    detectors["b"] = Detector(frame=uuid_of(), boxes=lambda boxes, _: boxes / 2)
+    assert "geometry" in said(Site(frames=60, **detectors).diagnose(tmp_path))
+
+
+def test_frame_ids_that_each_detector_makes_up_are_matched_by_time(tmp_path):
+    site = Site(frames=60, **{name: Detector(frame=uuid_of(name)) for name in "abc"})
+    text = said(site.diagnose(tmp_path))
+    assert "text that no other source sends" in text
+    assert share_whole(site, site.fused(tmp_path, following(text, site.settings))) > 0.95
 
 
 def test_a_batch_of_one_image_and_a_bare_list_are_looked_into():

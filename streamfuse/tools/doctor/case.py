@@ -12,7 +12,7 @@ from streamfuse.shapes.planes import Size
 from streamfuse.streaming.sizes import largest
 from streamfuse.tools.doctor.changes import Changes, changed
 from streamfuse.tools.doctor.samples import Sample
-from streamfuse.tools.doctor.traces import SourceSample, Trace, read_topic
+from streamfuse.tools.doctor.traces import SourceSample, Trace, ledgers_of, read_topic
 
 # Fewer records than this show no pattern.
 ENOUGH = 20
@@ -53,11 +53,33 @@ class Case:
         """Of the sources that are not muted, and whose topics could be read."""
         if self._part is not None:
             return self._part
-        return {
-            name: self.read(source.topic)[name]
-            for name, source in sorted(self.settings.sources.items())
-            if source.topic in self.sample.topics and not source.muted
+        settings, samples = self.settings, self.sample.topics
+        topics = {
+            name: source.topic
+            for name, source in sorted(settings.sources.items())
+            if source.topic in samples and not source.muted
         }
+        readings = {name: self.read(topic)[name] for name, topic in topics.items()}
+        ledgers = ledgers_of(readings.values())
+        named = {topics[name] for name, reading in readings.items() if reading.named}
+        again = {topic: read_topic(settings, topic, samples[topic], ledgers) for topic in named}
+        return {n: again[t][n] if t in again else readings[n] for n, t in topics.items()}
+
+    @cached_property
+    def strangers(self) -> set[str]:
+        """The sources whose frame ids are text that no other source of their streams sends."""
+        ids = {
+            name: {(record.stream, record.frame_id) for record in reading.records}
+            for name, reading in self.readings.items()
+            if name not in self.stale
+        }
+        found = set()
+        for name, own in ids.items():
+            named = self.readings[name].named
+            others = [ids[n] for n in ids if n != name and named & self.readings[n].traces.keys()]
+            if others and all(map(own.isdisjoint, others)):
+                found.add(name)
+        return found
 
     @cached_property
     def stale(self) -> set[str]:
@@ -66,8 +88,10 @@ class Case:
 
     @cached_property
     def traces(self) -> dict[str, dict[str, Trace]]:
-        """By source and stream, for comparing: without sources that stopped while others go on."""
-        heard = {name: reading.traces for name, reading in self.readings.items() if reading.traces}
+        """By source and stream, for comparing: without strangers, or sources that alone stopped."""
+        heard = {
+            n: r.traces for n, r in self.readings.items() if r.traces and n not in self.strangers
+        }
         return {name: each for name, each in heard.items() if name not in self.stale} or heard
 
     @cached_property

@@ -12,7 +12,7 @@ from streamfuse.tools.doctor.checks.formats import check_formats, check_refusals
 from streamfuse.tools.doctor.checks.geometry import check_geometry
 from streamfuse.tools.doctor.checks.homographies import check_homographies, check_patterns
 from streamfuse.tools.doctor.checks.labels import check_labels
-from streamfuse.tools.doctor.checks.metadata import check_clocks, check_metadata
+from streamfuse.tools.doctor.checks.metadata import check_clocks, check_frame_ids, check_metadata
 from streamfuse.tools.doctor.checks.offsets import check_offsets
 from streamfuse.tools.doctor.checks.rates import check_rates
 from streamfuse.tools.doctor.checks.scores import check_model, check_scores
@@ -24,7 +24,7 @@ from streamfuse.tools.doctor.patterns import by_pattern, check_entries
 
 # Advice from one of these changes how records are read, so they all start again.
 READING = (
-    *(check_formats, check_metadata, check_spellings, check_clocks, check_rates),
+    *(check_formats, check_metadata, check_spellings, check_frame_ids, check_clocks, check_rates),
     *(check_geometry, by_pattern(check_offsets)),
 )
 # These go once each, in order.

@@ -1,7 +1,8 @@
 """The sample as the service would read it: each source's records, by stream."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -9,8 +10,9 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64
-from streamfuse.core.records import Record
+from streamfuse.core.records import UNNUMBERED, Record
 from streamfuse.service.deserializer import Deserializer
+from streamfuse.service.ledger import Ledger, in_order
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.switch import Switch
 from streamfuse.shapes.planes import Size
@@ -96,6 +98,7 @@ class SourceSample:
         ignored: how many were of each stream that the source is not set to cover.
         entries: all that may be its, each with its partition.
         unclaimed: how many of its topic's records were no source's, by what they said.
+        named: the streams on which its frame ids are text.
     """
 
     keyed: list[tuple[bytes | None, Record]] = field(default_factory=list)
@@ -107,6 +110,7 @@ class SourceSample:
     ignored: Counter[str] = field(default_factory=Counter)
     entries: list[tuple[int, Entry]] = field(default_factory=list)
     unclaimed: Counter[str] = field(default_factory=Counter)
+    named: set[str] = field(default_factory=set)
 
     def on(self, wanted: Callable[[str], bool]) -> "SourceSample":
         """Its records of some streams."""
@@ -129,8 +133,27 @@ class SourceSample:
         return Counter(x for record in self.records for x in labels_of(record) if x is not None)
 
 
-def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str, SourceSample]:
-    """By source. Where `alignment.fps` is lacking, a second counts as one frame."""
+def ledgers_of(readings: Iterable[SourceSample]) -> dict[str, Ledger]:
+    """For the streams whose frame ids are text: one numbering for all sources."""
+    lanes: dict[str, dict[tuple[int, int], deque[Record]]] = defaultdict(lambda: defaultdict(deque))
+    for source, reading in enumerate(readings):
+        for record in reading.records:
+            if record.frame_id and record.stream in reading.named:
+                lanes[record.stream][source, record.partition].append(copy(record))
+    ledgers = {stream: Ledger() for stream in lanes}
+    for stream, ledger in ledgers.items():
+        for lane in in_order(ledger, lanes[stream].values()):
+            ledger.number(lane.popleft())
+    return ledgers
+
+
+def read_topic(
+    settings: Settings, topic: str, sample: TopicSample, ledgers: Mapping[str, Ledger] | None = None
+) -> dict[str, SourceSample]:
+    """By source. Where `alignment.fps` is lacking, a second counts as one frame.
+
+    Without `ledgers`, each source's frame ids that are text are numbered by themselves.
+    """
     names, timing = settings.topics[topic], settings.alignment
     rates = timing.fps or 1.0
     if isinstance(rates, Mapping):
@@ -178,6 +201,11 @@ def read_topic(settings: Settings, topic: str, sample: TopicSample) -> dict[str,
         for record in reading.records:
             streams[record.stream].append(record)
         for stream, records in sorted(streams.items()):
+            if 2 * sum(record.frame == UNNUMBERED for record in records) > len(records):
+                reading.named.add(stream)
+                ledger = (ledgers or {}).get(stream) or Ledger()
+                for record in records:
+                    ledger.number(record)
             fps = timing.fps_of(stream) if sources[number].by_time(timing) else None
             restart_gap = by_stream.of(stream).alignment.restart_gap
             if trace := _trace(records, fps, sample.since, restart_gap):

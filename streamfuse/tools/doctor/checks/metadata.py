@@ -8,7 +8,7 @@ import numpy as np
 
 from streamfuse.tools.doctor.case import Case
 from streamfuse.tools.doctor.changes import changed
-from streamfuse.tools.doctor.findings import Finding, of_source
+from streamfuse.tools.doctor.findings import Finding, listed, of_source
 from streamfuse.tools.doctor.samples import TopicSample
 from streamfuse.tools.doctor.traces import SourceSample, read_topic
 from streamfuse.wire.naming import REPLAYED
@@ -47,6 +47,17 @@ def check_metadata(case: Case) -> Iterator[Finding]:
                 break
 
 
+def check_frame_ids(case: Case) -> Iterator[Finding]:
+    if strangers := sorted(case.strangers):
+        timed = all(record.time_ns for each in case.readings.values() for record in each.records)
+        yield Finding(
+            f"The frame ids of {listed(strangers)} are text that no other source sends, so their "
+            "frames never meet. Each detector must pass on the id that came with the image, or "
+            "all must be matched by their capture time.",
+            {("alignment", "match"): "time"} if timed else {},
+        )
+
+
 def _shares(case: Case, name: str) -> bool:
     others = (reading for other, reading in case.readings.items() if other != name)
     return any(reading.traces.keys() & case.readings[name].traces.keys() for reading in others)
@@ -64,6 +75,9 @@ def _is_plausible(reading: SourceSample, way: Way) -> bool:
     if way.get("time_from", "").startswith("header:"):
         return all(trace.times is not None and trace.times[0] > WALL for trace in traces)
     if "frame_from" in way:
+        # Any header that never repeats, such as a trace's id, would look like a frame's.
+        if reading.named and "frame" not in way["frame_from"].lower():
+            return False
         steps = np.concatenate([np.diff(trace.positions) for trace in traces])
         rises = not any(trace.reorder > 5 or trace.repeats > len(trace.records) for trace in traces)
         small = all(trace.positions[-1] < 10 * WALL for trace in traces)
