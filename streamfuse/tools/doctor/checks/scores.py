@@ -56,6 +56,8 @@ def check_scores(case: Case) -> Iterator[Finding]:
         elif not outside and scale == "percent":
             yield Finding(f"{about}, so are no percentages.", of_source(name, scores="unit"))
         elif low == high:
+            given = np.float32(case.settings.sources[name].unscored) == low
             yield note(
                 f"Every box of {name!r} has the score {low:.3g}, so none ranks above another."
+                + " That is its `unscored`, so it may send no confidences." * bool(given)
             )
