@@ -180,7 +180,7 @@ class Numbering:
     def _allow_disorder(self, name: str) -> None:
         """A frame that the quickest source skipped has a higher number than some that follow it."""
         aligned = self._aligner.streams.get(name)
-        if aligned and aligned.source_timing[0].reorder < MEMORY:
+        if aligned and any(each.reorder != MEMORY for each in aligned.source_timing):
             aligned.source_timing = [replace(s, reorder=MEMORY) for s in aligned.source_timing]
 
     def snapshot(self, shards: Collection[int], now: float) -> dict[int, dict[str, SavedLedger]]:

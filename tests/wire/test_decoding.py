@@ -13,7 +13,7 @@ from streamfuse.core.inputs import SourceDetections
 from streamfuse.tools.tail import whole
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import FusedMessage
-from streamfuse.wire.messages import write_message
+from streamfuse.wire.messages import frame_number, write_message
 from tests.wire.examples import DECODER, SCHEMAS, decode, fuse
 from tests.wire.fuzz import check
 
@@ -41,7 +41,7 @@ def test_every_list_form_says_the_same(write, change):
     value = write(LISTS | change)
     found = fused(value)
     assert (found.boxes.tolist(), found.labels.tolist()) == ([P, R], ["dog", "cat"])
-    assert DECODER.parse(value).frame == 1
+    assert frame_number(DECODER.parse(value).frame) == 1
 
 
 @pytest.mark.parametrize("form", ["msgpack", "json"])
@@ -179,7 +179,7 @@ def test_a_damaged_message_harms_nothing(example, at, removed, inserted):
 @FORMS
 def test_every_field_of_a_fused_message_is_read_and_shown(write):
     sent = LISTS | {"v": 1, "epoch": 2, "closed": "timeout", "model": "m", "truncated": 7}
-    sent |= {"frame_id": "f3"}
+    sent |= {"frame_id": "f3", "track_ids": [4, -1], "velocities": [[1, 2], [0, 0]]}
     sent |= {"sources": ["a"], "missing": ["b"], "weights": {"a": 0.5}, "time_ns": 9}
     sent |= {"width": 64, "height": 48, "members": [[3], [-1]], "carried": [False, True]}
     sent |= {"quality": [0.5, 0.25], "positions": [[1, 2], [3, 4]], "member_boxes": [[P], [None]]}
