@@ -14,7 +14,7 @@ LONGEST = 256 << 10
 FIELDS_SHOWN, LETTERS_SHOWN = 8, 30
 
 _BY_FIELDS = {
-    ("messageid", "object"): (
+    ("@timestamp", "sensor", "object"): (
         "DeepStream's full schema, which has a record for each object and no frame id; set "
         "nvmsgconv's `payload-type` to 1 (minimal) or 2 (protobuf)"
     ),
@@ -68,13 +68,16 @@ def seems(value: bytes, tried: str) -> str | None:
 def _parsed(document: Any) -> str:
     if isinstance(document, list):
         first = next(iter(document), None)
-        return f"a list of objects with {_fields(first)}" if isinstance(first, dict) else "a list"
+        if not isinstance(first, dict):
+            return "a list"
+        return _known(first) or f"a list of objects with {_fields(first)}"
     if not isinstance(document, dict):
         return "a single number or word"
-    for fields, name in _BY_FIELDS.items():
-        if all(field in document for field in fields):
-            return name
-    return f"an object with {_fields(document)}"
+    return _known(document) or f"an object with {_fields(document)}"
+
+
+def _known(document: dict[Any, Any]) -> str | None:
+    return next((name for fields, name in _BY_FIELDS.items() if document.keys() >= {*fields}), None)
 
 
 def _fields(document: dict[Any, Any]) -> str:

@@ -34,6 +34,12 @@ def arrays(boxes, scores, labels, stream, frame, **_):
     return {"cam": stream, "frame_id": frame, "xyxy": boxes, "confs": scores, "classes": labels}
 
 
+def y_first(boxes, scores, labels, stream, frame, **_):
+    found = {"detection_boxes": [[y, x, y2, x2] for x, y, x2, y2 in boxes]}
+    about = {"stream": stream, "frame": frame}
+    return about | found | {"detection_scores": scores, "detection_classes": labels}
+
+
 def rows(boxes, scores, labels, stream, frame, **_):
     found = [[*box, p, label] for box, p, label in zip(boxes, scores, labels, strict=True)]
     return {"cam": stream, "n": frame, "dets": found}
@@ -58,7 +64,7 @@ def site_of(write, settings=None):
     return Site(settings, ("cam1", "cam2"), 60, b=Detector(as_json))
 
 
-@pytest.mark.parametrize("write", [nested, centred, arrays, rows, around_a_known_list])
+@pytest.mark.parametrize("write", [nested, centred, arrays, y_first, rows, around_a_known_list])
 def test_the_proposed_paths_mend_the_service_s_output(write, tmp_path):
     site = site_of(write)
     advised = following(said(site.diagnose(tmp_path)), site.settings)

@@ -75,6 +75,7 @@ def test_under_any_other_format_the_dead_letter_names_the_right_one(name):
     ("value", "said"),
     [
         (sample("ds-full"), "`payload-type`"),
+        ([parsed("ds-full")], "`payload-type`"),
         (sample("confluent-avro"), "Schema Registry id 1; for Avro, set"),
         ({"version": "ds3d/1.0", "datamap@timestamp": "1", "2d_objects": ["1|2|3|4|1|a"]}, "3D"),
         ({"schema": {}, "payload": parsed("dl-rtp-ntp")}, "Kafka Connect"),
@@ -140,6 +141,7 @@ def test_other_envelopes_are_read(format, value):
         ("dlstreamer", PLAIN | {"objects": [dict(zip("xywh", BOX, strict=True))]}, "`detection`"),
         ("deepstream", b"\n\x031.0\x12\x017" + b"\x32\x02\x08\x01", "other fields"),
         ("deepstream", b"\n\x034.0\x12\x017" + b"\x2a\x03\x0a\x017", "no `bbox`"),
+        ("deepstream", {"objects": [{"bbox": {"left": 1, "rightX": 3, "bottomY": 4}}]}, "`left`"),
         ("deepstream", sample("ds-protobuf")[:-2], "not DeepStream's protobuf"),
     ],
 )

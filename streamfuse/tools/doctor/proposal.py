@@ -34,6 +34,8 @@ _EDGES = {
 }
 # Patterns for a place's name, the likeliest first.
 _BOX = "box|xyxy", "rect|xywh|tlwh|ltrb|coord|loc|roi", ""
+# TensorFlow's and Gemini's names, among others.
+_Y_FIRST = "yxyx|detection_boxes|box_2d"
 _SCORE = "score|conf", "prob|certain|likeli|^p$"
 _LABEL = "label|class|cls|categ", "name|type|kind|tag|object$"
 _STREAM = "stream|cam|sensor", "device|channel|video|feed|source"
@@ -54,7 +56,8 @@ def propose(documents: Sequence[Any]) -> Proposal | None:
     lists = {at: _joined(values) for at, values in fields.items() if _all(values, list)}
     lists = {at: entries for at, entries in lists.items() if entries}
     tables = [(at, _table(lists[at])) for at in sorted(lists, key=len, reverse=True)]
-    found = [(at, its) for at, table in [*tables, (None, lists)] if (its := _detections(table))]
+    read = [(at, _detections(table, at is None)) for at, table in [*tables, (None, lists)]]
+    found = [(at, its) for at, its in read if its]
     if not found:
         return None
     # A list of zones has boxes too, but no scores.
@@ -111,7 +114,7 @@ def _table(entries: list[Any]) -> Columns:
     return _columns(entries) if _all(entries, dict) else {}
 
 
-def _detections(table: Columns) -> Proposal | None:
+def _detections(table: Columns, parallel: bool) -> Proposal | None:
     if table and all(at and isinstance(at[0], int) for at in table):
         return _by_position(table)
     if not (box := _named_edges(table) or _listed_edges(table)):
@@ -123,7 +126,11 @@ def _detections(table: Columns) -> Proposal | None:
     rest.pop(score or ("",), None)
     # A name serves better than an id, which means nothing to another source.
     label = _best(rest, _LABEL, lambda its: _all(its, str)) or _best(rest, _LABEL[:1], _are_ids)
-    return Proposal(_box(places) | _expressions(score=score, label=label), form)
+    paths = _box(places) | _expressions(score=score, label=label)
+    if len(places) == 1 and re.search(_Y_FIRST, _name(places[0])):
+        edge = paths["box"] + "[*]" * parallel
+        paths["box"] = tuple(f"{edge}[{at}]" for at in (1, 0, 3, 2))
+    return Proposal(paths, form)
 
 
 def _named_edges(table: Columns) -> tuple[list[Place], str] | None:

@@ -18,13 +18,16 @@ _VECTORS = "embedding|", "SV3DT|"
 _TRACKED = -0.1
 
 
-class _Box(Struct, rename="camel"):
-    """Protobuf's JSON leaves zeros out."""
+class _Box(Struct, rename="camel", forbid_unknown_fields=True):
+    """Protobuf's JSON leaves zeros out, so an edge under another name would pass for 0."""
 
     right_x: float
     bottom_y: float
     left_x: float = 0
     top_y: float = 0
+    confidence: Any = None
+    embeddings: Any = None
+    info: Any = None
 
 
 class _Object(Struct):

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
 from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
-from streamfuse.wire.messages import MAX_FRAME, Label, Message, Side, Whole
+from streamfuse.wire.messages import MAX_FRAME, FrameId, Label, Message, Side, Whole
 
 # Pixel values are rounded to whole ones, and a side to the difference of two.
 _ROUNDING = 2.0
@@ -110,7 +110,7 @@ class DLStreamer(Struct):
 
 
 class _Served(DLStreamer):
-    frame_id: Whole | None = None
+    frame_id: FrameId | None = None
     time: Whole | None = None
     width: Side = 0
     height: Side = 0
