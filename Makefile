@@ -35,6 +35,7 @@ kafka:
 accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.pairs
+	$(BIN)/python -m benchmarks.slow
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.still
 	$(BIN)/python -m benchmarks.floor

@@ -141,6 +141,8 @@ def list_boxes(
                 out.row[count], out.label[count], out.key[count] = row, label, labels.keys[label]
                 out.score[count] = score_of(clusters.value[row], curves, labels.calibration[label])
                 out.quality[count], out.source[count] = clusters.quality[row], 0
+                for source in range(clusters.members.shape[1]):
+                    out.source[count] |= (clusters.members[row, source] >= 0) << source % 63
                 count += 1
     return count
 

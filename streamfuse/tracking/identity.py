@@ -16,8 +16,8 @@ UPTAKE, FIRST_SHARE = 0.5, 0.7
 CONFIRMING, LASTING, SOON = 0.58, 0.7, 20.0
 # The least mean of its belief and a box's score at which the box shows the id.
 SHOWING = 0.18
-# A box that overlaps one with an id by more than this is more often a duplicate than a new object,
-# unless its track's belief is as high as this.
+# A box that overlaps one with an id by more than this is more often a second guess at that object
+# than a new one, unless some source has both, or its track's belief is as high as this.
 DUPLICATE_IOU, BEYOND_DOUBT = 0.4, 0.9
 
 
@@ -61,6 +61,7 @@ def _is_duplicate(tracks: F32, box: int, matches: Matches) -> bool:
         if matches.suits[box, at] and id_of(tracks, track) != NO_ID:
             other = matches.box[track]
             alike = other >= 0 and matches.key[other] == matches.key[box]
+            alike = alike and not matches.source[other] & matches.source[box]
             if alike and seen.similarity(BOX.at(matches.boxes, other)) > DUPLICATE_IOU:
                 return True
     return False

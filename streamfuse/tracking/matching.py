@@ -40,7 +40,7 @@ class Matches(NamedTuple):
     key: I64  # of its label
     score: F64
     quality: F64
-    source: I64
+    source: I64  # its number, or for a fused box a bit for each member's
     row: I64  # for the caller's own use,
     label: I64  # likewise
     track: I64  # or -1

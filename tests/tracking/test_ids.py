@@ -61,6 +61,10 @@ def test_objects_that_cross_keep_their_ids():
     assert {id for frame in ids for id in frame} == {1, 2}
 
 
+def test_objects_side_by_side_each_get_an_id():
+    assert ids_of(seen(at, at + 28, score=0.7) for at in range(10))[-1] == [1, 2]
+
+
 def test_an_object_keeps_its_id_while_it_is_hidden():
     frames = [seen() if 20 <= at < 45 else seen(5 * at) for at in range(50)]
     assert ids_of(frames)[-1] == [1]
