@@ -48,7 +48,7 @@ def follow_camera(
 ) -> None:
     """Shift all tracks by what the matched ones missed in common, as far as that is no chance."""
     for axis in range(2):
-        total = squares = missed = missed_squares = sides = 0.0
+        total = squares = missed = missed_squares = sides = np.float64(0)
         for box in range(boxes):
             track = matches.track[box]
             if track >= 0:
