@@ -14,7 +14,7 @@ import numpy as np
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
 from streamfuse.core.arrays import F64, I32, I64
-from streamfuse.core.batch import Batch, Lists
+from streamfuse.core.batch import Batch, Columns, Lists
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import (
@@ -49,10 +49,10 @@ class Observed(NamedTuple):
     """What the stages before the method make of a batch. All goes by the frames to be fused."""
 
     groups: Groups
-    weights: F64
+    weights: F64  # for the method: those of held words have faded
     space: LabelSpace
     timeline: I64
-    dropped: I32  # by frame and source: the invalid boxes
+    by_frame: Columns  # the output's
     spellings: I32 | None  # as in `Learned`
     lists: Lists  # those of the space, before it was narrowed
 
@@ -123,7 +123,7 @@ class Fuser:
             fused = respelt(fused, groups, seen.spellings)
         if tracked.relabelled:
             fused = relabelled(fused, space, seen.timeline[SLOT], self.streams, all_names)
-        fused.by_frame = {"weights": weights, "dropped": seen.dropped}
+        fused.by_frame = seen.by_frame
         return fused
 
     def observe(
@@ -158,14 +158,16 @@ class Fuser:
         self._notices.look_at(batch, dropped, streams["squashed"], slots)
         for name in dict.fromkeys(names[frame] for frame in learned.notable):
             self._findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
+        by_frame: Columns = {"weights": weights, "dropped": dropped}
         if words:
             at = words.frames
             if spellings is not None:
                 spellings = spellings[groups_in(groups, at)]
             groups, timeline = frames_of(groups, at), timeline_at(timeline, at)
-            weights, dropped = weights[at], dropped[at] * words.new
+            by_frame = {"weights": weights[at], "dropped": dropped[at] * words.new}
+            weights = weights[at]
             groups = self.forecaster.move(groups, weights, space, words, timeline, streams)
-        return Observed(groups, weights, space, timeline, dropped, spellings, lists)
+        return Observed(groups, weights, space, timeline, by_frame, spellings, lists)
 
     def fuse(
         self,
@@ -188,11 +190,13 @@ class Fuser:
         On video, a source that skips frames has its last detections held until its next. `late`
         names the sources whose detections are of an earlier frame, with that frame's number.
 
-        `size` is the image's width and height. It is needed only if some sources send fractions
-        of the image and others pixels; the result is then in pixels.
+        `size` is the image's width and height. With it, boxes in fractions of the image become
+        pixels. It is needed if some sources send fractions and others pixels.
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
+        if late and not isinstance(late, Mapping):
+            raise InputError(f"late is {late!r}; give each late source's name and its frame number")
         for number in () if frame is None else (frame, *late.values()) if late else (frame,):
             if not (isinstance(number, (int, np.integer)) and abs(number) < 1 << 63):
                 raise InputError(

@@ -44,8 +44,9 @@ GUIDE, POSITION, MISSED, OVERLAP, COLUMNS = range(GUIDED_COLUMNS, GUIDED_COLUMNS
 # A guide is a box and then these. Its TIME, like a scene's CLOCK, is in frames since the anchors'.
 TIME, SOURCE, GUIDE_KEY, GUIDE_QUALITY, GUIDE_COLUMNS = range(len(BOX), len(BOX) + 5)
 # Its scene also has fading sums over its words' boxes: their quality, and that times how well the
-# anchors had FORESEEN them, how well the guides had them too, and the frames since the word before.
-CLOCK, MASS, FORESEEN, SHARED, APART, NUMBERS = range(scenes.NUMBERS, scenes.NUMBERS + 6)
+# anchors had FORESEEN them, how well the guides had them too, the frames since the word before,
+# and the word's delay.
+CLOCK, MASS, FORESEEN, SHARED, APART, DELAY, NUMBERS = range(scenes.NUMBERS, scenes.NUMBERS + 7)
 FIRST_SCENE = np.append(scenes.FIRST_SCENE, np.zeros(NUMBERS - CLOCK))
 KEPT = 0.95
 # Between these overlaps, a box comes to fit another.
@@ -54,8 +55,8 @@ FITTING_IOU = 0.4, 0.8
 SLACK, LEAST_WORTH = 0.1, 0.05
 
 WANDER = Wander(variances(0, 0), variances(0.003, 0.001), variances(0.12, 0.025))
-OWN_GATE = Gate(sure=0.0, reach=0.0, loose=0.12, tight=0.12)
-GUIDE_GATE = Gate(sure=0.0, reach=0.0, loose=0.22, tight=0.22)
+OWN_GATE = Gate(sure=0.3, reach=0.8, loose=0.2, tight=0.15)
+GUIDE_GATE = Gate(sure=0.3, reach=0.5, loose=0.3, tight=0.22)
 # The variance of a guide's box about its offset, against that of any box of its quality.
 GUIDE_NOISE = 1.8
 LAG_UPTAKE = 0.15
@@ -87,7 +88,7 @@ def forecast(
     """Move the source's held boxes in some frames of one stream. Returns the last four anew.
 
     `times` has those frames, and then what goes by frame: as in `Words`, who may guide, and the
-    weights, of which the source's fades with the age of its word.
+    weights, of which the source's fades if its words are too old.
     """
     rows, (frames, gaps, ages, new, guiding, weights) = Rows(*arrays), times
     room = count = len(before)
@@ -113,7 +114,7 @@ def forecast(
             anchors = _take_word(rows, frame, source, anchors, scene, matches)
             _meet_guides(anchors, guides[:start], then, matches)
             if known:
-                _review(anchors, then, matches, scene)
+                _review(anchors, then, ages[frame, source], matches, scene)
             for row in range(start, count):
                 guides[row, TIME] -= then
                 copy_row(guides, row, guides, row - start)
@@ -123,7 +124,7 @@ def forecast(
             _replay(present, guides[start:count], now - gaps[frame], now, scene.copy(), matches)
         if ages[frame, source] > 0:
             _place(rows, frame, source, present)
-            weights[frame, source] *= _worth(scene, ages[frame, source])
+        weights[frame, source] *= _worth(scene)
     return anchors, present, _copy(guides, count, count), scene
 
 
@@ -176,7 +177,8 @@ def _advance(tracks: F32, frames: float, scene: F64) -> None:
 @step
 def _claim(tracks: F32, track: int, matches: Matches) -> None:
     matches.claim[track] = (0.5 + tracks[track, STRENGTH]) / (1 + 0.3 * tracks[track, MISSED])
-    matches.reaching[track] = matches.any_label[track] = False
+    # Until its second word, an object's speed is unknown.
+    matches.reaching[track], matches.any_label[track] = tracks[track, SEEN] <= 1, False
     matches.favourite[track] = int(tracks[track, GUIDE])
 
 
@@ -264,7 +266,7 @@ def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matche
 
 
 @step
-def _review(anchors: F32, frames: float, matches: Matches, scene: F64) -> None:
+def _review(anchors: F32, frames: float, delay: float, matches: Matches, scene: F64) -> None:
     """Enter a word, which came so many `frames` after the last, and has just met its guides."""
     for number in range(MASS, NUMBERS):
         scene[number] *= KEPT
@@ -275,6 +277,7 @@ def _review(anchors: F32, frames: float, matches: Matches, scene: F64) -> None:
         )
         scene[MASS] += mass
         scene[APART] += mass * frames
+        scene[DELAY] += mass * delay
         scene[FORESEEN] += mass * _fit(np.float64(anchors[track, OVERLAP]))
         if box >= 0 and mass:
             scene[SHARED] += mass * _fit(
@@ -283,11 +286,15 @@ def _review(anchors: F32, frames: float, matches: Matches, scene: F64) -> None:
 
 
 @step
-def _worth(scene: F64, age: float) -> float:
-    """A held word counts in full while it tells more of the source's view than the guides do."""
+def _worth(scene: F64) -> float:
+    """A source counts in full while its held words tell more of its view than the guides do.
+
+    It goes by a word's mean age, since a weight that fell with each frame would pulse.
+    """
     if not scene[APART] > 0:
         return 1.0
-    foreseen = (scene[FORESEEN] / scene[MASS]) ** (age * scene[MASS] / scene[APART])
+    age = scene[DELAY] + max(scene[APART] - scene[MASS], 0.0) / 2
+    foreseen = (scene[FORESEEN] / scene[MASS]) ** (age / scene[APART])
     odds = (1 - scene[SHARED] / scene[MASS] + SLACK) / (1 - foreseen + SLACK)
     return float(min(max(odds**4, LEAST_WORTH), 1.0))
 

@@ -29,7 +29,7 @@ def fraction_votes(boxes: NDArray[Any]) -> tuple[Bools, Bools]:
 def in_one_unit(
     frame: Mapping[str, Detections | None], size: tuple[int, int] | None
 ) -> Mapping[str, Detections | None]:
-    """The frame, with fractions made pixels if another source has pixels."""
+    """The frame with fractions made pixels. Without a `size` they stay, if none has pixels."""
     seen = {name: given for name, given in frame.items() if given}
     # The first number of each settles nearly every frame.
     if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
@@ -37,7 +37,7 @@ def in_one_unit(
     votes = {name: fraction_votes(given.boxes) for name, given in seen.items()}
     pixels = [name for name, (near, far) in votes.items() if far.any() > near.any()]
     fractions = [name for name, (near, far) in votes.items() if near.any() > far.any()]
-    if not (pixels and fractions):
+    if not fractions or (size is None and not pixels):
         return frame
     if size is None:
         raise InputError(

@@ -29,8 +29,10 @@ from streamfuse.tracking.identity import CONFIRMING, NO_ID, believe, id_of, show
 from streamfuse.tracking.matching import Gate, Matches, copy_row
 from streamfuse.tracking.motion import (
     DISSENT,
+    ERROR,
     KEY,
     LABEL,
+    PLACE,
     SEEN,
     SPEED_X,
     STRENGTH,
@@ -39,6 +41,7 @@ from streamfuse.tracking.motion import (
     advance,
     begin,
     box_of,
+    doubt,
     observe,
     variances,
 )
@@ -47,6 +50,9 @@ from streamfuse.tracking.scene import AGILITY, LAGGING
 
 # For how many frames a track outlasts its last box: without an id, with one, and also at rest.
 SHORTEST_UNSEEN, LONGEST_UNSEEN, UNSEEN_AT_REST = 10, 40, 120
+# It also ends once it could be so many of its sides from where it is expected, which comes soon at
+# a low frame rate. It would otherwise go to whoever passes.
+MOST_DOUBT = 2.0
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
 LEAST_QUALITY = 0.05
 LEAST_CARRIED = 0.03  # a probability
@@ -55,7 +61,7 @@ GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.4)
 # A smoothed box overlaps the one that was seen, and a box covers a track, by more than this.
 CLOSE_IOU = 0.45
 # A track keeps its label through so many boxes of another in a row. Then it was no flicker.
-MOST_DISSENT, DISSENT_KEPT = 5.0, 0.5
+MOST_DISSENT, DISSENT_KEPT = 4.0, 0.3
 # A stream's `last` frame is its EPOCH and ID. Then come the STEP by which its frame ids rise, and
 # how many track ids it has ISSUED.
 STEP, ISSUED = 2, 3
@@ -109,7 +115,11 @@ def predict_tracks(
             go_home(tracks, row)
         advance(tracks, row, frames, WANDER, scene[AGILITY:], lost)
         box = home_of(tracks, row) if resting else box_of(tracks, row)
-        longest = UNSEEN_AT_REST if resting else LONGEST_UNSEEN if named else SHORTEST_UNSEEN
+        longest = LONGEST_UNSEEN if named else SHORTEST_UNSEEN
+        if resting:
+            longest = max(longest, min(int(own[SEEN]), UNSEEN_AT_REST))
+        elif lost and ERROR**2 * doubt(tracks, row, PLACE, False) > MOST_DOUBT**2:
+            longest = 0
         # A box at the limits of float32 may have overflowed, or lost its area.
         if patient & box.is_valid() & (own[UNSEEN] <= longest):
             put(out.predicted, kept, box)

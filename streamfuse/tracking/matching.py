@@ -11,8 +11,8 @@ from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pai
 from streamfuse.shapes.shape import put
 from streamfuse.tracking.motion import ERROR, KEY, PLACE, STRENGTH, doubt
 
-# A box is tried with so many tracks at most, of those whose reach it overlaps by this IoU.
-CHOICES, NEAR_IOU = 4, 0.07
+# A box is tried with so many tracks at most, of those that reach about this share of it.
+CHOICES, NEAR = 4, 0.4
 # A track reaches so many of its standard deviations beyond its box.
 DEVIATIONS = 2.0
 # A track that accepts another label does so for a box that lies as closely as this.
@@ -114,7 +114,7 @@ def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> 
         for choice in range(CHOICES):
             matches.suits[box, choice] = 0.0
     index, reaches, done = matches.search, matches.reaches[:count], 0
-    tree = full_tree(index, reaches, NEAR_IOU, boxes)
+    tree = full_tree(index, reaches, min(NEAR / (1 + 4 * gate.reach) ** 2, gate.tight), boxes)
     while done < boxes:
         done, found = overlapping_pairs(index, tree, reaches, matches.boxes[:boxes], done, False)
         for at in range(found):

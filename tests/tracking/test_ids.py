@@ -76,7 +76,7 @@ def test_a_fast_object_keeps_its_id_from_its_first_frame():
 
 @pytest.mark.parametrize("speed", [1, 5, 15, 30])
 def test_a_parked_object_keeps_its_id_under_long_cover_and_when_it_sets_off(speed):
-    frames = [seen(0)] * 40 + [seen()] * 100 + [seen(speed * at) for at in range(40)]
+    frames = [seen(0)] * 110 + [seen()] * 100 + [seen(speed * at) for at in range(40)]
     assert {id for frame in ids_of(frames) for id in frame} == {1}
 
 
@@ -99,7 +99,7 @@ def test_a_label_that_changes_for_good_begins_another_track():
     for at in range(40):
         fused = fuser.fuse(seen(0, label="helmet" if at < 20 else "no helmet"), frame=at)
         found.append((*fused.labels, *fused.track_ids))
-    assert found == [("helmet", 1)] * 25 + [("no helmet", 2)] * 15
+    assert found == [("helmet", 1)] * 24 + [("no helmet", 2)] * 16
 
 
 def test_an_id_is_not_given_again_after_a_restart_or_a_new_source():
