@@ -25,7 +25,7 @@ from streamfuse.model.curves import NO_CURVE, Curves
 from streamfuse.shapes.box import BOX
 from streamfuse.shapes.shape import put
 from streamfuse.tracking.features import describe_seen, describe_unseen
-from streamfuse.tracking.identity import CONFIRMING, NO_ID, believe, id_of, shown_id
+from streamfuse.tracking.identity import CONFIRMING, NO_ID, believe, id_of, presumed, shown_id
 from streamfuse.tracking.matching import Gate, Matches, copy_row
 from streamfuse.tracking.motion import (
     DISSENT,
@@ -149,10 +149,16 @@ def list_boxes(
             if clusters.value[row] != DISCARDED and clusters.quality[row] >= LEAST_QUALITY:
                 put(out.boxes, count, groups.shape.at(clusters.boxes, row).envelope())
                 out.row[count], out.label[count], out.key[count] = row, label, labels.keys[label]
-                out.score[count] = score_of(clusters.value[row], curves, labels.calibration[label])
-                out.quality[count], out.source[count] = clusters.quality[row], 0
+                out.quality[count], sources, support = clusters.quality[row], 0, 0
                 for source in range(clusters.members.shape[1]):
-                    out.source[count] |= (clusters.members[row, source] >= 0) << source % 63
+                    member = int(clusters.members[row, source] >= 0)
+                    sources, support = sources | member << source % 63, support + member
+                curve, value = labels.calibration[label], clusters.value[row]
+                if curve == NO_CURVE:
+                    out.score[count] = presumed(value, support)
+                else:
+                    out.score[count] = score_of(value, curves, curve)
+                out.source[count] = sources
                 count += 1
     return count
 

@@ -13,7 +13,9 @@ WORD = 1 << 24
 UPTAKE, FIRST_SHARE = 0.5, 0.7
 # The belief at which it gets an id. Scores that no model has calibrated run low for hard objects,
 # so with age such a belief counts for up to so much more, half of that after so many frames.
-CONFIRMING, LASTING, SOON = 0.58, 0.7, 20.0
+CONFIRMING, LASTING, SOON = 0.58, 1.1, 40.0
+# Each further source adds this share to the odds of such a score.
+BACKING = 0.8
 # The least mean of its belief and a box's score at which the box shows the id.
 SHOWING = 0.18
 # A box that overlaps one with an id by more than this is more often a second guess at that object
@@ -29,6 +31,15 @@ def id_of(tracks: F32, row: int) -> int:
 @step
 def give_id(tracks: F32, row: int, number: int) -> None:
     tracks[row, ID_HIGH], tracks[row, ID_LOW] = divmod(max(number, 0), WORD)
+
+
+@step
+def presumed(score: float, support: int) -> float:
+    """The chance of an object, from a mean of scores that no model has calibrated.
+
+    Many sources that might see it lower the mean, though each that does makes it likelier.
+    """
+    return float(score * (1 + BACKING * (support - 1)) / (1 + score * BACKING * (support - 1)))
 
 
 @step

@@ -51,8 +51,22 @@ def test_frame_ids_may_rise_by_any_step(step):
 
 
 def test_a_doubtful_box_gets_no_id_but_keeps_that_of_a_sure_track():
-    assert ids_of([seen(0, score=0.25)] * 30) == [[-1]] * 30
+    assert ids_of([seen(0, score=0.25, sources="a")] * 30) == [[-1]] * 30
     assert ids_of([seen(0)] * 5 + [seen(0, score=0.25)] * 10) == [[1]] * 15
+
+
+def test_modest_scores_get_an_id_by_lasting_or_by_agreeing():
+    alone = ids_of([seen(0, score=0.35, sources="a")] * 80)
+    assert (alone[5], alone[-1]) == ([-1], [1])
+    assert ids_of([seen(0, score=0.35)] * 6)[-1] == [1]
+
+
+def test_a_lost_track_that_could_be_anywhere_gives_nobody_its_id():
+    lefts = np.random.default_rng(0).normal(0, 8, 30).cumsum() + 40 * np.arange(30)
+    fuser, speed = Fuser(), np.diff(lefts).mean()
+    assert ids_of([*map(seen, lefts), *[seen()] * 35], fuser)[29] == [1]
+    waiting = seen(*(lefts[-1] + 36 * speed + 100 * np.arange(-8, 9)))
+    assert 1 not in fuser.fuse(waiting, frame=65).track_ids
 
 
 def test_objects_that_cross_keep_their_ids():

@@ -83,6 +83,35 @@ def test_a_held_box_follows_the_quick_source_round_a_turn():
         assert fused[frame].scores[0] > 0.8
 
 
+def test_a_fast_object_that_only_the_slow_source_sees_is_moved_on():
+    fused = list(play(lambda f: at(-900), lambda f: at(-900, 18 * f), 5, 4, 40))
+    assert [each.boxes[:, 0].max() for each in fused[20:]] == pytest.approx(
+        18 * np.arange(20, 40), abs=3
+    )
+
+
+@pytest.mark.parametrize(("stride", "delay"), [(5, 9), (30, 10)])
+def test_the_first_late_report_makes_no_ghost(stride, delay):
+    fused = play(lambda f: at(8 * f), lambda f: at(8 * f), stride, delay, 45)
+    assert [len(each) for each in fused] == [1] * 45
+
+
+@large
+def test_scores_do_not_pulse_with_a_slow_source_whose_words_are_worth_little():
+    lefts = 400 * np.arange(6) + np.random.default_rng(0).normal(0, 12, (300, 6)).cumsum(axis=0)
+    fused = play(lambda f: at(*lefts[f], 1000), lambda f: at(*lefts[f]), 5, 4, 300)
+    scores = [each.scores[np.abs(each.boxes[:, 0] - 1000).argmin()] for each in fused][100:]
+    by_phase = np.median(np.reshape(scores, (-1, 5)), axis=0)
+    assert by_phase.min() > 0.5
+    assert np.ptp(by_phase) < 0.02
+
+
+def test_fractions_become_pixels_also_in_a_frame_without_pixels():
+    given = {"quick": Detections(), "slow": Detections([[0.1, 0.1, 0.2, 0.3]], [0.9])}
+    fused = Fuser().fuse(given, frame=0, size=(1000, 500))
+    np.testing.assert_allclose(fused.boxes, [[100, 50, 200, 150]], rtol=1e-6)
+
+
 def test_a_source_that_skips_frames_at_random_is_held():
     busy = np.random.default_rng(0).random(60) < 0.4
     fused = list(play(lambda f: at(0), lambda f: None if busy[f] else at(0, 500), 1, 0, 60))
@@ -126,6 +155,7 @@ def test_a_repeated_or_much_too_late_report_changes_nothing():
         ({"frame": 5, "late": {"slow": 6}}, "which is after 5"),
         ({"frame": 5, "late": {"slwo": 1}}, "'slwo' is named in `late`"),
         ({"frame": 5, "late": {"slow": 1.5}}, "whole number"),
+        ({"frame": 5, "late": ["slow"]}, "name and its frame number"),
     ],
 )
 def test_a_wrong_late_is_refused(options, said):
