@@ -96,10 +96,9 @@ class Setup:
 
     def warm_up(self) -> None:
         """Use every kernel before joining the group: compiling would hold up heartbeats."""
-        box, names = (
-            SourceDetections.of(Detections([[0, 0, 1, 1]], [0.5])),
-            [*self.settings.sources],
-        )
+        # Two labels may be disputed.
+        box = SourceDetections.of(Detections([[0, 0, 1, 1]] * 2, [0.5] * 2, ["a", "b"]))
+        names = [*self.settings.sources]
         record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
         # The sources skip frames, as slow ones do.
         each = ([None if frame % 2 else record] * len(names) for frame in range(4))
