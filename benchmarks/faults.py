@@ -16,6 +16,7 @@ from benchmarks.splits import DATA, NAMES, fitted, read_split
 from streamfuse import Fuser
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.inputs import batch_of_tables
+from streamfuse.core.timeline import timeline_of
 from streamfuse.evaluation import evaluate
 from streamfuse.model.format import Model
 from streamfuse.offline import fuse_tables
@@ -49,9 +50,10 @@ def weigh(fuser, frames, tables, start=0, stop=None):
     slots = fuser.streams.slots_of([frames.streams[s] for s in frames.stream[start:stop]])
     space = fuser.spaces.whole(batch.lists)
     groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
-    groups = fuser.learner.learn(batch, space, groups, slots, fuser.streams).groups
+    timeline, settled = timeline_of(slots, frames.ids[start:stop], None), np.ones(len(slots), bool)
+    groups = fuser.learner.learn(batch, space, groups, timeline, settled, fuser.streams).groups
     started = time.process_time()
-    weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, fuser.streams)
+    weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, settled, fuser.streams)
     return weights, time.process_time() - started
 
 

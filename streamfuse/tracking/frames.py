@@ -43,6 +43,7 @@ from streamfuse.tracking.motion import (
     box_of,
     doubt,
     observe,
+    unsettle,
     variances,
 )
 from streamfuse.tracking.rest import go_home, home_of, is_at_rest, keep_home
@@ -58,6 +59,9 @@ LEAST_QUALITY = 0.05
 LEAST_CARRIED = 0.03  # a probability
 WANDER = Wander(variances(0.05, 0.03), variances(0.008, 0.001), variances(0.2, 0.02))
 GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.4)
+# From about this unrest, boxes miss their tracks by more than detectors err. The objects really
+# shake, so the past counts for ever less.
+SHAKY = 0.14
 # A smoothed box overlaps the one that was seen, and a box covers a track, by more than this.
 CLOSE_IOU = 0.45
 # A track keeps its label through so many boxes of another in a row. Then it was no flicker.
@@ -164,10 +168,24 @@ def list_boxes(
 
 
 @step
+def unrest_of(tracks: F32, count: int, matches: Matches) -> float:
+    """The mean misfit of a frame's matches."""
+    misfit, total = 0.02, 0.1
+    for track in range(count):
+        box = matches.box[track]
+        if box >= 0:
+            weight = matches.quality[box] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
+            fit = box_of(tracks, track).similarity(BOX.at(matches.boxes, box))
+            misfit, total = misfit + weight * (1 - fit), total + weight
+    return misfit / total if np.isfinite(misfit) else 1.0
+
+
+@step
 def carry(
     tracks: F32,
     count: int,
     matches: Matches,
+    unrest: float,
     tuning: Tuning,
     labels: Labels,
     curves: Curves,
@@ -176,20 +194,12 @@ def carry(
     at: int,
 ) -> int:
     """Write a row for each unmatched track that is still likely enough. Returns the next row."""
-    misfit, total = 0.02, 0.1
-    for track in range(count):
-        box = matches.box[track]
-        if box >= 0:
-            weight = matches.quality[box] * tracks[track, STRENGTH] / tracks[track, UNSEEN]
-            misfit, total = misfit + weight * (1 - matches.overlap[box]), total + weight
     for track in range(count):
         recent = tracks[track, UNSEEN] <= LONGEST_UNSEEN
         if matches.box[track] < 0 and tracks[track, LABEL] >= 0 and recent:
             cover = matches.cover[track] * (matches.cover[track] > CLOSE_IOU)
             put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
-            put(
-                out[:, CARRIED_FEATURES:], at, describe_unseen(tracks, track, cover, misfit / total)
-            )
+            put(out[:, CARRIED_FEATURES:], at, describe_unseen(tracks, track, cover, unrest))
             probability, quality = predict(out[at, CARRIED_FEATURES:], tuning.unseen)
             out[at, CARRIED_VALUE], out[at, CARRIED_QUALITY] = probability, quality
             out[at, CARRIED_LABEL] = label = labels.from_model[int(tracks[track, LABEL])]
@@ -231,6 +241,7 @@ def observe_boxes(
     count: int,
     boxes: int,
     matches: Matches,
+    unrest: float,
     usual_lag: float,
     labels: Labels,
     scene: F64,
@@ -250,6 +261,7 @@ def observe_boxes(
             matches.track[box], count = count, count + 1
             continue
         foreseen = box_of(tracks, track).similarity(seen)
+        unsettle(tracks, track, (unrest / SHAKY) ** 6)
         observe(tracks, track, seen, quality, foreseen, scene[LAGGING:], usual_lag)
         keep_home(tracks, track, seen, foreseen)
         own = tracks[track]

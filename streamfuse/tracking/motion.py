@@ -25,7 +25,9 @@ COLUMNS = HOME + 4
 # A track may also be guided by another source's boxes, which lie off its own by a slowly changing
 # offset. It then has these columns: the offsets of X to HEIGHT, and three for each filter.
 OFFSET = COLUMNS
-OFFSET_VARIANCE, OFFSET_BY_VALUE, OFFSET_BY_RATE, GUIDED_COLUMNS = range(OFFSET + 4, OFFSET + 12, 2)
+OFFSET_VARIANCE, OFFSET_BY_VALUE, OFFSET_BY_RATE = range(OFFSET + 4, OFFSET + 10, 2)
+# And by axis, the running mean of its guide's surprises.
+VEERING, GUIDED_COLUMNS = OFFSET + 10, OFFSET + 12
 
 # The columns of each filter.
 PLACE, SIZE = range(FILTERS := 2)
@@ -45,6 +47,9 @@ SWERVING, LOOMING = 0.05, 0.3
 OFFSET_DRIFT, FIRST_OFFSET = (0.012 / ERROR) ** 2, (0.08 / ERROR) ** 2
 # A guide's box counts for less once its squared surprises add up to more than their usual 4.
 USUAL_SURPRISE = 4.0
+# A guide that keeps so many standard deviations to one side shows a turn. The excess is then added
+# to the variances of place and speed, at these shares.
+TURN, TURN_PLACE, TURN_SPEED = 2.6, 8.0, 1.0
 
 
 class Wander(NamedTuple):
@@ -138,6 +143,12 @@ def advance(tracks: F32, row: int, frames: float, wander: Wander, agility: F64, 
 
 
 @step
+def unsettle(tracks: F32, row: int, variance: float) -> None:
+    for kind in range(FILTERS):
+        tracks[row, VALUE_VARIANCE[kind]] += variance
+
+
+@step
 def miss(tracks: F32, row: int, box: Box, number: int, guided: bool) -> float:
     """By what share of a side the track missed a box's X, Y, WIDTH or HEIGHT."""
     low, high = np.float64(box[number % 2]), np.float64(box[number % 2 + 2])
@@ -181,7 +192,17 @@ def observe(
 
 @step
 def follow_guide(tracks: F32, row: int, box: Box, noise: float) -> None:
-    """A rough source's box is often far off, so a great surprise moves the track little."""
+    """A rough source's box is often far off, so a great surprise moves the track little.
+
+    But surprises that keep to one side mean that the object has turned.
+    """
+    own, usual = tracks[row], doubt(tracks, row, PLACE, True) + noise
+    for axis in range(2):
+        surprise = miss(tracks, row, box, X + axis, True) / (ERROR * np.sqrt(usual))
+        own[VEERING + axis] = (own[VEERING + axis] + min(max(surprise, -2 * TURN), 2 * TURN)) / 2
+        excess = usual * max(abs(own[VEERING + axis]) - TURN, 0.0)
+        own[PLACE_VARIANCE] += TURN_PLACE * excess
+        own[SPEED_VARIANCE] += TURN_SPEED * excess
     surprises = 0.0
     for number in range(len(box)):
         usual = doubt(tracks, row, number // 2, True) + noise

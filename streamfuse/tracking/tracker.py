@@ -160,19 +160,20 @@ def _update(
             boxes = frames.list_boxes(groups, frame, clusters, labels, curves, matches)
             match(tracks, count, boxes, GATE, matches)
             follow_camera(tracks, count, boxes, matches, False, scene)
+            unrest = frames.unrest_of(tracks, count, matches)
             # A stream's first frame has no past, which is no evidence against its boxes. Frames
             # whose ids lie far apart may be samples, which say little of each other.
             near = 0 < gap <= LONGEST_UNSEEN
             if near and tuning.carry:
                 carried = _with_room(carried, written, count)
                 written = frames.carry(
-                    tracks, count, matches, tuning, labels, curves, last, carried, written
+                    tracks, count, matches, unrest, tuning, labels, curves, last, carried, written
                 )
             if near and len(tuning.rescore):
                 frames.rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
             smoothed = clusters.boxes[: rows * (near and tuning.smooth)]
             count = frames.observe_boxes(
-                tracks, count, boxes, matches, tuning.usual_lag, labels, scene, smoothed
+                tracks, count, boxes, matches, unrest, tuning.usual_lag, labels, scene, smoothed
             )
             relabelled |= frames.identify(tracks, boxes, matches, labels, last, motion)
             adapt(scene, LAG_UPTAKE)

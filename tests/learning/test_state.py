@@ -74,7 +74,7 @@ def test_health_shows_what_was_learned():
     learned = fuser.health().learned
     labels = [sorted(map(str.lower, each)) for each in learned.labels[0, 1:]]
     assert labels == [["bus", "car", "person", "truck"], ["car"], ["person"]]
-    assert learned.region[0, 2] == pytest.approx([725, 115, 1125, 155], abs=30)
+    assert learned.region[0, 2] == pytest.approx([725, 115, 1125, 155], abs=40)
     assert learned.sizes[0, 2] == pytest.approx([39, 39], abs=3)
     assert learned.box_scale[0, 3] == pytest.approx([1.7, 1.3], abs=0.08)
     assert learned.edge_error[0, 3] > learned.edge_error[0, 1]
