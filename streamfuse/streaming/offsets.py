@@ -21,7 +21,7 @@ from streamfuse.streaming.similarity import (
     spaced,
     stacked,
 )
-from streamfuse.streaming.stream import SAME_TIME, SPAN, Stream
+from streamfuse.streaming.stream import NOTHING, SAME_TIME, SPAN, Stream
 
 # A search compares up to so many records on each side. It looks after these numbers of its own.
 SAMPLES = 128
@@ -33,6 +33,8 @@ REACH = 6
 MOST_SEARCHES, LONGEST = 256, 300.0
 # In seconds: a search that found nothing is tried again after this, doubled each time.
 FIRST_REST, LAST_REST = 2.0, 30.0
+# The ids of a source that seems merely slow are checked only so often, in seconds.
+SLOW_REST = 600.0
 
 # Frames, each with a time.
 Times = Sequence[tuple[int, float]]
@@ -110,9 +112,10 @@ class Searches:
         sent = [(each.frame, each.timestamp) for each in ours]
         captured = [[(s.frame, s.time_ns) for s in side if s.time_ns] for side in (ours, theirs)]
         # By time alone, a source that has slowed down looks like one whose ids have slipped.
-        slipped = current is None or state.fell or state.early or state.shift
+        slipped = current is None or stream.has_slipped(state)
+        slow = state.rhythm.slow and not slipped
         found = _by_time(captured[0], captured[1], stream.step, SAME_TIME)
-        if found and state.rhythm.slow and not slipped and len(ours) < LOOKS[1]:
+        if found and slow and len(ours) < LOOKS[1]:
             found = None  # A few times of its own clock can meet the others' by chance.
         self.exact, self.first = found is not None, ours[0].frame
         if current is not None and state.synced is False and not state.shift and not state.early:
@@ -121,12 +124,14 @@ class Searches:
         elif found is None or (found == current and state.early):
             hint = _by_time(sent, sorted(search.expected.items()), stream.step)
             hint = _by_time(captured[0], captured[1], stream.step) if hint is None else hint
-            found = _by_boxes(ours, theirs, stream.step, current, hint if slipped else None)
+            hint = hint if slipped else None
+            found = _by_boxes(ours, theirs, stream.step, current, hint, last or slow)
         if found is not None or last:
-            state.doubts, state.fell = max(state.doubts - 1, 0), False
+            state.doubts, state.fell = max(state.doubts - 1, 0), NOTHING
             del self.active[stream]
             rests = self._rests.setdefault(stream, {})
             rest = min(2 * rests.get(record.source, (0, FIRST_REST / 2))[1], LAST_REST)
+            rest = SLOW_REST if slow and (found is not None or rest > FIRST_REST) else rest
             rests[record.source] = (
                 (now, FIRST_REST / 2) if found not in (None, current) else (now + rest, rest)
             )
@@ -135,7 +140,9 @@ class Searches:
     def _search(self, stream: Stream, source: int, left_out: bool, now: float) -> Search | None:
         if self.active and now - self.active[oldest := next(iter(self.active))].since > LONGEST:
             del self.active[oldest]
-        rested = self._rests.get(stream, {}).get(source, (-inf, 0))[0] <= now
+        until, rest = self._rests.get(stream, {}).get(source, (-inf, 0))
+        slipped = left_out or stream.has_slipped(stream.states[source])
+        rested = until <= now or (slipped and rest == SLOW_REST)
         running = self.active.get(stream)
         # A source that is left out has more to gain than one that is only early or late.
         free = left_out > running.left_out if running else len(self.active) < MOST_SEARCHES
@@ -168,7 +175,12 @@ def _by_time(ours: Times, theirs: Times, step: int, within: float = inf) -> int 
 
 
 def _by_boxes(
-    ours: list[Sample], theirs: list[Sample], step: int, current: int | None, hint: int | None
+    ours: list[Sample],
+    theirs: list[Sample],
+    step: int,
+    current: int | None,
+    hint: int | None,
+    enough: bool,
 ) -> int | None:
     """In a still scene every shift is as good, so a `hint` is taken unless the boxes refute it."""
     alike = _similarities([s for s in ours if s.size], [s for s in theirs if s.size])
@@ -178,8 +190,8 @@ def _by_boxes(
     best = max(means, key=lambda shift: means[shift])
     for likely in current, hint:
         if likely in means and means[likely] >= ALIKE and not beats(alike[best], alike[likely]):
-            # More frames may yet refute the shift in use.
-            return likely if likely != current or len(ours) == SAMPLES else None
+            # Unless these are `enough`, more frames may yet refute the shift in use.
+            return likely if likely != current or enough else None
     sides = [[s for s in means if side * (s - best) >= REACH * step] for side in (-1, 1)]
     rivals = [max(side, key=lambda shift: means[shift]) for side in sides if side]
     clear = len(rivals) == 2 and all(beats(alike[best], alike[rival]) for rival in rivals)

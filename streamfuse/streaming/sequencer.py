@@ -78,7 +78,7 @@ class Sequencer:
         if advances:
             self._go_on(stream, record, key, now)
         elif key <= stream.closed:
-            state.fell = True
+            state.fell = stream.closed
         return None
 
     def _fate(

@@ -55,7 +55,7 @@ class SourceState:
         shift: what was found must be added to its ids, to make them the stream's.
         early: it runs ahead of the majority, so its records start no timeout; or once `has_led`.
         synced: whether its capture times last were the others'; None before they were compared.
-        fell: its ids have gone back a little since the last search, so it may not be just late.
+        fell: the last closed key when its ids went back a little, until a search has been made.
         doubts: how many searches are still to check its shift.
         jump: its records that have no place among the stream's frames.
     """
@@ -77,7 +77,7 @@ class SourceState:
     early: bool = False
     has_led: bool = False
     synced: bool | None = None
-    fell: bool = False
+    fell: int = NOTHING
     doubts: int = 0
     jump: Jump | None = None
     pace: Pace = field(default_factory=Pace)
@@ -213,6 +213,10 @@ class Stream:
         self.keys, self.former_front = [*map(moved, self.keys)], self.front
         self.front, self.closed, self.whole = map(moved, (self.front, self.closed, self.whole))
         self.base += SPAN
+
+    def has_slipped(self, state: SourceState) -> bool:
+        """Whether something other than being behind casts doubt on its ids."""
+        return state.fell >= max(self.whole, 0) or state.early or bool(state.shift)
 
     def last_matched(self, state: SourceState) -> int:
         return max(state.matched, self.whole)

@@ -82,6 +82,19 @@ def test_a_source_with_a_stride_can_be_missing(site):
     assert watch(site, view, 10) == {"cam": "missing sound sound"}
 
 
+def test_a_slow_source_is_sound_and_its_last_record_is_shown(site):
+    site = site()
+    view = site.view()
+    for frame in range(100):
+        site.play([frame], sources="ab")
+        if frame % 5 == 4:
+            site.send("c", "cam", frame - 4)
+        site.run(0.1)
+        seen, overview = view.frame("cam"), view.overview("")
+    assert (seen["row"].states, overview["sources"][2].late) == (["sound"] * 3, False)
+    assert [layer.boxes[0][0] for layer in seen["picture"].sources] == [9900, 9901, 9502]
+
+
 def test_a_stream_that_stops_is_quiet_and_in_the_end_forgotten(site, monkeypatch):
     site = site()
     view = site.view()

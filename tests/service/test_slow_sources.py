@@ -8,6 +8,7 @@ from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.streaming import engine
 from tests.service.scraping import metric
 from tests.service.test_alignment import TWO, heard, names, records
+from tests.service.test_out_of_step import film
 
 TICK = 0.02
 
@@ -91,6 +92,24 @@ def test_a_source_that_is_quick_again_is_waited_for_again(in_memory):
     assert set(found[:50] + found[200:]) == {"ab"}
     assert set(found[50:150]) == {"a"}
     assert metric(replica, "id_changes_total") == records(replica, "late") == 0
+
+
+def test_a_source_that_only_counts_from_elsewhere_is_not_left_to_seem_slow(in_memory):
+    site = in_memory(partitions=TWO)
+    site.started()
+    film(site, range(20, 200), {"a": 0, "b": -20}, "boxes")
+    assert "has rejoined: its frame ids were about 20 behind" in site.logs()
+    assert set(heard(site.frames())[-30:]) == {"ab"}
+
+
+def test_a_source_that_slows_down_in_a_still_scene_is_not_shifted(in_memory):
+    site = in_memory(partitions=TWO)
+    replica = site.started()
+    still = {"boxes": [walker(0)]}
+    repeat = [(1.0, "b", 10, still)]
+    slow = schedule("b", range(100), 25, **still) + schedule("b", range(100, 250), 25, 1, **still)
+    play(site, schedule("a", range(275), 25, **still), slow, repeat)
+    assert (metric(replica, "id_changes_total"), records(replica, "delayed")) == (0, 150)
 
 
 def test_one_stall_does_not_make_a_source_slow(in_memory):
