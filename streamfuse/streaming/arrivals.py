@@ -79,11 +79,11 @@ def _note_key(stream: Stream, source: int, key: int) -> None:
     rhythm = stream.states[source].rhythm
     before, rhythm.last = max(rhythm.last, stream.whole), key
     if base_of(before) == base_of(key):
-        rhythm.rise = key - before
+        rhythm.rises.append(rise := key - before)
         # Frames that no source sent are the camera's gap, unless this one would have skipped them.
         follows = before == stream.closed and stream.stride(source) < 2
         rhythm.note_gap(
-            1 if follows or rhythm.rise <= stream.step else rhythm.rise,
+            1 if follows or rise <= stream.step else rise,
             stream.step,
             stream.source_timing[source],
         )

@@ -82,7 +82,8 @@ def _judge(
     # Unless it is outnumbered by sources of every frame, a source may simply be the quick one.
     step = min([stream.step, *(b - a for a, b in pairwise(stream.keys[-BURST:]))])
     dense = sum(_is_dense(state, step) for state in behind)
-    if dense <= len(leaders) and (not leapt or (new and skipped <= LATEST)):
+    apart = new or any(state.came_late == state.advanced for state in behind)
+    if dense <= len(leaders) and (not leapt or (apart and skipped <= LATEST)):
         return None
     if leapt and going > len(leaders):
         return "alone" if len(stream.steps) > 1 else "jumped"
@@ -95,9 +96,8 @@ def _judge(
 
 
 def _is_dense(state: SourceState, step: int) -> bool:
-    """As far as it has shown, it sends most frames."""
-    usually = (state.rhythm.rate(step) or 1) > 0.6
-    return usually and state.latest > state.began and state.rhythm.rise < 2 * step
+    """As far as it has shown, it sends one frame after another."""
+    return state.latest > state.began and min(state.rhythm.rises, default=0) < 2 * step
 
 
 def _goes_on(stream: Stream, state: SourceState, opened: float, timing: Timing) -> bool:

@@ -22,7 +22,7 @@ class Rhythm:
 
     Attributes:
         gaps: by how much its last ids rose; 1 from any frame of the stream to the next.
-        rise: the last of those, as it was.
+        rises: the same, but always in ids.
         last: the key of its newest record in a closed frame, or too late for one.
         given: the key of the last frame in which its silence was read as seeing nothing.
         stride: as the setting of that name, once its gaps show one. A fraction is an uneven one.
@@ -33,7 +33,7 @@ class Rhythm:
     """
 
     gaps: deque[int] = field(default_factory=lambda: deque(maxlen=GAPS))
-    rise: int = 0
+    rises: deque[int] = field(default_factory=lambda: deque(maxlen=GAPS))
     last: int = -1
     given: int = -1
     stride: float | None = None

@@ -109,6 +109,7 @@ def _restore_rhythm(stream: Stream, source: int, saved: SavedRhythm | None) -> N
     rhythm.last, rhythm.given = _key(saved.last), _key(saved.given)
     rhythm.slow, rhythm.delay = saved.slow, saved.delay
     rhythm.gaps += saved.gaps
+    rhythm.rises += saved.gaps
     rhythm.find_stride(stream.step, stream.source_timing[source])
 
 

@@ -195,7 +195,9 @@ class Stream:
 
     def haste(self, state: SourceState) -> float:
         """By how many frames a source has outrun its own pace."""
-        return state.pace.lead(state.latest, state.timestamp or 0, self.step)
+        if state.timestamp is None:  # It has not spoken since a restore.
+            return 0
+        return state.pace.lead(state.latest, state.timestamp, self.step)
 
     def renumber(self, shift: int) -> None:
         """Go on in a new epoch, with the ids of the sources that have this shift."""

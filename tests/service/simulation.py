@@ -59,11 +59,11 @@ class Sent(NamedTuple):
         }
 
 
-def is_expected(number, earlier, stride):
+def is_expected(number, earlier, stride, reorder):
     """Whether a source has lately kept to its stride, rather than skipped frames at random."""
     numbers = sorted(each for each in earlier if each < number)[-9:]
     kept = [b - a == stride for a, b in pairwise(numbers)]
-    return len(kept) < 2 or (all(kept) if stride > 1 else sum(kept) > 1)
+    return len(kept) < 2 or (all(kept) if stride > 1 else sum(kept) > 1 + reorder)
 
 
 def place_of(box):
@@ -146,7 +146,9 @@ class Simulation:
                 wayward |= bool(fault) and source == fault.source and number == fault.start - 1
                 score = pick.randint(1, 8) / 8
                 hiccups += hiccup
-                expected = hiccups < 2 and is_expected(number, numbers, stride)
+                expected = hiccups < 2 and is_expected(
+                    number, numbers, stride, self.reorder[source]
+                )
                 numbers.append(number)
                 seen = (
                     n for n, (stay, by) in enumerate(objects) if number in stay and source in by

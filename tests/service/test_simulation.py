@@ -36,6 +36,10 @@ def without_open_frames(self, stream, save=Saver.save):
     return saved
 
 
+def without_weights(self, stream, state, changed, restore=Streams.restore):
+    restore(self, stream, state, {"weights", "window"})
+
+
 def without_matches(self, fuser, stream, apply=Adoption.apply):
     self.matched = {}
     apply(self, fuser, stream)
@@ -50,13 +54,13 @@ def without_matches(self, fuser, stream, apply=Adoption.apply):
         (Saver, "save", without_open_frames, "lost|has|weights"),
         (Partition, "extend", by_the_clock, "lost|has|mixed"),
         (Closing, "reason", as_if_keyed, "lost"),
-        (Streams, "restore", lambda *_: None, "weights|id"),
+        (Streams, "restore", without_weights, "weights"),
         (Engine, "note_ids", lambda *_: None, "is reused|has changed"),
         (Adoption, "apply", without_matches, "has changed"),
     ],
 )
 def test_a_planted_fault_is_found(monkeypatch, tmp_path, owner, name, fault, symptom):
     monkeypatch.setattr(owner, name, fault)
-    failure = first_failure(range(400), tmp_path)
+    failure = first_failure(range(100, 500), tmp_path)
     assert failure
     assert any(word in failure for word in symptom.split("|"))
