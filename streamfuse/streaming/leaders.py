@@ -85,12 +85,12 @@ def _judge(
     apart = new or any(state.came_late == state.advanced for state in behind)
     if dense <= len(leaders) and (not leapt or (apart and skipped <= LATEST)):
         return None
-    if leapt and going > len(leaders):
+    if leapt and (going if skipped > timing.restart_gap else min(going, dense)) > len(leaders):
         return "alone" if len(stream.steps) > 1 else "jumped"
     if leapt and (skipped > timing.restart_gap or new) and speaking >= len(leaders):
         return "jumped"
     # A backlog shows nobody's pace, so there it is enough that the others have spoken.
-    votes = speaking if lone_for > 2 * timing.timeout else going
+    votes = min(speaking if lone_for > 2 * timing.timeout else going, dense)
     # Of two sources, the one that is in time and has not leapt keeps the stream.
     return "early" if votes + (leapt and edge >= stream.closed) > len(leaders) else None
 

@@ -183,7 +183,7 @@ class Stream:
             self.steps.append(key - self.closed)
             self.step = min(self.steps)
         times = sorted(record.time_ns for record in records if record.time_ns)
-        for record in records if len(records) > 1 else ():
+        for record in records if len(records) > 1 and key >= self.base else ():
             state, peer = self.states[record.source], records[record is records[0]]
             state.pace.sent.append((key, record.timestamp))
             state.pace.lags.append((peer.source, record.timestamp - peer.timestamp))
