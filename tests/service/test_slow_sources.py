@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.streaming import engine
+from tests.geometry.test_scenes import camera
 from tests.service.scraping import metric
 from tests.service.test_alignment import TWO, heard, names, records
 from tests.service.test_out_of_step import film
@@ -237,3 +239,18 @@ def test_a_slow_source_is_matched_by_time(in_memory, late_frames):
     frames = site.frames()
     assert [frame.frame for frame in late_frames] == [frame.frame for frame in frames[::5]]
     assert {frame.closed for frame in frames[20:]} == {"complete"}
+
+
+def test_a_slow_camera_of_a_floor_holds_those_whom_only_it_sees(in_memory):
+    cameras = {"a": camera("west", 0), "b": camera("east", 60)}
+    cameras = {name: {"geometry": each["geometry"]} for name, each in cameras.items()}
+    site = in_memory(partitions=TWO, sources=cameras, floor={"radius": 4})
+    site.started()
+    west, east = ({"boxes": [[x - 5, 10, x + 5, 50]]} for x in (20, 80))
+    play(
+        site, schedule("a", range(40), 10, **west), schedule("b", range(0, 35, 5), 10, 0.4, **east)
+    )
+    for frame in site.frames()[20:]:
+        order = frame.detections.carried.argsort()
+        assert frame.positions[order].round().tolist() == [[20, 50], [140, 50]]
+        assert np.isnan(frame.member_boxes[order, 0, 0]).tolist() == [False, True]
