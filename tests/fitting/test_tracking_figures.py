@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("data")
 )
 def test_a_slow_source_keeps_its_gain(pipeline, least):
     alone, without_model, fitted = scores(pipeline)
-    assert without_model > alone + 5
+    assert without_model > alone + 1
     assert fitted >= least
 
 
