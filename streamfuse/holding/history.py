@@ -126,10 +126,9 @@ def settle(history: History[SourceDetections]) -> list[Reports]:
     """Give up the oldest frames, as far as they will get no more reports."""
     waiting = history.waiting
     awaited = [(at, r.frame or 0) for at, r in enumerate(history.rhythms) if r.late and r.word]
-    boxes = (
-        sum(len(r.labels) >> 1 for _, reports in waiting for r in reports if r) if awaited else 0
-    )
-    count = max(len(waiting) - LONGEST_DELAY, int(boxes > MOST_BOXES))
+    # The latest frame stands for the size of all.
+    boxes = sum(len(r.labels) >> 1 for r in waiting[-1][1] if r) if awaited and waiting else 0
+    count = max(len(waiting) - min(LONGEST_DELAY, MOST_BOXES // (boxes or 1)), 0)
     while count < len(waiting):
         frame, reports = waiting[count]
         if any(reports[source] is None and last < frame for source, last in awaited):
