@@ -164,7 +164,7 @@ def _new_groups(
         views=views,
         earned=np.empty((0, sources), np.float32),
         steadiness=np.empty((0, sources, len(shape))),
-        held=np.empty((0, sources), np.bool_),
+        ages=np.empty((0, sources)),
         shape=shape,
     )
     out.frames[0] = out.starts[0] = 0

@@ -48,8 +48,8 @@ class Groups(NamedTuple):
     # What the stream has learned, which is empty until the learner has filled it in:
     earned: F32  # by row and source: from 0 to 1, how far that source's silence counts against it
     steadiness: F64  # by frame, source and number of a box: the precision, at most 1
-    # By frame and source, unless no source is slow: its boxes are held from an earlier frame.
-    held: Bools
+    # By frame and source, unless no source is slow: how many frames old its boxes are.
+    ages: F64
     shape: Shape
 
 

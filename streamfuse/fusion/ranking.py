@@ -122,7 +122,7 @@ def _rank(
                 quality[to], labels[to] = clusters.quality[row], groups.label[group]
                 _name_members(groups, group, clusters.members, row, members, to)
                 for source in range(members.shape[1]):
-                    if len(groups.held) and groups.held[frame, source]:
+                    if len(groups.ages) and groups.ages[frame, source]:
                         members[to, source] = -1
                     unseen[to] &= members[to, source] < 0
                 _name_track(motion[row], ids, velocities, to)

@@ -57,7 +57,7 @@ class Forecaster:
                 if words.ages[frames[-1], source] >= 0:
                     after[source] = Following(*followed)
             kept[slot] = after or None
-        return groups._replace(held=words.ages > 0)
+        return groups._replace(ages=words.ages.clip(0))
 
 
 def _encode(followed: dict[int, Following]) -> bytes:

@@ -128,7 +128,7 @@ def _learn(
         groups.views,
         np.empty((len(groups.source), sources), np.float32),
         np.empty((frames, sources, len(groups.shape))),
-        groups.held,
+        groups.ages,
         groups.shape,
     )
     room = len(before) + min(len(groups.label), len(counts) * min(len(sent.keys), MOST_LABELS))

@@ -55,6 +55,8 @@ class Features(NamedTuple):
     scatter_x_quality: float
     scatter_x_support: float
     duplicate: float  # see `_find_rivals`
+    held_support: float  # the members' share of the weight, times the logarithm of their age
+    held_silence: float  # the same of the other sources
 
 
 SHARED = names_of(Features)
@@ -164,7 +166,10 @@ def _evidence(
         np.empty((size, STANDINGS)),
     )
     trust, counted, shares = np.empty(sources), np.empty(sources), np.empty(sources)
+    stale = np.zeros(sources)
     for frame in range(len(weights)):
+        for at in range(sources if len(groups.ages) else 0):
+            stale[at] = np.log1p(groups.ages[frame, at])
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
             start, stop = groups.starts[group], groups.starts[group + 1]
             heard = relative_weights(groups, group, weights[frame], trust)
@@ -184,7 +189,7 @@ def _evidence(
                 if len(groups.views):
                     heard = weights_in_view(groups, frame, found, cluster, counted, counted)
                 backing = _describe(
-                    shape, boxes, values, counted, heard, found, cluster, around, features
+                    shape, boxes, values, counted, heard, stale, found, cluster, around, features
                 )
                 scorer = learned.scorer[label]
                 probability, quality = predict(features, learned.scorers[scorer])
@@ -301,13 +306,14 @@ def _describe(
     values: F64,
     trust: F64,
     heard: float,
+    stale: F64,
     found: Clusters,
     cluster: int,
     around: F64,
     features: F64,
 ) -> float:
     """Write a cluster's features. Returns the weight of its most trusted member."""
-    confidence = quality = best = support = backing = apart = 0.0
+    confidence = quality = best = support = backing = apart = held = unheld = 0.0
     fused, fewness = shape.at(found.boxes, cluster), 1 / heard
     for source in range(len(trust)):
         row, present = _member(found.members, cluster, source)
@@ -315,6 +321,10 @@ def _describe(
         graded = weight * values[row, QUALITY]
         features[own + OWN_BOX], features[own + OWN_QUALITY] = weight, graded
         features[own + OWN_SILENCE] = trust[source] - weight
+        held, unheld = (
+            held + weight * stale[source],
+            unheld + (trust[source] - weight) * stale[source],
+        )
         confidence += weight * values[row, CONFIDENCE]
         quality, best = quality + graded, max(best, graded)
         support, backing = support + weight, max(backing, weight)
@@ -341,6 +351,8 @@ def _describe(
         scatter_x_quality=scatter * mean_quality,
         scatter_x_support=scatter * support * fewness,
         duplicate=around[cluster, DUPLICATE],
+        held_support=held * fewness,
+        held_silence=unheld * fewness,
     )
     for at in range(len(shared)):
         features[at] = shared[at]
