@@ -98,7 +98,7 @@ class Fuser:
         self.plan = plan = Plan(sources, self.model, self._fusion, self._shape)
         self.sources, self._notices = tuple(plan.sources), Notices(plan)
         self.calibrator = Calibrator(plan)
-        self.learner, self._findings = Learner(plan, self._on_floor), Findings(self.sources)
+        self.learner, self.findings = Learner(plan, self._on_floor), Findings(self.sources)
         self.weigher = Weigher(plan, self._on_floor)
         self.method = method_class(plan.method_name)(plan)
         self.holder, self.forecaster = Holder(), Forecaster(plan)
@@ -157,7 +157,7 @@ class Fuser:
 
         self._notices.look_at(batch, dropped, streams["squashed"], slots)
         for name in dict.fromkeys(names[frame] for frame in learned.notable):
-            self._findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
+            self.findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
         by_frame: Columns = {"weights": weights, "dropped": dropped}
         if words:
             at = words.frames

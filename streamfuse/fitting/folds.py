@@ -26,7 +26,7 @@ from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.model.curves import NO_CURVE
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
-from streamfuse.tracking.frames import LONGEST_UNSEEN
+from streamfuse.tracking.tuning import LONGEST_UNSEEN
 
 FOLDS = 3
 LARGEST_FOLD = 2 / 3
@@ -94,7 +94,9 @@ class Fold:
 
     def fuser(self, method: str, fit: MethodFit, carry: bool = False) -> Fuser:
         model = Model(format=1, method=method, sources=self._models, methods={method: fit})
-        return Fuser(model, sources=self._options, weights="fixed", carry=carry)
+        fuser = Fuser(model, sources=self._options, weights="fixed", carry=carry)
+        fuser.findings.muted = True  # Every fold would say the same.
+        return fuser
 
     def only(self, heard: Bools) -> "Fold":
         """The same frames, with each source missing wherever it is not `heard`."""

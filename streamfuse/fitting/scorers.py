@@ -19,7 +19,7 @@ from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.fusion.ranking import CARRIED_BOX, CARRIED_LABEL
 from streamfuse.model.format import MethodFit, Scorer
 from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES, Unseen
-from streamfuse.tracking.frames import CARRIED_FEATURES
+from streamfuse.tracking.scoring import CARRIED_FEATURES
 from streamfuse.tracking.tracker import Tracker
 
 SHRINK = 1.0

@@ -40,13 +40,13 @@ def findings(profiles: Profiles, sources: Sequence[str]) -> Iterator[tuple[int, 
 
 
 class Findings:
-    """Logs each finding once, for the first stream that shows it."""
+    """Logs each finding once, for the first stream that shows it, unless it is `muted`."""
 
     def __init__(self, sources: Sequence[str]) -> None:
-        self._sources, self._said = sources, set[tuple[str, str]]()
+        self._sources, self._said, self.muted = sources, set[tuple[str, str]](), False
 
     def tell(self, profiles: Profiles, stream: str) -> None:
-        for level, source, about, text in findings(profiles, self._sources):
+        for level, source, about, text in () if self.muted else findings(profiles, self._sources):
             if (source, about) not in self._said and len(self._said) < MOST_SAID:
                 self._said.add((source, about))
                 log.log(level, "source %r %s", source, text, extra={"stream": stream})

@@ -23,20 +23,14 @@ from streamfuse.jit.kernel import kernel
 from streamfuse.model.curves import Curves
 from streamfuse.model.format import Memory
 from streamfuse.tracking import frames
+from streamfuse.tracking.clock import ISSUED, STEP, move_on
 from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES
-from streamfuse.tracking.frames import (
-    CARRIED_FEATURES,
-    GATE,
-    ISSUED,
-    LONGEST_UNSEEN,
-    STEP,
-    Labels,
-    Tuning,
-)
 from streamfuse.tracking.identity import NO_ID, give_id, id_of
 from streamfuse.tracking.matching import copy_row, match, new_matches
 from streamfuse.tracking.motion import COLUMNS, KEY, LABEL
 from streamfuse.tracking.scene import FIRST_SCENE, adapt, follow_camera
+from streamfuse.tracking.scoring import CARRIED_FEATURES, carry, rescore
+from streamfuse.tracking.tuning import LONGEST_UNSEEN, Labels, Tuning
 
 LAG_UPTAKE = 0.05
 # The lag that is let pass for each tenth part of a fit's agility, and the most either way.
@@ -153,12 +147,12 @@ def _update(
                 copy_row(before, read + row, pool, base + row)
             read += count
         tracks, last, scene, first = pool[base:], lasts[slot], scenes[slot], written
-        gap = frames.move_on(last, timeline[EPOCH, frame], timeline[ID, frame])
+        gap = move_on(last, timeline[EPOCH, frame], timeline[ID, frame])
         count, passed = count if gap else 0, gap / max(last[STEP], 1)
         count = frames.predict_tracks(tracks, count, passed, tuning.relabel, scene, matches)
         if last[EPOCH] != STILL:
             boxes = frames.list_boxes(groups, frame, clusters, labels, curves, matches)
-            match(tracks, count, boxes, GATE, matches)
+            match(tracks, count, boxes, frames.GATE, matches)
             follow_camera(tracks, count, boxes, matches, False, scene)
             unrest = frames.unrest_of(tracks, count, matches)
             # A stream's first frame has no past, which is no evidence against its boxes. Frames
@@ -166,11 +160,11 @@ def _update(
             near = 0 < gap <= LONGEST_UNSEEN
             if near and tuning.carry:
                 carried = _with_room(carried, written, count)
-                written = frames.carry(
+                written = carry(
                     tracks, count, matches, unrest, tuning, labels, curves, last, carried, written
                 )
             if near and len(tuning.rescore):
-                frames.rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
+                rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
             smoothed = clusters.boxes[: rows * (near and tuning.smooth)]
             count = frames.observe_boxes(
                 tracks, count, boxes, matches, unrest, tuning.usual_lag, labels, scene, smoothed

@@ -5,7 +5,7 @@ import pytest
 
 from streamfuse import Detections, Fuser
 from streamfuse.core.registry import METHODS
-from streamfuse.tracking.frames import ISSUED
+from streamfuse.tracking.clock import ISSUED
 from tests.fitting.models import scene_model, walk_model
 from tests.fusion.scenes import batch_of, large, walk
 
@@ -48,6 +48,13 @@ def test_frame_ids_may_rise_by_any_step(step):
     assert ids_of([seen(6 * at) for at in range(20)], fuser, step) == [[1]] * 20
     velocity = fuser.fuse(seen(120), frame=20 * step).velocities[0, 0]
     assert velocity == pytest.approx(6 / step, rel=0.05)
+
+
+def test_a_camera_that_slows_down_still_gives_ids():
+    fuser = Fuser()
+    for frame in 0, 1, *range(30, 200, 30):
+        fused = fuser.fuse(seen(*[0] * (frame > 1), score=0.7, sources="a"), frame=frame)
+    assert fused.track_ids.tolist() == [1]
 
 
 def test_a_doubtful_box_gets_no_id_but_keeps_that_of_a_sure_track():

@@ -16,8 +16,8 @@ from streamfuse.fusion.ranking import CARRIED_BOX
 from streamfuse.jit.kernel import COMPILED
 from streamfuse.model.format import Memory
 from streamfuse.offline import fuse_tables
-from streamfuse.tracking.frames import LONGEST_UNSEEN
 from streamfuse.tracking.tracker import Tracker
+from streamfuse.tracking.tuning import LONGEST_UNSEEN
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.fused import parse_fused, read_fused
 from tests.fitting.models import walk_model
