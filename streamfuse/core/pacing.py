@@ -8,8 +8,9 @@ import numpy as np
 from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.batch import Frames, Table
 
-# A report is used if at most so many frames of its stream were fused after its own.
-LONGEST_DELAY = 100
+# A report is used if fewer frames of its stream than this were fused after its own. A source that
+# is further behind is taken to count from elsewhere.
+LONGEST_DELAY = 150
 
 
 def paced(frames: Frames, table: Table, stride: int = 1, delay: int = 0) -> Table:

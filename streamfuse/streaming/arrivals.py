@@ -8,9 +8,6 @@ from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.streaming.stream import SPAN, OpenFrame, Stream, base_of
 
-# A source up to so many frames behind is late, rather than counting from elsewhere.
-LATEST = max(LONGEST_DELAY, 150)
-
 
 class Arrivals:
     """`closed` gets each frame as it closes, and each late record as it comes.
@@ -33,7 +30,7 @@ class Arrivals:
                     state.rhythm.judge(False, now)
         if frame.awaited:
             stream.partial[key] = frame.opened, timed
-            if len(stream.partial) > LATEST:
+            if len(stream.partial) > LONGEST_DELAY:
                 del stream.partial[next(iter(stream.partial))]
         stream.plain = not frame.awaited and all(s.rhythm.plain for s in stream.states if s.covers)
 
@@ -42,7 +39,7 @@ class Arrivals:
         state, rhythm = stream.states[record.source], stream.states[record.source].rhythm
         age = (stream.closed - key) // stream.step
         new = key > max(rhythm.last, stream.whole) and base_of(key) == base_of(stream.closed)
-        if not new or age > LATEST or key < stream.moved or state.began > stream.closed:
+        if not new or age > LONGEST_DELAY or key < stream.moved or state.began > stream.closed:
             state.alone += 1
             return False
         _note_key(stream, record.source, key)

@@ -3,8 +3,8 @@
 Order holds only within a partition, so each partition of each source is followed by itself.
 """
 
+from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.core.records import Record
-from streamfuse.streaming.arrivals import LATEST
 from streamfuse.streaming.jumps import Kind
 from streamfuse.streaming.stream import NOTHING, SKIPPED, SPAN, SourceState, Stream, base_of
 from streamfuse.streaming.timing import SourceTiming
@@ -67,7 +67,7 @@ def key_of(
     # The stream has restarted. Has this partition too?
     renewed, near = stream.base + record.frame + state.shift, gap // 2 * stream.step
     ended = stream.oldest_base > base
-    back = LATEST * stream.step if state.rhythm.slow and restarts else near
+    back = LONGEST_DELAY * stream.step if state.rhythm.slow and restarts else near
     if max(stream.closed - back, stream.base - 1) < renewed <= stream.front + near:
         if restarts:
             return max(base + SPAN, stream.oldest_base) + record.frame + state.shift

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from streamfuse.streaming.arrivals import LATEST
+from streamfuse.core.pacing import LONGEST_DELAY
 from streamfuse.streaming.closing import Closing
 from streamfuse.streaming.epochs import FAR
 from streamfuse.streaming.stream import BURST, NOTHING, SKIPPED, SourceState, Stream
@@ -83,7 +83,7 @@ def _judge(
     step = min([stream.step, *(b - a for a, b in pairwise(stream.keys[-BURST:]))])
     dense = sum(_is_dense(state, step) for state in behind)
     apart = new or any(state.came_late == state.advanced for state in behind)
-    if dense <= len(leaders) and (not leapt or (apart and skipped <= LATEST)):
+    if dense <= len(leaders) and (not leapt or (apart and skipped <= LONGEST_DELAY)):
         return None
     if leapt and (going if skipped > timing.restart_gap else min(going, dense)) > len(leaders):
         return "alone" if len(stream.steps) > 1 else "jumped"

@@ -4,16 +4,10 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.timeline import EPOCH, ID, STILL
-from streamfuse.fusion.ranking import (
-    TRACK_ID,
-    TRACK_LABEL,
-    VELOCITY,
-)
+from streamfuse.fusion.ranking import TRACK_ID, TRACK_LABEL, VELOCITY
 from streamfuse.jit.kernel import step
 from streamfuse.tracking.identity import NO_ID, id_of
-from streamfuse.tracking.motion import (
-    SPEED_X,
-)
+from streamfuse.tracking.motion import SPEED_X
 from streamfuse.tracking.tuning import LONGEST_UNSEEN
 
 # A stream's `last` frame is its EPOCH and ID. Then come the STEP by which its frame ids rise, and

@@ -5,10 +5,7 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.fusion.clusters import DISCARDED, Clusters
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.ranking import (
-    TRACK_LABEL,
-    score_of,
-)
+from streamfuse.fusion.ranking import TRACK_LABEL, score_of
 from streamfuse.jit.kernel import step
 from streamfuse.model.curves import NO_CURVE, Curves
 from streamfuse.shapes.box import BOX
@@ -44,8 +41,8 @@ from streamfuse.tracking.tuning import (
     Labels,
 )
 
-# A lost track ends once it could be so many of its sides from where it is expected, which comes soon at
-# a low frame rate. It would otherwise go to whoever passes.
+# A lost track ends once it could be so many of its sides from where it is expected, which comes
+# soon at a low frame rate. It would otherwise go to whoever passes.
 MOST_DOUBT = 2.0
 # A box of lower quality is left as it is, so the boxes of a distrusted source stay at the bottom.
 LEAST_QUALITY = 0.05

@@ -19,11 +19,7 @@ from streamfuse.tracking.clock import report
 from streamfuse.tracking.features import describe_seen, describe_unseen
 from streamfuse.tracking.identity import CONFIRMING
 from streamfuse.tracking.matching import Matches
-from streamfuse.tracking.motion import (
-    LABEL,
-    UNSEEN,
-    box_of,
-)
+from streamfuse.tracking.motion import LABEL, UNSEEN, box_of
 from streamfuse.tracking.tuning import CLOSE_IOU, LONGEST_UNSEEN, Labels, Tuning
 
 LEAST_CARRIED = 0.03  # a probability

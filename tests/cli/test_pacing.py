@@ -146,8 +146,8 @@ def test_stills_have_no_pace(option, tmp_path):
         ("--stride b", "--stride of 'b' is '', not a whole number"),
         ("--delay b=400ms", "--delay of 'b' is '400ms', not a whole number of frames"),
         ("--stride b=0", "--stride of 'b' is 0; give 1 to"),
-        ("--delay b=-1", "--delay of 'b' is -1; give 0 to 100 frames"),
-        ("--delay b=101", "--delay of 'b' is 101; give 0 to 100 frames"),
+        ("--delay b=-1", "--delay of 'b' is -1; give 0 to 150 frames"),
+        ("--delay b=151", "--delay of 'b' is 151; give 0 to 150 frames"),
         ("--stride b=2 --stride b=3", "--stride is given twice for 'b'"),
     ],
 )

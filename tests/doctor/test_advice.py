@@ -155,9 +155,9 @@ WRONG = {
         {"alignment": {"timeout": "550ms"}},
     ),
     "a detector too slow to be held": (
-        Site(frames=300, b=Detector(delay=4.02)),
-        "That is over 100 frames",
-        {"alignment": {"timeout": "5050ms"}},
+        Site(frames=400, b=Detector(delay=6.42)),
+        "That is over 150 frames",
+        {"alignment": {"timeout": "8050ms"}},
     ),
     "streams spelt otherwise": (
         Site(cameras=TWO, b=Detector(stream=lambda camera: f"Cam-0{camera[-1]}")),
