@@ -118,3 +118,19 @@ def test_a_batch_of_one_image_and_a_bare_list_are_looked_into():
 
 def test_rows_whose_columns_cannot_be_told_apart_get_no_paths():
     assert propose([{"dets": [[0.1, 0.2, 0.3, 0.4, 0.9, 1]]}]) is None
+
+
+def test_the_plainest_names_are_proposed_and_not_a_threshold():
+    decoys = {"min_confidence": 0.25, "top_score": 0.9, "sub_label": "bob"}
+    found = decoys | {"label": "person", "score": 0.75, "box": [100, 50, 180, 250]}
+    paths = propose([{"objects": [found, found]}]).paths
+    assert (paths["score"], paths["label"]) == ("score", "label")
+
+
+def test_our_message_with_its_labels_under_another_name_gets_paths(tmp_path):
+    def nearly_ours(boxes, scores, labels, stream, frame, **_):
+        found = {"boxes": boxes, "scores": scores, "classes": labels}
+        return {"stream": stream, "frame": frame, **found}
+
+    site = site_of(nearly_ours)
+    assert site.diagnose(tmp_path).changes["sources", "b", "paths"]["label"] == "classes"

@@ -205,9 +205,15 @@ def _best(
     for pattern in patterns:
         named = [at for at in columns if re.search(pattern, _name(at)) and fits(columns[at])]
         if named:
-            # Of camera.id and camera.vendor, the first.
-            return min(named, key=lambda at: (not re.search("id$|name$", _name(at)), len(at)))
+            return min(named, key=_plainness)
     return None
+
+
+def _plainness(at: Place) -> tuple[int, ...]:
+    """camera.id comes before camera.vendor, score before top_score, and a setting last."""
+    name = _name(at)
+    is_setting = re.search(r"thresh|(^|_)min_", name) is not None
+    return is_setting, not re.search("id$|name$", name), len(at), name.count("_")
 
 
 def _name(at: Place) -> str:

@@ -1,13 +1,14 @@
 """What a format must provide, and the parts that formats share."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Protocol
 
 import msgspec
 
-from streamfuse.wire.messages import Message
+from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.messages import Label, Message
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
@@ -51,6 +52,19 @@ class Format(NamedTuple):
 
 class Struct(msgspec.Struct, gc=False):
     """Nothing that is parsed holds a cycle, and tracking it for one would slow the parsing."""
+
+
+def label_of(id: Label | None, fields: str) -> Label:
+    """The maker always writes one, so an entry without it is another program's."""
+    if id is None:
+        raise BadRecord("invalid", f"a detection has no {fields}; `format: custom` reads others")
+    return id
+
+
+def check_unfailed(error: object, detections: Sized) -> None:
+    """A detector that failed did not see an empty frame."""
+    if error and not detections:
+        raise BadRecord("invalid", "it has an `error` in place of detections")
 
 
 def nanoseconds(text: str | None) -> int | None:

@@ -5,9 +5,15 @@ from typing import Any
 
 from msgspec import field
 
-from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
-from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
+from streamfuse.wire.formats.interface import (
+    Format,
+    Struct,
+    Translated,
+    check_unfailed,
+    label_of,
+    nanoseconds,
+)
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
 
 
@@ -18,7 +24,7 @@ class _Prediction(Struct):
     height: Number
     confidence: Number
     name: Label = field(default="", name="class")
-    class_id: Label = DEFAULT_LABEL
+    class_id: Label | None = None
 
 
 class _Image(Struct):
@@ -51,6 +57,7 @@ class Roboflow(Struct):
     inference_metadata: _Pipeline = field(default_factory=_Pipeline)
     # Only a classification has it, and that may have no predictions to be known by.
     top: str | None = None
+    error: Any = None
 
     @property
     def last_resort(self) -> int | None:
@@ -62,6 +69,7 @@ class Roboflow(Struct):
             step = _Step(step or [], None, self.top)
         if step.top is not None:
             raise BadRecord("invalid", "it has a `top` class in place of boxes")
+        check_unfailed(self.error, step.predictions)
         stated = next(iter(self.image), None) if isinstance(self.image, list) else self.image
         image = step.image or stated or _Image()
         boxes: list[float] = []
@@ -78,7 +86,7 @@ class Roboflow(Struct):
             height=image.height,
             boxes=float32(boxes),
             scores=float32([each.confidence for each in step.predictions]),
-            labels=[each.name or each.class_id for each in step.predictions],
+            labels=[each.name or label_of(each.class_id, "`class`") for each in step.predictions],
         )
         return message, None, None
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from msgspec import field
 
-from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, Parser, float32
-from streamfuse.wire.formats.interface import Format, Struct, Translated
+from streamfuse.wire.formats.interface import Format, Struct, Translated, check_unfailed, label_of
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
 
 
@@ -32,7 +31,7 @@ class _Detection(Struct):
     box: _Box
     confidence: Number
     name: Label = ""
-    id: Label = field(default=DEFAULT_LABEL, name="class")
+    id: Label | None = field(default=None, name="class")
 
 
 class Ultralytics(Struct):
@@ -46,6 +45,7 @@ class Ultralytics(Struct):
     detections: list[_Detection] | str | None = None
     results: list[_Detection] | str | None = None
     predictions: list[_Detection] | str | None = None
+    error: Any = None
 
     def translate(self, unscored: float) -> Translated:
         given = self.detections, self.results, self.predictions
@@ -58,7 +58,8 @@ class Ultralytics(Struct):
             box = entry.box
             boxes += (box.x1, box.y1, box.x2, box.y2) if box.x3 is None else box.upright()
             scores.append(entry.confidence)
-            labels.append(entry.name or entry.id)
+            labels.append(entry.name or label_of(entry.id, "`name` or `class`"))
+        check_unfailed(self.error, scores)
         message = Message(
             frame=self.frame,
             time_ns=self.time_ns,

@@ -25,11 +25,12 @@ STRAY = 0.01
 
 
 class _Fit(NamedTuple):
-    """How many values give boxes, are read, and give a frame id."""
+    """How many values give boxes, are read, give a frame id, and give labels."""
 
     with_boxes: int = 0
     read: int = 0
     framed: int = 0
+    labelled: int = 0
 
 
 def check_formats(case: Case) -> Iterator[Finding]:
@@ -66,16 +67,18 @@ def _verdict(
     # A known list of boxes may sit in a team's own envelope, which has the frame id.
     unframed = not fit.framed and source.frame_from == "auto" and best not in (given, "dlstreamer")
     if (proposal := _proposal(values)) and (
-        not fit.with_boxes or (unframed and "frame" in proposal.paths)
+        not fit.with_boxes
+        or (unframed and "frame" in proposal.paths)
+        or (not fit.labelled and "label" in proposal.paths)
     ):
         advice: dict[tuple[str, ...], Any] = {("format",): "custom", ("paths",): proposal.paths}
         if proposal.form != (source.geometry.boxes or "xyxy"):
             advice["geometry", "boxes"] = proposal.form
         said = "do not fit its `paths`" if source.paths else "are in a format of their own"
-        return (
-            f"{said}. These paths go by the fields' names, so check them.",
-            advice,
-        )
+        said += ". These paths go by the fields' names, so check them."
+        if proposal.form == "xywh":
+            said += " If x and y are a box's centre, as in YOLO and Roboflow, `boxes` is cxcywh."
+        return said, advice
     if best != given and fit.read > half:
         advice = {("format",): best} | ({("paths",): None} if source.paths else {})
         return f"are in the format {best}, not {given}.", advice
@@ -95,7 +98,8 @@ def _fit(format: Format, values: Sequence[bytes | None]) -> _Fit:
         with suppress(BadRecord):
             messages.append(translated(format.parse(value), 0)[0])
     framed = sum(each.frame is not None for each in messages)
-    return _Fit(sum(bool(each.boxes) for each in messages), len(messages), framed)
+    labelled = sum(bool(each.labels or each.names) for each in messages)
+    return _Fit(sum(bool(each.boxes) for each in messages), len(messages), framed, labelled)
 
 
 def _proposal(values: Sequence[bytes | None]) -> Proposal | None:
