@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, as_given
 from streamfuse.files import boxes, sequences
-from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, boxes_table
+from streamfuse.files.contents import Contents, Id, Image, Numbering, Request
 from streamfuse.files.naming import composed, folder_and_stem, label_name, name_of
 from streamfuse.files.rows import Layout, Rows, is_whole, read_rows, read_together
 
@@ -50,13 +50,8 @@ def assemble(
         form, edges = _boxes(rows, request)
         by_class = "image" in rows.columns and "class" not in rows.columns
         own = _class_of(path, request) if by_class else None
-        table = boxes_table(
-            rows.file + len(images),
-            edges,
-            rows.columns.get("score", np.ones(len(rows))),
-            _labels(rows, labels, own),
-            **_further(rows),
-        )
+        scores, label = rows.columns.get("score", np.ones(len(rows))), _labels(rows, labels, own)
+        table = table_of(rows.file + len(images), edges, scores, label, (), **_further(rows))
         if video:
             own = sequences.name(path)
             frames, table = sequences.place(
@@ -104,7 +99,7 @@ def relabelled(
 
 
 def _boxes(rows: Rows, request: Request) -> tuple[boxes.Form | None, F64]:
-    form = next((form for form in boxes.FORMS if rows.columns.keys() >= {*form}), None)
+    form = boxes.kind_of(rows.columns)
     numbers = rows.stacked(form or boxes.QUADRILATERAL)
     if request.role != "source":
         rows.require(np.isfinite(numbers.sum(axis=1)), "a true box is not finite")
@@ -130,6 +125,12 @@ def _labels(rows: Rows, labels: Numbering[Id | None], otherwise: str | None) -> 
         return labels.of(map(int, values))[at]
     words = [label_name(rows.words[int(value)]) for value in values]
     rows.require(np.array([*map(bool, words)], np.bool_)[at], "the class is empty")
+    if "left" in rows.columns and any(summary := [*map(_SUMMARY.fullmatch, words)]):
+        # On receipts, "total" is a class. So the row must also be the sum of those above it.
+        left, before = rows.columns["left"], np.searchsorted(rows.file, rows.file)
+        above = np.cumsum(left) - left
+        is_sum = np.isclose(left, above - above[before], 1e-3) & np.array(summary, np.bool_)[at]
+        rows.require(~is_sum, "a total of the rows above is no object; remove the row")
     return labels.of(as_given(word.removesuffix(".0")) for word in words)[at]
 
 

@@ -1,5 +1,7 @@
 """What the four numbers of a box may mean."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamfuse.core.arrays import F64
@@ -9,18 +11,23 @@ Form = tuple[str, ...]
 CORNERS: Form = "left", "top", "right", "bottom"
 SIZED: Form = "left", "top", "width", "height"
 CENTRED: Form = "cx", "cy", "width", "height"
-ROWS_FIRST: Form = "top", "left", "bottom", "right"
-FORMS = CORNERS, SIZED, CENTRED, ROWS_FIRST
+KINDS = CORNERS, SIZED, CENTRED
+# Also with y before x, as TensorFlow has it, and with both x first, as Open Images has.
+FORMS = (*KINDS, *((y, x, h, w) for x, y, w, h in KINDS), ("left", "right", "top", "bottom"))
 QUADRILATERAL = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
 
 # Fewer boxes than this show no trend.
 ENOUGH = 10
 
 
+def kind_of(columns: Iterable[str]) -> Form | None:
+    return next(filter({*columns}.issuperset, KINDS), None)
+
+
 def corners(numbers: F64, form: Form) -> F64:
     """Left, top, right and bottom, along the last axis."""
-    if form == ROWS_FIRST:
-        return numbers[..., [1, 0, 3, 2]]
+    if form not in KINDS and (kind := kind_of(form)):
+        return corners(numbers[..., [*map(form.index, kind)]], kind)
     boxes = np.array(numbers, order="C")
     with np.errstate(invalid="ignore", over="ignore"):
         for start, end in (0, 2), (1, 3):
@@ -34,8 +41,10 @@ def corners(numbers: F64, form: Form) -> F64:
 
 def as_written(boxes: F64, form: Form) -> F64:
     """The inverse of `corners`."""
-    if form in (CORNERS, ROWS_FIRST):
-        return corners(boxes, form)
+    if form not in KINDS and (kind := kind_of(form)):
+        return as_written(boxes, kind)[..., [*map(kind.index, form)]]
+    if form == CORNERS:
+        return boxes
     low, high = boxes[..., :2], boxes[..., 2:]
     with np.errstate(invalid="ignore", over="ignore"):
         return np.concatenate([(low + high) / 2 if form == CENTRED else low, high - low], axis=-1)

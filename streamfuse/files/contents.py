@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
+from typing import Literal, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table, table_of
+from streamfuse.core.arrays import I64
+from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Source
 from streamfuse.files.boxes import Form
@@ -116,6 +115,7 @@ class Contents:
 
     Attributes:
         format: the name of the format, or "" if the input is too empty to tell.
+        reader: what `--format` calls the way in which it was read, if that is not `format`.
         table: its `frames` are positions in `images`, and its `labels` in `labels`. Any further
             column reaches the data set.
         labels: the labels that the input knows. An integer is an id that it has no name for.
@@ -150,6 +150,7 @@ class Contents:
     corrected: bool = False
     restarts: Mapping[str, str] = field(default_factory=dict)
     times: I64 | None = None
+    reader: str = ""
 
 
 class Input(NamedTuple):
@@ -177,11 +178,6 @@ class Numbering(dict[Key, int]):
 
     def of(self, values: Iterable[Key]) -> I64:
         return np.fromiter(map(self.__getitem__, values), np.int64)
-
-
-def boxes_table(image: I64, boxes: F64, scores: F64, label: I64, **columns: NDArray[Any]) -> Table:
-    """The `table` of `Contents`. Boxes are x1, y1, x2, y2."""
-    return table_of(image, boxes, scores, label, (), **columns)
 
 
 def size_of(width: float | None, height: float | None) -> tuple[float, float] | None:

@@ -26,13 +26,9 @@ def read_bytes(path: Path, about: int | None = None) -> bytes:
 
 
 def read_text(path: Path, about: int | None = None) -> str:
-    return decode(path, read_bytes(path, about))
-
-
-def decode(path: Path, data: bytes) -> str:
     """The text, with every kind of line ending as a newline."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, about)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = len(error.object[: error.end].splitlines())
         raise InputError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None

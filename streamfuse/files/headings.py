@@ -1,6 +1,7 @@
 """The names of columns: ours, and what people's headers call them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from streamfuse.files.boxes import FORMS, QUADRILATERAL
@@ -14,10 +15,10 @@ NAMES = frozenset(
 _WORDS = {
     "frame": "frame frameid framenumber frameno frameindex frameidx",
     "id": "trackid trackerid objectid targetid",
-    "image": "filename file imagename imagepath image imageid path",
+    "image": "filename file imagename imagepath image imageid path img",
     "class": "classname categoryname labelname name class label category cls classid categoryid",
-    "score": "score conf confidence probability prob",
-    "difficult": "difficult",
+    "score": "score conf confidence probability prob scores",
+    "difficult": "difficult iscrowd isgroupof",
     "left": "left bbleft bboxleft x1 xmin xtl",
     "top": "top bbtop bboxtop y1 ymin ytl",
     "right": "right x2 xmax xbr",
@@ -31,7 +32,7 @@ _MEANINGS = {word: column for column, words in _WORDS.items() for word in words.
 _RANK = {word: at for at, word in enumerate(_MEANINGS)}
 # Words that fit several columns, and so name none.
 _LOOSE = {"x": ("left", "cx"), "y": ("top", "cy"), "id": ("id", "image", "class")}
-_OF_NO_USE = ("", "index", "area", "visibility")
+_OF_NO_USE = re.compile(r"|index|area|visibility|source|is(occluded|truncated|depiction|inside)")
 
 
 def words_of(fields: Sequence[str]) -> list[str]:
@@ -60,4 +61,8 @@ def columns_of(words: Sequence[str]) -> list[str | None]:
         # Beside corners, a width and a height add nothing, and are often the image's.
         chosen = {key: word for key, word in chosen.items() if key not in ("width", "height")}
     meant = {word: column for column, word in chosen.items()}
-    return [meant.get(w, SKIPPED if w in _MEANINGS or w in _OF_NO_USE else None) for w in words]
+    # A class may have a name and a number, but of two scores or widths only one is meant.
+    given = Counter(_MEANINGS.get(word) for word in words)
+    twice = {column for column in ("score", "width", "height") if given[column] > 1} & {*chosen}
+    spare = {w: SKIPPED for w in words if w in _MEANINGS or _OF_NO_USE.fullmatch(w)}
+    return [None if _MEANINGS.get(w) in twice else (spare | meant).get(w) for w in words]

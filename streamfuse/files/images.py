@@ -99,8 +99,9 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
     """Find an input's images among the known ones, which gain those that they may."""
     images = other.contents.images
     places = _places(first, known, other)
-    found = _best_match(_pairings(known, other, places), first, other)
+    found = _best_match(_pairings(known, other, places), len(images))
     matched = bool((found >= 0).any())
+    is_open = first.role == "source" or not (first.contents.listed or first.contents.sequences)
     for at, (image, same) in enumerate(zip(images, found.tolist(), strict=True)):
         if same >= 0:
             if image.size and not known[same].size:
@@ -109,7 +110,7 @@ def _join(first: Input, known: list[Image], other: Input, warnings: list[str]) -
         place = places[at] if places and first.contents.sequences else None
         if place:
             image, matched = Image.of_video(*place, image.size), True
-        if place or first.role == "source" or _skips_empty_images(first):
+        if place or is_open:
             found[at] = len(known)
             known.append(image)
     warnings += _doubts(first, known, other, found)
@@ -157,18 +158,13 @@ def _doubts(first: Input, known: Sequence[Image], other: Input, found: I64) -> l
     return []
 
 
-def _skips_empty_images(given: Input) -> bool:
-    return not given.contents.listed and not given.contents.sequences
-
-
-def _best_match(pairings: Iterator[tuple[Keys, Keys]], first: Input, other: Input) -> I64:
+def _best_match(pairings: Iterator[tuple[Keys, Keys]], count: int) -> I64:
     """Positions by the first pairing that finds every image, or else the first that finds any.
 
     One pairing serves a whole input: mixing them would match some images by coincidence. Nor may a
     later one move the images that a surer one has found.
     """
-    images = other.contents.images
-    best = np.full(len(images), -1, dtype=np.int64)
+    best = np.full(count, -1, dtype=np.int64)
     for wanted, offered in pairings:
         position = {key: at for at, key in enumerate(offered)}
         position.pop(None, None)
@@ -178,16 +174,8 @@ def _best_match(pairings: Iterator[tuple[Keys, Keys]], first: Input, other: Inpu
                     if times > 1:
                         position.pop(key, None)
         found = np.array([position.get(key, -1) for key in wanted], dtype=np.int64)
-        if (found >= 0).all():
-            if ((best < 0) | (best == found)).all():
-                return found
-            if other.contents.format == "coco" and not (images[0].name or other.format):
-                option = f"--format {other.name}="
-                raise InputError(
-                    f"{other.title} has image ids that are not all ids in {first.title}, but all "
-                    f"numbers of its files; give {option}ultralytics if they are those, or "
-                    f"{option}coco if they are ids"
-                )
+        if (found >= 0).all() and ((best < 0) | (best == found)).all():
+            return found
         if (best < 0).all():
             best = found
     return best

@@ -53,9 +53,9 @@ def load(
         InputError: a file is unusable or ambiguous, an input shares no image or no label with
             the truth, or its boxes would fit another's far better if it were read otherwise.
     """
-    said = formats or {}
 
-    def read(name: str, path: Path, role: Role, options: Source, format: str = "") -> Input:
+    def read(name: str, path: Path, role: Role, options: Source) -> Input:
+        format = "" if role == "frames" else (formats or {}).get(name, "")
         what = f'source "{name}"' if role == "source" else f"the {role}"
         report = partial(progress, f"Reading {what}")
         report(0, 1)
@@ -66,13 +66,11 @@ def load(
         return Input(name, f"{what} ({path})", path, role, contents, options, format=format)
 
     listing = None if frames is None else read("frames", Path(frames), "frames", Source())
-    true = (
-        None if truth is None else read(TRUTH, Path(truth), "truth", Source(), said.get(TRUTH, ""))
-    )
+    true = None if truth is None else read(TRUTH, Path(truth), "truth", Source())
     given = {}
     for name, path in sources.items():
         options = Source(aliases=(aliases or {}).get(name, {}), names=(names or {}).get(name, ()))
-        source = read(name, Path(path), "source", options, said.get(name, ""))
+        source = read(name, Path(path), "source", options)
         given[name] = source._replace(geometry=(geometry or {}).get(name))
     # Among sources, the one that says most about the images leads, whatever order they came in.
     peers = [given[name] for name in sorted(given, key=lambda name: (_rank(given[name]), name))]
@@ -111,7 +109,7 @@ def load(
     sides = [
         agreement.Side(e, _named(t, n)) for e, t, n in zip(inputs, placed, labels, strict=True)
     ]
-    agreement.check(sides, images, timeline, not normalised, warnings)
+    agreement.check(sides, images, timeline, warnings)
     tables = {side.given.title: side.table for side in sides}
     ids = categories.reference(inputs)
     times = {name: times[each.title] for name, each in given.items() if each.title in times}

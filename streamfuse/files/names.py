@@ -92,7 +92,8 @@ def read_names(path: Path, first: int = 0) -> dict[int, str]:
 def _is_title(top: str, rest: list[str]) -> bool:
     """Whether the first line reads as a title, as the others do not."""
     longest = max((len(name.split()) for name in rest), default=len(top))
-    return len(top.split()) > max(longest + 1, 3) or (
+    lone_capital = top != top.lower() and len(rest) > 1 and all(map(str.islower, rest))
+    return len(top.split()) > (1 if lone_capital else max(longest + 1, 3)) or (
         bool(_TITLE.fullmatch(top)) and not any(map(_TITLE.fullmatch, rest))
     )
 

@@ -35,13 +35,17 @@ def frames_to_sample(*tables: Table) -> I64:
     return shared[:: 1 + len(shared) // _FRAMES]
 
 
-def sample(table: Table, frames: I64) -> Sample:
+def sample(table: Table, frames: I64, beside: F64 | None = None) -> Sample:
+    """Of a crowd without scores, it takes the boxes that lie on those `beside` it."""
     starts, ends = (table.frames.searchsorted(frames, side) for side in ("left", "right"))
     # Without scores there is no telling which boxes matter, so more of them are taken.
     most = _BOXES if len(table) and np.ptp(table.scores[:1000]) else _TRUE_BOXES
     rows = np.full((len(frames), min(most, (ends - starts).max(initial=1))), -1)
     for at, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
-        best = np.argsort(-table.scores[start:end], kind="stable")[:most]
+        merit = table.scores[start:end]
+        if beside is not None and end - start > most == _TRUE_BOXES:
+            merit = ious(table.boxes[None, start:end], beside[at : at + 1])[0].max(axis=1)
+        best = np.argsort(-merit, kind="stable")[:most]
         rows[at, : len(best)] = start + best
     boxes, scores = np.full((*rows.shape, 4), np.nan), np.full(rows.shape, np.nan)
     boxes[rows >= 0], scores[rows >= 0] = (
@@ -77,7 +81,8 @@ def pairs(one: Table, other: Table) -> Pairs:
     A detector often repeats a box under lesser labels, so the score counts before the overlap.
     """
     frames = frames_to_sample(one, other)
-    ours, theirs = sample(one, frames), sample(other, frames)
+    ours = sample(one, frames)
+    theirs = sample(other, frames, ours.boxes)
     overlap = ious(ours.boxes, theirs.boxes)
     frame, row, column = np.nonzero(overlap >= _SAME_OBJECT)
     first, second = ours.rows[frame, row], theirs.rows[frame, column]

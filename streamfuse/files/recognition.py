@@ -19,21 +19,25 @@ from streamfuse.shapes.units import REACH
 _OPENING = 1000
 _SUBFOLDER = re.compile(r"annotations|labels|labeltxt|label_0?2|obj_.+_data", re.IGNORECASE)
 # Text that lies beside results. A file of such a name is still read if it opens with a row.
-_PROSE = (
-    "readme",
-    "license",
-    "licence",
-    "copying",
-    "notes",
-    "labels",
-    "labelmap",
-    "train",
-    "val",
-    "valid",
-    "test",
-)
+_PROSE = re.compile(r"readme|licen[cs]e|copying|notes|labels|labelmap|train|val|valid|test")
 _NOT_TEXT = (".json", ".xml", *messages.SUFFIXES, ".yaml", ".yml", ".zip", ".gz")
 _SHIFT = re.compile(r"[+-][0-9]{1,9}$")
+# Other tools' files, by how they open.
+_STRANGERS = {
+    rb'"shapes"': "LabelMe's",
+    rb'"rectanglelabels"': "Label Studio's",
+    rb'"coordinates"': "Create ML's",
+    rb'"box2d"': "BDD100K's",
+    rb'"relative_coordinates"|: Predicted in ': "darknet's",
+    rb'"bboxes"': "MMDetection's, for one image",
+    rb'"gtboxes"': "CrowdHuman's",
+    rb'"predictions"': "a Roboflow response",
+    rb'"box"|confidence,box\s': "Ultralytics' to_json() or to_csv()",
+    rb"Name,Prediction,Confidence": "YOLOv5's --save-csv, without boxes",
+    rb"<annotations>": "CVAT's own XML",
+    rb"<sequence ": "UA-DETRAC's",
+    rb"\A\S*[A-Za-z]\S*\r?\n[0-9]+\r?\n[-0-9]": "WIDER FACE's",
+}
 _BY_NAME = {each: format for name, format in FORMATS.items() for each in (name, *format.variants)}
 
 
@@ -44,6 +48,20 @@ def read(request: Request) -> Contents:
     """
     with reporting(request.path):
         request.path.stat()
+    try:
+        return _read(request)
+    except InputError as error:
+        files = entries(request.path)[0] if request.path.is_dir() else [request.path]
+        files.sort(key=lambda file: file.suffix.lower() not in (*TEXT_SUFFIXES, ".xml"))
+        opening = b"".join(read_bytes(file, 4 * _OPENING) for file in files[:1])[: 1 << 16]
+        seems = [tool for sign, tool in _STRANGERS.items() if re.search(sign, opening)]
+        if not seems or re.search(rb'"images"|"image_id"|"boxes"', opening):
+            raise
+        advice = "which is not read; convert it to COCO"
+        raise InputError(f"{request.path}: it seems to be {seems[0]}, {advice}") from error
+
+
+def _read(request: Request) -> Contents:
     said = request.format.lower().replace(" ", "")
     said, shift = _SHIFT.sub("", said), _SHIFT.search(said)
     request = _in_folder(replace(request, format=said))
@@ -61,6 +79,10 @@ def read(request: Request) -> Contents:
             raise InputError(f"{request.path}: its format fixes what a box's numbers mean")
         edges = boxes.corners(boxes.as_written(contents.table.boxes, contents.form), form)
         contents = replace(contents, table=replace(contents.table, boxes=edges), form=form)
+    some, own = contents.table.boxes[:: 1 + len(contents.table) // 2000], contents.form or ()
+    if "width" in own and boxes.must_be_corners(boxes.as_written(some, own)):
+        cause = "its widths and heights look like corners"
+        request.doubt(cause, ",".join(boxes.CORNERS), ",".join(own))
     return _shifted(contents, int(shift[0]), request) if shift else contents
 
 
@@ -117,7 +139,7 @@ def _in_folder(request: Request, inner: bool = False) -> Request:
 
 
 def _is_stray(file: Path) -> bool:
-    if (name := file.name.lower()).partition(".")[0] in _PROSE:
+    if _PROSE.fullmatch((name := file.name.lower()).partition(".")[0]):
         opening = read_bytes(file, _OPENING).decode("utf-8-sig", "replace")
         start = first_row(opening)
         return bool(opening.strip()) and (start is None or len(start.fields) < 5)

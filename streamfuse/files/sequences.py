@@ -1,8 +1,7 @@
 """What the formats with one text file for each video have in common."""
 
+import re
 from collections.abc import Callable, Iterator
-from configparser import ConfigParser, ParsingError
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from streamfuse.files.printer import blocks, groups
 LONGEST = 1_000_000
 # What a video's rows show if they do not say, as in MOTChallenge.
 LABEL = "person"
+_SETTING = re.compile(r"\s*(seqLength|imWidth|imHeight)\s*[=:]([^;#]*)", re.IGNORECASE)
 
 
 def name(path: Path) -> str:
@@ -58,24 +58,16 @@ def _sequence_info(folder: Path | None) -> tuple[int, tuple[float, float] | None
     path = folder and child(folder, "seqinfo.ini")
     if path is None:
         return 0, None
-    # Unindented, or a line would go on the one before; and under a heading, which may be absent.
-    text = [line.strip() for line in read_text(path).split("\n")]
-    parser = ConfigParser(strict=False, interpolation=None, allow_no_value=True)
-    with suppress(ParsingError):  # It is raised at the end, for lines that are no settings.
-        parser.read_file(["[Sequence]", *text])
-    given = {name: value for section in parser.values() for name, value in section.items()}
-
-    def whole(name: str) -> int:
-        value = (given.get(name.lower()) or "").split(";")[0].split("#")[0].strip().strip("\"'")
-        try:
-            return int(float(value or 0))
-        except (ValueError, OverflowError):
-            at = max(n for n, line in enumerate(text, 1) if line.lower().startswith(name.lower()))
-            cause = f"{name} is {value[:40]!r}, not a plain number"
-            raise InputError(f"{path}, line {at}: {cause}") from None
-
-    length, width, height = map(whole, ("seqLength", "imWidth", "imHeight"))
-    return length, size_of(width, height)
+    values = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if found := _SETTING.match(line):
+            name, value = found[1], found[2].strip().strip("\"'")
+            try:
+                values[name.lower()] = int(float(value or 0))
+            except (ValueError, OverflowError):
+                cause = f"{name} is {value[:40]!r}, not a plain number"
+                raise InputError(f"{path}, line {number}: {cause}") from None
+    return values.get("seqlength", 0), size_of(values.get("imwidth"), values.get("imheight"))
 
 
 def check(title: str, dataset: Dataset) -> str | None:

@@ -4,7 +4,6 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,25 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.boxes import CORNERS, SIZED, as_written, corners, must_be_corners, upright
-from streamfuse.files.contents import (
-    Contents,
-    Id,
-    Image,
-    Numbering,
-    Request,
-    boxes_table,
-    size_of,
-)
+from streamfuse.files.boxes import SIZED, as_written, corners, upright
+from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, size_of
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.disk import decode, read_bytes
+from streamfuse.files.disk import read_bytes, read_text
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import folder_and_stem, label_name
 from streamfuse.files.printer import blocks
+from streamfuse.files.rows import as_number
 
 Parsed = TypeVar("Parsed")
 # JavaScript writes NaN as null.
@@ -41,15 +33,6 @@ RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
 _PIECE = 1 << 17
-# Other tools' JSON, by a key that shows it.
-_STRANGERS = {
-    b'"shapes"': "LabelMe's",
-    b'"rectanglelabels"': "Label Studio's",
-    b'"coordinates"': "Create ML's",
-    b'"box2d"': "BDD100K's",
-    b'"predictions"': "a Roboflow response",
-    b'"box"': "Ultralytics' to_json(), which names no image",
-}
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -72,6 +55,10 @@ class _Annotation(msgspec.Struct, gc=False):
     score: float | None = 1.0
     iscrowd: int | bool | None = 0
     track_id: RawId | None = None
+    # Other places for a score. CVAT's is among the attributes.
+    confidence: Any = None
+    conf: Any = None
+    attributes: Any = None
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -105,14 +92,6 @@ def recognise(request: Request) -> bool:
 
 
 def read(request: Request) -> Contents:
-    contents = replace(_read(request), form=SIZED)
-    edges = contents.table.boxes
-    if must_be_corners(as_written(edges[:: 1 + len(edges) // 2000], SIZED)):
-        request.doubt("its widths and heights look like corners", ",".join(CORNERS), "coco")
-    return contents
-
-
-def _read(request: Request) -> Contents:
     path = request.path
     data = read_bytes(path).removeprefix(codecs.BOM_UTF8)
     if re.match(rb"\s*\[", data):
@@ -124,13 +103,8 @@ def _read(request: Request) -> Contents:
         return _read_results(request, data)
     if request.role == "frames":
         listing = _parse(path, data, _Listing)
-        return Contents(
-            "coco",
-            _images(path, listing.images),
-            labels=list(_categories(path, listing.categories)),
-            categories=_categories(path, listing.categories),
-            listed=True,
-        )
+        images, ids = _images(path, listing.images), _categories(path, listing.categories)
+        return Contents("coco", images, labels=list(ids), categories=ids, listed=True)
     return _read_annotations(request, _parse(path, data, _Annotated))
 
 
@@ -138,15 +112,12 @@ def _parse(path: Path, data: bytes, kind: type[Parsed]) -> Parsed:
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except msgspec.ValidationError as error:
-        seems = next((f"; it seems to be {x}" for key, x in _STRANGERS.items() if key in data), "")
-        raise InputError(f"{path}: not as COCO has it: {error}{seems}") from None
+        raise InputError(f"{path}: not as COCO has it: {error}") from None
     except (ValueError, RecursionError):
-        pass
+        text = read_text(path)
     # The standard parser accepts the NaN that Python writes, and says on which line a fault is.
     try:
-        return msgspec.convert(json.loads(decode(path, data)), kind, strict=False)
-    except InputError:
-        raise
+        return msgspec.convert(json.loads(text), kind, strict=False)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON: {error.msg}") from None
@@ -218,11 +189,12 @@ def _read_results(request: Request, data: bytes) -> Contents:
             _image(_id(files.get(raw, raw)), key if by_file or raw in files else None)
             for key, raw in spelt.items()
         ],
-        boxes_table(image, boxes, scores, label, **_track_ids(tracks)),
+        table_of(image, boxes, scores, label, (), **_track_ids(tracks)),
         [_label(names.get(raw) or raw) for raw in labels],
         categories={label_name(name): _id(raw) for raw, name in names.items() if name},
         normalised=True in units,
         own_numbers=has_files or by_file,
+        form=SIZED,
     )
 
 
@@ -246,6 +218,10 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
     path, rows = request.path, file.annotations
     if request.role == "source":
         rows = [row for row in rows if not row.iscrowd]
+        for row in (row for row in rows if row.score == 1):
+            inner = row.attributes.get("score") if isinstance(row.attributes, dict) else None
+            given = (as_number(str(x)) for x in (row.confidence, row.conf, inner, 1))
+            row.score = next(score for score in given if score is not None)
     image_ids: Numbering[RawId] = Numbering()
     category_ids: Numbering[RawId] = Numbering()
     image, label, boxes, scores = _columns(rows, image_ids, category_ids)
@@ -274,10 +250,11 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
     return Contents(
         "coco",
         images,
-        boxes_table(image, boxes, scores, label, ignored=crowds, **tracks),
+        table_of(image, boxes, scores, label, (), ignored=crowds, **tracks),
         list(labels),
         categories=categories,
         own_numbers=False,
+        form=SIZED,
         listed=file.images is not None,
     )
 

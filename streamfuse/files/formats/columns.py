@@ -50,26 +50,23 @@ def layout_of(request: Request, names: Sequence[str]) -> Layout:
         cause = f"{unknown[0]!r} is none of {', '.join(sorted(headings.NAMES))}"
     elif len({*used}) < len(used):
         cause = f"one comes twice; write {headings.SKIPPED} for a column that is not read"
-    elif not any({*used} >= {*form} for form in (*boxes.FORMS, boxes.QUADRILATERAL)):
-        cause = f"a box needs {' or '.join(map(','.join, boxes.FORMS[:3]))}"
+    elif not (boxes.kind_of(used) or {*used} >= {*boxes.QUADRILATERAL}):
+        cause = f"a box needs {' or '.join(map(','.join, boxes.KINDS))}"
     elif {"frame", "image"} <= {*used}:
         cause = "rows go by frame or by image, and not by both"
     if cause:
         raise InputError(f"{request.path}: of the columns {','.join(names)}, {cause}")
     needed = max(map(names.index, used)) + 1
     text = "image", "class", headings.SKIPPED
-    return Layout(
-        "these",
-        tuple(names[:needed]),
-        needed,
-        text,
-        extra=len(request.first.fields) > needed and not request.first.opens("ww"),
-    )
+    # Two words that open a row may be one name, unless the user has counted further columns.
+    counted = needed < len(names) or not request.first.opens("ww")
+    extra = counted and len(request.first.fields) > needed
+    return Layout("these", tuple(names[:needed]), needed, text, extra)
 
 
 def contents_of(request: Request, parts: Iterable[Rows], layout: Layout) -> Contents:
     """Files like MOTChallenge's or YOLO's but for their order count as those."""
-    contents = assemble(request, "columns", parts)
+    contents = replace(assemble(request, "columns", parts), reader="columns")
     if contents.sequences:
         return replace(contents, format="mot")
     edges = contents.table.boxes
@@ -86,10 +83,7 @@ def _from_header(request: Request) -> list[str]:
     if None in names or not names:
         unclear = ", ".join(repr(word) for word, name in zip(words, names, strict=True) if not name)
         guess = {"x": "left", "y": "top"}
-        example = (
-            name or guess.get(word, headings.SKIPPED)
-            for word, name in zip(words, names, strict=True)
-        )
+        example = (name or guess.get(word, "_") for word, name in zip(words, names, strict=True))
         request.ask(
             f"its header leaves open what {unclear or 'a row'} means",
             ",".join(example) or "COLUMN,COLUMN,...",

@@ -1,5 +1,7 @@
 """DOTA's quadrilaterals, as their upright boxes: labels for each image, results for each class."""
 
+from dataclasses import replace
+
 from streamfuse.core.errors import InputError
 from streamfuse.files.assembly import CLASS_FILE, assemble, read_files
 from streamfuse.files.boxes import QUADRILATERAL
@@ -22,16 +24,10 @@ def recognise(request: Request) -> bool:
 
 def read(request: Request) -> Contents:
     if request.first.opens(".{8}w"):
-        parts = read_files(request, _LABELS)
         # Converters often put a score where the truth says which objects are difficult.
-        if request.role == "source" and not request.first.numbers[-1].is_integer():
-            parts = (
-                x.having("difficult", score=x.columns["difficult"])
-                if "difficult" in x.columns
-                else x
-                for x in parts
-            )
-        return assemble(request, "dota", parts)
+        scored = request.role == "source" and not request.first.numbers[-1].is_integer()
+        layout = replace(_LABELS, columns=(*_LABELS.columns[:9], "score")) if scored else _LABELS
+        return assemble(request, "dota", read_files(request, layout))
     if request.role != "source":
         raise InputError(f"{request.path}: DOTA results cannot be the {request.role}")
     return assemble(request, "dota", read_files(request, _RESULTS))

@@ -48,7 +48,7 @@ def read(request: Request) -> Contents:
     table = np.array(values, np.float64).reshape(-1, 1 + len(names))
     named = dict(zip(["image", *names], table.T, strict=True))
     rows = Rows([request.path], np.zeros(len(table), np.int64), named, layout.text, [*words], 0)
-    return replace(columns.contents_of(request, [rows], layout), format="kaggle")
+    return replace(columns.contents_of(request, [rows], layout), format="kaggle", reader="")
 
 
 def _cells(request: Request) -> list[tuple[int, str, list[str]]]:

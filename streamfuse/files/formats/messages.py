@@ -7,10 +7,11 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
+from streamfuse.core.batch import table_of
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, as_given
 from streamfuse.core.records import Record
-from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes_table, size_of
+from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
 from streamfuse.files.disk import read_text
 from streamfuse.files.formats.interface import Format
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
@@ -53,16 +54,11 @@ def read(request: Request) -> Contents:
     versions = Counter(record.version for record in records if record.version is not None)
     lost = np.count_nonzero(~named)
     image, label = np.repeat(np.arange(len(images)), counts)[named], np.searchsorted(known, label)
+    edges, scores = boxes[named].astype(float), scores[named].astype(float)
     return Contents(
         "messages",
         images,
-        boxes_table(
-            image,
-            boxes[named].astype(float),
-            scores[named].astype(float),
-            label,
-            track_ids=tracks[named],
-        ),
+        table_of(image, edges, scores, label, (), track_ids=tracks[named]),
         [as_given(spelt[at]) for at in known.tolist()],
         warnings=[f"has {lost} boxes whose label id is past `names`"] * bool(lost),
         version=max(versions, key=versions.__getitem__, default=None),

@@ -124,10 +124,12 @@ def _other_orders(rows: Rows, request: Request) -> Iterator[tuple[str, str]]:
     if request.first.opens("n{9}w$") and np.isin(scores, (0, 1)).all():
         columns = "id,left,top,right,bottom,frame,difficult,_,_,class"
         yield "these seem to be the Stanford Drone Dataset's rows", columns
-    if boxes.must_be_corners(numbers):
-        yield "its widths and heights look like corners", ",".join(boxes.CORNERS)
-    if rows.width in (8, 9) and flags and ((eighth > 0) & (eighth < 1)).any():
+    # In ten columns, the eighth may be a position in the world.
+    if flags and (eighth % 1 > 0).any() and ((eighth >= 0) & (eighth <= 1)).mean() > 0.9:
         yield "its score seems to come after its class", f"frame,id,{sized},class,score"
+    last = request.first.fields[-1] if rows.width > 8 and request.role == "source" else ""
+    if (scores == _UNSAID).all() and "." in last and 0 < request.first.numbers[-1] <= 1:
+        yield "its score seems to come last", f"frame,id,{sized},{'_,' * (rows.width - 7)}score"
     if (numbers[:, 2:] <= 0).any(axis=1).sum() > max(len(ids) / 2, boxes.ENOUGH):
         yield "most of its boxes have no area", f"{sized},score,class"
     if (ids == _UNSAID).all():

@@ -10,12 +10,12 @@ from xml.parsers.expat import ErrorString
 import numpy as np
 
 from streamfuse.core.arrays import I64
-from streamfuse.core.batch import Table
+from streamfuse.core.batch import Table, table_of
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
 from streamfuse.files import boxes
 from streamfuse.files.assembly import CLASS_FILE, assemble, read_files
-from streamfuse.files.contents import Contents, Image, Numbering, Request, boxes_table, size_of
+from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
 from streamfuse.files.formats.interface import Format
@@ -80,7 +80,7 @@ def _read_annotations(request: Request) -> Contents:
                 raise InputError(f"{place}: a true box is not finite")
             flag = (element.findtext("difficult") or "").strip().lower()
             difficult = _FLAGS[flag] if flag in _FLAGS else _number(place, element, "difficult")
-            scored = [tag for tag in ("score", "confidence") if element.findtext(tag)]
+            scored = [*filter(element.findtext, ("score", "confidence", "conf", "prob"))]
             values.append([*edges, _number(place, element, scored[0]) if scored else 1, difficult])
             image.append(len(images))
             names.append(label_name(name))
@@ -89,7 +89,7 @@ def _read_annotations(request: Request) -> Contents:
     labels: Numbering[str] = Numbering()
     label, columns = labels.of(names), np.array(values, dtype=np.float64).reshape(-1, 6)
     frames, ignored = np.array(image, dtype=np.int64), columns[:, 5] != 0
-    table = boxes_table(frames, columns[:, :4], columns[:, 4], label, ignored=ignored)
+    table = table_of(frames, columns[:, :4], columns[:, 4], label, (), ignored=ignored)
     return Contents("voc", images, table, list(labels), listed=True)
 
 
@@ -108,10 +108,9 @@ def _parse(path: Path) -> ElementTree.Element:
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
     if root.tag != "annotation":
-        seems = "; it seems to be CVAT's own XML, so export it as COCO" * (
-            root.tag == "annotations"
-        )
-        raise InputError(f"{path}: a VOC file opens with <annotation>, not <{root.tag}>{seems}")
+        raise InputError(f"{path}: a VOC file opens with <annotation>, not <{root.tag}>")
+    if root.find("object") is None and any(root.findall(f".//{x}") for x in ("bndbox", "xmin")):
+        raise InputError(f"{path}: in a VOC file, each box is in an <object> of the <annotation>")
     return root
 
 

@@ -61,11 +61,10 @@ def write(dataset: Dataset, table: Table, scored: bool = True) -> Iterator[tuple
     if not dataset.normalised:
         sizes = np.array([image.size or (np.nan, np.nan) for image in dataset.images])
         edges = edges / np.tile(sizes.reshape(-1, 2), 2)[table.frames]
-    with np.errstate(invalid="ignore"):
-        boxes = rounded(np.hstack([(edges[:, :2] + edges[:, 2:]) / 2, edges[:, 2:] - edges[:, :2]]))
+    centred = rounded(boxes.as_written(edges, boxes.CENTRED))
     classes = np.array(ids, dtype=np.int64)[table.labels]
     for name, rows in zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True):
-        columns = classes[rows], *boxes[rows].T, *[table.scores[rows]] * scored
+        columns = classes[rows], *centred[rows].T, *[table.scores[rows]] * scored
         yield file_name(name), lines([column.tolist() for column in columns], b" ")
 
 

@@ -5,6 +5,7 @@ track's id, for the boxes that have one.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -58,12 +59,8 @@ def kind_of(parts: Sequence[Rows], request: Request, listing: Path | None) -> Ki
     parts = [rows for rows in parts if len(rows)]
     if not parts:
         return Kind("box", scored=False, tracked=False)
-    given = [rows.columns["numbers"] for rows in parts]
-    widest = max(each.shape[1] for each in given)
-    pads = (((0, 0), (0, widest - each.shape[1])) for each in given)
-    numbers = np.concatenate(
-        [np.pad(x, pad, constant_values=np.nan) for x, pad in zip(given, pads, strict=True)]
-    )
+    given = [row for rows in parts for row in rows.columns["numbers"].tolist()]
+    numbers = np.array([*zip_longest(*given, fillvalue=np.nan)]).T
     length = np.concatenate([rows.columns["length"] for rows in parts])
     file = np.concatenate([at + rows.file / len(rows.files) for at, rows in enumerate(parts)])
     if is_whole(numbers[:, 0]).mean() < 0.5:
@@ -126,8 +123,6 @@ def _check_order(numbers: F64, file: F64, request: Request) -> None:
 
     if len(numbers) > 1 and numbers.shape[1] == 5 and is_whole(numbers[:, 0]).all():
         request.doubt("its second column looks like ids", "class,id,cx,cy,width,height", "yolo")
-    if boxes.must_be_corners(numbers[:, :4]):
-        request.doubt("its widths and heights look like corners", ",".join(boxes.CORNERS), "yolo")
     scored = numbers.shape[1] == 5
     if scored and _is_ranked(numbers[:, 0], file) and not _is_ranked(numbers[:, 4], file):
         cause = "its rows are ranked by their second column, as if that were the score"
@@ -135,7 +130,7 @@ def _check_order(numbers: F64, file: F64, request: Request) -> None:
     if (share := astray(numbers[:, :4], boxes.CENTRED)) <= 0.1:
         return
     rivals = {
-        f"class,{','.join(x)}" + ",score" * scored: (numbers[:, :4], x) for x in boxes.FORMS[:2]
+        f"class,{','.join(x)}" + ",score" * scored: (numbers[:, :4], x) for x in boxes.KINDS[:2]
     }
     if scored:
         rivals = {
