@@ -154,11 +154,6 @@ WRONG = {
         "23% of the records of 'b' come after the timeout of 200ms",
         {"alignment": {"timeout": "550ms"}},
     ),
-    "a detector too slow to be held": (
-        Site(frames=400, b=Detector(delay=6.42)),
-        "That is over 150 frames",
-        {"alignment": {"timeout": "8050ms"}},
-    ),
     "streams spelt otherwise": (
         Site(cameras=TWO, b=Detector(stream=lambda camera: f"Cam-0{camera[-1]}")),
         "says 'Cam-01', 'Cam-02' where other sources say 'cam1', 'cam2'",
@@ -335,3 +330,10 @@ def test_percentages_are_fused_as_the_others_scores_are(tmp_path):
     assert "run from 60 to 90, like percentages" in diagnosis.problems[0].text
     frames = site.fused(tmp_path, following(said(diagnosis), site.settings))
     assert frames[-1].detections.scores.tolist() == pytest.approx([0.9, 0.8, 0.7, 0.6], abs=0.03)
+
+
+def test_a_detector_too_many_frames_late_to_be_held_gets_a_timeout(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.doctor.sites.FPS", 50)
+    [problem] = Site(frames=400, b=Detector(delay=4.02)).diagnose(tmp_path).problems
+    assert "That is over 150 frames" in problem.text
+    assert problem.changes == {("alignment", "timeout"): 5.05}
