@@ -29,6 +29,8 @@ LOOKS = 4, 8, 16, 32, 64, SAMPLES
 COMPARED = 12
 # The best shift must beat those this many frames to either side, and any further peak.
 REACH = 6
+# A shift whose frames are this much more alike may yet prove the better.
+LEANING = 0.1
 # A replica runs so many searches at once, and one that has not ended after so long is given up.
 MOST_SEARCHES, LONGEST = 256, 300.0
 # In seconds: a search that found nothing is tried again after this, doubled each time.
@@ -190,8 +192,10 @@ def _by_boxes(
     best = max(means, key=lambda shift: means[shift])
     for likely in current, hint:
         if likely in means and means[likely] >= ALIKE and not beats(alike[best], alike[likely]):
-            # Unless these are `enough`, more frames may yet refute the shift in use.
-            return likely if likely != current or enough else None
+            # Unless these are `enough`, more frames may yet refute the shift in use, or a hint
+            # that the boxes lean against.
+            settled = likely != current and means[best] - means[likely] < LEANING
+            return likely if settled or enough else None
     sides = [[s for s in means if side * (s - best) >= REACH * step] for side in (-1, 1)]
     rivals = [max(side, key=lambda shift: means[shift]) for side in sides if side]
     clear = len(rivals) == 2 and all(beats(alike[best], alike[rival]) for rival in rivals)

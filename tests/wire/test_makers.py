@@ -185,6 +185,7 @@ def test_a_stream_and_frame_that_a_maker_numbers_serve_where_there_is_no_other()
 
 
 def test_boxes_without_a_confidence_are_reported_once(caplog):
+    caplog.set_level("WARNING", "streamfuse.service.deserializer")  # `doctor` silences it.
     source = {"format": "deepstream", "unscored": 0.75, "source_id": "x", "source_from": "header:x"}
     read(sample("ds-minimal-pose-embedding"), **source)
     assert not caplog.records
