@@ -9,7 +9,7 @@ from streamfuse.core.batch import Batch
 from streamfuse.core.state import Streams
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.spaces import SPELLING_BYTES, LabelSpace, short_keys
-from streamfuse.learning.vocabulary import KEY, spelling_of
+from streamfuse.learning.vocabulary import HEADER, KEY, SPELLING
 
 
 def respelt(fused: Batch, groups: Groups, spellings: I32) -> Batch:
@@ -35,13 +35,18 @@ def relabelled(
 ) -> Batch:
     """Give boxes the labels of their tracks, which no source of the batch need have listed."""
     keys, labels = fused.columns.pop("track_label"), fused.labels.copy()
-    names = {name: at for at, name in enumerate(fused.names)}
-    for row in np.flatnonzero(keys >= 0).tolist():
-        known = streams["vocabulary"][slots[fused.offsets.searchsorted(row, side="right") - 1]]
-        spelt = map(spelling_of, known[short_keys(known[:, KEY]) == keys[row]])
-        # One that fills its bytes may have been cut short.
-        whole = [name for name in spelt if len(name.encode()) < SPELLING_BYTES - 3]
-        listed = [space.names[at] for at in np.flatnonzero(space.short_keys == keys[row])]
-        for name in (listed if all_names and whole else whole)[:1]:
-            labels[row] = names.setdefault(name, len(names))
+    names, [rows] = {name: at for at, name in enumerate(fused.names)}, (keys >= 0).nonzero()
+    in_batch = dict(zip(space.short_keys.tolist(), space.names, strict=True)) if all_names else {}
+    of_rows = slots[fused.offsets.searchsorted(rows, side="right") - 1].tolist()
+    known = {slot: _spellings(streams["vocabulary"][slot]) for slot in set(of_rows)}
+    for row, slot, key in zip(rows.tolist(), of_rows, keys[rows].tolist(), strict=True):
+        # One that fills its bytes may have been cut short, so the box's own label stands.
+        if len(spelt := known[slot].get(key, b"?" * SPELLING_BYTES)) < SPELLING_BYTES:
+            labels[row] = names.setdefault(in_batch.get(key) or spelt.decode(), len(names))
     return replace(fused, labels=labels, names=tuple(names))
+
+
+def _spellings(vocabulary: I32) -> dict[int, bytes]:
+    """By short key."""
+    texts = vocabulary[:, SPELLING:HEADER].copy().view(f"S{SPELLING_BYTES}")[:, 0]
+    return dict(zip(short_keys(vocabulary[:, KEY]).tolist(), texts.tolist(), strict=True))

@@ -114,7 +114,9 @@ def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> 
         for choice in range(CHOICES):
             matches.suits[box, choice] = 0.0
     index, reaches, done = matches.search, matches.reaches[:count], 0
-    tree = full_tree(index, reaches, min(NEAR / (1 + 4 * gate.reach) ** 2, gate.tight), boxes)
+    # So loose a search gets a large budget, of which only a heap of boxes would use over a third.
+    near = min(NEAR / (1 + 4 * gate.reach) ** 2, gate.tight)
+    tree = full_tree(index, reaches, near, boxes // 3 + 8)
     while done < boxes:
         done, found = overlapping_pairs(index, tree, reaches, matches.boxes[:boxes], done, False)
         for at in range(found):
