@@ -23,6 +23,7 @@ from streamfuse.core.inputs import (
     batch_with_late,
     frames_of_batch,
 )
+from streamfuse.core.labels import label_array
 from streamfuse.core.options import Fusion, Source
 from streamfuse.core.state import Streams, StreamState
 from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
@@ -224,12 +225,13 @@ class Fuser:
         heard = [source for source, given in enumerate(reports) if given is not None]
         members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()
         names = self.spaces.label_array(seen.lists, seen.space)
+        if len(names) < len(fused.names):  # Some come from earlier frames.
+            numeric = names.dtype != object
+            names = label_array(fused.names) if numeric else np.array(fused.names, object)
         return FusedDetections(
             fused.boxes,
             fused.scores,
-            (names if len(names) == len(fused.names) else np.array(fused.names, object))[
-                fused.labels
-            ],
+            names[fused.labels],
             members=members if len(heard) == len(reports) else members.take(heard, axis=1),
             weights={self.sources[source]: weights[source] for source in heard},
             dropped=sum(fused.by_frame["dropped"][0].tolist()),

@@ -108,11 +108,12 @@ def test_ids_outlast_a_camera_that_begins_to_shake():
     assert ids == [ids[0]] * 80
 
 
-def test_a_label_that_flickers_is_published_as_the_track_has_it():
+@pytest.mark.parametrize(("usual", "rare"), [("car", "truck"), (2, 7)])
+def test_a_label_that_flickers_is_published_as_the_track_has_it(usual, rare):
     fuser = Fuser()
     for at in range(40):
-        fused = fuser.fuse(seen(2 * at, label="truck" if at % 5 == 4 else "car"), frame=at)
-        assert (fused.labels.tolist(), fused.track_ids.tolist()) == (["car"], [1])
+        fused = fuser.fuse(seen(2 * at, label=rare if at % 5 == 4 else usual), frame=at)
+        assert (fused.labels.tolist(), fused.track_ids.tolist()) == ([usual], [1])
 
 
 def test_a_label_that_changes_for_good_begins_another_track():
