@@ -56,6 +56,7 @@ class Observed(NamedTuple):
     by_frame: Columns  # the output's
     spellings: I32 | None  # as in `Learned`
     lists: Lists  # those of the space, before it was narrowed
+    judged: Groups  # as the weights saw them, with any frames that were only learned from
 
 
 class Fuser:
@@ -168,7 +169,7 @@ class Fuser:
             by_frame = {"weights": weights[at], "dropped": dropped[at] * words.new}
             weights = weights[at]
             groups = self.forecaster.move(groups, weights, space, words, timeline, streams)
-        return Observed(groups, weights, space, timeline, by_frame, spellings, lists)
+        return Observed(groups, weights, space, timeline, by_frame, spellings, lists, judged)
 
     def fuse(
         self,

@@ -21,12 +21,12 @@ def usual_agreement(
     sums = np.zeros((count, count, EVIDENCE + 1))
     for span, batch in batches(fuser.sources, len(frames), tables):
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
-        groups, _, space, *_ = fuser.observe(batch, streams, all_names=True)
+        seen = fuser.observe(batch, streams, all_names=True)
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))
-        reports = reports_of(batch, space.lookup, np.ones(count), np.ones(len(span), np.bool_))
-        tallies, *_ = tally_probes(groups, reports, span - span[0], *state)
+        reports = reports_of(batch, seen.space.lookup, np.ones(count), np.ones(len(span), np.bool_))
+        tallies, *_ = tally_probes(seen.judged, reports, span - span[0], *state)
         sums[..., :EVIDENCE] += tallies.sum(axis=0)
     sums[..., EVIDENCE] = sums[..., SPENT]
     shares, confidence = backed_shares(sums).round(4), mean_confidence(sums).round(4)

@@ -35,7 +35,7 @@ def test_the_terminal_and_the_page_give_every_ap_and_the_answers():
 
 
 def test_testing_on_the_fitting_frames_is_warned_of_even_for_a_lone_source():
-    ran = run(f"{ONE} --truth fit/truth.json --out report.html")
+    ran = run(f"{ONE.replace('a=a.json', 'a=fit/a.json')} --truth fit/truth.json --out report.html")
     assert "flatters fusion" in ran.err
     assert "flatters fusion" in Path("report.html").read_text(encoding="utf-8")
     assert "could go" not in ran.out

@@ -253,3 +253,10 @@ def test_an_update_adds_a_specialist_of_which_the_truth_says_nothing(caplog):
     curve = refit(scene_model(), {"d": fires}, given.truth).sources["d"].labels["fire"]
     assert curve.probability == curve.scores
     assert "keep their own scores" in caplog.text
+
+
+def test_the_sources_usual_agreement_does_not_depend_on_the_method():
+    given = scene(0, frames=60)
+    wbf, dbf = (fit(*given, method=name, methods=[name]).sources["a"] for name in ("wbf", "dbf"))
+    assert wbf.agreement == dbf.agreement
+    assert min(wbf.agreement.backed.values()) > 0.5

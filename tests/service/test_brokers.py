@@ -49,7 +49,9 @@ def detect(site, done):
 def test_three_brokers_that_restart_and_hang_cost_no_frame_and_no_restart(cluster, closing):
     # Patient enough for a busy machine to send each frame in time, but less so than an outage.
     alignment = {"timeout": "1s"}
-    site = closing(OnKafka(cluster.folder, cluster, dict.fromkeys(ALL, 3), alignment=alignment))
+    # Kafka takes 9 s to replace a hung coordinator, which is longer than the tests' session.
+    settings = {"alignment": alignment, "kafka": {"session_timeout": "30s"}}
+    site = closing(OnKafka(cluster.folder, cluster, dict.fromkeys(ALL, 3), **settings))
     replica, done = site.started(), Event()
     with ThreadPoolExecutor() as pool:
         sent = pool.submit(detect, site, done)
