@@ -14,6 +14,7 @@ import msgspec
 from streamfuse.bus.protocol import Bus, Offsets, TopicPartition
 from streamfuse.core.errors import InputError
 from streamfuse.service.ledger import SavedLedger
+from streamfuse.service.roll import Entry
 from streamfuse.streaming.engine import Snapshot
 
 FORMAT = 1
@@ -31,6 +32,7 @@ class Checkpoint(msgspec.Struct):
     state: Snapshot
     topic_ids: dict[str, str] = {}
     ledgers: dict[str, SavedLedger] = {}
+    roll: dict[str, Entry] = {}
 
 
 class _Versioned(msgspec.Struct):

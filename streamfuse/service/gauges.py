@@ -41,7 +41,7 @@ def measure(engine: Engine, now: float, mismatches: Mapping[int, Mismatch]) -> G
     timings, plans = aligner.timings.values(), [lane.fuser.plan for lane in engine.lanes.values()]
     return {
         "streams": {(): len(aligner.streams)},
-        "quiet_streams": {(): len(aligner.streams) - len(live)},
+        "live_streams": {(): len(live)},
         "open_frames": {(): aligner.open_frames},
         "source_muted": by_source(lambda source: timings[0].sources[source].muted),
         "source_shadow": by_source(lambda s: all(p.sources[names[s]].shadow for p in plans)),

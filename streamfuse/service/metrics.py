@@ -52,7 +52,8 @@ COUNTERS = {
 GAUGES = {
     "shards": ("Shards that the replica owns.",),
     "streams": ("Streams that the replica remembers.",),
-    "quiet_streams": ("Streams that no source has spoken on for silent_after.",),
+    "live_streams": ("Streams that a source has spoken on within silent_after.",),
+    "quiet_streams": ("Streams that have stopped, and have not returned or been dismissed.",),
     "open_frames": ("Frames waiting for a source.",),
     "corrupt_partitions": ("Input partitions paused at a corrupt batch.",),
     "absent_topics": ("Input topics that the replica is going on without.",),

@@ -14,7 +14,7 @@ from streamfuse.streaming.mismatch import describe, mismatches
 
 log = logging.getLogger(__name__)
 
-# Of the changes of frame ids, so many a second are logged; all are counted.
+# So many changes of frame ids, and streams that stop, are logged a second; all are counted.
 LOGGED_EVENTS = 10
 
 
@@ -40,10 +40,12 @@ class Monitor:
         for name, doubt in doubts.items():
             if self._throttle.allows(name, "doubt"):
                 log.error("source %r %s, %s", name, doubt, ADVICE, extra={"source": name})
+        quiet = self._call_roll(now)
         self._status.gauges = {
             **measure(self._engine, now, found),
             **measure_streams(self._engine, now, self._session.settings.metrics),
             **self._versions.measure(self._ingest.versions, now),
+            "quiet_streams": {(): quiet},
             "shards": {(): len(self._session.shards)},
             "corrupt_partitions": {(): len(self._bus.corrupt)},
             "absent_topics": {(): len(self._session.layout.absent)},
@@ -52,6 +54,20 @@ class Monitor:
         for heard in self._ingest.versions.values():
             heard.clear()
         self._due = now + max(1.0, (self._bus.now() - now) / UPKEEP)
+
+    def _call_roll(self, now: float) -> int:
+        """Returns how many streams have stopped."""
+        status, roll = self._status, self._session.roll
+        roll.dismiss(dismissed := status.dismissed.copy())
+        silences = roll.call(now, self._bus.wall_ms())
+        stopped = [name for name, silence in silences.items() if silence.fault]
+        for name in [name for name in stopped if name not in status.silences][:LOGGED_EVENTS]:
+            log.warning(
+                "stream %r has stopped: no source sends on it", name, extra={"stream": name}
+            )
+        status.silences = silences
+        status.dismissed -= dismissed
+        return len(stopped)
 
     def _count_gaps(self) -> None:
         """Compaction leaves offsets without a record, but so do transactions."""

@@ -20,6 +20,7 @@ from streamfuse.service.metrics import registry
 from streamfuse.service.reloader import prepare, reloading
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
+from streamfuse.service.status import Failure
 from streamfuse.service.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ def _on_stop(action: Callable[[], None]) -> None:
 
 def _keep_serving(worker: Worker) -> None:
     status, pause = worker.status, FIRST_RETRY
+    status.answered = time.time()
     new_loop = import_module("uvloop").new_event_loop if find_spec("uvloop") else None
     while not status.stopping:
         checkpoints, status.beat = status.counts["checkpoints",], time.monotonic()
@@ -74,6 +76,7 @@ def _keep_serving(worker: Worker) -> None:
             if isinstance(error, RefusedError) and not status.counts["rebalances",]:
                 raise RefusedError(said) from None
             status.counts["recoveries",] += 1
+            status.failure = Failure(str(error), isinstance(error, RefusedError))
             log.warning("%s; starting again from the last checkpoint", said)
             progressed = status.counts["checkpoints",] > checkpoints + 1
             pause = FIRST_RETRY if progressed else min(2 * pause, LAST_RETRY)

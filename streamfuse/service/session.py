@@ -1,5 +1,6 @@
 """One spell of owning some shards: from restoring them to their last checkpoint."""
 
+import time
 from collections.abc import Mapping
 from math import inf
 
@@ -11,6 +12,7 @@ from streamfuse.service.ingest import Ingest
 from streamfuse.service.layout import Layout
 from streamfuse.service.output import Output
 from streamfuse.service.recovery import Restored
+from streamfuse.service.roll import Roll
 from streamfuse.service.setup import Setup
 from streamfuse.service.status import Status
 from streamfuse.streaming.engine import Engine
@@ -37,9 +39,11 @@ class Session:
         self.engine = Engine(
             ingest.aligner, setup.new_lanes(), setup.new_units(), setup.new_scenes()
         )
+        self.roll = Roll(ingest.aligner, settings.metrics.transient)
         for shard, checkpoint in checkpoints.items():
             self.engine.restore(shard, checkpoint.state, now)
             ingest.numbering.restore(checkpoint.ledgers, now)
+            self.roll.restore(checkpoint.roll, now)
         for stream, ids in frame_ids.items():
             ingest.numbering.adopt(stream, ids, now)
         for stream, key in published.items():
@@ -78,6 +82,8 @@ class Session:
         self.ingest.take(fetched, [*bus.corrupt, *self._absent], now, wall_ms)
         answered = [*(each.tp for each in fetched), *full, *bus.corrupt]
         self._answered.update(dict.fromkeys(answered, now))
+        if answered or not self._answered:
+            self._status.answered = time.time()
         self._more, self._fetched_at = self.ingest.align(now), now
         await self._output.publish()
         if now >= self._checkpoint_due:
@@ -90,11 +96,12 @@ class Session:
         self.engine.forget_quiet(began)
         sharding = bus.wall_ms(), layout.shards, layout.copartitioned
         checkpoints, ledgers = {}, self.ingest.numbering.snapshot(self.shards, began)
+        rolls = self.roll.snapshot(self.shards, began, sharding[0])
         for shard, state in self.engine.snapshot(self.shards, began).items():
             inputs, ids = self._kept[shard]
             inputs = inputs | self.ingest.positions(shard)
             checkpoints[shard] = Checkpoint(1, *sharding, inputs, outputs, state, ids | layout.ids)
-            checkpoints[shard].ledgers = ledgers[shard]
+            checkpoints[shard].ledgers, checkpoints[shard].roll = ledgers[shard], rolls[shard]
         await self._store.save(checkpoints)
         self._status.checkpointed = sharding[0], layout.ids
         self._status.counts["checkpoints",] += 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from streamfuse.core.histogram import Histogram
+from streamfuse.service.roll import Silence
 from streamfuse.streaming.patterns import ByStream
 
 if TYPE_CHECKING:
@@ -29,6 +30,13 @@ class About(NamedTuple):
         return {"model": self.model, "method": self.method}
 
 
+class Failure(NamedTuple):
+    """Why the last connection to Kafka ended. If it was `refused`, Kafka did answer."""
+
+    reason: str
+    refused: bool
+
+
 @dataclass
 class Status:
     """`counts` and `histograms` are keyed by a metric's name followed by its label values.
@@ -37,6 +45,11 @@ class Status:
         sampler: while somebody watches, it is shown each step that is published.
         refused_change: the settings or the model on disk are not those in use.
         checkpointed: the time of the last checkpoint in milliseconds, and the topics' ids then.
+        silences: the streams that are overdue, as last known. They stay while Kafka is away.
+        dismissed: those that a viewer has dismissed, until the worker takes them.
+        working: it is fetching, and not connecting, joining or restoring.
+        answered: the Unix time of Kafka's last answer to that, or of the first try to connect.
+        failure: set until there is a connection again.
     """
 
     counts: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -48,6 +61,11 @@ class Status:
     sampler: Callable[["Step"], None] | None = None
     refused_change: bool = False
     checkpointed: tuple[int, Mapping[str, str]] = (0, {})
+    silences: Mapping[str, Silence] = field(default_factory=dict)
+    dismissed: set[str] = field(default_factory=set)
+    working: bool = False
+    answered: float = field(default_factory=time.time)
+    failure: Failure | None = None
     joined: bool = False
     stopping: bool = False
     beat: float = field(default_factory=time.monotonic)

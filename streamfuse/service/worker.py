@@ -34,6 +34,7 @@ class Worker:
         status = self.status
         try:
             while not status.stopping:
+                status.failure = None
                 shards = await bus.join()
                 status.beat = time.monotonic()
                 await self._restore(bus, shards)
@@ -48,6 +49,7 @@ class Worker:
                     bus.release()
         finally:
             self.session, status.joined, status.gauges = None, False, {}
+            status.working = False
 
     async def _restore(self, bus: Bus, shards: list[int]) -> None:
         if (wanted := self.wanted) is not self.setup:
@@ -65,6 +67,7 @@ class Worker:
         status, session = self.status, self.session
         assert session
         monitor = Monitor(session, bus, status, self._versions)
+        status.working, status.answered = True, time.time()
         while (
             not (bus.revoked or status.stopping or session.outdated) and self.wanted is self.setup
         ):
@@ -73,4 +76,4 @@ class Worker:
             status.beat = time.monotonic()
         # Open frames go into the checkpoint, for the next session to finish.
         await session.checkpoint()
-        self.session = None
+        self.session, status.working = None, False

@@ -181,6 +181,22 @@ def test_a_replica_that_is_starting_or_has_no_shard_raises_nothing(check):
     check([*changed({}, 30), *others], [never_fired(39)])
 
 
+def test_a_stopped_camera_s_alert_outlasts_an_outage_and_a_handover_until_it_returns(check):
+    # The first replica is cut off at minute 10 and replaced at 40, and the camera returns at 60.
+    first = {"ready": [1] * 10 + [0] * 30, "quiet_streams": [1] * 10 + [0] * 30}
+    second = {"ready": [1] * 30, "quiet_streams": [0] + [1] * 19 + [0] * 10}
+    inputs = [series(name, values) for name, values in first.items()]
+    inputs += [series(name, [None] * 40 + values, "two") for name, values in second.items()]
+    query = 'count_over_time(ALERTS{alertstate="firing", alertname="StreamfuseCameraQuiet"}[%dm])'
+
+    def fired(minute, span, count):
+        samples = [{"labels": "{}", "value": count}] if count else []
+        expr = f"sum({query % span})"
+        return {"expr": expr, "eval_time": f"{minute}m30s", "exp_samples": samples}
+
+    check(inputs, [fired(59, 57, 57), fired(69, 7, 0)])
+
+
 def test_records_that_expired_before_the_first_scrape_are_noticed_for_a_while(check):
     found = series('expired_records_total{topic="t"}', [None] * 5 + [700] * 40)
     check([*changed({}, 35), found], [firing(6, "ExpiredRecords"), firing(40)])

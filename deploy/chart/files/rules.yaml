@@ -79,10 +79,18 @@ groups:
         annotations:
           summary: A source's keys contradict kafka.copartitioned.
 
-      # It must fire well within alignment.forget_after, when the stream is no longer counted.
+      # Absent while no replica is in the group, when nothing is known of the cameras.
+      - record: job:streamfuse_quiet_streams:sum
+        expr: |
+          sum by (namespace, job) (
+            streamfuse_quiet_streams{job="streamfuse"} and streamfuse_ready{job="streamfuse"} == 1
+          )
+
+      # The last count holds through an outage, and the alert through a handover between replicas.
       - alert: StreamfuseCameraQuiet
-        expr: sum by (namespace, job) (streamfuse_quiet_streams{job="streamfuse"}) > 0
+        expr: last_over_time(job:streamfuse_quiet_streams:sum{job="streamfuse"}[1d]) > 0
         for: 3m
+        keep_firing_for: 2m
         labels: {severity: warning}
         annotations:
           summary: No source is sending on {{ $value }} of the streams.

@@ -76,10 +76,14 @@ class Http(Section):
 
 
 class Metrics(Section):
-    """The streams that get series of their own, as shell patterns, and how many at most."""
+    """The streams that get series of their own, as shell patterns, and how many at most.
+
+    The `transient` streams end on purpose, so their silence is no fault.
+    """
 
     streams: tuple[str, ...] = ()
     max_streams: Annotated[int, Field(ge=1)] = 100
+    transient: tuple[str, ...] = ()
 
 
 class Log(Section):
