@@ -217,7 +217,8 @@ class Fuser:
         ]
         ids = None if frame is None else [frame]
         if late:
-            batch, ids = batch_with_late(dict(zip(self.sources, reports, strict=True)), frame, late)
+            by_name = dict(zip(self.sources, reports, strict=True))
+            batch, ids = batch_with_late(by_name, frame, late, len(self.plan.shape))
             reports = frames_of_batch(batch)[-1]
         else:
             batch = batch_of_frames([reports])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I32, I64, Bools
+from streamfuse.core.details import KINDS, blank_column
 from streamfuse.core.labels import Names, folded
 
 Columns = dict[str, NDArray[Any]]
@@ -29,6 +30,9 @@ class Batch:
 
     An input's `by_frame` may also have `late`: whether an entry is no new frame, but holds reports
     on one that has been fused. An output also has the columns `track_ids` and `velocities`.
+
+    Only if some source sent details, an input's `by_frame` has each report's `details`, or None,
+    and an output or a table has the object columns `attributes`, `masks` or `keypoints`.
 
     Attributes:
         boxes: shape (rows, k): the numbers of the batch's shape, such as x1, y1, x2, y2.
@@ -102,13 +106,17 @@ class Batch:
 
     @staticmethod
     def join(parts: Sequence["Batch"]) -> "Batch":
-        """Tables that have the same `names` as one, with the columns that all of them have."""
+        """Tables that have the same `names` as one: the columns that all have, and any details."""
         if not parts:
             return table_of(_NONE, np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int32), ())
         rows = ((part.boxes, part.scores, part.labels) for part in parts)
         boxes, scores, labels = map(np.concatenate, zip(*rows, strict=True))
         shared = [name for name in parts[0].columns if all(name in p.columns for p in parts)]
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in shared}
+        for kind in KINDS:
+            if kind not in shared and any(kind in part.columns for part in parts):
+                each = [part.columns.get(kind, blank_column(kind, len(part))) for part in parts]
+                columns[kind] = np.concatenate(each)
         return Batch(boxes, scores, labels, parts[0].names, columns)
 
 

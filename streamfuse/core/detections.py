@@ -1,17 +1,35 @@
 """The columnar value types that users hold: one frame's boxes, from a source or fused."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamfuse.core import adapters
 from streamfuse.core.arrays import F32, I32, I64, Bools
+from streamfuse.core.details import (
+    Attributes,
+    Details,
+    Keypoints,
+    Mask,
+    checked_attributes,
+    checked_keypoints,
+)
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, declare
+from streamfuse.core.masks import checked_masks
+from streamfuse.core.options import NUMBERS, ShapeName
 
 _FUSED_COLUMNS = ("support", "quality", "carried", "velocities")
+_SHAPES = {count: name for name, count in NUMBERS.items()}
+_MEANINGS: dict[ShapeName, str] = {
+    "box": "four numbers a box: x1, y1, x2, y2",
+    "oriented": "five numbers a box: the centre's x and y, width, height, angle",
+    "box3d": "seven numbers a box: the centre's x, y and z, length, width, height, yaw",
+    "floor": "three numbers a position: x, y, radius",
+}
+Entry = TypeVar("Entry")
 
 
 class Detections:
@@ -24,14 +42,23 @@ class Detections:
         names: every label that the source can report, as a list or a mapping from id to name.
             Integer `labels` are looked up in it. The source's silence about any other label is
             then no evidence against that label.
+        shape: with "oriented", a box is x and y of its centre, width, height and an angle in
+            radians. With "box3d" it is x, y and z of its centre, length, width, height and yaw.
+        attributes: a mapping of plain data for each box, or a mapping from a name to n values.
+        masks: for each box None, a bitmap of the whole image, or a COCO `segmentation`.
+        keypoints: for each box None, or rows of x, y and perhaps a confidence.
+        size: the image's width and height, which only masks that are polygons need.
     """
 
-    __slots__ = ("boxes", "labels", "names", "scores")
+    __slots__ = ("attributes", "boxes", "keypoints", "labels", "masks", "names", "scores")
 
     boxes: F32
     scores: F32
     labels: NDArray[Any]
     names: tuple[str, ...]
+    attributes: list[Attributes] | None
+    masks: list[Mask | None] | None
+    keypoints: list[Keypoints | None] | None
 
     def __init__(
         self,
@@ -39,21 +66,35 @@ class Detections:
         scores: ArrayLike = (),
         labels: ArrayLike | None = None,
         names: Sequence[str] | Mapping[int, str] | None = None,
+        *,
+        shape: ShapeName = "box",
+        attributes: Sequence[Mapping[str, Any] | None] | Mapping[str, Any] | None = None,
+        masks: Any = None,
+        keypoints: Any = None,
+        size: tuple[int, int] | None = None,
     ) -> None:
-        self.boxes = _floats("boxes", boxes)
-        if self.boxes.shape == (0,):
-            self.boxes = self.boxes.reshape(0, 4)
-        if self.boxes.ndim != 2 or self.boxes.shape[1] != 4:
-            raise InputError(
-                f"boxes have shape {self.boxes.shape}; give four numbers a box: x1, y1, x2, y2"
-            )
-        self.scores = _floats("scores", scores)
+        self.boxes, self.scores = _boxes(boxes, shape), _floats("scores", scores)
         self.names = () if names is None else declare(names).labels
         by_id = names if names is None or isinstance(names, Mapping) else self.names
         self.labels = _labels(labels, by_id, len(self.boxes))
         for what, column in ("scores", self.scores), ("labels", self.labels):
             if column.shape != (len(self.boxes),):
                 raise InputError(f"{len(self.boxes)} boxes, but {what} of shape {column.shape}")
+        count = len(self.boxes)
+        self.attributes = None if attributes is None else _attributes(attributes, count)
+        self.masks = None if masks is None else _masks(masks, size, count)
+        self.keypoints = None if keypoints is None else _keypoints(keypoints, count)
+
+    @property
+    def shape(self) -> ShapeName:
+        """What the numbers of `boxes` mean."""
+        return _SHAPES[self.boxes.shape[1]]
+
+    @property
+    def details(self) -> Details | None:
+        if self.attributes or self.masks or self.keypoints:
+            return Details(self.attributes or None, self.masks or None, self.keypoints or None)
+        return None
 
     @staticmethod
     def from_supervision(detections: Any, names: adapters.LabelNames | None = None) -> "Detections":
@@ -94,6 +135,7 @@ class FusedDetections(Detections):
             It ranks best for AP. Only `evidence` tells it from the score.
         track_ids: each box's object, the same in every frame of its stream; -1 for a doubtful box.
         velocities: shape (n, 2): how far each box's centre moves from one frame number to the next.
+        attributes, masks, keypoints: each a list by box, or None if no box has any.
     """
 
     __slots__ = ("dropped", "members", "quality", "sources", "track_ids", "velocities", "weights")
@@ -110,7 +152,13 @@ class FusedDetections(Detections):
         quality: F32 | None = None,
         track_ids: I64 | None = None,
         velocities: F32 | None = None,
+        shape: ShapeName | None = None,
+        attributes: list[Attributes] | None = None,
+        masks: list[Mask | None] | None = None,
+        keypoints: list[Keypoints | None] | None = None,
     ) -> None:
+        boxes = boxes if shape is None else _boxes(boxes, shape)
+        self.attributes, self.masks, self.keypoints = attributes, masks, keypoints
         self.boxes, self.scores, self.labels, self.names = boxes, scores, labels, ()
         self.sources = tuple(weights)
         self.members, self.weights, self.dropped = members, weights, dropped
@@ -130,6 +178,51 @@ class FusedDetections(Detections):
         """How many sources back each box."""
         support: I64 = (self.members >= 0).sum(axis=1)
         return support
+
+
+def _boxes(given: ArrayLike, shape: ShapeName) -> F32:
+    if shape not in NUMBERS:
+        raise InputError(f"shape is {shape!r}; choose from {', '.join(NUMBERS)}")
+    boxes = _floats("boxes", given)
+    if boxes.shape == (0,):
+        return boxes.reshape(0, NUMBERS[shape])
+    if boxes.ndim != 2 or boxes.shape[1] != NUMBERS[shape]:
+        other = _SHAPES.get(boxes.shape[1]) if boxes.ndim == 2 else None
+        hint = f', or say shape="{other}" if they are that' if other and other != "floor" else ""
+        raise InputError(f"boxes have shape {boxes.shape}; give {_MEANINGS[shape]}{hint}")
+    return boxes
+
+
+def _attributes(given: Any, count: int) -> list[Attributes] | None:
+    if isinstance(given, Mapping):
+        columns = [_by_box(f"values of {name!r}", each, count) for name, each in given.items()]
+        given = [dict(zip(given, values, strict=True)) for values in zip(*columns, strict=True)]
+        if not given:
+            return None
+    return _unless_blank(checked_attributes(_by_box("attributes", given, count)))
+
+
+def _masks(given: Any, size: tuple[int, int] | None, count: int) -> list[Mask | None] | None:
+    if size is not None and np.shape(size) != (2,):
+        raise InputError(f"size is {size!r}; give the image's width and height in pixels")
+    width, height = (None, None) if size is None else size
+    return _unless_blank(checked_masks(_by_box("masks", given, count), width=width, height=height))
+
+
+def _keypoints(given: Any, count: int) -> list[Keypoints | None] | None:
+    return _unless_blank([*map(checked_keypoints, _by_box("sets of key points", given, count))])
+
+
+def _by_box(what: str, given: Any, count: int) -> list[Any]:
+    if isinstance(given, str | bytes | Mapping) or not np.iterable(given):
+        raise InputError(f"{what} are a {type(given).__name__}; give a list with one for each box")
+    if len(entries := list(given)) != count:
+        raise InputError(f"{count} boxes, but {len(entries)} {what}")
+    return entries
+
+
+def _unless_blank(entries: list[Entry]) -> list[Entry] | None:
+    return entries if any(entries) else None
 
 
 def _floats(what: str, values: ArrayLike) -> F32:

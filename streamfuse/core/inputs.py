@@ -6,13 +6,16 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfuse.core.arrays import I64, U16
-from streamfuse.core.batch import Batch, Lists, Table
+from streamfuse.core.batch import Batch, Columns, Lists, Table
+from streamfuse.core.details import KINDS, Details
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import Names, declare, intern, pack_labels
 from streamfuse.core.pacing import in_order_of_arrival
+from streamfuse.core.runs import ramps
 
 # A label id that no list has, so its box is dropped.
 PAST_NAMES = 0xFFFF
@@ -33,11 +36,13 @@ class SourceDetections(msgspec.Struct, array_like=True, gc=False):
     width: int | None = None
     height: int | None = None
     version: str | None = None
+    details: Details | None = None
 
     @classmethod
     def of(cls, detections: Detections) -> "SourceDetections":
         labels, names = pack_labels(detections.labels.tolist(), declare(detections.names))
-        return cls(detections.boxes.tobytes(), detections.scores.tobytes(), labels, names)
+        boxes, scores = detections.boxes.tobytes(), detections.scores.tobytes()
+        return cls(boxes, scores, labels, names, details=detections.details)
 
 
 def batch_of_frames(
@@ -49,7 +54,7 @@ def batch_of_frames(
     """
     boxes, scores, labels, lists, offsets = [], [], [], [], [0]
     distinct = {pair: at for at, pair in enumerate(listed)} if listed else {}
-    rows = 0
+    rows, detailed = 0, False
     for reports in frames:
         for source, report in enumerate(reports):
             if report is None:
@@ -60,7 +65,10 @@ def batch_of_frames(
                 labels.append(report.labels)
                 lists.append(distinct.setdefault((source, report.names), len(distinct)))
                 rows += len(report.scores) >> 2
+                if report.details is not None:
+                    detailed = True
             offsets.append(rows)
+    by_frame = {"list": np.array(lists, np.int32).reshape(len(frames), -1 if lists else 0)}
     # Writable buffers, or numba would compile each kernel again for read-only arrays.
     join = bytearray().join
     return Batch(
@@ -68,13 +76,29 @@ def batch_of_frames(
         np.frombuffer(join(scores), np.float32),
         np.frombuffer(join(labels), np.uint16),
         offsets=np.array(offsets, np.int64),
-        by_frame={"list": np.array(lists, np.int32).reshape(len(frames), -1 if lists else 0)},
+        by_frame=by_frame | {"details": _details_of_frames(frames)} if detailed else by_frame,
         lists=tuple(distinct),
     )
 
 
+def _details_of_frames(frames: Sequence[Sequence[SourceDetections | None]]) -> NDArray[np.object_]:
+    """Masks also take their image's size along, which a batch does not keep."""
+    found = np.full((len(frames), len(frames[0])), None)
+    for frame, reports in enumerate(frames):
+        for source, report in enumerate(reports):
+            details = report.details if report else None
+            if details and details.masks:
+                stated = [(r.width, r.height) for r in reports if r and r.width and r.height]
+                details = msgspec.structs.replace(details, image=max(stated, default=details.image))
+            found[frame, source] = details
+    return found
+
+
 def batch_with_late(
-    reports: Mapping[str, SourceDetections | None], frame: int | None, late: Mapping[str, int]
+    reports: Mapping[str, SourceDetections | None],
+    frame: int | None,
+    late: Mapping[str, int],
+    width: int,
 ) -> tuple[Batch, list[int]]:
     """One frame, after those of its `reports` that are of earlier ones. Also their frame ids."""
     if frame is None:
@@ -85,9 +109,8 @@ def batch_with_late(
         if number > frame:
             raise InputError(f"source {name!r} is late with frame {number}, which is after {frame}")
     ids = sorted({frame, *late.values()})
-    batch = batch_of_frames(
-        [[r if late.get(name, frame) == at else None for name, r in reports.items()] for at in ids]
-    )
+    own = [[r if late.get(n, frame) == at else None for n, r in reports.items()] for at in ids]
+    batch = batch_of_frames(own, width)
     batch.by_frame["late"] = np.array(ids) < frame
     return batch, ids
 
@@ -107,6 +130,10 @@ def frames_of_batch(batch: Batch) -> list[list[SourceDetections | None]]:
         else None
         for at, (a, b) in zip(lists.ravel().tolist(), pairwise(batch.offsets.tolist()), strict=True)
     ]
+    if "details" in batch.by_frame:
+        for report, details in zip(reports, batch.by_frame["details"].flat, strict=True):
+            if report:
+                report.details = details
     return [reports[at : at + lists.shape[1]] for at in range(0, len(reports), lists.shape[1])]
 
 
@@ -147,18 +174,23 @@ def _gathered(tables: Sequence[Table | None], frames: I64) -> Batch:
     whole = np.dtype((np.void, 4 * width))
     boxes, scores = np.empty((offsets[-1], width), np.float32), np.empty(offsets[-1], np.float32)
     labels = np.empty(offsets[-1], np.uint16)
+    by_frame: Columns = {"list": lists}
     for (source, table), first in zip(given, firsts, strict=True):
         starts, own = offsets[source : -1 : len(tables)], counts[:, source]
-        to = np.arange(own.sum()) + np.repeat(starts - own.cumsum() + own, own)
+        to = ramps(starts, own)
         in_turn = len(first) and (first[1:] == first[:-1] + own[:-1]).all()
-        rows = slice(first[0], first[0] + len(to)) if in_turn else to + (first - starts).repeat(own)
+        rows = slice(first[0], first[0] + len(to)) if in_turn else ramps(first, own)
         with np.errstate(over="ignore"):
             narrowed = np.ascontiguousarray(table.boxes[rows], np.float32)
             scores[to], labels[to] = table.scores[rows], table.labels[rows]
         # As one item a box, numpy moves them several times faster.
         boxes.view(whole)[:, 0][to] = narrowed.view(whole)[:, 0]
+        if table.columns.keys() & KINDS:
+            details = by_frame.setdefault("details", np.full(frames.shape, None))
+            for entry, (at, count) in enumerate(zip(first.tolist(), own.tolist(), strict=True)):
+                details[entry, source] = Details.of_rows(table.columns, slice(at, at + count))
     names = tuple((source, intern(table.names, True)) for source, table in given)
-    return Batch(boxes, scores, labels, offsets=offsets, by_frame={"list": lists}, lists=names)
+    return Batch(boxes, scores, labels, offsets=offsets, by_frame=by_frame, lists=names)
 
 
 def narrowed(batch: Batch) -> tuple[U16, list[list[str]]]:

@@ -16,6 +16,8 @@ Weighting = Literal["consensus", "focus", "shapley", "fixed"]
 # With one box a source in a cluster, ensemble-boxes' three averages are the same number.
 Confidence = Literal["avg", "max", "box_and_model_avg", "absent_model_aware_avg"]
 Scale = Literal["auto", "unit", "percent", "unbounded"]
+ShapeName = Literal["box", "oriented", "box3d", "floor"]
+NUMBERS: dict[ShapeName, int] = {"box": 4, "oriented": 5, "box3d": 7, "floor": 3}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from streamfuse.core.details import Details
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import Names, intern
 from streamfuse.core.pacing import LONGEST_DELAY
@@ -81,16 +82,20 @@ class History(msgspec.Struct, Generic[Report], array_like=True):
         """Whether it knows nothing that a new one would not."""
         return not (self.waiting or any(r.silence or r.gaps or r.late for r in self.rhythms))
 
-    def take_late(self, epoch: int, frame: int, reports: Sequence[Report | None]) -> None:
-        behind = 0 if self.frame is None else self.frame - frame
-        if epoch != self.epoch or behind < 0 or behind >= LONGEST_DELAY * (self.step or behind + 1):
-            return
-        own = next((waited for id, waited in self.waiting if id == frame), None)
-        for source, (rhythm, report) in enumerate(zip(self.rhythms, reports, strict=True)):
-            if report is not None and own and own[source] is None:
-                own[source] = report
-            if report is not None and (rhythm.frame is None or rhythm.frame < frame):
-                rhythm.hear(report, frame, late=True)
+    def lets_pass(self, epoch: int, frame: int, heard: Sequence[bool]) -> bool:
+        """Take in a frame as `hold` would, if no source is slow: at most, some are down."""
+        if self.waiting:
+            return False
+        for rhythm, there in zip(self.rhythms, heard, strict=True):
+            if rhythm.word or (there and (rhythm.silence or rhythm.gaps or rhythm.late)):
+                return False
+        self.move_to(epoch, frame)
+        for rhythm, there in zip(self.rhythms, heard, strict=True):
+            if there:
+                rhythm.frame = frame
+            else:
+                rhythm.silence += 1
+        return True
 
     def move_to(self, epoch: int, frame: int) -> float:
         """Returns by how many frames. After a restart or a long pause, no word holds."""
@@ -106,6 +111,23 @@ class History(msgspec.Struct, Generic[Report], array_like=True):
         return gap / (self.step or 1)
 
 
+def take_late(history: History[SourceDetections], epoch: int, frame: int, reports: Reports) -> None:
+    behind = 0 if history.frame is None else history.frame - frame
+    if epoch != history.epoch or not 0 <= behind < LONGEST_DELAY * (history.step or behind + 1):
+        return
+    own = next((waited for id, waited in history.waiting if id == frame), None)
+    for source, (rhythm, report) in enumerate(zip(history.rhythms, reports, strict=True)):
+        if report is not None and own and own[source] is None:
+            own[source] = _bare(report)
+        if report is not None and (rhythm.frame is None or rhythm.frame < frame):
+            rhythm.hear(report, frame, late=True)
+
+
+def _bare(report: SourceDetections) -> SourceDetections:
+    """A frame waits only to be learned from, so its details would fill checkpoints for nothing."""
+    return msgspec.structs.replace(report, details=None) if report.details else report
+
+
 def hold(history: History[SourceDetections], frame: int, reports: Reports) -> Held:
     """The next frame, with the slow sources' last words where it has none of theirs."""
     held = Held([], [], [])
@@ -118,7 +140,7 @@ def hold(history: History[SourceDetections], frame: int, reports: Reports) -> He
         held.ages.append(age if rhythm.word else -1)
         held.new.append(rhythm.new)
         rhythm.new = False
-    history.waiting.append((frame, reports))
+    history.waiting.append((frame, [report and _bare(report) for report in reports]))
     return held
 
 
@@ -138,8 +160,16 @@ def settle(history: History[SourceDetections]) -> list[Reports]:
     return [reports for _, reports in settled]
 
 
-# Part of the checkpoint format: boxes, scores, labels and the number of a list of names.
-_Packed = tuple[bytes, bytes, bytes, int]
+class _Packed(msgspec.Struct, array_like=True, omit_defaults=True):
+    """Part of the checkpoint format. `names` is the number of a list."""
+
+    boxes: bytes
+    scores: bytes
+    labels: bytes
+    names: int
+    details: Details | None = None
+
+
 _Saved = tuple[History[_Packed], list[tuple[tuple[str, ...], bool]]]
 _decode = msgspec.msgpack.Decoder(_Saved).decode
 Other = TypeVar("Other")
@@ -147,16 +177,22 @@ Other = TypeVar("Other")
 
 def encode(history: History[SourceDetections]) -> bytes:
     lists: dict[Names, int] = {}
-    packed = _converted(
-        history, lambda r: (r.boxes, r.scores, r.labels, lists.setdefault(r.names, len(lists)))
-    )
+
+    def pack(r: SourceDetections) -> _Packed:
+        names = lists.setdefault(r.names, len(lists))
+        return _Packed(r.boxes, r.scores, r.labels, names, r.details)
+
+    packed = _converted(history, pack)
     return msgspec.msgpack.encode((packed, [(names.labels, names.declared) for names in lists]))
 
 
 def decode(saved: bytes) -> History[SourceDetections]:
     packed, listed = _decode(saved)
     lists = [intern(*each) for each in listed]
-    return _converted(packed, lambda r: SourceDetections(r[0], r[1], r[2], lists[r[3]]))
+    return _converted(
+        packed,
+        lambda r: SourceDetections(r.boxes, r.scores, r.labels, lists[r.names], details=r.details),
+    )
 
 
 def _converted(history: History[Report], convert: Callable[[Report], Other]) -> History[Other]:

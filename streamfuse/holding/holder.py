@@ -28,6 +28,10 @@ class Words(NamedTuple):
     new: Bools  # likewise
 
 
+# A frame's reports, whether they teach, and if it is to be fused, its gap and its words.
+_Outcome = tuple[Reports, bool, tuple[float, Held] | None]
+
+
 class Holder:
     def __init__(self) -> None:
         self.parts = {"history": Memo(history.encode, history.decode, ("sources",))}
@@ -43,27 +47,35 @@ class Holder:
         ):
             return batch, None
         late = np.zeros(len(slots), np.bool_) if late is None else late
-        frames: list[Reports] = []
-        origin, settled, fused, words = [], [], [], []
         # Even where all such words lapse now, the stages that follow must learn of it.
         holding = any(
             r.word for slot in set(slots) if histories[slot] for r in histories[slot].rhythms
         )
-        entries = slots, *timeline[[EPOCH, ID]].tolist(), late.tolist(), frames_of_batch(batch)
-        for at, (slot, epoch, frame, is_late, reports) in enumerate(zip(*entries, strict=True)):
-            past = histories[slot] or History([Rhythm() for _ in reports], epoch)
-            if is_late:
-                past.take_late(epoch, frame, reports)
-                histories[slot] = past
+        given: list[Reports] = []
+        changed: dict[int, list[_Outcome]] = {}
+        entries = slots, *timeline[[EPOCH, ID]].tolist(), late.tolist(), (lists >= 0).tolist()
+        for at, (slot, epoch, frame, is_late, heard) in enumerate(zip(*entries, strict=True)):
+            if not (histories[slot] or is_late) and (epoch == STILL or all(heard)):
                 continue
-            for each, teaches, word in _frames(past, epoch, frame, reports):
+            past = histories[slot] or History([Rhythm() for _ in heard], epoch)
+            if is_late or epoch == STILL or not past.lets_pass(epoch, frame, heard):
+                given = given or frames_of_batch(batch)
+                changed[at] = [] if is_late else [*_frames(past, epoch, frame, given[at])]
+            if is_late:
+                history.take_late(past, epoch, frame, given[at])
+            histories[slot] = past if is_late or not (epoch == STILL or past.idle) else None
+        if not (changed or holding):
+            return batch, None
+        frames: list[Reports] = []
+        origin, settled, fused, words = [], [], [], []
+        for at, reports in enumerate(given or frames_of_batch(batch)):
+            for each, teaches, word in changed[at] if at in changed else [_as_it_is(reports)]:
                 if word:
                     fused.append(len(frames))
                     words.append(word)
                 frames.append(each)
                 settled.append(teaches)
                 origin.append(at)
-            histories[slot] = None if epoch == STILL or past.idle else past
         shape = len(fused), lists.shape[1]
         ages = np.array([held.ages for _, held in words], np.float64).reshape(shape)
         unchanged = len(frames) == len(fused) == len(slots) and all(settled) and (ages < 0).all()
@@ -79,15 +91,20 @@ class Holder:
         return out, Words(np.array(origin, np.int64), np.array(fused, np.int64), gaps, ages, new)
 
 
+def _as_it_is(reports: Reports) -> _Outcome:
+    """A frame without a held word, so that nothing moves over its gap."""
+    return reports, True, (0.0, Held(reports, [-1] * len(reports), [True] * len(reports)))
+
+
 def _frames(
     past: History[SourceDetections], epoch: int, frame: int, reports: Reports
-) -> Iterator[tuple[Reports, bool, tuple[float, Held] | None]]:
-    """What a new frame gives rise to: reports, whether they teach, and for the one to fuse more."""
+) -> Iterator[_Outcome]:
+    """What a new frame gives rise to."""
     gap = past.move_to(STILL, 0) if epoch == STILL else past.move_to(epoch, frame)
     for earlier in history.settle(past):
         yield earlier, True, None
     if epoch == STILL:
-        yield reports, True, (gap, Held(reports, [-1] * len(reports), [True] * len(reports)))
+        yield _as_it_is(reports)
         return
     held = history.hold(past, frame, reports)
     settled = history.settle(past)

@@ -205,8 +205,9 @@ class Saver:
             state.shift, state.early, loose = was.shift, was.early, []
             for r in was.records:
                 report = r.boxes, r.scores, r.labels, intern(*names[r.names]), r.time_ns
+                size = r.width, r.height
                 where = self._places.get((source, r.partition), anywhere), r.offset, r.timestamp
-                record = Record(*report, r.width, r.height, None, name, r.frame, shard, *where)
+                record = Record(*report, *size, None, None, name, r.frame, shard, *where)
                 record.keyed, record.source, record.tick = r.keyed, source, r.tick
                 record.indices = r.indices
                 if r.epoch is None:

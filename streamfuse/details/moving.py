@@ -1,0 +1,75 @@
+"""Takes masks and key points along when their boxes change coordinates."""
+
+from math import ceil
+
+import msgspec
+import numpy as np
+
+from streamfuse.core import runs
+from streamfuse.core.arrays import F64
+from streamfuse.core.details import Details, Extent, Keypoints, Mask, only_present
+from streamfuse.core.errors import InputError
+from streamfuse.core.masks import only_stretches, warped
+
+# An image that a homography lays out may reach to the horizon. Masks end here.
+FARTHEST = 1 << 14
+
+
+def moved(
+    details: Details | None,
+    matrix: F64,
+    size: tuple[int, int] | None,
+    before: Extent | None = None,
+) -> Details | None:
+    """The details of boxes that go through a homography. A mask that cannot follow is lost.
+
+    `size` is the image's width and height afterwards, if known. `before` is what the masks cover
+    in the coordinates as they are, such as a letterbox, or 1 by 1 for fractions. Without it, a
+    matrix that only scales takes the whole image to `size`, and any other takes the masks' pixels.
+    """
+    if details is None:
+        return None
+    out = msgspec.structs.replace(details)
+    if details.keypoints:
+        out.keypoints = [each and moved_points(each, matrix) for each in details.keypoints]
+    sizes = [mask.size for mask in details.masks or () if mask]
+    scales = only_stretches(matrix) and not matrix[:2, 2].any()
+    before = before or details.extent
+    if not (details.masks and sizes) or (scales and size and not before):
+        return out
+    before = before or max(sizes)[::-1]
+    if scales:
+        out.extent = float(before[0] * matrix[0, 0]), float(before[1] * matrix[1, 1])
+    else:
+        out.extent = width, height = size or _reach(matrix, before)
+        out.masks = [m and _moved_mask(m, matrix, before, (height, width)) for m in details.masks]
+    return out
+
+
+@np.errstate(all="ignore")
+def moved_points(points: Keypoints, matrix: F64) -> Keypoints:
+    rows = only_present(np.array(points, np.float64))
+    placed = rows[:, :2] @ matrix[:, :2].T + matrix[:, 2]
+    rows[:, :2] = placed[:, :2] / placed[:, 2:]
+    return list(map(tuple, only_present(rows).tolist()))
+
+
+def stretching(size: runs.Size, extent: Extent) -> F64:
+    """From the pixels of a mask to the coordinates in which it covers `extent`."""
+    return np.array([[extent[0] / size[1], 0, 0], [0, extent[1] / size[0], 0], [0, 0, 1]])
+
+
+def _moved_mask(mask: Mask, matrix: F64, before: Extent, size: runs.Size) -> Mask | None:
+    try:
+        return warped(mask, matrix @ stretching(mask.size, before), size)
+    except InputError:
+        return None
+
+
+def _reach(matrix: F64, extent: Extent) -> tuple[int, int]:
+    """How far right and down an image lies afterwards."""
+    corners = np.array([[x, y, 1] for x in (0, extent[0]) for y in (0, extent[1])]) @ matrix.T
+    if abs(np.sign(corners[:, 2]).mean()) < 1:
+        return FARTHEST, FARTHEST
+    right, bottom = (corners[:, :2] / corners[:, 2:]).max(axis=0).clip(1, FARTHEST)
+    return ceil(right), ceil(bottom)
