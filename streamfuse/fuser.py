@@ -29,6 +29,7 @@ from streamfuse.core.state import Streams, StreamState
 from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
 from streamfuse.fusion.calibration import Calibrator
 from streamfuse.fusion.groups import Groups, frames_of, groups_in
+from streamfuse.fusion.headings import vote_on_headings
 from streamfuse.fusion.notices import Notices
 from streamfuse.fusion.plan import Plan, method_class
 from streamfuse.fusion.ranking import rank
@@ -40,8 +41,6 @@ from streamfuse.learning.learner import Learner
 from streamfuse.learning.profiles import Profiles
 from streamfuse.learning.spellings import relabelled, respelt
 from streamfuse.model.format import Model
-from streamfuse.shapes.box import BOX
-from streamfuse.shapes.shape import Shape
 from streamfuse.shapes.units import in_one_unit
 from streamfuse.tracking.tracker import Tracker
 
@@ -69,8 +68,6 @@ class Fuser:
         sources: names, or a `Source` for each name. The model's sources are always included, and
             `fuse` adds any other that it meets.
         only_these: leave out the model's other sources.
-        on_floor: the boxes are squares around positions on a floor.
-        shape: what the numbers of a batch's boxes mean.
         **fusion: the fields of `Fusion`, such as `method` and `weights`.
     """
 
@@ -80,12 +77,9 @@ class Fuser:
         *,
         sources: Mapping[str, Source] | Iterable[str] = (),
         only_these: bool = False,
-        on_floor: bool = False,
-        shape: Shape = BOX,
         **fusion: Any,
     ) -> None:
-        self.model, self._on_floor, self._shape = model, on_floor, shape
-        self._fusion = Fusion(**fusion)
+        self.model, self._fusion = model, Fusion(**fusion)
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
         self._prepare(
             {**dict.fromkeys(model.sources if model and not only_these else (), Source()), **given}
@@ -97,13 +91,13 @@ class Fuser:
         return cls(Model.load(Path(path)), **options)
 
     def _prepare(self, sources: Mapping[str, Source]) -> None:
-        self.plan = plan = Plan(sources, self.model, self._fusion, self._shape)
+        self.plan = plan = Plan(sources, self.model, self._fusion)
         self.sources, self._notices = tuple(plan.sources), Notices(plan)
         self.calibrator = Calibrator(plan)
-        self.learner, self.findings = Learner(plan, self._on_floor), Findings(self.sources)
-        self.weigher = Weigher(plan, self._on_floor)
+        self.learner, self.findings = Learner(plan), Findings(self.sources)
+        self.weigher = Weigher(plan)
         self.method = method_class(plan.method_name)(plan)
-        self.holder, self.forecaster = Holder(), Forecaster(plan)
+        self.holder, self.forecaster = Holder(), Forecaster()
         self.tracker = Tracker(plan, plan.fit.memory if self.method.graded else None)
         early = self.holder, self.calibrator, self.learner, self.weigher, self.forecaster
         parts = (stage.parts.items() for stage in (*early, self.tracker))
@@ -119,6 +113,7 @@ class Fuser:
     def _run(self, seen: Observed, all_names: bool = False) -> Batch:
         groups, weights, space = seen.groups, seen.weights, seen.space
         clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
+        vote_on_headings(groups, weights, clusters)
         tracked = self.tracker.update(groups, clusters, space, seen.timeline, self.streams)
         fused = rank(groups, clusters, tracked, self.method, space)
         if seen.spellings is not None and not all_names:
@@ -209,7 +204,7 @@ class Fuser:
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
         if not detections.keys() <= self.plan.sources.keys():
             self._add_sources(detections)
-        if self._shape is BOX and not self._on_floor:
+        if self.plan.shape_name == "box":
             detections = in_one_unit(detections, size)
         reports = [
             None if (given := detections.get(name)) is None else SourceDetections.of(given)
@@ -264,7 +259,9 @@ class Fuser:
 
     def restore(self, stream: str, state: StreamState, changed: Set[str]) -> None:
         """Take up a stream from a fuser whose settings differed in `changed`."""
-        self.streams.restore(stream, state, changed)
+        # What a stream knows of its sources is of no use for another shape.
+        stale = changed | {"sources"} if "shape" in changed else changed
+        self.streams.restore(stream, state, stale)
         [slot] = self.streams.slots_of([stream])
         self.weigher.reweigh(self.streams, slot)
         self.tracker.take_up(self.streams, slot, "model" in changed)

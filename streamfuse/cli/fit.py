@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
@@ -136,7 +137,7 @@ def _print_unlabelled(model: "Model") -> None:
     print(f"{'source':{width}}{'backed by another':>18}{'error of an edge':>18}")
     for name, each in model.sources.items():
         backed = max(each.agreement.backed.values(), default=None) if each.agreement else None
-        spread = sum(each.pooled_edges.spread) / 4 if each.pooled_edges else None
+        spread = fmean(each.pooled_edges.spread) if each.pooled_edges else None
         figures = ("unknown" if value is None else f"{value:.1%}" for value in (backed, spread))
         print(f"{name:{width}}", *(f"{figure:>18}" for figure in figures), sep="")
     print()

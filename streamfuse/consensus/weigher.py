@@ -34,7 +34,7 @@ PARTS = *STORED, "counts", "probes", "weights"
 class Weigher:
     """Gives each frame its sources' weights, from the frames before it in its stream."""
 
-    def __init__(self, plan: Plan, on_floor: bool) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._rule, self._window = plan.fusion.weights, plan.fusion.window
         self._names, count = tuple(plan.sources), len(plan.sources)
         prior = np.array([0 if s.shadow else s.weight for s in plan.sources.values()], np.float64)
@@ -45,7 +45,7 @@ class Weigher:
         ]
         self._usual_shares = np.array(shares).reshape(count, count)
         self._usual_confidence = np.array([u.confidence if u else np.nan for u in usual])
-        self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual], on_floor)
+        self._panel = self._panel_of(plan, [bool(u and not u.graded) for u in usual])
         self.changes = Changes(self._names)
         self._subsets = (shapley if self._rule == "shapley" else leave_one_out)(count)
         self.parts = {"weights": Part(self._prior.copy(), RULE)}
@@ -56,7 +56,7 @@ class Weigher:
             self.parts["seen"] = Part(np.zeros((), np.int64), (*RULE, "window"))
             self.parts["focus"] = Part(np.ones(count), (*RULE, "window"))
 
-    def _panel_of(self, plan: Plan, ungraded: list[bool], on_floor: bool) -> ledger.Panel:
+    def _panel_of(self, plan: Plan, ungraded: list[bool]) -> ledger.Panel:
         names = np.array([source.family or "" for source in plan.sources.values()], str)
         family = (names == names[:, None]) & (names != "") | np.eye(len(names), dtype=np.bool_)
         # The model only ever makes allowances: a scene may be harder than those it was fitted on.
@@ -70,7 +70,7 @@ class Weigher:
             FADINGS / self._window,
             self._window / 3,
             max(self._window / 2, LEAST_BLINDNESS),
-            FLOOR_OVERLAP if on_floor else OVERLAP,
+            FLOOR_OVERLAP if plan.shape_name == "floor" else OVERLAP,
         )
 
     def _start_consensus(self, graded: list[bool]) -> None:

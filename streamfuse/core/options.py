@@ -78,6 +78,7 @@ class Fusion:
 
     Attributes:
         method: without a model, `evidence`.
+        shape: what the numbers of a box mean. Without a model, `box`.
         weights: how the sources are re-weighted over each stream's window.
         window: the length of that window, in frames.
         iou: the overlap above which two boxes are one object.
@@ -91,6 +92,7 @@ class Fusion:
     """
 
     method: MethodName | None = None
+    shape: ShapeName | None = None
     weights: Weighting = "consensus"
     window: int = 300
     iou: float | None = None
@@ -105,6 +107,8 @@ class Fusion:
     def __post_init__(self) -> None:
         if self.method is not None:
             _one_of("method", self.method, MethodName)
+        if self.shape is not None:
+            _one_of("shape", self.shape, ShapeName)
         _one_of("weights", self.weights, Weighting)
         _one_of("confidence", self.confidence, Confidence)
         if self.window < 10:

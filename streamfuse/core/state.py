@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamfuse.core.arrays import I64
 
-Setting = Literal["sources", "weights", "window", "model"]
+Setting = Literal["sources", "weights", "window", "model", "shape"]
 # By name: a `Stored` array, as msgpack.
 StreamState = dict[str, bytes]
 # Arrays by pair of sources are mostly zeros once they are this large. Smaller ones gain little.

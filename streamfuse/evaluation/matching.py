@@ -10,8 +10,9 @@ from streamfuse.core.arrays import F64, I32, I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.jit.kernel import kernel, step
-from streamfuse.shapes.box import BOX
+from streamfuse.shapes.catalog import as_shape, name_of, shape_of
 from streamfuse.shapes.index import UNLIMITED, Index, full_tree, near_items, new_index
+from streamfuse.shapes.shape import Shape
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MAX_DETECTIONS = 100
@@ -120,7 +121,8 @@ def rank(
     ignored = truth.ignored
     order = np.lexsort((ignored, true_groups))
     columns = _match(
-        np.ascontiguousarray(detections.boxes, dtype=np.float64),
+        shape_of(truth.boxes),
+        _boxes_as_in(truth, detections),
         frames * count + labels,
         rows[places],
         places,
@@ -144,7 +146,8 @@ def closest(truth: Table, detections: Table, least: float) -> tuple[F64, F64]:
     """
     objects, detections = spelt_alike(truth.select(~truth.ignored), detections)
     return _closest(
-        np.ascontiguousarray(detections.boxes, dtype=np.float64),
+        shape_of(truth.boxes),
+        _boxes_as_in(truth, detections),
         _labels_as_in(objects, detections),
         np.searchsorted(objects.frames, detections.frames, "left"),
         np.searchsorted(objects.frames, detections.frames, "right"),
@@ -152,6 +155,10 @@ def closest(truth: Table, detections: Table, least: float) -> tuple[F64, F64]:
         objects.labels.astype(np.int64),
         least,
     )
+
+
+def _boxes_as_in(truth: Table, detections: Table) -> F64:
+    return np.ascontiguousarray(as_shape(detections.boxes, name_of(truth.boxes)), np.float64)
 
 
 def _labels_as_in(truth: Table, detections: Table) -> I64:
@@ -192,19 +199,26 @@ def _sorted_by(order: I64, keys: I64, count: int) -> tuple[I64, I64]:
 
 @kernel
 def _closest(
-    boxes: F64, labels: I64, first: I64, end: I64, true_boxes: F64, true_labels: I64, least: float
+    shape: Shape,
+    boxes: F64,
+    labels: I64,
+    first: I64,
+    end: I64,
+    true_boxes: F64,
+    true_labels: I64,
+    least: float,
 ) -> tuple[F64, F64]:
     own, other = np.zeros(len(boxes)), np.zeros(len(boxes))
-    index, row = new_index(BOX, len(true_boxes)), 0
+    index, row = new_index(shape, len(true_boxes)), 0
     while row < len(boxes):
         start, stop = first[row], end[row]
         tree = full_tree(index, true_boxes[start:stop], least, UNLIMITED)
         while row < len(boxes) and first[row] == start and end[row] == stop:
-            box = BOX.at(boxes, row)
+            box = shape.at(boxes, row)
             for at in range(near_items(index, tree, box, 0, stop - start, 0)):
                 true = start + index.found[at]
                 most = own if true_labels[true] == labels[row] else other
-                overlap = box.similarity(BOX.at(true_boxes, true))
+                overlap = box.similarity(shape.at(true_boxes, true))
                 if overlap > most[row]:
                     most[row] = overlap
             row += 1
@@ -226,6 +240,7 @@ def _best_free(
 
 @kernel
 def _match(
+    shape: Shape,
     boxes: F64,
     groups: I64,
     rows: I64,
@@ -240,13 +255,13 @@ def _match(
     outcome = np.zeros((len(boxes), levels), dtype=np.int8)
     matched = np.full((len(boxes) if details else 0, levels), -1, dtype=np.int32)
     overlap = np.zeros(matched.shape)
-    taken, index = np.zeros((size, levels), dtype=np.bool_), new_index(BOX, size)
+    taken, index = np.zeros((size, levels), dtype=np.bool_), new_index(shape, size)
     lowest = max(thresholds.min(), 0.0) if levels else 1.0
     start = first = 0
     while start < len(rows):
         group, stop = groups[rows[start]], start
         while stop < len(rows) and groups[rows[stop]] == group:
-            if stop - start >= cap or BOX.at(boxes, rows[stop]).area() < 0:
+            if stop - start >= cap or shape.at(boxes, rows[stop]).area() < 0:
                 outcome[places[stop]] = IGNORED
             stop += 1
         while first < size and truth.groups[first] < group:
@@ -259,10 +274,10 @@ def _match(
             # A detection may lie inside a region at any IoU.
             tree = full_tree(index, truth.boxes[first:end], 0.0 if region else lowest, UNLIMITED)
             for at in range(start, start + min(stop - start, cap)):
-                box, place, count = BOX.at(boxes, rows[at]), places[at], 0
+                box, place, count = shape.at(boxes, rows[at]), places[at], 0
                 for near in range(near_items(index, tree, box, 0, end - first, 0)):
                     true = first + index.found[near]
-                    other = BOX.at(truth.boxes, true)
+                    other = shape.at(truth.boxes, true)
                     share = (
                         box.intersection(other) / box.area() if region else box.similarity(other)
                     )

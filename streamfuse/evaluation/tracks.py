@@ -1,7 +1,7 @@
 """HOTA, IDF1 and MOTA: how well ids follow the true objects. `motrics` does the matching."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import NamedTuple
 
 import motrics
@@ -11,6 +11,9 @@ from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.evaluation.spelling import spelt_alike
+from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.catalog import as_shape, envelopes, name_of, shape_of
+from streamfuse.shapes.shape import Shape
 
 MATCHING, INSIDE = 0.5, 0.5
 
@@ -77,6 +80,7 @@ def evaluate_tracks(frames: Frames, truth: Table, table: Table) -> TrackScores:
     if not any(frames.video):
         raise InputError("track ids are for video, and these frames are stills")
     truth, table = spelt_alike(truth, table.select(table.columns["track_ids"] >= 0))
+    table = replace(table, boxes=as_shape(table.boxes, name_of(truth.boxes)))
     bounds = np.searchsorted(frames.stream, np.arange(len(frames.streams) + 1)).tolist()
     videos = [range(*bounds[at : at + 2]) for at in np.flatnonzero(frames.video).tolist()]
     classes = {}
@@ -105,38 +109,49 @@ def _by_frame(frames: Frames, table: Table, label: str, side: str) -> Iterator[B
     return (rows.select(slice(*starts[at : at + 2])) for at in range(len(frames)))
 
 
-def _score_video(video: Sequence[tuple[Boxes, Boxes]]) -> motrics.EvaluationResult:
-    counted = [_counted(true, tracked) for true, tracked in video]
-    sides = [[pair[side] for pair in counted] for side in (0, 1)]
-    true, tracked = (
-        motrics.Frames([each.ids.tolist() for each in side], [each.boxes for each in side])
-        for side in sides
+class Video(NamedTuple):
+    hota: motrics.HotaMetrics
+    clear: motrics.ClearMetrics
+    identity: motrics.IdentityMetrics
+
+
+def _score_video(video: Sequence[tuple[Boxes, Boxes]]) -> Video:
+    true, tracked, ious = zip(*(_counted(true, tracked) for true, tracked in video), strict=True)
+    given = list(true), list(tracked), list(ious)
+    return Video(
+        motrics.compute_hota_from_similarity(*given),
+        motrics.compute_clear_from_similarity(*given, MATCHING),
+        motrics.compute_identity_from_similarity(*given, MATCHING),
     )
-    return motrics.evaluate(true, tracked, iou_threshold=MATCHING)
 
 
-def _counted(true: Boxes, tracked: Boxes) -> tuple[Boxes, Boxes]:
-    """One frame without what is ignored. An object with no id cannot be followed, so it is too."""
-    scored = ~true.ignored & (true.ids >= 0)
-    if scored.all() or not len(tracked.ids):
-        return true.select(scored), tracked
-    regions = true.ignored & (true.ids < 0)
-    kept = ~_mostly_inside(tracked.boxes, true.boxes[regions])
-    pairs = motrics.match_boxes(true.boxes[~regions], tracked.boxes, MATCHING).matches
-    objects, matched = np.array(pairs, np.int64).reshape(-1, 2).T
-    kept[matched] = scored[~regions][objects]
-    return true.select(scored), tracked.select(kept)
+def _counted(true: Boxes, tracked: Boxes) -> tuple[list[int], list[int], list[list[float]]]:
+    """One frame's ids and IoUs, without what is ignored, or has no id by which to follow it."""
+    ious, inside = _overlaps(shape_of(true.boxes), true.boxes, tracked.boxes)
+    scored, regions = ~true.ignored & (true.ids >= 0), true.ignored & (true.ids < 0)
+    kept = (inside[regions] <= INSIDE).all(axis=0)
+    if not (scored | regions).all() or not kept.all():
+        around = envelopes(true.boxes[~regions]), envelopes(tracked.boxes)
+        pairs = motrics.match_boxes(*around, MATCHING).matches
+        objects, matched = np.array(pairs, np.int64).reshape(-1, 2).T
+        kept[matched] = scored[~regions][objects]
+    return true.ids[scored].tolist(), tracked.ids[kept].tolist(), ious[scored][:, kept].tolist()
 
 
-def _mostly_inside(boxes: F64, regions: F64) -> Bools:
-    low = np.maximum(boxes[:, None, :2], regions[:, :2])
-    high = np.minimum(boxes[:, None, 2:], regions[:, 2:])
-    shared = (high - low).clip(min=0).prod(axis=2).max(axis=1, initial=0)
-    inside: Bools = shared > INSIDE * np.abs((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
-    return inside
+@kernel
+def _overlaps(shape: Shape, true: F64, tracked: F64) -> F64:
+    """By true and tracked box: their IoU, and then the share of the second that is in the first."""
+    out = np.zeros((2, len(true), len(tracked)))
+    for row in range(len(true)):
+        for column in range(len(tracked)):
+            one, other = shape.at(true, row), shape.at(tracked, column)
+            if one.is_valid() and other.is_valid():
+                out[0, row, column] = one.similarity(other)
+                out[1, row, column] = one.intersection(other) / other.area()
+    return out
 
 
-def _combined(videos: Sequence[motrics.EvaluationResult]) -> TrackScores:
+def _combined(videos: Sequence[Video]) -> TrackScores:
     """Counts are summed over the videos. HOTA's are by IoU threshold."""
     hota, clear = [each.hota for each in videos], [each.clear for each in videos]
     found = np.array([each.hota_tp_alphas for each in hota])

@@ -44,7 +44,7 @@ def corrected(
             record = Record(boxes[rows].astype(np.float32).tobytes(), b"", b"", NO_NAMES)
         record.width, record.height = map(round, size) if size else (None, None)
         try:
-            Correction(geometry, on_floor=False).apply(record)
+            Correction(geometry).apply(record)
         except InputError as error:
             raise InputError(f"{given.title}, image {images[which[0]].id!r}: {error}") from None
         boxes[rows] = np.frombuffer(record.boxes, np.float32).reshape(-1, 4)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamfuse.core.arrays import F64, Bools
+from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Table
 from streamfuse.evaluation import match
 from streamfuse.fitting.curves import Outcomes, fit_calibration
-from streamfuse.fitting.edges import Errors, edge_errors, fit_edges, sides_left, unbiased
+from streamfuse.fitting.edges import Errors, edge_errors, fit_edges, unbiased
 from streamfuse.fitting.truth import Truth
+from streamfuse.shapes.catalog import shape_of
 
 # Each round matches the boxes as the round before has corrected them.
 IOUS = (0.1, 0.3, 0.5)
@@ -18,16 +19,15 @@ IOUS = (0.1, 0.3, 0.5)
 CONVENTION_IOU = 0.7
 
 
-def is_convention(bias: ArrayLike) -> Bools:
+def is_convention(bias: ArrayLike) -> bool:
     edges = np.asarray(bias, np.float64)
-    inside = 1 + np.minimum(edges[..., :2], 0) - np.maximum(edges[..., 2:], 0)
-    shared, area = inside.prod(axis=-1), sides_left(edges)[..., :2].prod(axis=-1)
-    return np.asarray(shared / (1 + area - shared) < CONVENTION_IOU)
+    shape = shape_of(edges)
+    return bool(shape.similarity(shape.at(unbiased(np.array([shape]), edges), 0)) < CONVENTION_IOU)
 
 
 def find_conventions(truth: Truth, table: Table) -> F64:
-    """Shape (labels, 4): the bias of each of the table's labels that is a convention, or else 0."""
-    bias = np.zeros((len(table.names), 4))
+    """By label and number: the table's bias where that is a convention, or else 0."""
+    bias = np.zeros((len(table.names), table.boxes.shape[1]))
     for least in IOUS:
         found = match(truth.table, corrected(table, bias), least, max_detections=None)
         hits, own = found.true[0], table.select(found.true[0])
@@ -40,7 +40,7 @@ def find_conventions(truth: Truth, table: Table) -> F64:
         pooled = fit_edges(errors)
         each = (errors.select(own.labels == label) for label in range(len(table.names)))
         bias = np.array([fit_edges(label, pooled).bias for label in each], np.float64)
-        bias *= is_convention(bias)[:, None]
+        bias *= np.array([*map(is_convention, bias)])[:, None]
         if not bias.any():
             break
     return bias

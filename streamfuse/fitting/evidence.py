@@ -11,6 +11,7 @@ from streamfuse.fitting.scorers import FADING, learn_frames, learn_tracker, temp
 from streamfuse.fitting.search import Fits, Search, helped
 from streamfuse.fitting.sources import correcting
 from streamfuse.fusion.methods.evidence import Evidence
+from streamfuse.fusion.plan import eased
 from streamfuse.model.format import Memory, MethodFit
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
@@ -24,7 +25,8 @@ CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES)
 
 
 def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
-    ious, [unfitted, *_] = [fixed["iou"]] if "iou" in fixed else IOUS, search.best
+    ious = [fixed["iou"]] if "iou" in fixed else [eased(iou, search.shape) for iou in IOUS]
+    unfitted = search.best[0]
     search.best = search.changed(unbias=True, memory=None)
     search.offer(search.changed(iou=iou) for iou in ious)
     sharp = search.top((search.changed(sharpness=s) for s in SHARPNESSES), search.margin)

@@ -26,6 +26,7 @@ from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.model.curves import NO_CURVE
 from streamfuse.model.format import MethodFit, Model, SourceModel
 from streamfuse.offline import epochs_of, tabulate
+from streamfuse.shapes.catalog import name_of
 from streamfuse.tracking.tuning import LONGEST_UNSEEN
 
 FOLDS = 3
@@ -85,6 +86,7 @@ class Fold:
         entries, self._batch = batch_as_arrived(
             [tables[name] for name in self.sources], span[0], span[-1] + 1
         )
+        self.shape = name_of(self._batch.boxes)
         names = [frames.streams[stream] for stream in frames.stream[entries].tolist()]
         self._entries = names, frames.ids[entries], epochs_of(frames)[entries]
         self.scales = {name: scale_of(options[name], tables[name].scores) for name in models}
@@ -93,7 +95,9 @@ class Fold:
         self.heard = np.ones((len(span), len(self.sources)))
 
     def fuser(self, method: str, fit: MethodFit, carry: bool = False) -> Fuser:
-        model = Model(format=1, method=method, sources=self._models, methods={method: fit})
+        model = Model(
+            format=1, method=method, sources=self._models, methods={method: fit}, shape=self.shape
+        )
         fuser = Fuser(model, sources=self._options, weights="fixed", carry=carry)
         fuser.findings.muted = True  # Every fold would say the same.
         return fuser

@@ -14,6 +14,7 @@ from streamfuse.fitting.regression import Examples, fit_scorer
 from streamfuse.fitting.scorers import NEVER, SHRINK, frame_examples
 from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
+from streamfuse.fusion.plan import eased
 from streamfuse.model.format import MethodFit, Scorer, SourceModel
 
 # Not chosen: a held-out source's loose boxes favour a lower one than the truth does.
@@ -46,7 +47,7 @@ class HeldOut:
         # Two sources cannot tell which of them is steadier, but a stream can, from frame to frame.
         sharpness = float(len(self._trials) > 2)
         fit = replace(Evidence.unfitted, sharpness=sharpness, memory=None)
-        fit = replace(fit, iou=IOU if iou is None else iou)
+        fit = replace(fit, iou=eased(IOU, self._whole.shape) if iou is None else iou)
         # A video shows the same few objects again and again, and a scorer would learn their quirks.
         if len(self._trials) >= LEAST_SCORING_SOURCES and not self._whole.is_video:
             fit = max(fit, replace(fit, scorer=self._scorer(fit)), key=self._ap)

@@ -14,7 +14,7 @@ from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.search import Search
 from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.methods.dbf import EXPONENTS
-from streamfuse.fusion.plan import method_class
+from streamfuse.fusion.plan import IOU_FIELDS, eased, method_class, unfitted_for
 from streamfuse.model.format import Calibration, MethodFit
 
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
@@ -48,7 +48,7 @@ def fit_method(
     """The fit, and folds with the confidence models that it chose. `fixed` is taken as given."""
     given = {name: fixed[name] for name, _ in method_class(method).sweeps if name in fixed}
     # The AP, which is filled in last, tells the fuser that the model comes from a truth.
-    start = replace(uncalibrated(method_class(method).unfitted), ap=0.0, **given)
+    start = replace(uncalibrated(unfitted_for(method, folds[0].shape)), ap=0.0, **given)
     search = Search(method, folds, truth, start, advance)
     if method == "evidence":
         choose_ingredients(search, given)
@@ -56,7 +56,8 @@ def fit_method(
         search.best = learn_baseline(search)
     for name, values in method_class(method).sweeps:
         if name not in given:
-            search.offer(search.changed(**{name: value}) for value in values)
+            tried = [eased(v, search.shape) for v in values] if name in IOU_FIELDS else values
+            search.offer(search.changed(**{name: value}) for value in tried)
     if method in LEARNERS:
         search.offer([learn_baseline(search)])
     # The AP is that of the shared parameters: a choice for each label would flatter the method.

@@ -10,7 +10,7 @@ from msgspec import structs
 from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import folded
-from streamfuse.core.options import Fusion, MethodName, Source
+from streamfuse.core.options import Fusion, MethodName, ShapeName, Source
 from streamfuse.core.registry import WITHOUT_MODEL
 from streamfuse.evaluation import match
 from streamfuse.evaluation.spelling import spelt_alike
@@ -26,8 +26,9 @@ from streamfuse.fitting.truth import Truth
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.fusion.placing import placing_names
+from streamfuse.fusion.plan import shape_name_of
 from streamfuse.model.format import MethodFit, Model, SourceModel
-from streamfuse.shapes.box import Box
+from streamfuse.shapes.catalog import are_valid, as_shape, canonical, name_of
 
 log = logging.getLogger("streamfuse")
 
@@ -94,7 +95,11 @@ def fit(
         while done < goal:
             advance()
     model = Model(
-        format=1, method=method or _best(fits, truth), sources=dict(folds.whole), methods=fits
+        format=1,
+        method=method or _best(fits, truth),
+        sources=dict(folds.whole),
+        methods=fits,
+        shape=folds[0].shape,
     )
     renamed = {name: source.table for name, source in marked.items()}
     agreement = usual_agreement(Fuser(model, sources=weighted), frames, renamed)
@@ -118,6 +123,7 @@ def refit(
     sources' raw scores together, leave the model. If one of them was its default method, the best
     of the rest takes its place. Without `frames`, all are taken to be of one stream.
     """
+    shape_name_of(Fusion(shape=name_of(truth.boxes)), model)  # refuses another shape
     options = {}
     for name in sorted(tables):
         before = model.sources[name].aliases if name in model.sources else {}
@@ -184,9 +190,10 @@ def usable_tables(
     tables: Mapping[str, Table], options: Mapping[str, Source], *truth: Table
 ) -> dict[str, Table]:
     """The sources that have a valid box, with their aliases, and labels spelt as in any `truth`."""
-    usable = {}
+    usable, shapes = {}, {name_of(table.boxes) for table in truth or tables.values()}
+    shape: ShapeName = min(shapes - {"box"}, default="box")
     for name, source in options.items():
-        if len(table := _as_fused(tables[name]).renamed(source.aliases)):
+        if len(table := _as_fused(tables[name], shape).renamed(source.aliases)):
             usable[name] = table
         else:
             log.warning("source %r has no valid boxes, so it is left out of the model", name)
@@ -195,11 +202,12 @@ def usable_tables(
     return dict(zip(usable, spelt_alike(*truth, *usable.values())[len(truth) :], strict=True))
 
 
-def _as_fused(table: Table) -> Table:
+def _as_fused(table: Table, shape: ShapeName) -> Table:
     """The rows that fusion would keep, with the scores that it would see."""
+    table = replace(table, boxes=canonical(as_shape(table.boxes, shape)))
     with np.errstate(over="ignore", invalid="ignore"):
         boxes, scores = table.boxes.astype(np.float32), table.scores.astype(np.float32)
-    kept = Box(*boxes.T).is_valid() & np.isfinite(scores)
+    kept = are_valid(boxes) & np.isfinite(scores)
     return replace(table, scores=scores.astype(np.float64)).select(kept)
 
 

@@ -21,7 +21,7 @@ class Marked:
     Attributes:
         hits: whether each box is right at IoU 0.5.
         grades: the share of COCO's IoU thresholds at which it is right.
-        errors: shape (n, 4): a hit's edges minus its object's, as shares of its own sides.
+        errors: a hit's numbers minus its object's, in its own units.
     """
 
     table: Table
@@ -57,7 +57,7 @@ def mark(
         match(truth, judged, thresholds, max_detections=None),
         is_labelled(truth, table),
     )
-    true, errors = matches.true, np.zeros((len(table), 4))
+    true, errors = matches.true, np.zeros(table.boxes.shape)
     errors[true[0]] = edge_errors(table.boxes[true[0]], truth.boxes[matches.truth[0, true[0]]])
     return Marked(table, true[0], labelled & ~matches.ignored[0], true.mean(axis=0), errors)
 

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from streamfuse.core.batch import Table
-from streamfuse.fitting.edges import PRIOR_BOXES, UNKNOWN, Errors, as_edges, fit_edges
+from streamfuse.fitting.edges import PRIOR_BOXES, Errors, as_edges, fit_edges, unknown_edges
 from streamfuse.fitting.outcomes import mark
 from streamfuse.model.format import EdgeErrors
 
@@ -29,7 +29,7 @@ def edges_from_pairs(tables: Mapping[str, Table]) -> dict[str, EdgeErrors]:
                     Errors(marked.errors[marked.hits], np.ones(count), np.zeros(count, np.int64))
                 )
             )
-    found = dict.fromkeys(names, UNKNOWN)
+    found = {name: unknown_edges(table.boxes.shape[1]) for name, table in tables.items()}
     if not pairs:
         return found
     paired = np.any(signs, axis=0)

@@ -35,7 +35,7 @@ def learn_placers(folds: Folds, truth: Truth, fits: Fits) -> Iterator[Fits]:
         features, targets, weights = examples
         terms = [
             regress_robustly(features[:, used, edge], targets[:, edge], weights, shrink[used])
-            for edge in range(4)
+            for edge in range(targets.shape[1])
         ]
         return dict(
             zip(
@@ -60,6 +60,6 @@ def _examples(fold: Fold, truth: Truth, fit: MethodFit) -> Examples:
     apart = -edge_errors(hits.boxes[:, None], members)
     box, silence = (scored_by[marked.hits, at :: len(OWN), None] for at in (OWN_BOX, OWN_SILENCE))
     features = np.stack(np.broadcast_arrays(box, box * apart, silence), axis=2)
-    features = features.reshape(len(rows), len(fold.sources) * len(FEATURES), 4)
+    features = features.reshape(len(rows), len(fold.sources) * len(FEATURES), apart.shape[2])
     sureness = weights[marked.hits] * clusters.value[rows]
     return Examples(features, -marked.errors[marked.hits], sureness).thinned(np.ones(len(rows)))

@@ -19,7 +19,6 @@ from streamfuse.fusion.methods.evidence import SHARED, Evidence, feature_names
 from streamfuse.fusion.ranking import CARRIED_BOX, CARRIED_LABEL
 from streamfuse.model.format import MethodFit, Scorer
 from streamfuse.tracking.features import SEEN_FEATURES, UNSEEN_FEATURES, Unseen
-from streamfuse.tracking.scoring import CARRIED_FEATURES
 from streamfuse.tracking.tracker import Tracker
 
 SHRINK = 1.0
@@ -124,7 +123,7 @@ def _videos(fold: Fold, truth: Truth, fit: MethodFit) -> tuple[Examples, Example
     rows, seen = _found(observed, clusters)
     # A carried box is a hit only on an object that no likely box has found.
     likely = seen.select(seen.scores > 0.1)
-    boxes, features = np.hsplit(carried, [CARRIED_BOX, CARRIED_FEATURES])[1:]
+    boxes, features = np.hsplit(carried, [CARRIED_BOX, -len(UNSEEN_FEATURES)])[1:]
     named = Unseen(*features.T)
     order = 0.1 / (1 + np.exp(named.gap - named.strength - named.age))
     frames, labels = np.repeat(fold.span, np.diff(spans)[:, 0]), carried[:, CARRIED_LABEL]

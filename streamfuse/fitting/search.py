@@ -32,6 +32,7 @@ class Search:
         self.method, self.folds, self.truth, self.advance = method, folds, truth, advance
         self.best: Fits = [start] * (len(folds) + 1)
         self.trials: list[Trial] = []
+        self.shape = folds[0].shape
         # A clear lead, in AP.
         self.margin = noise(sum(truth.objects.values())) / 2
 

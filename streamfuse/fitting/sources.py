@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from streamfuse.fitting.conventions import is_convention
 from streamfuse.fitting.curves import fit_curve
-from streamfuse.fitting.edges import UNKNOWN, Errors, fit_edges
+from streamfuse.fitting.edges import Errors, fit_edges
 from streamfuse.fitting.outcomes import Marked, count_objects
 from streamfuse.fitting.truth import Truth
 from streamfuse.model.format import Curve, EdgeErrors, SourceModel
@@ -21,7 +21,7 @@ def fit_source(marked: Marked, truth: Truth) -> SourceModel | None:
     looked = truth.table.select(~np.isin(truth.table.frames, marked.table.absent))
     objects, names = count_objects(looked), marked.table.names
     total = sum(objects.get(name, 0) for name in names)
-    pooled, edges = _fit_boxes(marked, truth, total, None, UNKNOWN)
+    pooled, edges = _fit_boxes(marked, truth, total, None, None)
     own = {
         name: _fit_boxes(each, truth, objects.get(name, 0), pooled, edges)
         for name, each in marked.by_label().items()
@@ -35,7 +35,7 @@ def fit_source(marked: Marked, truth: Truth) -> SourceModel | None:
 
 
 def _fit_boxes(
-    marked: Marked, truth: Truth, objects: int, pooled: Curve | None, edges: EdgeErrors
+    marked: Marked, truth: Truth, objects: int, pooled: Curve | None, edges: EdgeErrors | None
 ) -> tuple[Curve, EdgeErrors]:
     table, hits, counted = marked.table, marked.hits, marked.counted
     weights = truth.weights(table)[counted]
@@ -51,7 +51,7 @@ def correcting(source: SourceModel, wanted: Callable[[str | None], bool]) -> Sou
 
     def chosen(label: str | None, edges: EdgeErrors) -> EdgeErrors:
         kept = wanted(label) or is_convention(edges.bias)
-        return edges if kept else replace(edges, bias=UNKNOWN.bias)
+        return edges if kept else replace(edges, bias=(0.0,) * len(edges.bias))
 
     return replace(
         source,

@@ -22,10 +22,11 @@ from streamfuse.fitting.own_scores import scale_of
 from streamfuse.fitting.pairs import edges_from_pairs
 from streamfuse.fitting.truth import Truth
 from streamfuse.fuser import Fuser
-from streamfuse.fusion.plan import method_class
+from streamfuse.fusion.plan import unfitted_for
 from streamfuse.fusion.scales import SCALES
 from streamfuse.model.format import EdgeErrors, Model, SourceModel
 from streamfuse.offline import FusedTable, fuse_tables
+from streamfuse.shapes.catalog import name_of
 
 log = logging.getLogger("streamfuse")
 
@@ -51,6 +52,7 @@ def fit_unlabelled(
     Fusion(method=method, iou=iou)  # refuses bad values
     options = {name: (sources or {}).get(name, Source()) for name in sorted(tables)}
     usable = usable_tables(tables, options)
+    shape = name_of(next(iter(usable.values())).boxes)
     # The tables are renamed already, so the aliases enter the model last.
     plain = {name: replace(options[name], aliases={}, names=()) for name in usable}
     scales = {name: scale_of(plain[name], table.scores) for name, table in usable.items()}
@@ -63,7 +65,8 @@ def fit_unlabelled(
     # The default weights, so that a source which is broken in these frames teaches nothing.
     # Sources confirm each other in their own frames, however late they came.
     on_time = {name: replace(table, arrivals=table.arrivals[:0]) for name, table in usable.items()}
-    fused = fuse_tables(Fuser(sources=plain, method="evidence", smooth=False), frames, on_time)
+    fuser = Fuser(sources=plain, method="evidence", shape=shape, smooth=False)
+    fused = fuse_tables(fuser, frames, on_time)
     fused = fused.select(fused.probability > POSSIBLE)
     _check_agreement(fused, usable)
     likely = Truth(fused.table.select(fused.probability > LIKELY), frames.stream)
@@ -76,7 +79,7 @@ def fit_unlabelled(
         name: confirmed_source(table, fused, likely, scales[name], share)
         for name, table in alike.items()
     }
-    model = Model(format=1, method="evidence", sources=curves, methods={})
+    model = Model(format=1, method="evidence", sources=curves, methods={}, shape=shape)
     progress(1, 4)
     for name, edges in edges_from_pairs(_likely(model, alike)).items():
         _take_edges(model.sources[name], edges, usable[name], conventions[name])
@@ -87,7 +90,7 @@ def fit_unlabelled(
     model.methods["evidence"], model.method = fit, method or "evidence"
     if model.method != "evidence":
         given = {} if iou is None else {"iou": iou}
-        model.methods[model.method] = structs.replace(method_class(model.method).unfitted, **given)
+        model.methods[model.method] = structs.replace(unfitted_for(model.method, shape), **given)
     progress(3, 4)
     agreement = usual_agreement(Fuser(model, sources=plain), frames, usable)
     for name, source in model.sources.items():

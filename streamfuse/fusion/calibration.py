@@ -53,8 +53,8 @@ class Calibrator:
         if lists.size != dropped.size:
             raise InputError(f"{lists.size} reports do not fill frames of {dropped.shape}")
         if (width := batch.boxes.shape[1]) != len(plan.shape):
-            name = type(plan.shape).__name__
-            raise InputError(f"a box has {width} numbers, but a {name} has {len(plan.shape)}")
+            wanted = f"the shape {plan.shape_name!r} has {len(plan.shape)}"
+            raise InputError(f"a box has {width} numbers, but {wanted}; set `shape`")
         rows = batch.boxes, batch.scores, batch.labels, batch.offsets, lists
         views = batch.by_frame.get("view", EVERYWHERE)
         if self._areas.size:
@@ -211,8 +211,7 @@ def _calibrate(
             continue
         keys, values = found.keys[count], found.values[count]
         keys[BY_LABEL], keys[BY_CONFIDENCE], keys[BY_SCORE] = label, -confidence, -score
-        for number in range(len(box)):
-            keys[BY_BOX + number] = box[number]
+        put(found.keys[:, BY_BOX:], count, box.canonical())
         found.hints[count] = 2 * keys[BY_LABEL] - confidence + 1e-12 * keys[BY_BOX]
         values[CONFIDENCE], values[PRECISION], values[RECALL] = confidence, precision, recall
         values[QUALITY], values[SCORE] = quality, score

@@ -23,10 +23,10 @@ def placing_names(sources: Iterable[str]) -> list[str]:
     return [f"{name} of {source}" for source in sources for name in FEATURES]
 
 
-def placing_terms(placer: Placer, sources: Iterable[str]) -> F64:
-    """By source, feature and edge."""
-    terms = [placer.get(name, (0, 0, 0, 0)) for name in placing_names(sources)]
-    return np.array(terms, np.float64).reshape(-1, len(FEATURES), 4)
+def placing_terms(placer: Placer, sources: Iterable[str], numbers: int) -> F64:
+    """By source, feature and number of a box."""
+    terms = [placer.get(name, (0,) * numbers) for name in placing_names(sources)]
+    return np.array(terms, np.float64).reshape(-1, len(FEATURES), numbers)
 
 
 @step

@@ -11,12 +11,12 @@ import numpy as np
 from streamfuse.core.arrays import Bools
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import folded
-from streamfuse.core.options import Fusion, Source
+from streamfuse.core.options import Fusion, ShapeName, Source
 from streamfuse.core.registry import METHODS, WITHOUT_MODEL
 from streamfuse.model.curves import NO_CURVE, lay_out
-from streamfuse.model.format import Calibration, Learned, Model
-from streamfuse.shapes.box import BOX, Box
-from streamfuse.shapes.shape import Shape
+from streamfuse.model.format import Calibration, Learned, MethodFit, Model
+from streamfuse.shapes.catalog import SHAPES
+from streamfuse.shapes.spot import AT_RADIUS
 
 if TYPE_CHECKING:
     from streamfuse.fusion.method import Method
@@ -24,10 +24,38 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
+# Boxes of one object overlap less the more numbers can be wrong. An IoU that suits upright boxes
+# suits another shape at this power.
+LOOSENESS: dict[ShapeName, float] = {"box": 1.0, "oriented": 1.5, "box3d": 2.5, "floor": 1.0}
+IOU_FIELDS = "iou", "nms_iou"
+
+
+def shape_name_of(fusion: Fusion, model: Model | None) -> ShapeName:
+    name = fusion.shape or (model.shape if model else "box")
+    # A floor's positions come from upright boxes, so their confidence models hold there too.
+    if model and model.shape != name and (model.shape, name) != ("box", "floor"):
+        raise InputError(f"the model was fitted on the shape {model.shape!r}, not on {name!r}")
+    return name
+
+
 def method_of(fusion: Fusion, model: Model | None) -> str:
+    if fusion.shape == "floor" and not (model and model.shape == "floor"):
+        return fusion.method or "wbf"
     # Only `wbf` has a `confidence`, so choosing one chooses it.
     otherwise = WITHOUT_MODEL if fusion.confidence == Fusion.confidence else "wbf"
     return fusion.method or (model.method if model else otherwise)
+
+
+def eased(iou: float, shape: ShapeName) -> float:
+    return float(round(iou ** LOOSENESS[shape], 2))
+
+
+def unfitted_for(method: str, shape: ShapeName) -> MethodFit:
+    fit = method_class(method).unfitted
+    ious = {name: eased(getattr(fit, name), shape) for name in IOU_FIELDS}
+    if shape == "floor":
+        ious = dict.fromkeys(ious, AT_RADIUS)
+    return msgspec.structs.replace(fit, **ious)
 
 
 def method_class(name: str) -> type["Method"]:
@@ -45,14 +73,15 @@ class Plan:
         model_labels: the labels of those, each in one spelling, in the order of their names.
     """
 
-    def __init__(
-        self, sources: Mapping[str, Source], model: Model | None, fusion: Fusion, shape: Shape = BOX
-    ) -> None:
-        if model and not isinstance(shape, Box):
-            raise InputError(f"a model is of upright boxes, not of a {type(shape).__name__}")
-        self.sources, self.fusion, self.shape = dict(sorted(sources.items())), fusion, shape
-        self.method_name = method_of(fusion, model)
-        unfitted = method_class(self.method_name).unfitted
+    def __init__(self, sources: Mapping[str, Source], model: Model | None, fusion: Fusion) -> None:
+        self.sources, self.fusion = dict(sorted(sources.items())), fusion
+        self.shape_name, self.method_name = shape_name_of(fusion, model), method_of(fusion, model)
+        self.shape = SHAPES[self.shape_name]
+        # On a floor, sources send the upright boxes of their own images.
+        self.sent_shape = SHAPES["box" if self.shape_name == "floor" else self.shape_name]
+        if model and model.shape != self.shape_name:
+            model = model.for_floor(AT_RADIUS)
+        unfitted = unfitted_for(self.method_name, self.shape_name)
         fit = (model.methods if model else {}).get(self.method_name, unfitted)
         self.unfitted = model is not None and self.method_name not in model.methods
         chosen = {"iou": fusion.iou, "nms_iou": fusion.nms_iou}

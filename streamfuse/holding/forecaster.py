@@ -9,11 +9,9 @@ from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.state import Memo, Streams, read, store
 from streamfuse.core.timeline import SLOT
 from streamfuse.fusion.groups import Groups
-from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.holding.forecasts import COLUMNS, FIRST_SCENE, GUIDE_COLUMNS, forecast
 from streamfuse.holding.holder import Words
-from streamfuse.shapes.box import Box
 
 # A source with less than this share of the greatest weight guides no other.
 LEAST_WEIGHT = 0.1
@@ -29,8 +27,7 @@ class Following(NamedTuple):
 
 
 class Forecaster:
-    def __init__(self, plan: Plan) -> None:
-        self._upright = isinstance(plan.shape, Box)
+    def __init__(self) -> None:
         self.parts = {"forecasts": Memo(_encode, _decode, ("sources",))}
 
     def move(
@@ -47,13 +44,13 @@ class Forecaster:
         guiding = (words.ages <= 0) & (LEAST_WEIGHT * weights.max(axis=1, initial=0) <= weights.T).T
         rows = groups.boxes, groups.values, groups.source, groups.position
         layout = groups.starts, groups.frames, space.short_keys[groups.label], groups.largest
-        for slot in set(slots.tolist()) if self._upright else ():
+        for slot in set(slots.tolist()):
             [frames], before, after = (slots == slot).nonzero(), kept[slot] or {}, {}
             for source in np.flatnonzero(words.ages[frames].max(axis=0) >= 0).tolist():
                 anchors, present, guides, scene = before.get(source, Following())
                 times = frames, words.gaps, words.ages, words.new, guiding, weights
                 state = anchors, present, guides, scene.copy()
-                followed = forecast((*rows, *layout), source, times, *state)
+                followed = forecast((*rows, *layout, groups.shape), source, times, *state)
                 if words.ages[frames[-1], source] >= 0:
                     after[source] = Following(*followed)
             kept[slot] = after or None

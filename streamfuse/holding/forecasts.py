@@ -13,7 +13,7 @@ from streamfuse.core.arrays import F32, F64, I32, I64
 from streamfuse.fusion.groups import QUALITY
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX
-from streamfuse.shapes.shape import put
+from streamfuse.shapes.shape import Shape, put
 from streamfuse.tracking import scene as scenes
 from streamfuse.tracking.frames import LEAST_QUALITY
 from streamfuse.tracking.matching import Gate, Matches, copy_row, match, new_matches
@@ -79,6 +79,7 @@ class Rows(NamedTuple):
     frames: I64
     keys: I32  # by group
     largest: int
+    shape: Shape
 
 
 @kernel
@@ -144,7 +145,7 @@ def _add_guides(
         for row in range(rows.starts[group], rows.starts[group + 1]):
             source, quality = rows.source[row], rows.values[row, QUALITY]
             if source != slow and guiding[source] and quality >= LEAST_QUALITY:
-                put(guides, count, BOX.at(rows.boxes, row))
+                put(guides, count, rows.shape.at(rows.boxes, row).tracked())
                 guides[count, TIME], guides[count, SOURCE] = time, source
                 guides[count, GUIDE_KEY], guides[count, GUIDE_QUALITY] = rows.keys[group], quality
                 count += count < MOST_GUIDES
@@ -228,7 +229,7 @@ def _list_word(rows: Rows, frame: int, source: int, matches: Matches) -> int:
     for group in range(rows.frames[frame], rows.frames[frame + 1]):
         for row in range(rows.starts[group], rows.starts[group + 1]):
             if rows.source[row] == source:
-                put(matches.boxes, boxes, BOX.at(rows.boxes, row))
+                put(matches.boxes, boxes, rows.shape.at(rows.boxes, row).tracked())
                 matches.key[boxes], matches.source[boxes] = rows.keys[group], source
                 matches.score[boxes] = matches.quality[boxes] = rows.values[row, QUALITY]
                 matches.row[boxes], boxes = row, boxes + 1
@@ -317,6 +318,6 @@ def _place(rows: Rows, frame: int, source: int, tracks: F32) -> None:
         if rows.source[row] == source and rows.position[row] < size:
             track = track_at[rows.position[row] + 1] - 1
             if track >= 0 and box_of(tracks, track).is_valid():
-                put(rows.boxes, row, box_of(tracks, track))
+                put(rows.boxes, row, rows.shape.moved(rows.boxes, row, box_of(tracks, track)))
                 variance = 2.0 * tracks[track, PLACE_VARIANCE] + 0.5 * tracks[track, SIZE_VARIANCE]
                 rows.values[row, QUALITY] /= 1 + BLURRING * ERROR**2 * max(variance, 0.0)

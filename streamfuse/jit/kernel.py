@@ -43,6 +43,11 @@ def step(function: Function) -> Function:
     return cast(Function, register_jitable(**STEP)(function))
 
 
+def subroutine(function: Function) -> Function:
+    """A step that is long and has many callers, so it is compiled once and not into each."""
+    return cast(Function, register_jitable(**STEP | {"forceinline": False})(function))
+
+
 @cache
 def digest(package: Path) -> str:
     """Of the files with compiled code, and those that give them constants or named tuples."""

@@ -145,9 +145,9 @@ def centre(paired: Paired, label: F32, anchors: F64, offsets: F64, rights: F64) 
         top = max(top, rights[source])
     for source in range(len(rights)):
         rights[source] = rights[source] == top
-    usual = _most_usual(offsets, rights)
+    usual = _most_usual(paired.shape, offsets, rights)
     for source in range(len(rights)):
-        rights[source] *= _likeness(label, offsets, source, usual)
+        rights[source] *= _likeness(paired.shape, label, offsets, source, usual)
         rights[source] *= _consistency(label, source, numbers)
     for number in range(numbers):
         summed = total = 0.0
@@ -172,11 +172,11 @@ def _share(paired: Paired, source: int) -> float:
 
 
 @step
-def _most_usual(offsets: F64, counted: F64) -> int:
+def _most_usual(shape: Shape, offsets: F64, counted: F64) -> int:
     """The source that is closest to the rest, or of two the tighter."""
     best, lowest = 0, np.inf
     for a in range(len(counted)):
-        cost = TIE * _padding(offsets, a)
+        cost = TIE * _padding(shape, offsets, a)
         for b in range(len(counted)):
             cost += counted[b] * np.sqrt(_squared_distance(offsets, a, b))
         if counted[a] and cost < lowest:
@@ -193,9 +193,12 @@ def _squared_distance(offsets: F64, a: int, b: int) -> float:
 
 
 @step
-def _likeness(label: F32, offsets: F64, source: int, usual: int) -> float:
+def _likeness(shape: Shape, label: F32, offsets: F64, source: int, usual: int) -> float:
     """1 for a source that has the `usual` one's convention, and 0 for one that clearly has not."""
-    looser, numbers = _padding(offsets, source) > _padding(offsets, usual), offsets.shape[1]
+    looser, numbers = (
+        _padding(shape, offsets, source) > _padding(shape, offsets, usual),
+        offsets.shape[1],
+    )
     spreads, beyond = label[first_column(source, numbers) + OFFSET + numbers :], 0.0
     for number in range(numbers):
         allowed = (LOOSER_SPREADS if looser else TIGHTER_SPREADS) * np.float64(spreads[number])
@@ -204,6 +207,8 @@ def _likeness(label: F32, offsets: F64, source: int, usual: int) -> float:
 
 
 @step
-def _padding(offsets: F64, source: int) -> float:
-    """Of an upright box, the only shape that is corrected."""
-    return float(offsets[source, 2] + offsets[source, 3] - offsets[source, 0] - offsets[source, 1])
+def _padding(shape: Shape, offsets: F64, source: int) -> float:
+    padding = 0.0
+    for number, growth in enumerate(shape.growth()):
+        padding += growth * offsets[source, number]
+    return padding

@@ -66,7 +66,7 @@ def learn_frame(
     # A slow source's frames are too few to pass over.
     returns = present > state.clock[PRESENT]
     sampled = teaches and (seen < OPENING or returns or seen * GOLDEN % 1 < SAMPLED)
-    cutting = fixed.reshapes and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
+    cutting = fixed.upright and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
     voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
     voices.find_copies(state.grounds, scratch.copies)
     steadiness.rate_all(state.edges, scratch.say, out.steadiness[frame])

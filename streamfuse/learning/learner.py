@@ -18,7 +18,6 @@ from streamfuse.learning.persistence import fresh_held
 from streamfuse.learning.steadiness import fresh_edges
 from streamfuse.learning.vocabulary import MOST_LABELS, Vocabulary, width
 from streamfuse.learning.workspace import CLOCKS, Fixed, Sent, State, new_scratch
-from streamfuse.shapes.box import Box
 
 # A source with less than this share of the greatest weight teaches the others nothing.
 LEAST_WEIGHT = 0.02
@@ -33,7 +32,7 @@ class Learned(NamedTuple):
 
 
 class Learner:
-    def __init__(self, plan: Plan, on_floor: bool) -> None:
+    def __init__(self, plan: Plan) -> None:
         options, numbers = list(plan.sources.values()), len(plan.shape)
         weights = np.array([0 if source.shadow else source.weight for source in options])
         say = (weights > LEAST_WEIGHT * weights.max(initial=0)).astype(np.float64)
@@ -41,11 +40,11 @@ class Learner:
         reference = np.array([source.reference for source in options], np.bool_)
         modelled = [fitted is not None for fitted in plan.modelled]
         anchors = say * (1 + np.array(modelled) + 2 * reference)
-        reshapes = isinstance(plan.shape, Box) and not on_floor
+        shaping = plan.shape_name != "floor", plan.shape_name == "box"
         measured = np.array([bool(fitted and fitted.edges) for fitted in plan.modelled], np.bool_)
         measured &= plan.fit.ap is not None  # which takes a truth
         from_model = _model_bias(plan), measured, bool(measured.any())
-        self._fixed = tuple(Fixed(say, anchors, tiled, bool(tiled.any()), *from_model, reshapes))
+        self._fixed = tuple(Fixed(say, anchors, tiled, bool(tiled.any()), *from_model, *shaping))
         clock = np.zeros(CLOCKS, np.int64)
         grounds = np.zeros((len(options), ground.COLUMNS))
         edges, records = (

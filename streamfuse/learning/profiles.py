@@ -24,6 +24,7 @@ from streamfuse.learning.vocabulary import (
     spelling_of,
 )
 from streamfuse.learning.workspace import SEEN
+from streamfuse.shapes.catalog import envelopes, shape_of, units
 
 _SCALE_NAMES = np.array(sorted(SCALES, key=SCALES.__getitem__), object)
 
@@ -81,12 +82,12 @@ class Profiles:
     @cached_property
     def box_scale(self) -> F64:
         """The width and the height of its boxes over the right ones, after a model's correction."""
-        return 1 / (1 - self._offsets[..., 2:4] + self._offsets[..., :2])
+        return 1 / (self._corrected[..., 2:] - self._corrected[..., :2])
 
     @cached_property
     def box_shift(self) -> F64:
         """How far right and down its boxes lie of the right ones, as shares of their sides."""
-        return (self._offsets[..., 2:4] + self._offsets[..., :2]) / 2
+        return (1 - self._corrected[..., 2:] - self._corrected[..., :2]) / 2
 
     @cached_property
     def edge_error(self) -> F64:
@@ -116,6 +117,14 @@ class Profiles:
                 for source in np.flatnonzero(self._reports[lesser] > self._reports[usual]).tolist()
             ]
         return found
+
+    @cached_property
+    def _corrected(self) -> F64:
+        """What becomes of a box whose envelope reaches from 0 to 1."""
+        offsets = self._offsets[..., : self._edges.shape[-1]]
+        example = np.array(shape_of(offsets))
+        before, after = envelopes(example), envelopes(example - offsets * units(example))
+        return np.asarray((after - before[0]) / (before[2] - before[0]))
 
     @cached_property
     def _offsets(self) -> F64:

@@ -33,6 +33,7 @@ class Fixed(NamedTuple):
     measured: Bools  # by source: whether the model has its edges from the truth
     any_measured: bool
     reshapes: bool  # whether boxes may be changed
+    upright: bool  # only such are cut by tiles
 
 
 class Sent(NamedTuple):

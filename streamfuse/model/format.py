@@ -11,6 +11,7 @@ import msgspec
 
 from streamfuse.core.atomic import write_whole
 from streamfuse.core.errors import InputError
+from streamfuse.core.options import NUMBERS, ShapeName
 
 FORMAT = 1
 # A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.
@@ -22,14 +23,13 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 # How far an edge may be moved in, so that opposite ones cannot cross, and how far out.
 MOST_BIAS, MOST_GROWTH = 0.4, 1.0
-LowBias = Annotated[float, msgspec.Meta(ge=-MOST_BIAS, le=MOST_GROWTH)]
-HighBias = Annotated[float, msgspec.Meta(ge=-MOST_GROWTH, le=MOST_BIAS)]
+Bias = Annotated[float, msgspec.Meta(ge=-MOST_GROWTH, le=MOST_GROWTH)]
 Spread = Annotated[float, msgspec.Meta(ge=1e-4, le=1)]
 Term = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 # By feature: its coefficient in the log-odds of the probability, and of the quality.
 Scorer = dict[str, tuple[Term, Term]]
 # By feature: how far it moves each edge of a fused box, as a share of the box's side.
-Placer = dict[str, tuple[Term, Term, Term, Term]]
+Placer = dict[str, tuple[Term, ...]]
 # The parts of a fit that may serve some labels and not others.
 Learned = Literal["scorer", "placer", "seen"]
 
@@ -65,13 +65,13 @@ class Curve(Calibration):
 
 
 class EdgeErrors(Part):
-    """How far a source's x1, y1, x2 and y2 lie from the truth, as shares of the box's sides.
+    """How far each number of a source's boxes lies from the truth, in the shape's `units`.
 
     The `spread` is what remains once the `bias` is removed.
     """
 
-    bias: tuple[LowBias, LowBias, HighBias, HighBias]
-    spread: tuple[Spread, Spread, Spread, Spread]
+    bias: tuple[Bias, ...]
+    spread: tuple[Spread, ...]
 
 
 class Agreement(Part):
@@ -180,6 +180,23 @@ class Model(Part):
     method: str
     sources: dict[str, SourceModel]
     methods: dict[str, MethodFit]
+    shape: ShapeName = "box"
+
+    def __post_init__(self) -> None:
+        edges = [e for s in self.sources.values() for e in (s.pooled_edges, *s.edges.values()) if e]
+        rows = [row for each in edges for row in (each.bias, each.spread)]
+        rows += [row for fit in self.methods.values() for row in fit.placer.values()]
+        if any(len(row) != NUMBERS[self.shape] for row in rows):
+            raise ValueError(
+                f"edges of the shape {self.shape!r} have {NUMBERS[self.shape]} numbers"
+            )
+
+    def for_floor(self, iou: float) -> "Model":
+        """What holds for the boxes' positions on a floor: the scores' curves, and `wbf`'s."""
+        replace = msgspec.structs.replace
+        sources = {n: replace(s, pooled_edges=None, edges={}) for n, s in self.sources.items()}
+        methods = {n: replace(fit, iou=iou) for n, fit in self.methods.items() if n == "wbf"}
+        return replace(self, sources=sources, methods=methods, shape="floor")
 
     @property
     def id(self) -> str:
@@ -190,6 +207,8 @@ class Model(Part):
         for fit, (field, unused) in product(content["methods"].values(), _OPTIONAL.items()):
             if fit[field] == unused:
                 del fit[field]
+        if self.shape == "box":
+            del content["shape"]
         return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:12]
 
     def save(self, path: Path) -> None:

@@ -12,7 +12,9 @@ from streamfuse.core.records import UNNUMBERED, Record
 from streamfuse.service.avro import transcoder_of
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
+from streamfuse.shapes.box import BOX
 from streamfuse.shapes.geometry import Geometry
+from streamfuse.shapes.spot import SPOT
 from streamfuse.shapes.transforms import Correction
 from streamfuse.streaming.patterns import ByStream
 from streamfuse.wire.decoding import BadRecord, Decoder, float32
@@ -101,7 +103,7 @@ class Deserializer:
         else:
             geometry, on_floor = source.geometry_of(stream), settings.floor is not None
             plain = geometry == Geometry() and not on_floor
-            correction = None if plain else self._correction(geometry, on_floor)
+            correction = None if plain else self._correction(geometry, SPOT if on_floor else BOX)
             steps = self._translators[number].translate, self._decoder.pack, correction
             read = _Reader(settings, source, stream, *steps).read
         if len(self._routes) >= REMEMBERED:

@@ -1,14 +1,14 @@
 """The settings together with their models: all that a replica fuses by."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from streamfuse.core.detections import Detections
 from streamfuse.core.inputs import SourceDetections
-from streamfuse.core.options import Source
+from streamfuse.core.options import Fusion, Source
 from streamfuse.core.records import AlignedFrame, Record
 from streamfuse.fuser import Fuser
 from streamfuse.fusion.plan import method_of
@@ -22,7 +22,7 @@ from streamfuse.shapes.transforms import warp
 from streamfuse.streaming.engine import fuse_closed
 from streamfuse.streaming.lanes import Lane
 from streamfuse.streaming.patterns import ByStream
-from streamfuse.streaming.scenes import FLOOR_IOU, Scenes
+from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.units import Units
 from streamfuse.wire.encoding import Encoder
 
@@ -63,17 +63,19 @@ class Setup:
 
     @property
     def _method(self) -> str:
-        return "wbf" if self.settings.floor else method_of(self.settings.fusion, self.model)
+        return method_of(self._fusion, self.model)
+
+    @property
+    def _fusion(self) -> Fusion:
+        fusion = self.settings.fusion
+        return replace(fusion, shape="floor", iou=None) if self.settings.floor else fusion
 
     @property
     def _sources(self) -> dict[str, Source]:
         return {name: source.fused_as for name, source in self.settings.sources.items()}
 
     def new_fuser(self) -> Fuser:
-        fusion: dict[str, Any] = vars(self.settings.fusion) | {"method": self._method}
-        if self.settings.floor:
-            fusion |= {"iou": FLOOR_IOU, "on_floor": True}
-        return Fuser(self.model, sources=self._sources, only_these=True, **fusion)
+        return Fuser(self.model, sources=self._sources, only_these=True, **vars(self._fusion))
 
     def new_lanes(self) -> ByStream[Lane]:
         """Patterns that differ only in timing share a lane, so that their batches stay large."""

@@ -33,6 +33,9 @@ class Box(NamedTuple):
         finite = (x1 > -np.inf) & (y1 > -np.inf) & (x2 < np.inf) & (y2 < np.inf)
         return finite & (x1 < x2) & (y1 < y2)
 
+    def canonical(self) -> "Box":
+        return self
+
     def envelope(self) -> "Box":
         return self
 
@@ -51,6 +54,15 @@ class Box(NamedTuple):
         width, height = self.x2 - self.x1, self.y2 - self.y1
         return width, height, width, height
 
+    def growth(self) -> tuple[float, ...]:
+        return -1.0, -1.0, 1.0, 1.0
+
+    def tracked(self) -> "Box":
+        return self
+
+    def moved(self, rows: NDArray[Any], row: int, tracked: "Box") -> "Box":
+        return tracked
+
     def transformed(self, matrix: F64) -> "Box":
         """Through the midpoints of the edges: a box around the corners would grow in a turn."""
         x, y = self.centre()
@@ -66,13 +78,12 @@ class Box(NamedTuple):
         return (self.x2 - self.x1) * (self.y2 - self.y1)
 
     def intersection(self, other: "Box") -> Any:
-        """The area that they share."""
         left, top = _larger(self.x1, other.x1), _larger(self.y1, other.y1)
         right, bottom = _smaller(self.x2, other.x2), _smaller(self.y2, other.y2)
         return (_larger(right, left) - left) * (_larger(bottom, top) - top)
 
 
-BOX = Box(0.0, 0.0, 0.0, 0.0)
+BOX = Box(0.0, 0.0, 1.0, 1.0)
 
 
 @step

@@ -2,7 +2,9 @@
 
 A shape is a NamedTuple class of floats whose methods are those of `Shape`, and each detection is
 one such tuple. Arrays hold a detection a row, so their width is the tuple's length. A kernel gets
-any value of the class as its `shape` argument, and is compiled for that class when first used.
+the class's example, of size 1, as its `shape`, and is compiled for that class when first used.
+
+In Python the numbers may be arrays, for the methods that take no branch: see `catalog.together`.
 """
 
 from collections.abc import Callable
@@ -36,11 +38,20 @@ class Shape(Protocol):
     def is_valid(self) -> Any:
         """Whether it has a size, and only finite numbers."""
 
+    def canonical(self) -> Self:
+        """The one way of writing it that fusion works on, whichever a source chose."""
+
     def envelope(self) -> "Box":
         """The upright box around it, by which it is indexed and placed in a view."""
 
     def envelope_iou(self, similarity: float) -> float:
         """The least IoU of the envelopes of two that are so similar. 0 is always safe."""
+
+    def area(self) -> Any:
+        """Or its volume."""
+
+    def intersection(self, other: Self) -> Any:
+        """As much of that as they share."""
 
     def similarity(self, other: Self) -> float:
         """In 0..1, such as the IoU."""
@@ -53,6 +64,15 @@ class Shape(Protocol):
 
     def units(self) -> tuple[float, ...]:
         """For each number, the length as a share of which its error is measured."""
+
+    def growth(self) -> tuple[float, ...]:
+        """For each number: 1 if it rises as the detection grows in place, -1 if it falls, or 0."""
+
+    def tracked(self) -> "Box":
+        """The upright box around its centre that the tracker follows."""
+
+    def moved(self, rows: NDArray[Any], row: int, tracked: "Box") -> Self:
+        """The detection in that row, once its track has come to have this box."""
 
     def transformed(self, matrix: F64) -> Self:
         """Where a homography puts it."""
@@ -75,6 +95,12 @@ def _dispatch(name: str, example: Callable[..., Any]) -> None:
 
     overload_method(types.BaseNamedTuple, name, jit_options=STEP, strict=False)(method_of)
     _dispatched.add(name)
+
+
+@step
+def number(rows: NDArray[Any], row: int, column: int) -> float:
+    """In float64, whatever the rows are: a tuple's numbers must all have one type."""
+    return np.float64(rows[np.uint64(row), column])
 
 
 @step

@@ -8,24 +8,25 @@ from streamfuse.core.arrays import F32, F64
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import Record
 from streamfuse.jit.kernel import kernel
-from streamfuse.shapes.box import Box
+from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import Size, affine
-from streamfuse.shapes.shape import put
+from streamfuse.shapes.shape import Shape, put
+from streamfuse.shapes.spot import Spot
 
 CORNERS, CORNER_AND_SIDES, CENTRE_AND_SIDES = range(3)
 _FORMS = {None: CORNERS, "xyxy": CORNERS, "xywh": CORNER_AND_SIDES, "cxcywh": CENTRE_AND_SIDES}
 
 
 @kernel
-def _warp(given: F32, form: int, matrix: F64) -> F32:
-    out = np.empty(given.shape, np.float32)
+def _warp(shape: Shape, given: F32, form: int, matrix: F64) -> F32:
+    out, wide = np.empty(given.shape, np.float32), np.empty((1, len(shape)))
     for row in range(len(given)):
-        x1, y1 = np.float64(given[row, 0]), np.float64(given[row, 1])
-        x2, y2 = np.float64(given[row, 2]), np.float64(given[row, 3])
-        if form == CENTRE_AND_SIDES:
-            x1, y1 = x1 - x2 / 2, y1 - y2 / 2
-        box = Box(x1, y1, x2, y2) if form == CORNERS else Box(x1, y1, x1 + x2, y1 + y2)
+        put(wide, 0, shape.at(given, row))
+        for axis in range(2 * (form != CORNERS)):
+            wide[0, axis] -= wide[0, axis + 2] / 2 if form == CENTRE_AND_SIDES else 0.0
+            wide[0, axis + 2] += wide[0, axis]
+        box = shape.at(wide, 0)
         put(out, row, box.transformed(matrix))
         # An invalid box must stay so, to be dropped and counted.
         if not box.is_valid():
@@ -33,21 +34,25 @@ def _warp(given: F32, form: int, matrix: F64) -> F32:
     return out
 
 
-def warp(boxes: bytes, matrix: F64, form: int = CORNERS) -> bytes:
-    return _warp(np.frombuffer(boxes, np.float32).reshape(-1, 4), form, matrix).tobytes()
+def warp(boxes: bytes, matrix: F64, form: int = CORNERS, shape: Shape = BOX) -> bytes:
+    """Only upright boxes have another `form` than CORNERS."""
+    given = np.frombuffer(boxes, np.float32).reshape(-1, len(shape))
+    return _warp(shape, given, form, matrix).tobytes()
 
 
 class Correction:
-    """On a floor, boxes stay in their image: the output shows them as its members."""
+    """On a floor, boxes stay upright and in their image: the output shows them as its members."""
 
-    def __init__(self, geometry: Geometry, on_floor: bool) -> None:
-        self._geometry, self._on_floor, self._form = geometry, on_floor, _FORMS[geometry.boxes]
+    def __init__(self, geometry: Geometry, shape: Shape = BOX) -> None:
+        self._geometry, self._on_floor = geometry, isinstance(shape, Spot)
+        self._shape = BOX if self._on_floor else shape
+        self._form = _FORMS[geometry.boxes] if isinstance(self._shape, Box) else CORNERS
         self._for_size = lru_cache(maxsize=64)(self._work_out)
 
     def apply(self, record: Record) -> None:
         matrix, record.width, record.height = self._for_size(record.width, record.height)
         if matrix is not None:
-            record.boxes = warp(record.boxes, matrix, self._form)
+            record.boxes = warp(record.boxes, matrix, self._form, self._shape)
 
     def _work_out(
         self, width: int | None, height: int | None

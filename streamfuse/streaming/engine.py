@@ -330,7 +330,7 @@ def _index_as_sent(fused: Batch, frame: int, record: Record) -> None:
 
 def fuse_closed(frames: list[AlignedFrame], lane: Lane, scenes: Scenes | None) -> Step:
     fuser = lane.fuser
-    batch = batch_of_frames([frame.records for frame in frames], len(fuser.plan.shape))
+    batch = batch_of_frames([frame.records for frame in frames], len(fuser.plan.sent_shape))
     streams = [frame.stream for frame in frames]
     ids, epochs = [frame.frame for frame in frames], [frame.epoch for frame in frames]
     if any(late := [frame.late for frame in frames]):

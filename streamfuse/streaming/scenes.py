@@ -1,7 +1,4 @@
-"""Tells the fuser where each source can see, and puts boxes on the floor if there is one.
-
-On a floor each box becomes a square around its foot point, so that the usual kernels fuse it.
-"""
+"""Tells the fuser where each source can see, and puts boxes on the floor if there is one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,23 +13,22 @@ from streamfuse.shapes.box import BOX, mapped
 from streamfuse.shapes.geometry import Floor, Geometry
 from streamfuse.shapes.planes import image_sides, polygon_sides
 from streamfuse.shapes.shape import put
+from streamfuse.shapes.spot import SPOT, Spot
+from streamfuse.shapes.views import ANYWHERE
 
-FLOOR_IOU = 0.55
 # A box that ends this near the bottom of its image is cut off above the feet.
 CUT_OFF = 0.01
-ANYWHERE = (0.0, 0.0, 1.0)
 
 
 @kernel
-def _squares(boxes: F32, offsets: I64, matrices: F64, half: float) -> F32:
+def _feet(boxes: F32, offsets: I64, matrices: F64, radius: float) -> F32:
     """`matrices` goes by report."""
-    out = np.empty((len(boxes), 4), np.float32)
+    out = np.empty((len(boxes), len(SPOT)), np.float32)
     for report in range(len(matrices)):
         for row in range(offsets[report], offsets[report + 1]):
             box = BOX.at(boxes, row)
             x, y = mapped(matrices[report], box.centre()[0], np.float64(box.y2))
-            x = x if box.is_valid() else np.nan
-            put(out, row, (x - half, y - half, x + half, y + half))
+            put(out, row, Spot(x if box.is_valid() else np.nan, y, radius))
     return out
 
 
@@ -59,9 +55,7 @@ class Scenes:
         views, matrices = zip(*map(self._of, streams), strict=True)
         boxes = batch.boxes
         if self._floor:
-            # Two squares that are a radius apart along a side have just the IoU that joins them.
-            half = self._floor.radius * (1 + FLOOR_IOU) / (1 - FLOOR_IOU) / 2
-            boxes = _squares(boxes, batch.offsets, np.concatenate(matrices), half)
+            boxes = _feet(boxes, batch.offsets, np.concatenate(matrices), float(self._floor.radius))
         return replace(batch, boxes=boxes, by_frame=batch.by_frame | {"view": np.array(views)})
 
     def add_members(self, batch: Batch, fused: Batch) -> None:
@@ -71,5 +65,4 @@ class Scenes:
             rows = np.repeat(firsts, np.diff(fused.offsets), axis=0) + fused.columns["members"]
             boxes = np.vstack([batch.boxes, np.full((1, 4), np.nan, np.float32)])
             fused.columns["member_boxes"] = boxes[np.where(fused.columns["members"] < 0, -1, rows)]
-            centres = fused.boxes[:, :2] / 2 + fused.boxes[:, 2:] / 2
-            fused.columns["positions"] = centres.astype(np.float32)
+            fused.columns["positions"] = fused.boxes[:, :2].copy()

@@ -9,13 +9,14 @@ from streamfuse.fusion.ranking import TRACK_LABEL, score_of
 from streamfuse.jit.kernel import step
 from streamfuse.model.curves import NO_CURVE, Curves
 from streamfuse.shapes.box import BOX
-from streamfuse.shapes.shape import put
+from streamfuse.shapes.shape import Shape, put
 from streamfuse.tracking.clock import ISSUED, report
 from streamfuse.tracking.identity import CONFIRMING, NO_ID, believe, id_of, presumed, shown_id
 from streamfuse.tracking.matching import Gate, Matches, copy_row
 from streamfuse.tracking.motion import (
     DISSENT,
     ERROR,
+    FORM,
     KEY,
     LABEL,
     PLACE,
@@ -51,6 +52,8 @@ GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.4)
 # From about this unrest, boxes miss their tracks by more than detectors err. The objects really
 # shake, so the past counts for ever less.
 SHAKY = 0.14
+# The sizes of a turned box are a mean over about so many frames.
+LATEST_SIZES = 4.0
 # A track keeps its label through so many boxes of another in a row. Then it was no flicker.
 MOST_DISSENT, DISSENT_KEPT = 4.0, 0.3
 
@@ -101,7 +104,7 @@ def list_boxes(
         label = groups.label[group]
         for row in range(groups.starts[group], groups.starts[group + 1]):
             if clusters.value[row] != DISCARDED and clusters.quality[row] >= LEAST_QUALITY:
-                put(out.boxes, count, groups.shape.at(clusters.boxes, row).envelope())
+                put(out.boxes, count, groups.shape.at(clusters.boxes, row).tracked())
                 out.row[count], out.label[count], out.key[count] = row, label, labels.keys[label]
                 out.quality[count], sources, support = clusters.quality[row], 0, 0
                 for source in range(clusters.members.shape[1]):
@@ -140,11 +143,13 @@ def observe_boxes(
     usual_lag: float,
     labels: Labels,
     scene: F64,
-    smoothed: F64,
+    shape: Shape,
+    fused: F64,
+    smooth: bool,
 ) -> int:
     """Let each box begin a track or move its own. Counts the tracks.
 
-    `smoothed` are the clusters' boxes, or empty if they are to stay as they are.
+    `fused` are the clusters' boxes, which with `smooth` become their tracks'.
     """
     for box in range(boxes):
         track, seen, quality = matches.track[box], BOX.at(matches.boxes, box), matches.quality[box]
@@ -153,6 +158,7 @@ def observe_boxes(
             tracks[count, KEY] = matches.key[box]
             tracks[count, LABEL] = labels.to_model[matches.label[box]]
             keep_home(tracks, count, seen, 1.0)
+            _keep_form(tracks, count, shape.at(fused, matches.row[box]), 1.0)
             matches.track[box], count = count, count + 1
             continue
         foreseen = box_of(tracks, track).similarity(seen)
@@ -161,22 +167,41 @@ def observe_boxes(
         keep_home(tracks, track, seen, foreseen)
         own, agrees = tracks[track], tracks[track, KEY] == matches.key[box]
         own[DISSENT] = own[DISSENT] * DISSENT_KEPT if agrees else own[DISSENT] + 1
+        uptake = quality / (quality + own[STRENGTH] * min(own[SEEN] - 1, LATEST_SIZES))
+        _keep_form(tracks, track, shape.at(fused, matches.row[box]), uptake)
+        now = box_of(tracks, track)
         # A huge box's jitter can shift every track as a camera would, far from its object.
-        if len(smoothed) and box_of(tracks, track).similarity(seen) > CLOSE_IOU:
-            put(smoothed, matches.row[box], box_of(tracks, track))
+        if smooth and now.similarity(seen) > CLOSE_IOU:
+            put(fused, matches.row[box], shape.moved(tracks[:, FORM:], track, now))
     return count
 
 
 @step
+def _keep_form(tracks: F32, track: int, seen: Shape, uptake: float) -> None:
+    """Remember what the filter does not follow: the latest numbers, but a running mean of sizes."""
+    if tracks.shape[1] > FORM:
+        before, kept = seen.at(tracks[:, FORM:], track).written_like(seen), 1 - uptake
+        for at, growth in enumerate(seen.growth()):
+            tracks[track, FORM + at] = seen[at] + growth * kept * (before[at] - seen[at])
+
+
+@step
 def identify(
-    tracks: F32, boxes: int, matches: Matches, labels: Labels, last: I64, out: F64
+    tracks: F32,
+    boxes: int,
+    matches: Matches,
+    labels: Labels,
+    last: I64,
+    shape: Shape,
+    fused: F64,
+    out: F64,
 ) -> bool:
     """Fill in the boxes' rows of `Tracked.motion`. Returns whether any takes its track's label."""
     relabelled = False
     for box in range(boxes):
         track, score, own = matches.track[box], matches.score[box], out[matches.row[box]]
         calibrated = labels.calibration[matches.label[box]] != NO_CURVE
-        believe(tracks, box, score, calibrated, matches, last[ISSUED:])
+        believe(tracks, box, score, calibrated, matches, shape, fused, last[ISSUED:])
         report(tracks, track, shown_id(tracks, track, score) != NO_ID, last, own)
         if tracks[track, KEY] != matches.key[box]:
             own[TRACK_LABEL], relabelled = tracks[track, KEY], True

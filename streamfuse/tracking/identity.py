@@ -1,8 +1,9 @@
 """Which tracks have an id, and in which frames it is published."""
 
-from streamfuse.core.arrays import F32, I64
+from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.box import BOX
+from streamfuse.shapes.shape import Shape
 from streamfuse.tracking.matching import CHOICES, Matches
 from streamfuse.tracking.motion import BELIEF, ID_HIGH, ID_LOW, SEEN
 
@@ -49,7 +50,14 @@ def shown_id(tracks: F32, row: int, score: float) -> int:
 
 @step
 def believe(
-    tracks: F32, box: int, score: float, calibrated: bool, matches: Matches, issued: I64
+    tracks: F32,
+    box: int,
+    score: float,
+    calibrated: bool,
+    matches: Matches,
+    shape: Shape,
+    fused: F64,
+    issued: I64,
 ) -> None:
     """Take in a box's score, and give its track an id if it is time. `issued` counts the ids."""
     row = matches.track[box]
@@ -57,22 +65,28 @@ def believe(
     own[BELIEF] += UPTAKE * (score - own[BELIEF]) if own[SEEN] > 1 else FIRST_SHARE * score
     lasting = 1.0 if calibrated else 1 + LASTING * own[SEEN] / (own[SEEN] + SOON)
     if own[BELIEF] * lasting >= CONFIRMING and id_of(tracks, row) == NO_ID:
-        if own[BELIEF] < BEYOND_DOUBT and _is_duplicate(tracks, box, matches):
+        if own[BELIEF] < BEYOND_DOUBT and _is_duplicate(tracks, box, matches, shape, fused):
             return
         issued[0] += 1
         give_id(tracks, row, issued[0])
 
 
 @step
-def _is_duplicate(tracks: F32, box: int, matches: Matches) -> bool:
+def _is_duplicate(tracks: F32, box: int, matches: Matches, shape: Shape, fused: F64) -> bool:
     """Whether a track with an id, which it might have joined, took another box at its place."""
-    seen = BOX.at(matches.boxes, box)
+    seen = _seen(matches, box, shape, fused)
     for at in range(CHOICES):
         track = matches.choices[box, at]
         if matches.suits[box, at] and id_of(tracks, track) != NO_ID:
             other = matches.box[track]
             alike = other >= 0 and matches.key[other] == matches.key[box]
             alike = alike and not matches.source[other] & matches.source[box]
-            if alike and seen.similarity(BOX.at(matches.boxes, other)) > DUPLICATE_IOU:
+            if alike and seen.similarity(_seen(matches, other, shape, fused)) > DUPLICATE_IOU:
                 return True
     return False
+
+
+@step
+def _seen(matches: Matches, box: int, shape: Shape, fused: F64) -> Shape:
+    """Where it was before smoothing. Turned boxes side by side would overlap as upright ones."""
+    return shape.moved(fused, matches.row[box], BOX.at(matches.boxes, box))

@@ -22,7 +22,9 @@ SURPRISE = 15  # from here, for X to HEIGHT: by how much its last box was missed
 KEY, GROWTH_X, GROWTH_Y, SIZE_COVARIANCE, GROWTH_VARIANCE = range(19, 24)
 ID_LOW, ID_HIGH, BELIEF, DISSENT, ROAMING, HOME = range(24, 30)
 COLUMNS = HOME + 4
-# A track may also be guided by another source's boxes, which lie off its own by a slowly changing
+# A track of any shape but the upright box also has that shape's numbers, from here.
+FORM = COLUMNS
+# Or it may be guided by another source's boxes, which lie off its own by a slowly changing
 # offset. It then has these columns: the offsets of X to HEIGHT, and three for each filter.
 OFFSET = COLUMNS
 OFFSET_VARIANCE, OFFSET_BY_VALUE, OFFSET_BY_RATE = range(OFFSET + 4, OFFSET + 10, 2)
@@ -136,7 +138,7 @@ def advance(tracks: F32, row: int, frames: float, wander: Wander, agility: F64, 
         own[VALUE_VARIANCE[kind]] += frames * (added + drift * (frames * frames - 1) / 3)
         own[VALUE_BY_RATE[kind]] += frames * (rate + drift * (frames - 1) / 2)
         own[RATE_VARIANCE[kind]] += frames * drift
-        if len(own) > OFFSET:
+        if len(own) >= GUIDED_COLUMNS:
             own[OFFSET_BY_VALUE + kind] += frames * own[OFFSET_BY_RATE + kind]
             own[OFFSET_VARIANCE + kind] += frames * OFFSET_DRIFT
     own[UNSEEN] += frames
@@ -217,7 +219,7 @@ def _correct(tracks: F32, row: int, box: Box, kind: int, noise: float, guided: b
     own, share = tracks[row], 1 / (doubt(tracks, row, kind, guided) + noise)
     # How each part of the state varies with the box that the track expects.
     value, rate = np.float64(own[VALUE_VARIANCE[kind]]), np.float64(own[VALUE_BY_RATE[kind]])
-    offset = np.float64(own[OFFSET_BY_VALUE + kind]) if len(own) > OFFSET else 0.0
+    offset = np.float64(own[OFFSET_BY_VALUE + kind]) if len(own) >= GUIDED_COLUMNS else 0.0
     if guided:
         value, rate = value + offset, rate + own[OFFSET_BY_RATE + kind]
         offset += own[OFFSET_VARIANCE + kind]
@@ -226,12 +228,12 @@ def _correct(tracks: F32, row: int, box: Box, kind: int, noise: float, guided: b
         missed = share * miss(tracks, row, box, number, guided)
         own[number] += value * missed * side
         own[RATE[kind] + axis] += rate * missed * (side if kind == PLACE else 1.0)
-        if len(own) > OFFSET:
+        if len(own) >= GUIDED_COLUMNS:
             own[OFFSET + number] += offset * missed
     own[VALUE_VARIANCE[kind]] -= value * value * share
     own[VALUE_BY_RATE[kind]] -= value * rate * share
     own[RATE_VARIANCE[kind]] -= rate * rate * share
-    if len(own) > OFFSET:
+    if len(own) >= GUIDED_COLUMNS:
         own[OFFSET_BY_VALUE + kind] -= value * offset * share
         own[OFFSET_BY_RATE + kind] -= rate * offset * share
         own[OFFSET_VARIANCE + kind] -= offset * offset * share

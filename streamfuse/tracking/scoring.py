@@ -13,18 +13,15 @@ from streamfuse.fusion.ranking import (
 )
 from streamfuse.jit.kernel import step
 from streamfuse.model.curves import Curves
-from streamfuse.shapes.box import BOX
-from streamfuse.shapes.shape import put
+from streamfuse.shapes.shape import Shape, put
 from streamfuse.tracking.clock import report
 from streamfuse.tracking.features import describe_seen, describe_unseen
 from streamfuse.tracking.identity import CONFIRMING
 from streamfuse.tracking.matching import Matches
-from streamfuse.tracking.motion import LABEL, UNSEEN, box_of
+from streamfuse.tracking.motion import FORM, LABEL, UNSEEN, box_of
 from streamfuse.tracking.tuning import CLOSE_IOU, LONGEST_UNSEEN, Labels, Tuning
 
 LEAST_CARRIED = 0.03  # a probability
-# A carried box's row ends in its features.
-CARRIED_FEATURES = CARRIED_BOX + len(BOX)
 
 
 @step
@@ -37,17 +34,26 @@ def carry(
     labels: Labels,
     curves: Curves,
     last: I64,
+    shape: Shape,
     out: F64,
     at: int,
 ) -> int:
-    """Write a row for each unmatched track that is still likely enough. Returns the next row."""
+    """Write a row for each unmatched track that is still likely enough. Returns the next row.
+
+    A row ends in the box's features.
+    """
+    features = out[:, CARRIED_BOX + len(shape) :]
     for track in range(count):
         recent = tracks[track, UNSEEN] <= LONGEST_UNSEEN
         if matches.box[track] < 0 and tracks[track, LABEL] >= 0 and recent:
             cover = matches.cover[track] * (matches.cover[track] > CLOSE_IOU)
-            put(out[:, CARRIED_BOX:], at, box_of(tracks, track))
-            put(out[:, CARRIED_FEATURES:], at, describe_unseen(tracks, track, cover, unrest))
-            probability, quality = predict(out[at, CARRIED_FEATURES:], tuning.unseen)
+            put(
+                out[:, CARRIED_BOX:],
+                at,
+                shape.moved(tracks[:, FORM:], track, box_of(tracks, track)),
+            )
+            put(features, at, describe_unseen(tracks, track, cover, unrest))
+            probability, quality = predict(features[at], tuning.unseen)
             out[at, CARRIED_VALUE], out[at, CARRIED_QUALITY] = probability, quality
             out[at, CARRIED_LABEL] = label = labels.from_model[int(tracks[track, LABEL])]
             score = score_of(probability, curves, labels.calibration[label])

@@ -1,7 +1,7 @@
 """The tracker: follows each object from frame to frame, and gives it an id and a velocity.
 
 Past frames may also smooth and rescore a frame's boxes, and carry unseen objects on. It takes any
-method's clusters. Its motion model, and so a smoothed or carried box, is upright.
+method's clusters. Its motion model is of an upright box, which any other shape rides on.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import coefficients
 from streamfuse.fusion.plan import Plan
-from streamfuse.fusion.ranking import MOTION, TRACK_ID, TRACK_LABEL, Tracked
+from streamfuse.fusion.ranking import CARRIED_BOX, MOTION, TRACK_ID, TRACK_LABEL, Tracked
 from streamfuse.fusion.spaces import LabelSpace, checksums, short_keys
 from streamfuse.jit.kernel import kernel
 from streamfuse.model.curves import Curves
@@ -29,7 +29,7 @@ from streamfuse.tracking.identity import NO_ID, give_id, id_of
 from streamfuse.tracking.matching import copy_row, match, new_matches
 from streamfuse.tracking.motion import COLUMNS, KEY, LABEL
 from streamfuse.tracking.scene import FIRST_SCENE, adapt, follow_camera
-from streamfuse.tracking.scoring import CARRIED_FEATURES, carry, rescore
+from streamfuse.tracking.scoring import carry, rescore
 from streamfuse.tracking.tuning import LONGEST_UNSEEN, Labels, Tuning
 
 LAG_UPTAKE = 0.05
@@ -62,13 +62,13 @@ class Tracker:
             keep_features,
         )
         self._curves, self._model_keys = plan.curves, short_keys(checksums(keys))
-        track = np.zeros(COLUMNS, np.float32)
+        track = np.zeros(COLUMNS + len(plan.shape) * (plan.shape_name != "box"), np.float32)
         track[KEY] = -1
         # Ids must outlast any change of the settings.
         self.parts = {
             "last": Part(np.array([STILL, 0, 1, 0], np.int64), ()),
-            "tracks": Part(track, (), ragged=True),
-            "scene": Part(FIRST_SCENE, ()),
+            "tracks": Part(track, ("shape",), ragged=True),
+            "scene": Part(FIRST_SCENE, ("shape",)),
         }
 
     def labels(self, slots: I64, streams: Streams) -> Iterator[int]:
@@ -129,10 +129,11 @@ def _update(
     """
     # Plain tuples are passed sooner.
     clusters, labels, tuning = Clusters(*arrays), Labels(*tables), Tuning(*settings)
-    rows, room = len(clusters.value), len(before) + len(clusters.value)
-    pool, matches = np.empty((room, COLUMNS), np.float32), new_matches(room, groups.largest)
+    shape, fused, rows = groups.shape, clusters.boxes, len(clusters.value)
+    pool = np.empty((len(before) + rows, before.shape[1]), np.float32)
+    matches = new_matches(len(pool), groups.largest)
     features = np.zeros((rows if tuning.keep_features else 1, len(SEEN_FEATURES)))
-    carried = np.empty((0, CARRIED_FEATURES + len(UNSEEN_FEATURES)))
+    carried = np.empty((0, CARRIED_BOX + len(shape) + len(UNSEEN_FEATURES)))
     motion, spans = np.zeros((rows, MOTION)), np.empty((timeline.shape[1], 2), np.int64)
     for row in range(rows):
         motion[row, TRACK_ID], motion[row, TRACK_LABEL] = NO_ID, -1
@@ -161,15 +162,27 @@ def _update(
             if near and tuning.carry:
                 carried = _with_room(carried, written, count)
                 written = carry(
-                    tracks, count, matches, unrest, tuning, labels, curves, last, carried, written
+                    tracks,
+                    count,
+                    matches,
+                    unrest,
+                    tuning,
+                    labels,
+                    curves,
+                    last,
+                    shape,
+                    carried,
+                    written,
                 )
             if near and len(tuning.rescore):
                 rescore(tracks, boxes, matches, tuning, labels, curves, clusters, features)
-            smoothed = clusters.boxes[: rows * (near and tuning.smooth)]
+            lag, smooth = tuning.usual_lag, near and tuning.smooth
             count = frames.observe_boxes(
-                tracks, count, boxes, matches, unrest, tuning.usual_lag, labels, scene, smoothed
+                tracks, count, boxes, matches, unrest, lag, labels, scene, shape, fused, smooth
             )
-            relabelled |= frames.identify(tracks, boxes, matches, labels, last, motion)
+            relabelled |= frames.identify(
+                tracks, boxes, matches, labels, last, shape, fused, motion
+            )
             adapt(scene, LAG_UPTAKE)
         spans[frame, 0], spans[frame, 1], counts[stream] = first, written, count
     return pool[: base + count], (motion, carried[:written], spans, relabelled), features

@@ -13,6 +13,7 @@ from streamfuse.core.cache import Cache
 from streamfuse.core.labels import LABEL_BYTES, as_given
 from streamfuse.core.records import AlignedFrame
 from streamfuse.jit.kernel import kernel
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.wire.fused import FusedMessage, with_nulls
 from streamfuse.wire.recordings import as_lists
 
@@ -90,7 +91,7 @@ class Encoder:
         else:
             labels = [spelt[label] for label in fused.labels.tolist()]
         boxes, scores, members = map(
-            self._write, (fused.boxes, fused.scores, further.pop("members"))
+            self._write, (envelopes(fused.boxes), fused.scores, further.pop("members"))
         )
         columns = [(name, self._write(column)) for name, column in further.items()]
         offsets, values, before, named = fused.offsets.tolist(), [], None, {}

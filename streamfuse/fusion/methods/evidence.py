@@ -109,7 +109,7 @@ class Evidence(Method):
         self._learned = tuple(
             Learned(
                 np.array([coefficients(scorer, names) for scorer in scorers]),
-                placing_terms(plan.fit.placer, plan.sources),
+                placing_terms(plan.fit.placer, plan.sources, len(plan.shape)),
                 (plan.served_by("scorer") & (scorers[0] != scorers[1])).astype(np.int64),
                 plan.served_by("placer") & bool(plan.fit.placer),
             )

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, I32, U16
 from streamfuse.shapes.box import Box
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.streaming.engine import Step
 
 MOST_BOXES, LONGEST_LABEL = 200, 40
@@ -70,6 +71,7 @@ def _reported(step: Step, at: int, source: int) -> Layer | None:
 
 
 def _layer(boxes: F32, scores: F32, labels: I32 | U16, names: Sequence[str]) -> Layer:
+    boxes = envelopes(boxes)
     rows = np.flatnonzero(Box(*boxes.T).is_valid() & np.isfinite(scores))
     best = rows[np.argsort(-scores[rows], kind="stable")[:MOST_BOXES]]
     spelt = [names[i][:LONGEST_LABEL] if i < len(names) else str(i) for i in labels[best].tolist()]

@@ -222,7 +222,7 @@ class _ImageGroup:
         return [(stacked(these), stacked(those, self._image)) for these, those in enough]
 
     def _fit(self, geometry: Geometry, trials: list[tuple[F32, F32]], stated: Size | None) -> float:
-        best, correction = 0.0, Correction(geometry, on_floor=False)
+        best, correction = 0.0, Correction(geometry)
         for ours, theirs in trials:
             record = Record(ours.tobytes(), b"", b"", NO_NAMES, None, *(stated or (None, None)))
             correction.apply(record)
