@@ -25,6 +25,7 @@ def evaluate(
     truth: Annotated[Path, typer.Option(help="The true boxes, such as COCO, MOT or YOLO.")],
     source: options.Sources,
     frames: options.Frames = None,
+    shape: options.Shape = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     format: options.Formats = None,
@@ -34,7 +35,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with 1 for 100%.")] = False,
 ) -> None:
     """Score each source by COCO average precision, and any track ids by HOTA, IDF1 and MOTA."""
-    given = SourceFiles(source, format=format, alias=alias, names=names)
+    given = SourceFiles(source, format=format, shape=shape, alias=alias, names=names)
 
     from streamfuse import evaluation
 

@@ -26,6 +26,7 @@ def fit(
     ] = None,
     frames: options.Frames = None,
     config: options.Config = None,
+    shape: options.Shape = None,
     stream: options.Streams = None,
     method: Annotated[
         str | None,
@@ -56,7 +57,7 @@ def fit(
 ) -> None:
     """Fit each source's confidence model, and with labelled frames choose a method."""
     treated = {"source_weight": source_weight, "scores": scores, "source_gate": source_gate}
-    given = SourceFiles(source, config, format, alias=alias, names=names, **treated)
+    given = SourceFiles(source, config, format, shape=shape, alias=alias, names=names, **treated)
     fusion = Fusion(method=method, iou=iou, nms_iou=nms_iou)
     tried = _methods(try_ or [])
     if update and (method or tried or source_gate or iou is not None or nms_iou is not None):
@@ -72,7 +73,7 @@ def fit(
     from streamfuse.model.format import Model
 
     pacing = Pacing(given.paths, stride, delay)
-    before = Model.load(update) if update else None
+    given.follow(before := Model.load(update) if update else None)
     known = {name: each.aliases for name, each in before.sources.items()} if before else {}
     aliases = {n: {**known.get(n, {}), **each.aliases} for n, each in given.options.items()}
     with progress_bars() as progress, library_warnings():

@@ -45,7 +45,7 @@ def terms_for(given: SourceFiles, dataset: Dataset, **chosen: Any) -> Terms:
     if len(parts) > 1:
         warn(["these streams have different entries in `streams`, so none is used; see --stream"])
     settings: Settings | None = parts[0][1] if len(parts) == 1 else given.settings
-    fusion = fusion_under(settings, **chosen)
+    fusion = fusion_under(settings, shape=dataset.shape, **chosen)
     sources = {name: _gated(each, fusion) for name, each in given.under(settings).items()}
     for name in dataset.aliases.keys() & sources.keys():
         sources[name] = replace(

@@ -24,6 +24,7 @@ def focus(
         bool, typer.Option("--shapley", help="Weigh by the Shapley value, not the focus.")
     ] = False,
     frames: options.Frames = None,
+    shape: options.Shape = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     format: options.Formats = None,
@@ -34,6 +35,7 @@ def focus(
     given = SourceFiles(
         source,
         format=format,
+        shape=shape,
         alias=alias,
         size=size,
         names=names,
@@ -49,7 +51,9 @@ def focus(
     from streamfuse.tools.contributions import contributions
 
     with progress_bars() as progress, library_warnings():
-        fuser = Fuser(sources=given.options, weights="fixed", labels=label or None, **gates)
+        fuser = Fuser(
+            sources=given.options, shape=shape, weights="fixed", labels=label or None, **gates
+        )
         dataset = given.load(progress, frames=frames, fusion=fuser.plan.fusion)
         found = contributions(fuser, dataset.frames, dataset.sources, by_shapley=by_shapley)
     if as_json:

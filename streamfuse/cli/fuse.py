@@ -31,6 +31,7 @@ def fuse(
         str | None, typer.Option(help=f"{choices(MethodName)}. Otherwise the model's, or evidence.")
     ] = None,
     frames: options.Frames = None,
+    shape: options.Shape = None,
     weights: Annotated[
         str | None,
         typer.Option(
@@ -94,9 +95,8 @@ def fuse(
 ) -> None:
     """Fuse the sources' files, frame by frame, as the service would."""
     treated = {"source_weight": source_weight, "scores": scores, "family": family, "shadow": shadow}
-    given = SourceFiles(
-        source, config, format, alias=alias, names=names, source_gate=source_gate, **treated
-    )
+    treated |= {"alias": alias, "names": names, "source_gate": source_gate}
+    given = SourceFiles(source, config, format, shape=shape, **treated)
     options.check_out(out, model, config)
     chosen = {
         "method": method,
@@ -112,6 +112,7 @@ def fuse(
     from streamfuse.cli.fusing import PlacingFuser, joined
     from streamfuse.cli.health import describe
     from streamfuse.cli.pacing import Pacing
+    from streamfuse.core.details import KINDS
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
 
@@ -120,10 +121,9 @@ def fuse(
     def fuser_under(settings: "Settings | None") -> PlacingFuser:
         path = model or (settings.model if settings else None)
         options.check_out(out, path)
-        fusion = vars(fusion_under(settings, **chosen, **by_label))
-        fuser = PlacingFuser(
-            load_model(path) if path else None, sources=given.under(settings), **fusion
-        )
+        given.follow(fitted := load_model(path) if path else None)
+        fusion = vars(fusion_under(settings, shape=given.shape, **chosen, **by_label))
+        fuser = PlacingFuser(fitted, sources=given.under(settings), **fusion)
         absent = [name for name in fuser.sources if name not in given.paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
         return fuser
@@ -134,7 +134,12 @@ def fuse(
 
     with progress_bars() as progress, library_warnings():
         usual, checked = fuser_under(given.settings), fusion_under(None, **by_label)
-        dataset = given.load(progress, frames=frames, aliases=usual.plan.aliases, fusion=checked)
+        # Only COCO results hold attributes, and KITTI's 3D boxes, whose image box is one.
+        holds_all = (out.suffix.lower() == ".json" and not pseudo_labels) or given.shape == "box3d"
+        details = KINDS if holds_all else ("masks", "keypoints")
+        dataset = given.load(
+            progress, frames=frames, aliases=usual.plan.aliases, fusion=checked, details=details
+        )
         dataset = pacing.apply(given, dataset)
         if usual.plan.fusion.carry and not any(dataset.frames.video):
             warn(["these frames are stills, so --carry adds nothing"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -50,6 +50,10 @@ Config = Annotated[
     typer.Option(metavar="FILE", help="The service's settings. Options given here win over them."),
 ]
 Streams = Annotated[Many, each("PATTERN", "Use only the streams that fit this shell pattern.")]
+Shape = Annotated[
+    Literal["box", "oriented", "box3d"] | None,
+    typer.Option(help="The shape of the boxes. Otherwise the settings' or the model's, or box."),
+]
 Iou = Annotated[float | None, typer.Option(help="The IoU above which two boxes are one object.")]
 NmsIou = Annotated[
     float | None, typer.Option(help="For dbf and its baselines, the IoU that suppresses a box.")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from streamfuse.cli.options import parse_gates, parse_sources
 from streamfuse.cli.progress import warn
 from streamfuse.core.errors import InputError
-from streamfuse.core.options import Fusion, Source
+from streamfuse.core.options import Fusion, ShapeName, Source
 
 if TYPE_CHECKING:
     from streamfuse.core.arrays import Bools
     from streamfuse.files import Dataset
+    from streamfuse.model.format import Model
     from streamfuse.service.settings.schema import Settings
 
 Options = TypeVar("Options", Source, Fusion)
@@ -26,6 +27,7 @@ class SourceFiles:
     Attributes:
         settings: those of `config`, under which the options lie.
         options: how each source is treated on the streams that no entry of `streams` fits.
+        shape: that of the option or else of the settings, if either has one.
     """
 
     def __init__(
@@ -33,9 +35,12 @@ class SourceFiles:
         source: Sequence[str],
         config: Path | None = None,
         format: Sequence[str] | None = None,
+        *,
+        shape: ShapeName | None = None,
         **given: Sequence[str] | None,
     ) -> None:
         self.paths, self.settings = parse_sources(source), _read(config)
+        self.shape = shape or (self.settings.fusion.shape if self.settings else None)
         self.formats = parse_formats(format, self.paths)
         self._weight_option = "--size" if "size" in given else "--source-weight"
         fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in self.paths}
@@ -86,6 +91,10 @@ class SourceFiles:
             raise InputError(f"{'`shadow`' if settings else '--shadow'} leaves no source to fuse")
         return options
 
+    def follow(self, model: "Model | None") -> None:
+        """Take a model's shape, unless another was given."""
+        self.shape = self.shape or (model.shape if model else None)
+
     def parts(self, dataset: "Dataset") -> "list[tuple[Bools, Settings | None]]":
         """The frames that each entry of `streams` is for, or that none is, with their settings."""
         if self.settings is None:
@@ -109,6 +118,7 @@ class SourceFiles:
         fusion: Fusion | None = None,
         streams: Sequence[str] | None = None,
         warning: str = "",
+        details: Collection[str] = (),
     ) -> "Dataset":
         """Read them, and print each warning after the text `warning`.
 
@@ -116,6 +126,7 @@ class SourceFiles:
             aliases: in place of the options', given a model.
             fusion: the command line's. Its labels, and those of gates, must be among the files'.
             streams: patterns, of which a stream must fit one.
+            details: the kinds that are read.
         """
         from streamfuse.files import load
 
@@ -130,6 +141,8 @@ class SourceFiles:
             names=names,
             geometry={name: known[name].geometry_of for name in self.paths if name in known},
             formats=self.formats,
+            shape=self.shape,
+            details=details,
             progress=progress,
         )
         warn(warning + line for line in dataset.warnings)

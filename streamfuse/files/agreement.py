@@ -14,6 +14,7 @@ from streamfuse.core.labels import as_id, folded
 from streamfuse.files import boxes
 from streamfuse.files.contents import Image, Input, examples
 from streamfuse.files.overlaps import Sample, frames_to_sample, ious, pairs, sample
+from streamfuse.files.shaping import IN_IMAGE, held
 from streamfuse.shapes.units import REACH
 
 # Boxes that overlap so much do not do so by chance. Even padded boxes overlap by the second.
@@ -107,7 +108,7 @@ def _check_forms(
 ) -> None:
     """The four numbers of either's boxes may mean something else, or be of another image size."""
     possible, hits = min(each.size for each in samples), _hits(samples[0].boxes, samples[1].boxes)
-    if 2 * hits > possible:
+    if 2 * hits > possible or held(one.table.boxes) not in IN_IMAGE:
         return
     for (side, second), (ours, theirs) in ((one, other), samples), ((other, one), samples[::-1]):
         given, frames = side.given, side.table.frames[ours.rows[:, 0]].tolist()

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table, table_of
+from streamfuse.core.details import KINDS
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, as_given
 from streamfuse.files import boxes, sequences
 from streamfuse.files.contents import Contents, Id, Image, Numbering, Request
+from streamfuse.files.details import POLYGONS
 from streamfuse.files.naming import composed, folder_and_stem, label_name, name_of
 from streamfuse.files.rows import Layout, Rows, is_whole, read_rows, read_together
 
@@ -99,13 +101,15 @@ def relabelled(
 
 
 def _boxes(rows: Rows, request: Request) -> tuple[boxes.Form | None, F64]:
-    form = boxes.kind_of(rows.columns)
-    numbers = rows.stacked(form or boxes.QUADRILATERAL)
+    """A reader may have put them in the column `boxes`, in any shape."""
+    if "boxes" in rows.columns:
+        form, numbers = None, rows.columns["boxes"]
+    else:
+        form = boxes.kind_of(rows.columns)
+        numbers = rows.stacked(form or boxes.QUADRILATERAL)
     if request.role != "source":
         rows.require(np.isfinite(numbers.sum(axis=1)), "a true box is not finite")
-    if form is None:
-        return None, boxes.upright(numbers)
-    return form, numbers if form == boxes.CORNERS else boxes.corners(numbers, form)
+    return form, boxes.corners(numbers, form) if form and form != boxes.CORNERS else numbers
 
 
 def _class_of(path: Path, request: Request) -> str | None:
@@ -146,7 +150,7 @@ def _images(rows: Rows, named: Numbering[str], request: Request) -> I64:
 
 
 def _further(rows: Rows) -> dict[str, NDArray[Any]]:
-    columns = {}
+    columns = {name: rows.columns[name] for name in (*KINDS, POLYGONS) if name in rows.columns}
     if "difficult" in rows.columns:
         columns["ignored"] = rows.columns["difficult"] != 0
     if "id" in rows.columns and np.fmax.reduce(ids := rows.columns["id"], initial=-1) >= 0:

@@ -15,6 +15,8 @@ KINDS = CORNERS, SIZED, CENTRED
 # Also with y before x, as TensorFlow has it, and with both x first, as Open Images has.
 FORMS = (*KINDS, *((y, x, h, w) for x, y, w, h in KINDS), ("left", "right", "top", "bottom"))
 QUADRILATERAL = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+# Where each of those is in CORNERS, for an upright box.
+AROUND = [0, 1, 2, 1, 2, 3, 0, 3]
 
 # Fewer boxes than this show no trend.
 ENOUGH = 10

@@ -1,7 +1,7 @@
 """What a reader is asked for, and what it gives back: one input in its own terms."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
-from streamfuse.core.options import Source
+from streamfuse.core.options import ShapeName, Source
 from streamfuse.files.boxes import Form
 from streamfuse.shapes.geometry import Geometry
 
@@ -37,6 +37,7 @@ class Image(NamedTuple):
         size: its width and height, if known.
         folder: the folder of its file, by which a video may also be known.
         file: its file as an input spells it, if one does.
+        canvas: for want of a size, the width and height that it is given in the boxes' unit.
     """
 
     id: Id
@@ -46,6 +47,11 @@ class Image(NamedTuple):
     size: tuple[float, float] | None = None
     folder: str = ""
     file: str = ""
+    canvas: tuple[float, float] | None = None
+
+    def extent(self, normalised: bool) -> tuple[float, float] | None:
+        """Its width and height in the boxes' unit."""
+        return self.canvas or ((1, 1) if normalised else self.size)
 
     @classmethod
     def of_video(cls, stream: str, frame: int, size: tuple[float, float] | None = None) -> "Image":
@@ -81,6 +87,8 @@ class Request:
         files: for a folder, those that may hold boxes.
         format: what the user says that it is, if anything.
         first: the first row of its text.
+        shape: the one that is wanted, for a format that has several.
+        details: which of attributes, masks and keypoints are wanted.
     """
 
     name: str
@@ -91,6 +99,8 @@ class Request:
     options: Source
     format: str = ""
     first: FirstRow = field(default_factory=FirstRow)
+    shape: ShapeName = "box"
+    details: Collection[str] = ()
 
     def ask(self, cause: str, *formats: str) -> NoReturn:
         """Stop, with the options that would settle how it is read."""
@@ -117,7 +127,7 @@ class Contents:
         format: the name of the format, or "" if the input is too empty to tell.
         reader: what `--format` calls the way in which it was read, if that is not `format`.
         table: its `frames` are positions in `images`, and its `labels` in `labels`. Any further
-            column reaches the data set.
+            column reaches the data set. Its boxes may be of any shape, or quadrilaterals.
         labels: the labels that the input knows. An integer is an id that it has no name for.
         categories: the input's own id for each name.
         listed: whether `images` is complete, rather than those that happen to have boxes.
@@ -125,6 +135,7 @@ class Contents:
         unlabelled: whether its rows have no class, so that its one label is only assumed.
         own_numbers: whether its bare ids may be a detector's class numbers, and no category ids.
         form: what the four numbers of its boxes were taken for, unless that is beyond doubt.
+        shape: the one that its files have, though it may have been read as upright boxes.
         least_height: in the truth: its benchmark leaves out detections lower than this.
         normalised: whether coordinates are fractions of the image.
         version: the detector's, if it says; the commonest if it says several.
@@ -143,6 +154,7 @@ class Contents:
     unlabelled: bool = False
     own_numbers: bool = True
     form: Form | None = None
+    shape: ShapeName = "box"
     least_height: float = 0
     normalised: bool = False
     warnings: Sequence[str] = ()

@@ -10,23 +10,27 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import NO_NAMES
 from streamfuse.core.records import Record
+from streamfuse.files import details
+from streamfuse.files.boxes import QUADRILATERAL
 from streamfuse.files.contents import Image, Input, size_of
+from streamfuse.files.shaping import held
 from streamfuse.shapes.geometry import Geometry
 
 _Size = tuple[float, float] | None
 
 
 def corrected(
-    given: Input, position: I64, frames: Sequence[Image], streams: Sequence[str]
+    given: Input, position: I64, frames: Sequence[Image], streams: Sequence[str], on_floor: bool
 ) -> Input:
     """The input with its boxes moved as the service would move them. `streams` go by frame."""
     contents = given.contents
-    if given.geometry is None or contents.corrected:
+    if given.geometry is None or contents.corrected or held(contents.table.boxes) == "floor":
         return given
     by_stream = {stream: _for_file(given, given.geometry(stream)) for stream in {*streams}}
     if all(geometry == Geometry() for geometry in by_stream.values()):
         return given
     # Only now, since it loads the compiler.
+    from streamfuse.shapes.catalog import SHAPES
     from streamfuse.shapes.transforms import Correction
 
     alike: defaultdict[tuple[Geometry, _Size], list[int]] = defaultdict(list)
@@ -37,20 +41,37 @@ def corrected(
             borrows = not geometry.size and (geometry.normalised or geometry.letterbox)
             alike[geometry, image.size or (frames[frame].size if borrows else None)].append(at)
     table, images = contents.table, list(contents.images)
-    boxes = table.boxes.copy()
+    table = replace(table, boxes=table.boxes.copy())
+    are_corners, matrices = (
+        table.boxes.shape[1] == len(QUADRILATERAL),
+        np.tile(np.eye(3), (len(images), 1, 1)),
+    )
     for (geometry, size), which in alike.items():
         rows = np.isin(table.frames, which)
-        with np.errstate(over="ignore"):
-            record = Record(boxes[rows].astype(np.float32).tobytes(), b"", b"", NO_NAMES)
-        record.width, record.height = map(round, size) if size else (None, None)
+        correction = Correction(geometry, SHAPES["floor" if on_floor else held(table.boxes)])
+        width, height = map(round, size) if size else (None, None)
         try:
-            Correction(geometry).apply(record)
+            matrix, *after = correction.for_size(width, height)
         except InputError as error:
             raise InputError(f"{given.title}, image {images[which[0]].id!r}: {error}") from None
-        boxes[rows] = np.frombuffer(record.boxes, np.float32).reshape(-1, 4)
         for at in which:
-            images[at] = images[at]._replace(size=size_of(record.width, record.height))
-    table = replace(table, boxes=boxes)
+            images[at] = images[at]._replace(size=size_of(*after))
+        if matrix is None:
+            continue
+        matrices[which], boxes = matrix, table.boxes[rows]
+        if are_corners:
+            moved = details.mapped(boxes.reshape(-1, 2), matrix)
+        else:
+            with np.errstate(over="ignore"):
+                packed = boxes.astype(np.float32).tobytes()
+            record = Record(packed, b"", b"", NO_NAMES, width=width, height=height)
+            correction.apply(record)
+            moved = np.frombuffer(record.boxes, np.float32)
+        table.boxes[rows] = moved.reshape(boxes.shape)
+        if geometry.letterbox or geometry.matrix is not None:
+            before = (1, 1) if geometry.normalised else geometry.letterbox or size or geometry.size
+            table = details.with_masks_moved(table, rows, matrix, before, size_of(*after))
+    table = details.with_points_moved(table, matrices)
     return given._replace(
         contents=replace(contents, images=images, table=table, normalised=False, form=None)
     )

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamfuse.core.arrays import I64, Bools
+from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Frames, Table
+from streamfuse.core.options import ShapeName
 from streamfuse.files.contents import Id, Image, in_id_order
 
 
@@ -31,6 +32,7 @@ class Dataset:
         times: for each source that is a recording, by frame: its CAPTURE and ARRIVAL.
         aliases: for each source without classes that took the truth's label, that change. A model
             must keep it, to read the same files without the truth.
+        shape: that of the boxes of every table.
     """
 
     frames: Frames
@@ -47,6 +49,7 @@ class Dataset:
     restarts: Mapping[str, str] = field(default_factory=dict)
     times: Mapping[str, I64] = field(default_factory=dict)
     aliases: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    shape: ShapeName = "box"
 
     def stream_of(self, video: str) -> str:
         """The name by which the service's settings know one of the streams of `frames`."""
@@ -102,6 +105,11 @@ class Dataset:
         order = in_id_order({at: image.id for at, image in enumerate(self.images)})
         frames = np.argsort(order)[table.frames]
         return table.with_columns(frame=frames).select(np.argsort(frames, kind="stable"))
+
+    def extents(self) -> F64:
+        """By frame: its image's width and height in the unit of the boxes, or NaN if unknown."""
+        sizes = [image.extent(self.normalised) or (np.nan, np.nan) for image in self.images]
+        return np.array(sizes, np.float64).reshape(-1, 2)
 
     def names(self) -> list[str]:
         """A different name for each frame: its image's if those differ, or else its id."""

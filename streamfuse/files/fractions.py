@@ -8,7 +8,8 @@ import numpy as np
 from streamfuse.core.arrays import I64, Bools
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering
-from streamfuse.files.sizes import sizes_throughout
+from streamfuse.files.shaping import envelopes
+from streamfuse.files.sizes import scaled, sizes_throughout
 from streamfuse.shapes.units import REACH, fraction_votes
 
 # So many times as many of a stream's boxes must look like fractions as like pixels.
@@ -45,9 +46,9 @@ def settle_fractions(
         if declared and not mixed.any():
             settled.append(each._replace(contents=replace(contents, normalised=True)))
             continue
-        scaled = (fractions & mixed)[stream[position]]
-        factors = np.where(scaled[:, None], sizes[position], 1)[table.frames]
-        if len(unknown := table.frames[~(factors.prod(axis=1) > 1) & scaled[table.frames]]):
+        scales = (fractions & mixed)[stream[position]]
+        factors = np.where(scales[:, None], sizes[position], 1)
+        if len(unknown := table.frames[(~(factors.prod(axis=1) > 1) & scales)[table.frames]]):
             at = stream[position[unknown[0]]]
             other = next(i for i, (_, pixels) in zip(inputs, units, strict=True) if pixels[at])
             raise InputError(
@@ -55,12 +56,12 @@ def settle_fractions(
                 f"input gives the size of image {contents.images[unknown[0]].id!r}; give --frames "
                 "a COCO file with each image's width and height, or --config with `geometry.size`"
             )
-        if scaled.any():
+        if scales.any():
             warnings.append(f"{each.title} is in fractions of the image, so its boxes were scaled")
         # Fractions fit an image of any size, so the one that it states must not scale them again.
         unsized = zip(contents.images, fractions[stream[position]], strict=True)
         images = [image._replace(size=None) if is_so else image for image, is_so in unsized]
-        table = replace(table, boxes=table.boxes * np.tile(factors, 2))
+        table = scaled(table, factors)
         settled.append(each._replace(contents=replace(contents, images=images, table=table)))
     return settled
 
@@ -70,8 +71,8 @@ def _units(given: Input, stream: I64, names: Sequence[str]) -> tuple[Bools, Bool
     table, count = given.contents.table, len(names) + 1
     if given.contents.normalised or not len(table):
         return np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-    of_row = stream[table.frames]
-    small, large = (np.bincount(of_row[v], minlength=count) for v in fraction_votes(table.boxes))
+    of_row, votes = stream[table.frames], fraction_votes(envelopes(table.boxes))
+    small, large = (np.bincount(of_row[v], minlength=count) for v in votes)
     small[-1] = large[-1] = 0
     fractions = small > MAJORITY * large
     pixels = (large > 0) & ~fractions

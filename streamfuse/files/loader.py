@@ -1,21 +1,23 @@
 """Inputs in any mix of formats, read into one data set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I64
+from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Frames, Table
+from streamfuse.core.details import KINDS
 from streamfuse.core.errors import InputError
-from streamfuse.core.options import Source
-from streamfuse.files import agreement, categories, recognition, sizes
+from streamfuse.core.options import Fusion, ShapeName, Source
+from streamfuse.files import agreement, categories, recognition, shaping, sizes
 from streamfuse.files.arrivals import arrivals_of
 from streamfuse.files.contents import Image, Input, Progress, Request, Role, examples
 from streamfuse.files.corrections import corrected
 from streamfuse.files.dataset import Dataset
+from streamfuse.files.details import drawn, with_track_ids
 from streamfuse.files.fractions import settle_fractions
 from streamfuse.files.images import STILLS, as_frames, line_up
 from streamfuse.files.naming import natural
@@ -34,6 +36,8 @@ def load(
     names: Mapping[str, Sequence[str] | Mapping[int, str]] | None = None,
     geometry: Mapping[str, Callable[[str], Geometry]] | None = None,
     formats: Mapping[str, str] | None = None,
+    shape: ShapeName | None = None,
+    details: Collection[str] = KINDS,
     progress: Progress = lambda task, done, total: None,
 ) -> Dataset:
     """Read each source, and line them up by image and by label.
@@ -48,18 +52,25 @@ def load(
         names: by source, what all of its ids will be read as. Likewise, the ids stay.
         geometry: by source, what its coordinates mean on a stream. A recording's are left alone.
         formats: by source, or for "truth", what its files hold where they do not show it.
+        shape: what the tables' boxes are to be. Without it they are upright, and a warning says
+            if the files have more.
+        details: which of the columns `attributes`, `masks` and `keypoints` a source's table is to
+            have, if its files do. The truth's are never read.
 
     Raises:
         InputError: a file is unusable or ambiguous, an input shares no image or no label with
             the truth, or its boxes would fit another's far better if it were read otherwise.
     """
 
+    wanted = Fusion(shape=shape).shape or "box"
+
     def read(name: str, path: Path, role: Role, options: Source) -> Input:
         format = "" if role == "frames" else (formats or {}).get(name, "")
         what = f'source "{name}"' if role == "source" else f"the {role}"
         report = partial(progress, f"Reading {what}")
         report(0, 1)
-        contents = recognition.read(Request(name, path, role, [path], report, options, format))
+        request = Request(name, path, role, [path], report, options, format, shape=wanted)
+        contents = recognition.read(replace(request, details=details if role == "source" else ()))
         report(1, 1)
         if role != "source" and not contents.images:
             raise InputError(f"{path}: {what} must have at least one image, and this has none")
@@ -79,24 +90,35 @@ def load(
         raise InputError("nothing to read; give at least one source")
     warnings = [f"{each.title} {line}" for each in inputs for line in each.contents.warnings]
     warnings += [f"{each.title} has no boxes" for each in peers if not len(each.contents.table)]
+    warnings += [] if shape else shaping.unused(peers)
     restarts = {video: s for each in inputs for video, s in each.contents.restarts.items()}
     if geometry:
         # Only lining up tells an image's stream, but correcting changes the sizes that it finds.
         images, positions = line_up(inputs, [])
         images, streams = sizes.settle(inputs, images, positions), _streams(images, restarts)
         inputs = [
-            corrected(e, at, images, streams) for e, at in zip(inputs, positions, strict=True)
+            corrected(e, at, images, streams, wanted == "floor")
+            for e, at in zip(inputs, positions, strict=True)
         ]
     images, positions = line_up(inputs, warnings)
     images = sizes.settle(inputs, images, positions)
-    inputs = settle_fractions(inputs, images, positions, _streams(images, restarts), warnings)
-    normalised = sizes.stay_fractions(inputs, images, positions)
+    if in_image := wanted in shaping.IN_IMAGE:
+        inputs = settle_fractions(inputs, images, positions, _streams(images, restarts), warnings)
+    normalised, proportions = in_image and sizes.stay_fractions(inputs, images, positions), None
+    if normalised and wanted == "oriented":
+        proportions = shaping.proportions(inputs, images, positions)
+        images = [
+            x._replace(canvas=(*s,)) for x, s in zip(images, proportions.tolist(), strict=True)
+        ]
     placed, times, timeline = [], {}, as_frames(images)
     for each, position in zip(inputs, positions, strict=True):
-        boxes = each.contents.table.boxes
-        if not normalised:
-            boxes = sizes.in_pixels(each, position, images, warnings)
-        table = _placed(each, position, boxes, timeline, warnings)
+        table = each.contents.table
+        if proportions is not None:
+            table = sizes.scaled(table, proportions[position])
+        elif in_image and not normalised:
+            table = sizes.in_pixels(each, position, images, warnings)
+        table = replace(table, boxes=shaping.shaped(table.boxes, wanted))
+        table = _placed(each, position, table, timeline, warnings)
         if true and true.contents.least_height and each.role == "source":
             table = table.select(
                 ~(table.boxes[:, 3] - table.boxes[:, 1] < true.contents.least_height)
@@ -110,7 +132,9 @@ def load(
         agreement.Side(e, _named(t, n)) for e, t, n in zip(inputs, placed, labels, strict=True)
     ]
     agreement.check(sides, images, timeline, warnings)
-    tables = {side.given.title: side.table for side in sides}
+    tables, images = drawn({side.given.title: side.table for side in sides}, images, normalised)
+    if "attributes" in details:
+        tables |= {each.title: with_track_ids(tables[each.title]) for each in peers}
     ids = categories.reference(inputs)
     times = {name: times[each.title] for name, each in given.items() if each.title in times}
     for name, arrivals in arrivals_of(timeline, times, warnings).items():
@@ -123,6 +147,7 @@ def load(
         categories=ids.contents.categories if ids else categories.declared(peers),
         agreed_categories=bool(ids and ids.role != "source" and ids.contents.listed),
         normalised=normalised,
+        shape=wanted,
         formats=frozenset(each.contents.format for each in peers) - {""},
         inputs=tuple(each.path.resolve() for each in inputs),
         warnings=tuple(warnings),
@@ -162,12 +187,12 @@ def _named(table: Table, labels: Sequence[str]) -> Table:
 
 
 def _placed(
-    given: Input, position: I64, boxes: F64, timeline: Frames, warnings: list[str]
+    given: Input, position: I64, own: Table, timeline: Frames, warnings: list[str]
 ) -> Table:
     """An input's table on the frames of the data set."""
-    own, count = given.contents.table, len(timeline)
+    count = len(timeline)
     scores = np.ones(len(own)) if given.role == "truth" else own.scores
-    boxes, scores = np.ascontiguousarray(boxes), np.ascontiguousarray(scores)
+    boxes, scores = np.ascontiguousarray(own.boxes), np.ascontiguousarray(scores)
     columns = own.columns | {"frame": (frames := position[own.frames])}
     if given.role != "truth":
         columns.pop("ignored", None)

@@ -10,13 +10,17 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Table
+from streamfuse.files.shaping import envelopes
 
 _FRAMES, _BOXES, _TRUE_BOXES = 300, 25, 100
 _SAME_OBJECT = 0.5
 
 
 class Sample(NamedTuple):
-    """The best boxes of some frames: arrays by frame and rank, padded with row -1 and NaN."""
+    """Upright boxes around the best of some frames, as arrays by frame and rank.
+
+    They are padded with row -1 and NaN.
+    """
 
     rows: I64
     boxes: F64
@@ -44,14 +48,14 @@ def sample(table: Table, frames: I64, beside: F64 | None = None) -> Sample:
     for at, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
         merit = table.scores[start:end]
         if beside is not None and end - start > most == _TRUE_BOXES:
-            merit = ious(table.boxes[None, start:end], beside[at : at + 1])[0].max(axis=1)
+            merit = ious(envelopes(table.boxes[start:end])[None], beside[at : at + 1])[0].max(
+                axis=1
+            )
         best = np.argsort(-merit, kind="stable")[:most]
         rows[at, : len(best)] = start + best
     boxes, scores = np.full((*rows.shape, 4), np.nan), np.full(rows.shape, np.nan)
-    boxes[rows >= 0], scores[rows >= 0] = (
-        table.boxes[rows[rows >= 0]],
-        table.scores[rows[rows >= 0]],
-    )
+    taken = rows[rows >= 0]
+    boxes[rows >= 0], scores[rows >= 0] = envelopes(table.boxes[taken]), table.scores[taken]
     return Sample(rows, boxes, scores)
 
 

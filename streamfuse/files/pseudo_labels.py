@@ -8,14 +8,20 @@ import msgspec
 import numpy as np
 import yaml
 
+from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Table
+from streamfuse.core.details import Keypoints, column_of
 from streamfuse.core.digits import left_top_size, shortened
 from streamfuse.core.labels import as_given
 from streamfuse.files.contents import Id, Image
 from streamfuse.files.dataset import Dataset
-from streamfuse.files.formats import yolo
+from streamfuse.files.details import padded
+from streamfuse.files.formats import coco_details, yolo
+from streamfuse.files.shaping import envelopes
 
 NOTICE = "Model-labelled: fused from detectors' outputs by streamfuse, and not checked by a person."
+# A key point that is so sure is labelled, with COCO's flag for one that can be seen.
+_SURE, _VISIBLE = 0.5, 2
 
 
 def as_coco(dataset: Dataset, table: Table) -> bytes:
@@ -25,7 +31,8 @@ def as_coco(dataset: Dataset, table: Table) -> bytes:
     categories = dict(zip(names, _numbered(own), strict=True))
     images = _numbered([image.id for image in dataset.images])
     columns = table.frames.tolist(), table.labels.tolist(), shortened(table.scores).tolist()
-    rows = zip(*columns, *left_top_size(table.boxes), strict=True)
+    rows = zip(*columns, *left_top_size(envelopes(table.boxes)), strict=True)
+    further = coco_details.fields(dataset, coco_details.with_all_keypoints(table))
     document = {
         "info": {"description": NOTICE},
         "images": [_image(id, image) for id, image in zip(images, dataset.images, strict=True)],
@@ -39,6 +46,7 @@ def as_coco(dataset: Dataset, table: Table) -> bytes:
                 "area": box[2] * box[3],
                 "iscrowd": 0,
                 "score": score,
+                **_further(further, id - 1),
             }
             for id, (frame, label, score, *box) in enumerate(rows, 1)
         ],
@@ -46,14 +54,24 @@ def as_coco(dataset: Dataset, table: Table) -> bytes:
     return msgspec.json.encode(document) + b"\n"
 
 
+def _further(fields: dict[str, list[Any]], at: int) -> dict[str, Any]:
+    row = {key: values[at] for key, values in fields.items() if values[at] is not msgspec.UNSET}
+    if "keypoints" in row:
+        row["num_keypoints"] = sum(map(bool, row["keypoints"][2::3]))
+    return row
+
+
 def as_yolo(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
     """A label file for every image, empty or not, and the classes in a data.yaml."""
     ids, listing = yolo.classes_of(dataset, table.names)
     names = b"".join(listing.values()).decode().split("\n")[:-1]
     names = names or [str(id) for id in range(max(ids, default=-1) + 1)]
-    text = yaml.safe_dump({"names": dict(enumerate(names))}, allow_unicode=True)
+    table, settings = _within_images(dataset, table), dict[str, Any](names=dict(enumerate(names)))
+    if "keypoints" in table.columns and "masks" not in table.columns:
+        settings["kpt_shape"] = list(padded(table.columns["keypoints"].tolist()).shape[1:])
+    text = yaml.safe_dump(settings, allow_unicode=True)
     yield "data.yaml", f"# {NOTICE}\n{text}".encode()
-    yield from yolo.write(dataset, _within_images(dataset, table), scored=False)
+    yield from yolo.write(dataset, table, scored=False)
 
 
 def _numbered(ids: Sequence[Id]) -> Sequence[Id]:
@@ -76,7 +94,18 @@ def _image(id: Id, image: Image) -> dict[str, Any]:
 
 def _within_images(dataset: Dataset, table: Table) -> Table:
     """Trainers reject a whole image for one box that reaches outside it."""
-    sizes = [(1, 1) if dataset.normalised else i.size or (np.inf, np.inf) for i in dataset.images]
-    ends = np.tile(np.array(sizes, np.float64).reshape(-1, 2), 2)[table.frames]
-    boxes = np.clip(table.boxes, 0, ends)
-    return replace(table, boxes=boxes).select(np.min(boxes[:, 2:] - boxes[:, :2], axis=1) > 0)
+    ends = np.nan_to_num(dataset.extents(), nan=np.inf)[table.frames]
+    if "keypoints" in table.columns:
+        labelled = map(_labelled, table.columns["keypoints"], ends)
+        table = table.with_columns(keypoints=column_of([*labelled]))
+    boxes = np.clip(envelopes(table.boxes), 0, np.tile(ends, 2))
+    inside = np.min(boxes[:, 2:] - boxes[:, :2], axis=1) > 0
+    return (replace(table, boxes=boxes) if dataset.shape == "box" else table).select(inside)
+
+
+def _labelled(points: Keypoints | None, ends: F64) -> Keypoints | None:
+    width, height = ends.tolist()
+    return points and [
+        (x, y, _VISIBLE) if sure >= _SURE and 0 <= x <= width and 0 <= y <= height else (0, 0, 0)
+        for x, y, sure in points
+    ]

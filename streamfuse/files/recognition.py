@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from streamfuse.core.errors import InputError
-from streamfuse.files import boxes
+from streamfuse.files import boxes, shaping
 from streamfuse.files.contents import Contents, FirstRow, Request, examples
 from streamfuse.files.disk import TEXT_SUFFIXES, entries, read_bytes, read_text, reporting
 from streamfuse.files.formats import FORMATS, columns, kaggle, messages, mot
@@ -74,6 +74,7 @@ def _read(request: Request) -> Contents:
         request = replace(request, format="as recognised" * only_form)
         format = next((each for each in FORMATS.values() if each.recognise(request)), None)
         contents = format.read(request) if format else _unrecognised(request)
+    contents = shaping.as_asked(contents, request)
     if only_form and len(contents.table):
         if contents.form is None:
             raise InputError(f"{request.path}: its format fixes what a box's numbers mean")

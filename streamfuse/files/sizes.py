@@ -1,12 +1,15 @@
 """One size for each frame, and every input's boxes in it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
+from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.files.contents import Image, Input, Numbering
+from streamfuse.files.details import with_points_moved
 
 _UNKNOWN = np.nan, np.nan
 
@@ -83,14 +86,13 @@ def stay_fractions(
     return False
 
 
-def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: list[str]) -> F64:
+def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: list[str]) -> Table:
     """An input's boxes, in the sizes of the frames."""
-    contents, frames = given.contents, given.contents.table.frames
-    boxes: F64 = contents.table.boxes
-    if not len(boxes):
-        return boxes
+    contents, table = given.contents, given.contents.table
+    if not len(table):
+        return table
     if contents.normalised:
-        return _scaled(boxes, _of(images)[position], frames)
+        return scaled(table, _of(images)[position])
     pairs = zip(contents.images, position.tolist(), strict=True)
     unlike = [
         (at, own.size, size)
@@ -98,7 +100,7 @@ def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: li
         if own.size and frame >= 0 and (size := images[frame].size) and size != own.size
     ]
     if not unlike:
-        return boxes
+        return table
     which, stated, common = zip(*unlike, strict=True)
     ratios = np.ones((len(position), 2))
     ratios[list(which)] = np.divide(common, stated)
@@ -107,8 +109,11 @@ def in_pixels(given: Input, position: I64, images: Sequence[Image], warnings: li
         f"{given.title} states another size for {len(unlike):,} of its images, so their boxes "
         f"were scaled: {contents.images[which[0]].id!r} from {old} to {new}"
     )
-    return _scaled(boxes, ratios, frames)
+    return scaled(table, ratios)
 
 
-def _scaled(boxes: F64, by_image: F64, image: I64) -> F64:
-    return boxes * np.tile(by_image, 2).take(image, axis=0)
+def scaled(table: Table, by_image: F64) -> Table:
+    """By a factor for x and one for y. Its boxes are pairs of these: two corners, or all four."""
+    factors = np.tile(by_image, table.boxes.shape[1] // 2).take(table.frames, axis=0)
+    matrices = np.column_stack([by_image, np.ones(len(by_image))])[:, None] * np.eye(3)
+    return with_points_moved(replace(table, boxes=table.boxes * factors), matrices)

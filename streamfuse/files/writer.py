@@ -22,6 +22,7 @@ from streamfuse.files.disk import TEXT_SUFFIXES, entries, reporting
 from streamfuse.files.formats import FORMATS, coco, mot
 from streamfuse.files.names import NAME_FILES
 from streamfuse.files.printer import ranked
+from streamfuse.files.shaping import IN_IMAGE, TITLES
 
 _WRITERS = {name: format.write for name, format in FORMATS.items() if format.write}
 _USE_JSON = "write COCO results instead, to a path that ends in .json"
@@ -43,7 +44,8 @@ def write(
         table: the boxes, with `frames` as positions in `dataset.frames`. Its column `track_ids`
             is written where the format has a place for it.
         extra: more fields for COCO results, each an array with one value or row for each box.
-        format: "mot", "kitti", "voc" or "yolo", for a folder in another format than the sources'.
+        format: "mot", "kitti", "voc", "yolo" or "dota", for a folder in another format than the
+            sources'.
     """
     path = Path(path)
     chosen = check_output(path, dataset, format=format)
@@ -77,6 +79,10 @@ def write_labels(path: Path, dataset: Dataset, table: Table) -> None:
 def check_labels(path: Path, dataset: Dataset) -> str:
     """As `check_output`, for `write_labels`."""
     chosen = check_output(path, dataset, format=None if path.suffix.lower() == ".json" else "yolo")
+    if dataset.shape not in IN_IMAGE:
+        raise InputError(
+            f"{path}: pseudo-labels lie in an image, and {TITLES[dataset.shape]} do not"
+        )
     if chosen == "coco" and dataset.normalised:
         raise InputError(f"{path}: COCO annotations are in pixels; give --frames with image sizes")
     return chosen
@@ -94,12 +100,19 @@ def _reporting(path: Path) -> Iterator[None]:
 def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> str:
     """The format that `write` would use. Call it before long work, to fail early."""
     chosen = _choose(path, dataset, format)
+    if dataset.shape not in FORMATS[chosen].shapes:
+        cause = f"{FORMATS[chosen].title} files cannot hold {TITLES[dataset.shape]}"
+        raise InputError(f"{path}: {cause}; {_USE_JSON}")
     if problem := FORMATS[chosen].check(dataset):
         raise InputError(f"{path}: {problem}; {_USE_JSON}")
     if chosen != "coco" and _is_file(path) and len(dataset.frames.streams) > 1:
         raise InputError(
             f"{path}: one file holds one sequence, and there are "
             f"{len(dataset.frames.streams)}; give a folder"
+        )
+    if chosen != "coco" and _is_file(path) and not all(dataset.frames.video):
+        raise InputError(
+            f"{path}: one file holds one sequence, and these are stills; give a folder"
         )
     try:
         target = path.resolve()
@@ -129,8 +142,10 @@ def _is_file(path: Path) -> bool:
 
 
 def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
+    # An upright source does not decide how oriented boxes are written.
+    formats = {x for x in dataset.formats if dataset.shape in FORMATS[x].shapes} or dataset.formats
     if _is_file(path):
-        text = "kitti" if (format or "+".join(dataset.formats)) == "kitti" else "mot"
+        text = "kitti" if (format or "+".join(formats)) == "kitti" else "mot"
         implied = "coco" if path.suffix.lower() == ".json" else text
         if format not in (None, implied):
             raise InputError(f"{path}: a {path.suffix} file is {implied}, not {format}")
@@ -141,12 +156,12 @@ def _choose(path: Path, dataset: Dataset, format: str | None) -> str:
         return format
     if path.suffix[1:].isalpha() and not path.is_dir():
         raise InputError(f"{path}: cannot write {path.suffix} files; give .json, .txt or a folder")
-    if len(dataset.formats) != 1 or not dataset.formats <= _WRITERS.keys():
+    if len(formats) != 1 or not formats <= _WRITERS.keys():
         had = " and ".join(sorted(dataset.formats)) or "empty"
         raise InputError(
             f"{path}: a folder takes the sources' format, and they are {had}; {_USE_JSON}"
         )
-    return min(dataset.formats)
+    return min(formats)
 
 
 def _write_folder(path: Path, files: Iterable[tuple[str, bytes]]) -> None:

@@ -47,10 +47,10 @@ class Correction:
         self._geometry, self._on_floor = geometry, isinstance(shape, Spot)
         self._shape = BOX if self._on_floor else shape
         self._form = _FORMS[geometry.boxes] if isinstance(self._shape, Box) else CORNERS
-        self._for_size = lru_cache(maxsize=64)(self._work_out)
+        self.for_size = lru_cache(maxsize=64)(self._work_out)
 
     def apply(self, record: Record) -> None:
-        matrix, record.width, record.height = self._for_size(record.width, record.height)
+        matrix, record.width, record.height = self.for_size(record.width, record.height)
         if matrix is not None:
             record.boxes = warp(record.boxes, matrix, self._form, self._shape)
 

@@ -4,9 +4,11 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, count, repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,41 +19,51 @@ from streamfuse.core.batch import Table, table_of
 from streamfuse.core.digits import left_top_size
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import as_id
-from streamfuse.files.boxes import SIZED, as_written, corners, upright
+from streamfuse.files.boxes import SIZED, corners
 from streamfuse.files.contents import Contents, Id, Image, Numbering, Request, size_of
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes, read_text
+from streamfuse.files.formats import coco_details
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import folder_and_stem, label_name
 from streamfuse.files.printer import blocks
 from streamfuse.files.rows import as_number
+from streamfuse.files.shaping import TITLES, envelopes
 
 Parsed = TypeVar("Parsed")
 # JavaScript writes NaN as null.
 Box = tuple[float | None, float | None, float | None, float | None]
+# Some tools add an angle, and some leave the list empty beside a mask.
+AnyBox = Annotated[list[float | None], msgspec.Meta(max_length=5)] | None
 RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
 _PIECE = 1 << 17
+_NO_BOX = (0.0,) * len(SIZED)
 
 
-class _Result(msgspec.Struct, gc=False):
+class _Result(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """The usual row. A list of nothing else is parsed only once."""
+
     image_id: RawId
     category_id: RawId
     score: float | None
-    bbox: Box | None = None
-    # Ultralytics adds the first, and for an oriented box gives the second in place of `bbox`.
+    bbox: Box
+    # Ultralytics adds this.
     file_name: str | None = None
-    poly: Any = None
     category_name: str | None = None
     normalised: bool = False
     track_id: RawId | None = None
 
 
+class _AnyResult(_Result, forbid_unknown_fields=False):
+    bbox: AnyBox = None  # type: ignore[assignment]
+
+
 class _Annotation(msgspec.Struct, gc=False):
     image_id: RawId
     category_id: RawId
-    bbox: Box
+    bbox: AnyBox = None
     score: float | None = 1.0
     iscrowd: int | bool | None = 0
     track_id: RawId | None = None
@@ -87,6 +99,10 @@ class _Annotated(msgspec.Struct):
     categories: list[_Category] = []
 
 
+class _AsWritten(msgspec.Struct):
+    annotations: list[coco_details.Row]
+
+
 def recognise(request: Request) -> bool:
     return request.path.suffix.lower() == ".json" and not request.path.is_dir()
 
@@ -100,12 +116,38 @@ def read(request: Request) -> Contents:
                 f"{path}: a list of results cannot be the {request.role}; "
                 'give a COCO file with "images" and "categories"'
             )
-        return _read_results(request, data)
+        with suppress(InputError):
+            return _read_results(request, data, _Result)
+        contents = _read_results(request, data, _AnyResult)
+        return _completed(contents, request, data, "$")
     if request.role == "frames":
         listing = _parse(path, data, _Listing)
         images, ids = _images(path, listing.images), _categories(path, listing.categories)
         return Contents("coco", images, labels=list(ids), categories=ids, listed=True)
-    return _read_annotations(request, _parse(path, data, _Annotated))
+    contents = _read_annotations(request, _parse(path, data, _Annotated))
+    contents = _completed(contents, request, data, "$.annotations")
+    table = contents.table
+    if request.role == "source":
+        return replace(contents, table=table.select(~table.ignored))
+    if not (finite := np.isfinite(table.boxes).all(axis=1)).all():
+        place = f"$.annotations[{finite.argmin()}].bbox"
+        raise InputError(f"{path}: a true box is not finite - at `{place}`")
+    return contents
+
+
+def _completed(contents: Contents, request: Request, data: bytes, at: str) -> Contents:
+    """With what only a second parse of the rows shows, if any of that is needed."""
+    table = contents.table
+    if not request.details and request.shape == "box" and table.boxes.any(axis=1).all():
+        return contents
+    if at == "$":
+        given = _parse(request.path, data, list[coco_details.Row])
+    else:
+        given = _parse(request.path, data, _AsWritten).annotations
+    rows = coco_details.Rows(request, given, at)
+    table = replace(table, boxes=rows.boxes(table.boxes))
+    table = table.with_columns(**rows.columns(request.details))
+    return replace(contents, table=table, shape=rows.shape)
 
 
 def _parse(path: Path, data: bytes, kind: type[Parsed]) -> Parsed:
@@ -125,9 +167,10 @@ def _parse(path: Path, data: bytes, kind: type[Parsed]) -> Parsed:
         raise InputError(f"{path}: not as COCO has it: {error}") from None
 
 
-def _pieces(request: Request, data: bytes) -> Iterator[list[_Result]]:
+def _pieces(request: Request, data: bytes, kind: type[_Result]) -> Iterator[list[_Result]]:
     """A results list, a piece at a time: parsed whole, it takes several times the file's size."""
-    decoder = msgspec.json.Decoder(list[_Result], strict=False)
+    listed = list[kind]  # type: ignore[valid-type]
+    decoder = msgspec.json.Decoder(listed, strict=False)
     start, done = data.index(b"[") + 1, 0
     while start < len(data) or not done:
         cut = _BETWEEN_ROWS.search(data, start + _PIECE)
@@ -136,7 +179,7 @@ def _pieces(request: Request, data: bytes) -> Iterator[list[_Result]]:
             piece = decoder.decode(b"[%b%b" % (data[start:end], b"]" if cut else b""))
         except (ValueError, RecursionError):
             # A fault, a NaN, or a cut inside a row, which always leaves a bracket or quote open.
-            yield _parse(request.path, data, list[_Result])[done:]
+            yield _parse(request.path, data, listed)[done:]
             return
         yield piece
         if not cut:
@@ -145,7 +188,7 @@ def _pieces(request: Request, data: bytes) -> Iterator[list[_Result]]:
         request.report(end, len(data))
 
 
-def _read_results(request: Request, data: bytes) -> Contents:
+def _read_results(request: Request, data: bytes, kind: type[_Result]) -> Contents:
     images: Numbering[RawId] = Numbering()
     labels: Numbering[RawId] = Numbering()
     names: dict[RawId, str | None] = {}
@@ -156,16 +199,12 @@ def _read_results(request: Request, data: bytes) -> Contents:
     has_names, has_units, has_tracks, has_files = (not plain and key in data for key in keys)
     files: dict[RawId, RawId] = {}
     tracks: list[RawId | None] = []
-    parts, done = [], 0
-    for piece in _pieces(request, data):
+    parts = []
+    for piece in _pieces(request, data, kind):
         for row in piece if has_files else ():
             if row.file_name:
                 files[row.file_name], row.image_id = row.image_id, row.file_name
-        try:
-            parts.append(_columns(piece, images, labels))
-        except TypeError:
-            parts.append(_columns(_with_boxes(request.path, piece, done), images, labels))
-        done += len(piece)
+        parts.append(_columns(piece, images, labels))
         if has_names:
             names.update((row.category_id, row.category_name) for row in piece)
         if has_tracks:
@@ -198,17 +237,6 @@ def _read_results(request: Request, data: bytes) -> Contents:
     )
 
 
-def _with_boxes(path: Path, rows: list[_Result], before: int) -> list[_Result]:
-    for at in [at for at, row in enumerate(rows) if row.bbox is None]:
-        try:
-            points = np.array(msgspec.convert(rows[at].poly, list[float])).reshape(1, 8)
-        except ValueError:
-            cause = f"Object missing required field `bbox` - at `$[{before + at}]`"
-            raise InputError(f"{path}: not as COCO has it: {cause}") from None
-        rows[at].bbox = tuple(as_written(upright(points), SIZED)[0])
-    return rows
-
-
 def _image(id: Id, file: str | None, size: tuple[float, float] | None = None) -> Image:
     folder, name = folder_and_stem(file) if file else ("", "")
     return Image(id, name, None, 0, size, folder, file or "")
@@ -217,7 +245,6 @@ def _image(id: Id, file: str | None, size: tuple[float, float] | None = None) ->
 def _read_annotations(request: Request, file: _Annotated) -> Contents:
     path, rows = request.path, file.annotations
     if request.role == "source":
-        rows = [row for row in rows if not row.iscrowd]
         for row in (row for row in rows if row.score == 1):
             inner = row.attributes.get("score") if isinstance(row.attributes, dict) else None
             given = (as_number(str(x)) for x in (row.confidence, row.conf, inner, 1))
@@ -238,9 +265,6 @@ def _read_annotations(request: Request, file: _Annotated) -> Contents:
                 at = [getattr(row, field) for row in file.annotations].index(raw)
                 cause = f'{field} {raw!r} is not in "{where}"'
                 raise InputError(f"{path}: {cause} - at `$.annotations[{at}]`")
-    if request.role == "truth" and not np.isfinite(boxes).all():
-        at = int(np.isfinite(boxes).all(axis=1).argmin())
-        raise InputError(f"{path}: a true box is not finite - at `$.annotations[{at}].bbox`")
     labels: Numbering[Id] = Numbering()
     labels.of(categories := _categories(path, file.categories))
     label = labels.of(names.get(str(_id(raw)), _label(raw)) for raw in category_ids)[label]
@@ -265,6 +289,8 @@ def _columns(
     labels: Numbering[RawId],
 ) -> tuple[I64, I64, F64, F64]:
     boxes: list[Any] = [row.bbox for row in rows]
+    if rows and type(rows[0]) is not _Result:
+        boxes = [box if box and len(box) == len(SIZED) else _NO_BOX for box in boxes]
     edges = chain.from_iterable(boxes)
     return (
         images.of([row.image_id for row in rows]),
@@ -355,10 +381,12 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     fields = ["image_id", *by_label, "bbox", "score", *["normalised"] * dataset.normalised]
     if "track_ids" in table.columns:
         extra = {"track_id": table.columns["track_ids"], **extra}
+    table = coco_details.with_all_keypoints(table)
+    further = [*coco_details.fields(dataset, table.select(slice(0)))]
     for name, column in extra.items():
-        if name in fields or len(column) != len(table):
+        if name in (*fields, *further) or len(column) != len(table):
             raise InputError(f"extra column {name!r} needs a new name and one value for each row")
-    fields += extra
+    fields += [*extra, *further]
     keys = {f"field{at}": name for at, name in enumerate(fields)}
     result = msgspec.defstruct("Result", list(keys), rename=keys, gc=False)
     yield b"["
@@ -366,13 +394,16 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
         columns = [
             ids[table.frames[rows]].tolist(),
             *(column[table.labels[rows]].tolist() for column in by_label.values()),
-            zip(*left_top_size(table.boxes[rows]), strict=True),
+            zip(*left_top_size(envelopes(table.boxes[rows])), strict=True),
             table.scores[rows].tolist(),
             *[repeat(True)] * dataset.normalised,
             *(column[rows].tolist() for column in extra.values()),
+            *(coco_details.fields(dataset, table.select(rows)).values() if further else ()),
         ]
         yield b"," * bool(rows[0]) + msgspec.json.encode(list(map(result, *columns)))[1:-1]
     yield b"]\n"
 
 
-FORMAT = Format("COCO", read, recognise, variants=("ultralytics",))
+FORMAT = Format(
+    "COCO", read, recognise, ("ultralytics", *coco_details.ANGLES), shapes=tuple(TITLES)
+)

@@ -1,8 +1,10 @@
-"""DOTA's quadrilaterals, as their upright boxes: labels for each image, results for each class."""
+"""DOTA's quadrilaterals: labels for each image, results for each class."""
 
 from dataclasses import replace
+from functools import partial
 
 from streamfuse.core.errors import InputError
+from streamfuse.files import class_files, shaping
 from streamfuse.files.assembly import CLASS_FILE, assemble, read_files
 from streamfuse.files.boxes import QUADRILATERAL
 from streamfuse.files.contents import Contents, Request
@@ -33,4 +35,11 @@ def read(request: Request) -> Contents:
     return assemble(request, "dota", read_files(request, _RESULTS))
 
 
-FORMAT = Format("DOTA", read, recognise)
+FORMAT = Format(
+    "DOTA",
+    read,
+    recognise,
+    write=partial(class_files.write, "Task1_", lambda boxes: shaping.outlines(boxes).round(3)),
+    check=partial(class_files.check, "DOTA"),
+    shapes=shaping.IN_IMAGE,
+)

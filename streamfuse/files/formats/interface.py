@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from streamfuse.core.batch import Table
+from streamfuse.core.options import ShapeName
 from streamfuse.files.contents import Contents, Request
 from streamfuse.files.dataset import Dataset
 
@@ -19,6 +20,7 @@ class Format(NamedTuple):
         write: the name and the content of each file of a folder of results.
         check: why a data set's results cannot be written so, if they cannot.
         labelled: whether its results say each box's label. If not, they hold one label.
+        shapes: those that its results can hold.
     """
 
     title: str
@@ -29,3 +31,4 @@ class Format(NamedTuple):
     write: Callable[[Dataset, Table], Iterable[tuple[str, bytes]]] | None = None
     check: Callable[[Dataset], str | None] = lambda dataset: None
     labelled: bool = True
+    shapes: tuple[ShapeName, ...] = ("box",)

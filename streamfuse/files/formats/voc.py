@@ -1,26 +1,22 @@
 """Pascal VOC: one XML file an image, and one results file a class."""
 
 import math
-import re
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.parsers.expat import ErrorString
 
 import numpy as np
 
-from streamfuse.core.arrays import I64
-from streamfuse.core.batch import Table, table_of
+from streamfuse.core.batch import table_of
 from streamfuse.core.digits import shortened
 from streamfuse.core.errors import InputError
-from streamfuse.files import boxes
+from streamfuse.files import boxes, class_files
 from streamfuse.files.assembly import CLASS_FILE, assemble, read_files
 from streamfuse.files.contents import Contents, Image, Numbering, Request, size_of
-from streamfuse.files.dataset import Dataset
 from streamfuse.files.disk import read_bytes
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.naming import file_name, label_name, name_of
-from streamfuse.files.printer import blocks, groups, lines
+from streamfuse.files.naming import label_name, name_of
 from streamfuse.files.rows import Layout
 from streamfuse.shapes.units import REACH
 
@@ -131,27 +127,11 @@ def _size(root: ElementTree.Element) -> tuple[float, float] | None:
         return None
 
 
-def check(dataset: Dataset) -> str | None:
-    """Why the results cannot be written in this format, if so."""
-    if dataset.normalised:
-        return "VOC files hold pixels, and no input gives the images' sizes"
-    for name in dataset.names():
-        if name != " ".join(name.split()) or re.search(r'^#|^$|[,;"]', name):
-            return f"a row of a VOC file cannot hold the image name {name!r}"
-    return None
-
-
-def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
-    names = np.array([f"{name} ".encode() for name in dataset.names()], dtype=object)
-
-    def text(rows: I64) -> bytes:
-        columns = [table.scores[rows].tolist(), *shortened(table.boxes[rows]).T.tolist()]
-        numbers = lines(columns, b" ").splitlines(keepends=True)
-        return b"".join(map(bytes.__add__, names[table.frames[rows]].tolist(), numbers))
-
-    by_label = groups(table.labels.astype(np.int64), len(table.names))
-    for label, rows in zip(table.names, by_label, strict=True):
-        yield file_name(f"comp4_det_test_{label}"), b"".join(map(text, blocks(rows)))
-
-
-FORMAT = Format("VOC", read, recognise, folder_suffixes=(".xml",), write=write, check=check)
+FORMAT = Format(
+    "VOC",
+    read,
+    recognise,
+    folder_suffixes=(".xml",),
+    write=partial(class_files.write, "comp4_det_test_", shortened),
+    check=partial(class_files.check, "VOC"),
+)

@@ -3,13 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Table
+from streamfuse.core.details import Mask, column_of
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.labels import as_id
-from streamfuse.files import boxes
+from streamfuse.files import boxes, details, shaping
 from streamfuse.files.assembly import assemble, read_files
 from streamfuse.files.contents import Contents, Request, in_id_order
 from streamfuse.files.dataset import Dataset
@@ -23,6 +27,7 @@ from streamfuse.shapes.units import REACH
 
 _ROWS = Layout("YOLO", ("class", *boxes.CENTRED), needed=5, ragged=True)
 _ROWS_JUDGED = 500
+_DECIMALS = 8
 
 
 def recognise(request: Request) -> bool:
@@ -38,7 +43,7 @@ def read(request: Request) -> Contents:
         if (count := count + len(rows)) >= _ROWS_JUDGED:
             break
     kind = yolo_rows.kind_of(opening, request, listing.path)
-    checked = (listing.checked(kind.columns(rows)) for rows in chain(opening, parts))
+    checked = (listing.checked(kind.columns(rows, request)) for rows in chain(opening, parts))
     return listing.applied(replace(assemble(request, "yolo", checked), normalised=True))
 
 
@@ -57,15 +62,41 @@ def check(dataset: Dataset) -> str | None:
 def write(dataset: Dataset, table: Table, scored: bool = True) -> Iterator[tuple[str, bytes]]:
     ids, listing = classes_of(dataset, table.names)
     yield from listing.items()
-    edges = shortened(table.boxes)
-    if not dataset.normalised:
-        sizes = np.array([image.size or (np.nan, np.nan) for image in dataset.images])
-        edges = edges / np.tile(sizes.reshape(-1, 2), 2)[table.frames]
-    centred = rounded(boxes.as_written(edges, boxes.CENTRED))
+    numbers = _numbers(table, dataset.extents()[table.frames])
+    if not scored and dataset.shape == "oriented":
+        # Trainers reject a corner outside the image.
+        numbers = numbers.clip(0, 1)
     classes = np.array(ids, dtype=np.int64)[table.labels]
     for name, rows in zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True):
-        columns = classes[rows], *centred[rows].T, *[table.scores[rows]] * scored
+        columns = classes[rows], numbers[rows], *[table.scores[rows]] * scored
         yield file_name(name), lines([column.tolist() for column in columns], b" ")
+
+
+def _numbers(table: Table, extents: F64) -> NDArray[Any]:
+    """What follows each row's class. A file has one kind of row, so the richest is for all."""
+    given = shortened(table.boxes)
+    if shaping.held(given) == "oriented":
+        return (shaping.outlines(given) / np.tile(extents, 4)).round(_DECIMALS)
+    edges = given / np.tile(extents, 2)
+    if "masks" in table.columns:
+        return column_of([*map(_polygon, table.columns["masks"], edges)])
+    centred = rounded(boxes.as_written(edges, boxes.CENTRED))
+    if "keypoints" not in table.columns or not len(table):
+        return centred
+    points = details.padded(table.columns["keypoints"].tolist())
+    points[..., :2] /= extents[:, None]
+    return np.hstack([centred, points.reshape(len(table), -1).round(_DECIMALS)])
+
+
+def _polygon(mask: Mask | None, edges: F64) -> list[float]:
+    """A row holds one, so lines of no width join a mask's parts. Without a mask it is the box."""
+    rings = (details.polygons(mask, (1, 1)) if mask else []) or [edges[boxes.AROUND].reshape(-1, 2)]
+    first = rings[0][:1]
+    path = [rings[0], *(part for ring in rings[1:] for part in (first, ring, ring[:1]))]
+    # Four corners would pass for an oriented box.
+    closed = np.vstack([*path, first] if len(rings[0]) == 4 == sum(map(len, path)) else path)
+    numbers: list[float] = closed.round(_DECIMALS).ravel().tolist()
+    return numbers
 
 
 def classes_of(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict[str, bytes]]:
@@ -80,4 +111,12 @@ def classes_of(dataset: Dataset, labels: Sequence[str]) -> tuple[list[int], dict
     return [position[label] for label in labels], listing
 
 
-FORMAT = Format("YOLO", read, recognise, variants=yolo_rows.VARIANTS, write=write, check=check)
+FORMAT = Format(
+    "YOLO",
+    read,
+    recognise,
+    variants=yolo_rows.VARIANTS,
+    write=write,
+    check=check,
+    shapes=shaping.IN_IMAGE,
+)

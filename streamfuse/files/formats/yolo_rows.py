@@ -4,6 +4,7 @@ Ultralytics writes a box, a box and key points, or a polygon; then a score, if a
 track's id, for the boxes that have one.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.details import column_of
 from streamfuse.files import boxes
 from streamfuse.files.contents import Request
+from streamfuse.files.details import as_keypoints
 from streamfuse.files.disk import read_text
 from streamfuse.files.rows import Rows, is_whole
 from streamfuse.shapes.units import REACH
@@ -24,15 +27,19 @@ _SCORE_SECOND = "class,score,"
 _SLACK = 0.05
 # A trait counts when this share of the rows has it.
 _NEARLY_ALL = 0.8
+_KPT_SHAPE = re.compile(r"^kpt_shape\W+([0-9]{1,4})\W+([23])\b", re.MULTILINE)
 
 
 class Kind(NamedTuple):
-    shape: Literal["box", "pose", "polygon"]
-    scored: bool
-    tracked: bool
+    """`step` is how many numbers a key point has."""
 
-    def columns(self, rows: Rows) -> Rows:
-        """The rows with a box, and with a score and an id if they have them."""
+    shape: Literal["box", "pose", "polygon", "oriented"]
+    scored: bool
+    step: int = 2
+    tracked: bool = False
+
+    def columns(self, rows: Rows, request: Request) -> Rows:
+        """The rows with a box, and with a score, an id and details if they have them."""
         if not len(rows):
             return rows
         numbers, length = rows.columns["numbers"], rows.columns["length"]
@@ -45,12 +52,27 @@ class Kind(NamedTuple):
             rows, length = rows.having(score=_last(numbers, length)), length - 1
         if self.shape == "box":
             rows.require(length == 5, "more columns than the first rows have")
-        if self.shape != "polygon":
+        if self.shape == "pose" and "keypoints" in request.details:
+            rows.require((length - 5) % self.step == 0, "a part of a key point is missing")
+            each = (
+                row[5:end].reshape(-1, self.step) for row, end in zip(numbers, length, strict=True)
+            )
+            rows = rows.having(keypoints=column_of([*map(as_keypoints, each)]))
+        if self.shape in ("box", "pose"):
             return rows
         rows.require(length % 2 == 1, "half a point, or a score that other rows lack")
         points = np.where(np.arange(numbers.shape[1]) < length[:, None], numbers, np.nan)[:, 1:]
         centred = boxes.corners(numbers[:, 1:5], boxes.CENTRED)
         edges = np.where(length[:, None] == 5, centred, boxes.upright(points))
+        if self.shape == "oriented":
+            outlines = edges[:, boxes.AROUND]
+            if (turned := length == 9).any():
+                outlines[turned] = points[turned, :8]
+            return rows.having(boxes=outlines)
+        if "masks" in request.details:
+            ends = zip(numbers, length, strict=True)
+            rings = [[row[1:end].reshape(-1, 2)] if end > 5 else None for row, end in ends]
+            rows = rows.having(polygons=column_of(rings))
         return rows.having(**dict(zip(boxes.CORNERS, edges.T, strict=True)))
 
 
@@ -58,7 +80,7 @@ def kind_of(parts: Sequence[Rows], request: Request, listing: Path | None) -> Ki
     """What the first rows of an input show. Stops if they show nothing, or something else."""
     parts = [rows for rows in parts if len(rows)]
     if not parts:
-        return Kind("box", scored=False, tracked=False)
+        return Kind("box", scored=False)
     given = [row for rows in parts for row in rows.columns["numbers"].tolist()]
     numbers = np.array([*zip_longest(*given, fillvalue=np.nan)]).T
     length = np.concatenate([rows.columns["length"] for rows in parts])
@@ -78,8 +100,15 @@ def kind_of(parts: Sequence[Rows], request: Request, listing: Path | None) -> Ki
                 parts[0].columns["length"] == 5, "6 columns; a true YOLO box has no score"
             )
         _check_order(numbers[:, 1 : length.min()], file, request)
-        return Kind("box", length.max() == 6, tracked)
-    return Kind(*_shape(numbers, length, request, listing), tracked)
+        return Kind("box", length.max() == 6, tracked=tracked)
+    kind = _shape(numbers, length, request, listing)._replace(tracked=tracked)
+    if (
+        kind.shape == "polygon"
+        and request.format != "yolo-polygon"
+        and (length == 9 + kind.scored).all()
+    ):
+        return kind._replace(shape="oriented")
+    return kind
 
 
 def _last(numbers: F64, length: I64) -> F64:
@@ -147,18 +176,18 @@ def _is_ranked(column: F64, file: F64) -> bool:
     return bool((steps < 0).sum() >= 2 * boxes.ENOUGH and not (steps > 0).any())
 
 
-def _shape(
-    numbers: F64, length: I64, request: Request, listing: Path | None
-) -> tuple[Literal["pose", "polygon"], bool]:
-    """Also whether rows have a score."""
+def _shape(numbers: F64, length: I64, request: Request, listing: Path | None) -> Kind:
     # With the class, points that have two numbers make a row odd.
     scored = bool((length % 2 == 0).mean() > 0.5) and request.role == "source"
-    if request.format == "yolo-polygon":
-        return "polygon", scored
-    if length.min() < length.max():
-        return "polygon", scored
+    if request.format == "yolo-polygon" or length.min() < length.max():
+        return Kind("polygon", scored)
     row = numbers[:, 1 : length[0]]
     count = row.shape[1]
+    said = read_text(listing) if listing else ""
+    if stated := _KPT_SHAPE.search(said):
+        spare = count - 4 - int(stated[1]) * int(stated[2])
+        if 0 <= spare <= (request.role == "source"):
+            return Kind("pose", bool(spare), int(stated[2]))
     after_triples = (count - 4) % 3
     # Seventeen points of two numbers are COCO's, and far likelier than eleven of three.
     if after_triples <= (request.role == "source") and count != 4 + 2 * 17:
@@ -166,16 +195,16 @@ def _shape(
         if _has_visibility(numbers, length) or (
             _repeats_by_three(points) and _are_inside(row, points, 3)
         ):
-            return "pose", after_triples == 1
+            return Kind("pose", after_triples == 1, step=3)
     row = row[:, : count - count % 2]
     in_image = count > 7 and count % 2 == scored and _mostly((abs(row - 0.5) < 1).all(axis=1))
-    declared = request.format == "yolo-pose" or (listing and "kpt_shape" in read_text(listing))
+    declared = request.format == "yolo-pose" or "kpt_shape" in said
     if in_image and not declared and _is_outline(row):
-        return "polygon", scored
+        return Kind("polygon", scored)
     if not (declared or (in_image and _are_inside(row, row[:, 4:], 2))):
         cause = f"rows of {length[0]} columns are not plainly YOLO's boxes, polygons or key points"
         request.ask(cause, "yolo-polygon", "yolo-pose", "class,cx,cy,width,height,_,score")
-    return "pose", scored
+    return Kind("pose", scored)
 
 
 def _mostly(rows: Bools | np.bool_) -> bool:
