@@ -27,6 +27,7 @@ def compare(
     out: Annotated[Path, typer.Option(help="The report to write, such as report.html.")],
     config: options.Config = None,
     stream: options.Streams = None,
+    shape: options.Shape = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
     format: options.Formats = None,
@@ -42,7 +43,7 @@ def compare(
     if odd := sorted(fit_paths.keys() ^ paths.keys()):
         raise InputError(f"source {odd[0]!r} needs both a --fit-source and a --source")
     treated = {"alias": alias, "names": names, "source_gate": source_gate}
-    given = SourceFiles(source, config, format, **treated)
+    given = SourceFiles(source, config, format, shape=shape, **treated)
     to_fit = copy(given)
     to_fit.paths = fit_paths
     options.check_out(
