@@ -5,16 +5,20 @@ A stage that remembers anything of a stream declares it in its `parts`, and find
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import chain
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfuse.consensus.health import Health
 from streamfuse.consensus.weigher import Weigher
 from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.core.batch import Batch, Columns, Lists
+from streamfuse.core.details import KINDS, Details
 from streamfuse.core.detections import Detections, FusedDetections
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import (
@@ -24,10 +28,11 @@ from streamfuse.core.inputs import (
     frames_of_batch,
 )
 from streamfuse.core.labels import label_array
-from streamfuse.core.options import Fusion, Source
+from streamfuse.core.options import NUMBERS, Fusion, ShapeName, Source
 from streamfuse.core.state import Streams, StreamState
 from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
 from streamfuse.fusion.calibration import Calibrator
+from streamfuse.fusion.gathering import Said
 from streamfuse.fusion.groups import Groups, frames_of, groups_in
 from streamfuse.fusion.headings import vote_on_headings
 from streamfuse.fusion.notices import Notices
@@ -41,7 +46,8 @@ from streamfuse.learning.learner import Learner
 from streamfuse.learning.profiles import Profiles
 from streamfuse.learning.spellings import relabelled, respelt
 from streamfuse.model.format import Model
-from streamfuse.shapes.units import in_one_unit
+from streamfuse.shapes.catalog import as_shape, name_of
+from streamfuse.shapes.units import checked_size, in_one_unit
 from streamfuse.tracking.tracker import Tracker
 
 
@@ -56,6 +62,7 @@ class Observed(NamedTuple):
     spellings: I32 | None  # as in `Learned`
     lists: Lists  # those of the space, before it was narrowed
     judged: Groups  # as the weights saw them, with any frames that were only learned from
+    said: Said | None  # None unless some source sent details
 
 
 class Fuser:
@@ -68,7 +75,8 @@ class Fuser:
         sources: names, or a `Source` for each name. The model's sources are always included, and
             `fuse` adds any other that it meets.
         only_these: leave out the model's other sources.
-        **fusion: the fields of `Fusion`, such as `method` and `weights`.
+        **fusion: the fields of `Fusion`, such as `method` and `weights`. With neither a `shape`
+            nor a model, the shape is that of the first boxes that it gets.
     """
 
     def __init__(
@@ -80,6 +88,7 @@ class Fuser:
         **fusion: Any,
     ) -> None:
         self.model, self._fusion = model, Fusion(**fusion)
+        self._shapeless = model is None and self._fusion.shape is None
         given = sources if isinstance(sources, Mapping) else dict.fromkeys(sources, Source())
         self._prepare(
             {**dict.fromkeys(model.sources if model and not only_these else (), Source()), **given}
@@ -104,18 +113,29 @@ class Fuser:
         self.streams = Streams(dict(chain(*parts)))
         self.spaces = LabelSpaces(plan, plan.model_labels if plan.carries else ())
 
-    def _add_sources(self, names: Iterable[str]) -> None:
+    def _prepare_again(self, names: Iterable[str], changed: str) -> None:
         states = {stream: self.streams.snapshot(stream) for stream in self.streams.slots}
         self._prepare({**dict.fromkeys(names, Source()), **self.plan.sources})
         for stream, state in states.items():
-            self.restore(stream, state, {"sources"})
+            self.restore(stream, state, {changed})
+
+    def shape_for(self, given: Iterable[NDArray[Any]]) -> ShapeName:
+        """The shape as which these sources' boxes are fused, if they come next."""
+        names = (name_of(boxes) for boxes in given if len(boxes)) if self._shapeless else ()
+        return max(names, key=NUMBERS.__getitem__, default=self.plan.shape_name)
+
+    def _take_shape(self, batch: Batch) -> None:
+        if (name := name_of(batch.boxes)) != self.plan.shape_name:
+            self._fusion = replace(self._fusion, shape=name)
+            self._prepare_again((), "shape")
+        self._shapeless = not len(batch)
 
     def _run(self, seen: Observed, all_names: bool = False) -> Batch:
         groups, weights, space = seen.groups, seen.weights, seen.space
         clusters = self.method.fuse(groups, weights, space)  # associate, merge and score
         vote_on_headings(groups, weights, clusters)
         tracked = self.tracker.update(groups, clusters, space, seen.timeline, self.streams)
-        fused = rank(groups, clusters, tracked, self.method, space)
+        fused = rank(groups, clusters, tracked, self.method, space, seen.said)
         if seen.spellings is not None and not all_names:
             fused = respelt(fused, groups, seen.spellings)
         if tracked.relabelled:
@@ -133,6 +153,8 @@ class Fuser:
         all_names: bool = False,
     ) -> Observed:
         """The stages before the method. The arguments are those of `fuse_batch`."""
+        if self._shapeless:
+            self._take_shape(batch)
         streams = self.streams
         timeline = timeline_of(streams.slots_of(names), ids, epochs)
         batch, words = self.holder.hold(batch, timeline, streams)
@@ -156,6 +178,7 @@ class Fuser:
         for name in dict.fromkeys(names[frame] for frame in learned.notable):
             self.findings.tell(Profiles(self.sources, streams, streams.slots_of([name])), name)
         by_frame: Columns = {"weights": weights, "dropped": dropped}
+        details, unmoved = batch.by_frame.get("details"), groups.boxes
         if words:
             at = words.frames
             if spellings is not None:
@@ -163,8 +186,11 @@ class Fuser:
             groups, timeline = frames_of(groups, at), timeline_at(timeline, at)
             by_frame = {"weights": weights[at], "dropped": dropped[at] * words.new}
             weights = weights[at]
+            if details is not None:
+                details, unmoved = details[at], groups.boxes.copy()
             groups = self.forecaster.move(groups, weights, space, words, timeline, streams)
-        return Observed(groups, weights, space, timeline, by_frame, spellings, lists, judged)
+        said = None if details is None else Said(details, weights, unmoved)
+        return Observed(groups, weights, space, timeline, by_frame, spellings, lists, judged, said)
 
     def fuse(
         self,
@@ -188,7 +214,8 @@ class Fuser:
         names the sources whose detections are of an earlier frame, with that frame's number.
 
         `size` is the image's width and height. With it, boxes in fractions of the image become
-        pixels. It is needed if some sources send fractions and others pixels.
+        pixels. It is needed if some sources send fractions and others pixels. Fused masks have
+        this size, and without it that of the frame's largest.
         """
         if frame is None and self._fusion.carry:
             raise InputError("`carry` needs video: give each frame's number as `frame`")
@@ -202,21 +229,24 @@ class Fuser:
         for name, given in detections.items():
             if given is not None and not isinstance(given, Detections):
                 raise InputError(f"source {name!r} is a {type(given).__name__}, not Detections")
+        shape = self.plan.shape_name
+        if self._shapeless:
+            shape = self.shape_for(given.boxes for given in detections.values() if given)
+        packed = {
+            name: _report(name, given, shape, size)
+            for name, given in in_one_unit(detections, size).items()
+            if given is not None
+        }
         if not detections.keys() <= self.plan.sources.keys():
-            self._add_sources(detections)
-        if self.plan.shape_name == "box":
-            detections = in_one_unit(detections, size)
-        reports = [
-            None if (given := detections.get(name)) is None else SourceDetections.of(given)
-            for name in self.sources
-        ]
+            self._prepare_again(detections, "sources")
+        reports = [*map(packed.get, self.sources)]
         ids = None if frame is None else [frame]
         if late:
             by_name = dict(zip(self.sources, reports, strict=True))
-            batch, ids = batch_with_late(by_name, frame, late, len(self.plan.shape))
+            batch, ids = batch_with_late(by_name, frame, late, NUMBERS[shape])
             reports = frames_of_batch(batch)[-1]
         else:
-            batch = batch_of_frames([reports])
+            batch = batch_of_frames([reports], NUMBERS[shape])
         seen = self.observe(batch, [stream] * len(ids or [0]), ids)
         fused = self._run(seen)
         heard = [source for source, given in enumerate(reports) if given is not None]
@@ -225,6 +255,7 @@ class Fuser:
         if len(names) < len(fused.names):  # Some come from earlier frames.
             numeric = names.dtype != object
             names = label_array(fused.names) if numeric else np.array(fused.names, object)
+        details = Details.of_rows(fused.columns, ...) if seen.said else None
         return FusedDetections(
             fused.boxes,
             fused.scores,
@@ -235,6 +266,7 @@ class Fuser:
             quality=fused.columns.get("quality"),
             track_ids=fused.columns["track_ids"],
             velocities=fused.columns["velocities"],
+            **({kind: getattr(details, kind) for kind in KINDS} if details else {}),
         )
 
     def fuse_batch(
@@ -289,3 +321,23 @@ class Fuser:
         known = self.streams.slots
         names = list(known) if streams is None else [name for name in streams if name in known]
         return self.weigher.health(self.streams, names)
+
+
+def converted(source: str, boxes: NDArray[Any], shape: ShapeName) -> NDArray[Any]:
+    """A source's boxes in the shape that is fused."""
+    given = name_of(boxes)
+    # Boxes in an image and boxes in space share no coordinates.
+    if given != shape and len(boxes) and {given, shape} != {"box", "oriented"}:
+        raise InputError(f"source {source!r} has the shape {given!r}, but {shape!r} is being fused")
+    return as_shape(boxes, shape)
+
+
+def _report(
+    source: str, given: Detections, shape: ShapeName, size: tuple[int, int] | None
+) -> SourceDetections:
+    report = SourceDetections.of(given)
+    if given.boxes.shape[1] != NUMBERS[shape]:
+        report.boxes = converted(source, given.boxes, shape).astype(np.float32).tobytes()
+    if given.masks and size is not None:
+        report.width, report.height = map(ceil, checked_size(size))
+    return report

@@ -1,20 +1,22 @@
 """Drives a fuser over a whole data set: a table a source in, one fused table out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Batch, Frames, Table, table_of
+from streamfuse.core.details import KINDS
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import batch_as_arrived, batch_of_tables
 from streamfuse.core.timeline import STILL
-from streamfuse.fuser import Fuser
+from streamfuse.fuser import Fuser, converted
 
 # A batch ends at whichever comes first, which bounds the kernels' memory.
 BATCH_BOXES = 25_000
 BATCH_FRAMES = 5_000
+_PASSED_ON = "track_ids", "velocities", *KINDS
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,14 @@ def fuse_tables(
     with the frames done and their total.
     """
     parts, dropped, epochs = [], np.zeros(len(fuser.sources), np.int64), epochs_of(frames)
+    shape = fuser.shape_for(table.boxes for table in tables.values())
+    tables = {name: replace(t, boxes=converted(name, t.boxes, shape)) for name, t in tables.items()}
     for run in _runs(fuser.sources, len(frames), tables):
         span, batch = batch_as_arrived(*run)
         streams = [frames.streams[stream] for stream in frames.stream[span].tolist()]
         fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span], all_names=True)
         support = (fused.columns["members"].T >= 0).astype(np.int64, order="C").sum(axis=0)
-        further = {name: fused.columns[name] for name in ("track_ids", "velocities")}
+        further = {name: fused.columns[name] for name in _PASSED_ON if name in fused.columns}
         further |= {"probability": fused.scores.astype(np.float64), "support": support}
         parts.append(tabulate(span, fused).with_columns(**further))
         dropped += fused.by_frame["dropped"].sum(axis=0)

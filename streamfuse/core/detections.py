@@ -97,14 +97,19 @@ class Detections:
         return None
 
     @staticmethod
-    def from_supervision(detections: Any, names: adapters.LabelNames | None = None) -> "Detections":
-        """Labels are `data["class_name"]`, or else `class_id`. Without confidence, scores are 1."""
-        return Detections(*adapters.from_supervision(detections, names))
+    def from_supervision(
+        detections: Any, names: adapters.LabelNames | None = None, *, shape: ShapeName = "box"
+    ) -> "Detections":
+        """From supervision's `Detections` or `KeyPoints`. Without confidence, scores are 1.
+
+        Labels are `data["class_name"]`, or else `class_id`. Oriented boxes are `data["xyxyxyxy"]`.
+        """
+        return Detections(**adapters.from_supervision(detections, names, shape), shape=shape)
 
     @staticmethod
-    def from_ultralytics(result: Any) -> "Detections":
-        """One image's `Results`. An oriented box becomes the upright box around it."""
-        return Detections(*adapters.from_ultralytics(result))
+    def from_ultralytics(result: Any, *, shape: ShapeName = "box") -> "Detections":
+        """One image's `Results`. An oriented box stays so only if that is the `shape`."""
+        return Detections(**adapters.from_ultralytics(result, shape), shape=shape)
 
     def to_supervision(self, names: adapters.LabelNames | None = None) -> Any:
         """A copy as supervision's `Detections`, with the labels in `data["class_name"]`.
@@ -112,8 +117,14 @@ class Detections:
         A label's `class_id` is the same in every frame: its id in `names`, or without them the
         label itself if it is an id, and otherwise a checksum of it.
         """
-        data = {name: getattr(self, name) for name in _FUSED_COLUMNS if hasattr(self, name)}
-        return adapters.to_supervision(self, names, data)
+        return adapters.to_supervision(self, names, self._further())
+
+    def to_key_points(self, names: adapters.LabelNames | None = None) -> Any:
+        """A copy as supervision's `KeyPoints`, row for row. Absent points are at 0, 0."""
+        return adapters.to_key_points(self, names, self._further())
+
+    def _further(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in _FUSED_COLUMNS if hasattr(self, name)}
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -196,7 +207,8 @@ def _boxes(given: ArrayLike, shape: ShapeName) -> F32:
 def _attributes(given: Any, count: int) -> list[Attributes] | None:
     if isinstance(given, Mapping):
         columns = [_by_box(f"values of {name!r}", each, count) for name, each in given.items()]
-        given = [dict(zip(given, values, strict=True)) for values in zip(*columns, strict=True)]
+        rows = (zip(given, values, strict=True) for values in zip(*columns, strict=True))
+        given = [{name: value for name, value in row if value is not None} for row in rows]
         if not given:
             return None
     return _unless_blank(checked_attributes(_by_box("attributes", given, count)))

@@ -110,15 +110,15 @@ def bitmap_of_mask(mask: Mask) -> Bools:
 
 def warped(mask: Mask, matrix: F64, size: runs.Size) -> Mask:
     """`matrix` is a homography from the mask's pixels to those of a new one of `size`."""
-    return _encoded(warped_edges(_edges(mask), mask.size, matrix, _checked_size(size)), size)
+    return _encoded(warped_edges(_edges(mask), mask.size[0], matrix, _checked_size(size)), size)
 
 
-def warped_edges(edges: I64, before: runs.Size, matrix: F64, size: runs.Size) -> I64:
+def warped_edges(edges: I64, height: int, matrix: F64, size: runs.Size) -> I64:
     if not np.isfinite(matrix).all():
         raise InputError("a mask is moved to no finite place")
     if only_stretches(matrix):
-        return runs.resampled(edges, before[0], matrix, size)
-    rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in traced(edges, before[0])]
+        return runs.resampled(edges, height, matrix, size)
+    rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in traced(edges, height)]
     if rings and not abs(np.sign(np.vstack(rings)[:, 2]).mean()) == 1:
         raise InputError("a mask reaches over the horizon")
     return filled([_checked_ring(ring[:, :2] / ring[:, 2:]) for ring in rings], size, holes=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64, Bools
+from streamfuse.core.runs import ramps
 from streamfuse.shapes.shape import Shape
 
 # A row's values: what its source's curve says of its score, and the SCORE as it was sent.
@@ -66,9 +67,7 @@ def groups_in(groups: Groups, frames: I64) -> I64:
 
 
 def _within(starts: I64, runs: I64) -> I64:
-    sizes = starts[runs + 1] - starts[runs]
-    moves: I64 = (starts[runs] + sizes - sizes.cumsum()).repeat(sizes)
-    return np.arange(len(moves)) + moves
+    return ramps(starts[runs], starts[runs + 1] - starts[runs])
 
 
 def frames_of(groups: Groups, frames: I64) -> Groups:

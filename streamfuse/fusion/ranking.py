@@ -7,6 +7,7 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I32, I64, Bools
 from streamfuse.core.batch import Batch, Columns
 from streamfuse.fusion.clusters import DISCARDED, Clusters
+from streamfuse.fusion.gathering import Said, gather
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.method import Method
 from streamfuse.fusion.spaces import LabelSpace
@@ -43,10 +44,16 @@ class Unranked(NamedTuple):
 
 
 def rank(
-    groups: Groups, clusters: Clusters, tracked: Tracked, method: Method, space: LabelSpace
+    groups: Groups,
+    clusters: Clusters,
+    tracked: Tracked,
+    method: Method,
+    space: LabelSpace,
+    said: Said | None = None,
 ) -> Batch:
+    traced = tracked.relabelled or said is not None
     boxes, scores, quality, labels, members, carried, ids, velocities, rows, offsets = _rank(
-        groups, tuple(clusters), *tracked[:-1], method.plan.curves, space.calibration
+        groups, tuple(clusters), *tracked[:-1], method.plan.curves, space.calibration, traced
     )
     columns: Columns = {
         "members": members,
@@ -58,6 +65,8 @@ def rank(
         columns["quality"] = quality
     if tracked.relabelled:
         columns["track_label"] = np.where(rows < 0, -1, tracked.motion[rows, TRACK_LABEL])
+    if said is not None:
+        columns |= gather(rows, offsets, groups, clusters, said, method.plan)
     return Batch(boxes, scores, labels, space.names, columns, offsets)
 
 
@@ -70,8 +79,12 @@ def _rank(
     spans: I64,
     curves: Curves,
     calibration: I32,
+    traced: bool,
 ) -> tuple[F32, F32, F32, I32, I32, Bools, I64, F32, I64, I64]:
-    """The fields and columns of the batch, as `rank` names them. `calibration` goes by label."""
+    """The fields and columns of the batch, as `rank` names them. `calibration` goes by label.
+
+    Only if boxes are to be `traced` to their clusters does it list their rows.
+    """
     clusters = Clusters(*arrays)  # numba tells the type of a plain tuple sooner
     shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
     total = len(carried)
@@ -81,7 +94,7 @@ def _rank(
     scores, quality = np.empty(total, np.float32), np.empty(total, np.float32)
     members = np.empty((total, clusters.members.shape[1]), np.int32)
     ids, velocities = np.empty(total, np.int64), np.empty((total, 2), np.float32)
-    unseen, rows = np.ones(total, np.bool_), np.empty(total, np.int64)
+    unseen, rows = np.zeros(total, np.bool_), np.empty(total * traced, np.int64)
     offsets, order, spare = (
         np.zeros(frames + 1, np.int64),
         np.empty(size, np.int64),
@@ -106,25 +119,23 @@ def _rank(
         sort_rows(found.keys, found.hints, count, order, spare)
         for at in range(count):
             group, row = found.group[order[at]], found.row[order[at]]
-            scores[to], rows[to] = (
-                -found.keys[order[at], BY_SCORE],
-                -1 if group == NO_GROUP else row,
-            )
+            scores[to] = -found.keys[order[at], BY_SCORE]
+            if traced:
+                rows[to] = -1 if group == NO_GROUP else row
             if group == NO_GROUP:
                 for number in range(len(shape)):
                     boxes[to, number] = carried[row, CARRIED_BOX + number]
                 quality[to], labels[to] = carried[row, CARRIED_QUALITY], carried[row, CARRIED_LABEL]
                 for source in range(members.shape[1]):
                     members[to, source] = -1
+                unseen[to] = True
                 _name_track(carried[row, CARRIED_TRACK:], ids, velocities, to)
             else:
                 put(boxes, to, shape.at(clusters.boxes, row))
                 quality[to], labels[to] = clusters.quality[row], groups.label[group]
                 _name_members(groups, group, clusters.members, row, members, to)
-                for source in range(members.shape[1]):
-                    if len(groups.ages) and groups.ages[frame, source]:
-                        members[to, source] = -1
-                    unseen[to] &= members[to, source] < 0
+                if len(groups.ages):
+                    unseen[to] = _leave_out_held(groups.ages[frame], members[to])
                 _name_track(motion[row], ids, velocities, to)
             to += 1
         offsets[frame + 1] = to
@@ -156,6 +167,17 @@ def _name_members(groups: Groups, group: int, members: I32, row: int, out: I32, 
         at = first + max(member, 0)
         # Without a branch: all bits are set where the member is -1.
         out[to, source] = groups.position[at - rows * (at >= rows)] | member >> 31
+
+
+@step
+def _leave_out_held(ages: F64, members: I32) -> bool:
+    """Their positions are in an earlier frame's report. Returns whether no member is left."""
+    unseen = True
+    for source in range(len(members)):
+        if ages[source]:
+            members[source] = -1
+        unseen &= members[source] < 0
+    return unseen
 
 
 @step

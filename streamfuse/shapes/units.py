@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from streamfuse.core.arrays import Bools
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import InputError
+from streamfuse.details.moving import moved_points
+from streamfuse.shapes.planes import affine
 
 # Detectors draw past the edge of the image, but not by this much of it.
 REACH = 2.0
@@ -30,7 +32,7 @@ def in_one_unit(
     frame: Mapping[str, Detections | None], size: tuple[int, int] | None
 ) -> Mapping[str, Detections | None]:
     """The frame with fractions made pixels. Without a `size` they stay, if none has pixels."""
-    seen = {name: given for name, given in frame.items() if given}
+    seen = {name: given for name, given in frame.items() if given and given.shape == "box"}
     # The first number of each settles nearly every frame.
     if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
         return frame
@@ -44,9 +46,15 @@ def in_one_unit(
             f"source {fractions[0]!r} is in fractions of the image and {pixels[0]!r} is in pixels, "
             "so give the image's width and height as `size`"
         )
-    if np.shape(size) != (2,) or not 0 < min(size) <= max(size) < np.inf:
-        raise InputError(f"size is {size!r}; give the image's width and height in pixels")
-    scaled = {name: copy(seen[name]) for name in fractions}
+    matrix, scaled = affine(*checked_size(size)), {name: copy(seen[name]) for name in fractions}
     for given in scaled.values():
         given.boxes = given.boxes * np.tile(np.array(size, np.float32), 2)
+        if given.keypoints:
+            given.keypoints = [each and moved_points(each, matrix) for each in given.keypoints]
     return {**frame, **scaled}
+
+
+def checked_size(size: tuple[int, int]) -> tuple[int, int]:
+    if np.shape(size) != (2,) or not 0 < min(size) <= max(size) < np.inf:
+        raise InputError(f"size is {size!r}; give the image's width and height in pixels")
+    return size
