@@ -15,6 +15,8 @@ Columns = dict[str, NDArray[Any]]
 # The distinct pairs of a source and a list of names that its label ids index.
 Lists = tuple[tuple[int, Names], ...]
 
+# A side of a view that leaves nothing out.
+ANYWHERE = (0.0, 0.0, 1.0)
 _NONE: I64 = np.zeros(0, np.int64)
 
 
@@ -41,6 +43,7 @@ class Batch:
         absent: in a table: the positions, in order, of the frames in which its source is missing.
         arrivals: in a table, unless all came on time: by frame, the position of the frame by which
             its report had come, or the number of frames if it never did.
+        views: in a table, unless its source sees everything: by frame, as in `shapes.views`.
     """
 
     boxes: NDArray[Any]
@@ -53,6 +56,7 @@ class Batch:
     lists: Lists = ()
     absent: I64 = field(default_factory=lambda: _NONE)
     arrivals: I64 = field(default_factory=lambda: _NONE)
+    views: F64 | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -75,9 +79,8 @@ class Batch:
         """Those rows of a table."""
         picked = {name: column[rows] for name, column in self.columns.items()}
         boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
-        return Batch(
-            boxes, scores, labels, self.names, picked, absent=self.absent, arrivals=self.arrivals
-        )
+        of_source = self.absent, self.arrivals, self.views
+        return Batch(boxes, scores, labels, self.names, picked, _NONE, {}, (), *of_source)
 
     def first(self, frame: int, count: int) -> "Batch":
         """The first rows of one frame of an output."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import I64, U16
-from streamfuse.core.batch import Batch, Columns, Lists, Table
+from streamfuse.core.batch import ANYWHERE, Batch, Columns, Lists, Table
 from streamfuse.core.details import KINDS, Details
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import InputError
@@ -189,6 +189,11 @@ def _gathered(tables: Sequence[Table | None], frames: I64) -> Batch:
             details = by_frame.setdefault("details", np.full(frames.shape, None))
             for entry, (at, count) in enumerate(zip(first.tolist(), own.tolist(), strict=True)):
                 details[entry, source] = Details.of_rows(table.columns, slice(at, at + count))
+    if seeing := [(source, table.views) for source, table in given if table.views is not None]:
+        sides = max(views.shape[1] for _, views in seeing)
+        by_frame["view"] = np.tile(ANYWHERE, (*frames.shape, sides, 1))
+        for source, views in seeing:
+            by_frame["view"][:, source, : views.shape[1]] = views[frames.max(axis=1)]
     names = tuple((source, intern(table.names, True)) for source, table in given)
     return Batch(boxes, scores, labels, offsets=offsets, by_frame=by_frame, lists=names)
 

@@ -11,7 +11,7 @@ from streamfuse.fitting.scorers import FADING, learn_frames, learn_tracker, temp
 from streamfuse.fitting.search import Fits, Search, helped
 from streamfuse.fitting.sources import correcting
 from streamfuse.fusion.methods.evidence import Evidence
-from streamfuse.fusion.plan import eased
+from streamfuse.fusion.plan import eased, unfitted_for
 from streamfuse.model.format import Memory, MethodFit
 
 IOUS = (0.5, 0.6, 0.7, 0.8)
@@ -49,9 +49,9 @@ def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
 
 def default_memory(folds: Sequence[Fold]) -> Memory | None:
     """The tracker of no model, if there is any video."""
-    assert Evidence.unfitted.memory
-    video = any(fold.has_video for fold in folds)
-    return replace(Evidence.unfitted.memory, unseen=FADING) if video else None
+    memory = unfitted_for("evidence", folds[0].shape).memory
+    assert memory
+    return replace(memory, unseen=FADING) if any(fold.has_video for fold in folds) else None
 
 
 def _compare_with_no_model(search: Search, unfitted: MethodFit) -> None:

@@ -31,7 +31,7 @@ def settle_disputes(groups: Groups, arrays: Any) -> None:
         if not count or group_of[0] == group_of[count - 1]:
             continue
         likely = boxes[:count]
-        tree, done = full_tree(index, likely, SAME_IOU, count), 0
+        tree, done = full_tree(index, likely, SAME_IOU ** shape.looseness(), count), 0
         while done < count:
             done, pairs = overlapping_pairs(index, tree, likely, likely, done, True)
             for at in range(pairs):

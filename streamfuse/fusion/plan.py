@@ -14,7 +14,7 @@ from streamfuse.core.labels import folded
 from streamfuse.core.options import Fusion, ShapeName, Source
 from streamfuse.core.registry import METHODS, WITHOUT_MODEL
 from streamfuse.model.curves import NO_CURVE, lay_out
-from streamfuse.model.format import Calibration, Learned, MethodFit, Model
+from streamfuse.model.format import Calibration, Learned, MethodFit, Model, Scorer
 from streamfuse.shapes.catalog import SHAPES
 from streamfuse.shapes.spot import AT_RADIUS
 
@@ -24,10 +24,15 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
-# Boxes of one object overlap less the more numbers can be wrong. An IoU that suits upright boxes
-# suits another shape at this power.
-LOOSENESS: dict[ShapeName, float] = {"box": 1.0, "oriented": 1.5, "box3d": 2.5, "floor": 1.0}
 IOU_FIELDS = "iou", "nms_iou"
+# Without a model, the score of any but an upright box moves most of the way to its track's usual one.
+STEADYING: Scorer = {
+    "constant": (-0.5, -0.5),
+    "matched": (0.5, 0.5),
+    "probability": (1.0, 0.0),
+    "quality": (0.0, 1.0),
+    "decline": (0.6, 0.6),
+}
 
 
 def shape_name_of(fusion: Fusion, model: Model | None) -> ShapeName:
@@ -47,7 +52,7 @@ def method_of(fusion: Fusion, model: Model | None) -> str:
 
 
 def eased(iou: float, shape: ShapeName) -> float:
-    return float(round(iou ** LOOSENESS[shape], 2))
+    return float(round(iou ** SHAPES[shape].looseness(), 2))
 
 
 def unfitted_for(method: str, shape: ShapeName) -> MethodFit:
@@ -55,6 +60,10 @@ def unfitted_for(method: str, shape: ShapeName) -> MethodFit:
     ious = {name: eased(getattr(fit, name), shape) for name in IOU_FIELDS}
     if shape == "floor":
         ious = dict.fromkeys(ious, AT_RADIUS)
+    if shape != "box" and fit.memory:
+        fit = msgspec.structs.replace(
+            fit, memory=msgspec.structs.replace(fit.memory, seen=STEADYING)
+        )
     return msgspec.structs.replace(fit, **ious)
 
 

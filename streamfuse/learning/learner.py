@@ -43,6 +43,8 @@ class Learner:
         shaping = plan.shape_name != "floor", plan.shape_name == "box"
         measured = np.array([bool(fitted and fitted.edges) for fitted in plan.modelled], np.bool_)
         measured &= plan.fit.ap is not None  # which takes a truth
+        # The sides of a turned box are often guessed, so only a plain difference is a convention.
+        measured |= plan.shape_name != "box"
         from_model = _model_bias(plan), measured, bool(measured.any())
         self._fixed = tuple(Fixed(say, anchors, tiled, bool(tiled.any()), *from_model, *shaping))
         clock = np.zeros(CLOCKS, np.int64)

@@ -47,6 +47,9 @@ class Box(NamedTuple):
         shared = self.intersection(other)
         return shared / (self.area() + other.area() - shared)
 
+    def looseness(self) -> float:
+        return 1.0
+
     def written_like(self, other: "Box") -> "Box":
         return self
 

@@ -62,6 +62,9 @@ class Box3D(NamedTuple):
         shared = self.intersection(other)
         return min(shared / (self.area() + other.area() - shared), 1.0)
 
+    def looseness(self) -> float:
+        return 2.5
+
     def written_like(self, other: "Box3D") -> "Box3D":
         """This forgets which way it heads, so that a flipped heading is not averaged in."""
         length, width, yaw = turned(self.length, self.width, self.yaw, other.yaw)

@@ -60,6 +60,9 @@ class Oriented(NamedTuple):
         shared = self.intersection(other)
         return min(shared / (self.area() + other.area() - shared), 1.0)
 
+    def looseness(self) -> float:
+        return 1.5
+
     def written_like(self, other: "Oriented") -> "Oriented":
         width, height, angle = turned(self.width, self.height, self.angle, other.angle)
         return Oriented(self.x, self.y, width, height, angle)

@@ -56,6 +56,13 @@ class Shape(Protocol):
     def similarity(self, other: Self) -> float:
         """In 0..1, such as the IoU."""
 
+    def looseness(self) -> float:
+        """A threshold that suits the IoU of upright boxes suits its similarity at this power.
+
+        The more numbers can be wrong, the less two views of one object overlap. And distinct
+        objects overlap in an image, but hardly from above, and never in space.
+        """
+
     def written_like(self, other: Self) -> Self:
         """The same geometry in the numbers nearest to `other`'s, such as an angle a turn less.
 

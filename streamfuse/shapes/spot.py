@@ -52,6 +52,9 @@ class Spot(NamedTuple):
         shared = self.intersection(other)
         return shared / (self.area() + other.area() - shared)
 
+    def looseness(self) -> float:
+        return 1.0
+
     def written_like(self, other: "Spot") -> "Spot":
         return self
 

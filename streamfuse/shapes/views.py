@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamfuse.core.arrays import F64
+from streamfuse.core.batch import ANYWHERE
 from streamfuse.jit.kernel import step
 from streamfuse.shapes.planes import polygon_sides
 from streamfuse.shapes.shape import Shape
 
 EVERYWHERE: F64 = np.empty((0, 0, 0, 3))
-ANYWHERE = (0.0, 0.0, 1.0)
 
 
 def views_of(areas: Sequence[Sequence[tuple[float, float]] | None]) -> F64:

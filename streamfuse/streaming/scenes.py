@@ -7,14 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
-from streamfuse.core.batch import Batch
+from streamfuse.core.batch import ANYWHERE, Batch, Frames, Table
 from streamfuse.jit.kernel import kernel
 from streamfuse.shapes.box import BOX, mapped
 from streamfuse.shapes.geometry import Floor, Geometry
 from streamfuse.shapes.planes import image_sides, polygon_sides
 from streamfuse.shapes.shape import put
 from streamfuse.shapes.spot import SPOT, Spot
-from streamfuse.shapes.views import ANYWHERE
 
 # A box that ends this near the bottom of its image is cut off above the feet.
 CUT_OFF = 0.01
@@ -57,6 +56,17 @@ class Scenes:
         if self._floor:
             boxes = _feet(boxes, batch.offsets, np.concatenate(matrices), float(self._floor.radius))
         return replace(batch, boxes=boxes, by_frame=batch.by_frame | {"view": np.array(views)})
+
+    def table_on_floor(self, table: Table, source: int, frames: Frames) -> Table:
+        """As `place`, for the table of one source."""
+        assert self._floor
+        laid_out = map(self._of, frames.streams)
+        views, matrices = (np.array(each)[:, source] for each in zip(*laid_out, strict=True))
+        starts = table.frames.searchsorted(frames.stream.searchsorted(range(len(views) + 1)))
+        with np.errstate(over="ignore"):
+            boxes = np.ascontiguousarray(table.boxes, np.float32)
+        feet = _feet(boxes, starts, matrices.copy(), float(self._floor.radius))
+        return replace(table, boxes=feet.astype(np.float64), views=views[frames.stream])
 
     def add_members(self, batch: Batch, fused: Batch) -> None:
         """`batch` is as it was before `place`."""

@@ -53,7 +53,7 @@ GATE = Gate(sure=CONFIRMING, reach=0.35, loose=0.15, tight=0.4)
 # shake, so the past counts for ever less.
 SHAKY = 0.14
 # The sizes of a turned box are a mean over about so many frames.
-LATEST_SIZES = 4.0
+LATEST_SIZES = 10.0
 # A track keeps its label through so many boxes of another in a row. Then it was no flicker.
 MOST_DISSENT, DISSENT_KEPT = 4.0, 0.3
 

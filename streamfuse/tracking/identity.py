@@ -81,7 +81,11 @@ def _is_duplicate(tracks: F32, box: int, matches: Matches, shape: Shape, fused: 
             other = matches.box[track]
             alike = other >= 0 and matches.key[other] == matches.key[box]
             alike = alike and not matches.source[other] & matches.source[box]
-            if alike and seen.similarity(_seen(matches, other, shape, fused)) > DUPLICATE_IOU:
+            if (
+                alike
+                and seen.similarity(_seen(matches, other, shape, fused))
+                > DUPLICATE_IOU ** shape.looseness()
+            ):
                 return True
     return False
 

@@ -77,7 +77,7 @@ def rescore(
     """`features` has a row for each cluster if they are kept, and otherwise just one."""
     for box in range(boxes):
         label, row = matches.label[box], matches.row[box]
-        if labels.to_model[label] < 0 or not tuning.rescore[labels.to_model[label]]:
+        if not tuning.rescore[labels.to_model[label]]:
             continue
         at, track, overlap = row * tuning.keep_features, matches.track[box], matches.overlap[box]
         seen = describe_seen(tracks, track, overlap, clusters.value[row], clusters.quality[row])

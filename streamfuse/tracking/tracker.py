@@ -16,7 +16,7 @@ from streamfuse.core.timeline import EPOCH, ID, ORDER, SLOT, STILL
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import coefficients
-from streamfuse.fusion.plan import Plan
+from streamfuse.fusion.plan import STEADYING, Plan
 from streamfuse.fusion.ranking import CARRIED_BOX, MOTION, TRACK_ID, TRACK_LABEL, Tracked
 from streamfuse.fusion.spaces import LabelSpace, checksums, short_keys
 from streamfuse.jit.kernel import kernel
@@ -51,11 +51,16 @@ class Tracker:
         memory, keys = memory or ONLY_IDS, list(map(folded, plan.model_labels))
         place = {label: at for at, label in enumerate(plan.labels)}
         places = [place[label] for label in keys]
+        # Last come the labels that the model lacks, which only a rule that was not fitted suits.
+        unfitted = memory.seen == STEADYING
+        rescored = np.append(plan.served_by("seen")[places], unfitted)
+        if not memory.seen or (unfitted and not plan.fusion.smooth):
+            rescored = rescored[:0]
         self._tuning = Tuning(
             coefficients(memory.seen, SEEN_FEATURES),
             coefficients(memory.unseen, UNSEEN_FEATURES),
             float(np.clip(-LAG_A_DECADE * np.log10(memory.agility), -MOST_LAG, MOST_LAG)),
-            plan.served_by("seen")[places] if memory.seen else np.zeros(0, np.bool_),
+            rescored,
             memory.smooth and plan.fusion.smooth,
             relabel,
             plan.carries,

@@ -330,6 +330,7 @@ def _describe(
         support, backing = support + weight, max(backing, weight)
         apart += graded * (1 - fused.similarity(shape.at(boxes, row)))
     mean_quality, scatter = log_odds(quality * fewness), 10 * apart / (quality + TINY)
+    scatter /= shape.looseness()
     rival = around[cluster, RIVAL]
     shared = Features(
         constant=1.0,
