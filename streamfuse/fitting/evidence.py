@@ -106,10 +106,13 @@ def _choose_second_guesses(search: Search) -> None:
 
 
 def _tune_tracker(search: Search) -> None:
-    # A tracker that neither smooths nor rescores changes no box, but is there for `carry`.
-    idle = Memory(agility=1.0, smooth=False)
+    # A tracker that does not smooth changes no box, but is there for `carry`.
+    usual = default_memory(search.folds)
+    idle = Memory(agility=1.0, smooth=False, seen=usual.seen if usual else {})
     search.best = search.changed(memory=idle)
     smoothing = (replace(idle, agility=agility, smooth=True) for agility in AGILITIES)
     search.offer((search.changed(memory=memory) for memory in smoothing), "smoothing")
-    search.best, rescoring = learn_tracker(search.folds, search.truth, search.best, SHARES)
-    search.offer(rescoring, "score from past frames", "seen")
+    # A shape's own rule suits other streams better than what a few objects' tracks can teach.
+    shares = SHARES[1:] if idle.seen else SHARES
+    search.best, rescoring = learn_tracker(search.folds, search.truth, search.best, shares)
+    search.offer(rescoring, "score from past frames", None if idle.seen else "seen")

@@ -75,14 +75,15 @@ def learn_tracker(
     def learn(which: int, names: Sequence[str], prior: Scorer) -> list[Scorer]:
         return _learn([part[which] for part in parts], names, prior, np.full(len(names), SHRINK))
 
-    seen, unseen = learn(0, SEEN_FEATURES, UNCHANGED), learn(1, UNSEEN_FEATURES, FADING)
+    prior = memory.seen or UNCHANGED
+    seen, unseen = learn(0, SEEN_FEATURES, prior), learn(1, UNSEEN_FEATURES, FADING)
 
     def remembering(scorers: list[Scorer]) -> Fits:
         each = zip(fits, scorers, unseen, strict=True)
         return [replace(fit, memory=replace(memory, seen=s, unseen=u)) for fit, s, u in each]
 
-    rescoring = ([tempered(scorer, UNCHANGED, share) for scorer in seen] for share in shares)
-    return remembering([{}] * len(fits)), list(map(remembering, rescoring))
+    rescoring = ([tempered(scorer, prior, share) for scorer in seen] for share in shares)
+    return remembering([memory.seen] * len(fits)), list(map(remembering, rescoring))
 
 
 def _learn(parts: list[Examples], names: Sequence[str], prior: Scorer, shrink: F64) -> list[Scorer]:

@@ -25,7 +25,7 @@ Value = TypeVar("Value")
 
 
 IOU_FIELDS = "iou", "nms_iou"
-# Without a model, the score of any but an upright box moves most of the way to its track's usual one.
+# Without a model, any but an upright box is scored mostly by what is usual for its track.
 STEADYING: Scorer = {
     "constant": (-0.5, -0.5),
     "matched": (0.5, 0.5),

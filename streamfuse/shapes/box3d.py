@@ -63,7 +63,7 @@ class Box3D(NamedTuple):
         return min(shared / (self.area() + other.area() - shared), 1.0)
 
     def looseness(self) -> float:
-        return 2.5
+        return 3.5
 
     def written_like(self, other: "Box3D") -> "Box3D":
         """This forgets which way it heads, so that a flipped heading is not averaged in."""
