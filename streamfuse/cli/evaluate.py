@@ -21,10 +21,17 @@ if TYPE_CHECKING:
 SCORES = ("AP", "AP50", "AP75", "HOTA", "IDF1", "MOTA")
 
 
+class _Scored(SourceFiles):
+    """The fused boxes are a source here, though the settings have none of that name."""
+
+    expects_its_sources = False
+
+
 def evaluate(
     truth: Annotated[Path, typer.Option(help="The true boxes, such as COCO, MOT or YOLO.")],
     source: options.Sources,
     frames: options.Frames = None,
+    config: options.Config = None,
     shape: options.Shape = None,
     alias: options.Aliases = None,
     names: options.NameFiles = None,
@@ -35,7 +42,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with 1 for 100%.")] = False,
 ) -> None:
     """Score each source by COCO average precision, and any track ids by HOTA, IDF1 and MOTA."""
-    given = SourceFiles(source, format=format, shape=shape, alias=alias, names=names)
+    given = _Scored(source, config, format, shape=shape, alias=alias, names=names)
 
     from streamfuse import evaluation
 

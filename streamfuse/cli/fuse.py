@@ -10,6 +10,7 @@ import typer
 from streamfuse.cli import options
 from streamfuse.cli.progress import library_warnings, progress_bars, warn
 from streamfuse.cli.sources import SourceFiles, fusion_under
+from streamfuse.core.errors import InputError
 from streamfuse.core.options import Confidence, Fusion, MethodName, Weighting, choices
 
 if TYPE_CHECKING:
@@ -122,7 +123,8 @@ def fuse(
         path = model or (settings.model if settings else None)
         options.check_out(out, path)
         given.follow(fitted := load_model(path) if path else None)
-        fusion = vars(fusion_under(settings, shape=given.shape, **chosen, **by_label))
+        own = "floor" if settings and settings.floor else shape
+        fusion = vars(fusion_under(settings, shape=own, **chosen, **by_label))
         fuser = PlacingFuser(fitted, sources=given.under(settings), **fusion)
         absent = [name for name in fuser.sources if name not in given.paths]
         warn(f"source {name!r} of the model is not given, so it is missing" for name in absent)
@@ -149,9 +151,15 @@ def fuse(
         for kept, settings in given.parts(dataset):
             has_entries = given.settings and given.settings.streams
             fusers.append(fuser := fuser_under(settings) if has_entries else usual)
+            if (its := fuser.plan.shape_name) != dataset.shape:
+                raise InputError(
+                    f"{config} fuses some of these streams as {its}, and the files were read as "
+                    f"{dataset.shape}; give the streams of one shape, and --shape"
+                )
             part = dataset.select(kept)
             if settings:
-                fuser.place(settings, dataset.stream_of)
+                if not settings.floor:
+                    fuser.place(settings, dataset.stream_of)
                 for name in sorted(
                     n for n, s in settings.sources.items() if s.muted and n in given.paths
                 ):

@@ -13,7 +13,9 @@ from streamfuse.core.options import Fusion, ShapeName, Source
 
 if TYPE_CHECKING:
     from streamfuse.core.arrays import Bools
+    from streamfuse.core.batch import Frames, Table
     from streamfuse.files import Dataset
+    from streamfuse.files.shaping import Site
     from streamfuse.model.format import Model
     from streamfuse.service.settings.schema import Settings
 
@@ -30,6 +32,8 @@ class SourceFiles:
         shape: that of the option or else of the settings, if either has one.
     """
 
+    expects_its_sources = True
+
     def __init__(
         self,
         source: Sequence[str],
@@ -41,6 +45,10 @@ class SourceFiles:
     ) -> None:
         self.paths, self.settings = parse_sources(source), _read(config)
         self.shape = shape or (self.settings.fusion.shape if self.settings else None)
+        if self.settings and self.settings.floor:
+            if shape not in (None, "box"):
+                raise InputError(f"{config} has a `floor`, whose cameras give upright boxes")
+            self.shape = "floor"
         self.formats = parse_formats(format, self.paths)
         self._weight_option = "--size" if "size" in given else "--source-weight"
         fields: dict[str, dict[str, Any]] = {name: {"aliases": {}} for name in self.paths}
@@ -62,7 +70,7 @@ class SourceFiles:
             n: own | parse_gates(gates[n], "--source-gate") for n, own in fields.items()
         }
         self.options = self.under(self.settings)
-        if self.settings:
+        if self.settings and self.expects_its_sources:
             strangers = sorted(self.paths.keys() - self.settings.sources.keys())
             if len(strangers) == len(self.paths):
                 known = ", ".join(self.settings.sources)
@@ -142,6 +150,7 @@ class SourceFiles:
             geometry={name: known[name].geometry_of for name in self.paths if name in known},
             formats=self.formats,
             shape=self.shape,
+            floor=_site(self.settings),
             details=details,
             progress=progress,
         )
@@ -176,6 +185,20 @@ class SourceFiles:
                 raise InputError(f"no source has the label {label!r}; they have {some}")
 
 
+def _site(settings: "Settings | None") -> "Site | None":
+    if settings is None or settings.floor is None:
+        return None
+    from streamfuse.files.shaping import Site
+    from streamfuse.service.setup import scenes_of
+
+    def place(table: "Table", name: str, frames: "Frames") -> "Table":
+        scenes = scenes_of(settings, [name])
+        assert scenes
+        return scenes.table_on_floor(table, 0, frames)
+
+    return Site(settings.floor.radius, place)
+
+
 def parse_formats(values: Sequence[str] | None, sources: Collection[str]) -> dict[str, str]:
     formats = {}
     for value in values or ():
@@ -191,7 +214,9 @@ def parse_formats(values: Sequence[str] | None, sources: Collection[str]) -> dic
 def fusion_under(settings: "Settings | None", **given: Any) -> Fusion:
     """The options that are not None, over those of the settings."""
     chosen = {name: value for name, value in given.items() if value is not None}
-    return _over(settings.fusion if settings else Fusion(), chosen)
+    usual = settings.fusion if settings else Fusion()
+    # As in the service, a floor's radius takes the place of the IoU.
+    return _over(replace(usual, iou=None) if settings and settings.floor else usual, chosen)
 
 
 def _over(base: Options, given: Mapping[str, Any]) -> Options:

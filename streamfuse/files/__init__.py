@@ -1,4 +1,4 @@
-"""Data set files in and out: COCO, MOTChallenge, Pascal VOC and YOLO. See docs/files.md."""
+"""Data set files in and out: COCO, MOTChallenge, KITTI, VOC, DOTA and YOLO. See docs/files.md."""
 
 from streamfuse.files.contents import Image, Progress
 from streamfuse.files.dataset import Dataset

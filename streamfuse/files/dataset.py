@@ -72,6 +72,7 @@ class Dataset:
             if len(table.arrivals):
                 # What came by a frame that is left out has come by the next that is kept.
                 rows.arrivals = np.flatnonzero(kept).searchsorted(table.arrivals[kept])
+            rows.views = None if table.views is None else table.views[kept]
             return rows.with_columns(frame=position[rows.frames])
 
         used, stream = np.unique(frames.stream[kept], return_inverse=True)

@@ -37,6 +37,7 @@ def load(
     geometry: Mapping[str, Callable[[str], Geometry]] | None = None,
     formats: Mapping[str, str] | None = None,
     shape: ShapeName | None = None,
+    floor: shaping.Site | None = None,
     details: Collection[str] = KINDS,
     progress: Progress = lambda task, done, total: None,
 ) -> Dataset:
@@ -54,6 +55,8 @@ def load(
         formats: by source, or for "truth", what its files hold where they do not show it.
         shape: what the tables' boxes are to be. Without it they are upright, and a warning says
             if the files have more.
+        floor: for the shape `floor`. The sources that have a `geometry` are its cameras, and any
+            other input holds positions.
         details: which of the columns `attributes`, `masks` and `keypoints` a source's table is to
             have, if its files do. The truth's are never read.
 
@@ -63,13 +66,16 @@ def load(
     """
 
     wanted = Fusion(shape=shape).shape or "box"
+    if (wanted == "floor") != (floor is not None):
+        raise InputError("the shape `floor` and the settings' `floor` go only with each other")
 
     def read(name: str, path: Path, role: Role, options: Source) -> Input:
         format = "" if role == "frames" else (formats or {}).get(name, "")
         what = f'source "{name}"' if role == "source" else f"the {role}"
         report = partial(progress, f"Reading {what}")
         report(0, 1)
-        request = Request(name, path, role, [path], report, options, format, shape=wanted)
+        own = "box" if floor and role == "source" and name in (geometry or {}) else wanted
+        request = Request(name, path, role, [path], report, options, format, shape=own)
         contents = recognition.read(replace(request, details=details if role == "source" else ()))
         report(1, 1)
         if role != "source" and not contents.images:
@@ -97,7 +103,7 @@ def load(
         images, positions = line_up(inputs, [])
         images, streams = sizes.settle(inputs, images, positions), _streams(images, restarts)
         inputs = [
-            corrected(e, at, images, streams, wanted == "floor")
+            corrected(e, at, images, streams, floor is not None)
             for e, at in zip(inputs, positions, strict=True)
         ]
     images, positions = line_up(inputs, warnings)
@@ -117,8 +123,11 @@ def load(
             table = sizes.scaled(table, proportions[position])
         elif in_image and not normalised:
             table = sizes.in_pixels(each, position, images, warnings)
-        table = replace(table, boxes=shaping.shaped(table.boxes, wanted))
         table = _placed(each, position, table, timeline, warnings)
+        if floor:
+            named = tuple(restarts.get(video, video) for video in timeline.streams)
+            table = floor.table(each, table, replace(timeline, streams=named))
+        table = replace(table, boxes=shaping.shaped(table.boxes, wanted))
         if true and true.contents.least_height and each.role == "source":
             table = table.select(
                 ~(table.boxes[:, 3] - table.boxes[:, 1] < true.contents.least_height)

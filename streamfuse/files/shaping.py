@@ -5,12 +5,14 @@ one axis on the way, and a rectangle would not stay one. Only other shapes than 
 the compiler.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
+from streamfuse.core.batch import Frames, Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import NUMBERS, ShapeName
 from streamfuse.files.boxes import CORNERS, QUADRILATERAL, upright
@@ -27,6 +29,19 @@ TITLES: dict[ShapeName, str] = {
 _BY_WIDTH: dict[int, ShapeName] = {count: name for name, count in NUMBERS.items()}
 # In a file, a position on a floor has no radius.
 _BY_WIDTH |= {len(QUADRILATERAL): "oriented", 2: "floor"}
+
+
+class Site(NamedTuple):
+    """A floor. `place` puts the table of the camera of some name on it."""
+
+    radius: float
+    place: Callable[[Table, str, Frames], Table]
+
+    def table(self, given: Input, table: Table, frames: Frames) -> Table:
+        if given.geometry:
+            return self.place(table, given.name, frames)
+        radii = np.full(len(table), self.radius)
+        return replace(table, boxes=np.column_stack([table.boxes[:, :2], radii]))
 
 
 def held(boxes: F64) -> ShapeName:

@@ -101,8 +101,8 @@ def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> 
     """The format that `write` would use. Call it before long work, to fail early."""
     chosen = _choose(path, dataset, format)
     if dataset.shape not in FORMATS[chosen].shapes:
-        cause = f"{FORMATS[chosen].title} files cannot hold {TITLES[dataset.shape]}"
-        raise InputError(f"{path}: {cause}; {_USE_JSON}")
+        title, held = FORMATS[chosen].title, TITLES[dataset.shape]
+        raise InputError(f"{path}: {title} files cannot hold {held}; {_USE_JSON}")
     if problem := FORMATS[chosen].check(dataset):
         raise InputError(f"{path}: {problem}; {_USE_JSON}")
     if chosen != "coco" and _is_file(path) and len(dataset.frames.streams) > 1:

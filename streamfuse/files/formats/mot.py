@@ -11,6 +11,7 @@ import numpy as np
 from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Table
 from streamfuse.core.digits import rounded, shortened
+from streamfuse.core.errors import InputError
 from streamfuse.files import boxes, sequences
 from streamfuse.files.assembly import assemble, read_files, relabelled
 from streamfuse.files.contents import Contents, Id, Request, Role
@@ -20,6 +21,7 @@ from streamfuse.files.names import Listing
 from streamfuse.files.printer import lines
 from streamfuse.files.rows import Layout, Rows, is_whole
 from streamfuse.files.sequences import LABEL
+from streamfuse.files.shaping import held
 from streamfuse.shapes.units import REACH
 
 _PEDESTRIAN, _UNSAID = 1, -1
@@ -33,6 +35,7 @@ _NOTHING = "n/a", "na", "none", "null"
 _SAMPLE = slice(2000)
 
 _COLUMNS = ("frame", "id", *boxes.SIZED, "score", "class", "ninth")
+_ON_FLOOR = Layout("On a floor, MOTChallenge", (*_COLUMNS[:7], "x", "y"), needed=9, extra=True)
 
 
 def sequence_files(folder: Path, role: Role) -> list[Path]:
@@ -52,14 +55,32 @@ def recognise(request: Request) -> bool:
     first = request.first
     if not (first.opens("nn.{4}") and first.numbers[1].is_integer()):
         return False
-    if first.numbers[1] == _UNSAID:
+    if first.numbers[1] == _UNSAID or _has_positions(request):
         return True
     # A YOLO box may start at exactly 0 or 1.
     fractions = request.path.is_dir() and not any(x > REACH for x in first.numbers[1:5])
     return not fractions and (len(first.fields) > 6 or request.role != "source")
 
 
+def _has_positions(request: Request) -> bool:
+    """Whether it is read for its place in the world, which is all that some files have."""
+    numbers = request.first.numbers
+    boxless = numbers[2:6] == [_UNSAID] * 4 and len(numbers) == 10 and numbers[7] != _UNSAID
+    return boxless or request.shape == "floor"
+
+
+def _positions(rows: Rows, request: Request) -> Rows:
+    places = rows.stacked(("x", "y"))
+    if len(rows) and (places == _UNSAID).all():
+        cause = "has no positions on the floor in its columns 8 and 9"
+        raise InputError(f"{rows.files[0]}: {cause}, and is no camera of the settings")
+    return _scored(rows.having(boxes=places), request)
+
+
 def read(request: Request) -> Contents:
+    if _has_positions(request):
+        rows = (_positions(each, request) for each in read_files(request, _ON_FLOOR))
+        return _by_role(assemble(request, "mot", rows), request)
     layout = _layout(request)
     has_classes = request.files and "class" in layout.columns
     names = child(request.files[0].parent, "labels.txt") if has_classes else None
@@ -70,6 +91,10 @@ def read(request: Request) -> Contents:
     classes = [label for label in contents.labels if label != _UNSAID]
     if listing.names and classes and not contents.unlabelled:
         return listing.applied(relabelled(contents, {x: [x] for x in classes}, classes))
+    return _by_role(contents, request)
+
+
+def _by_role(contents: Contents, request: Request) -> Contents:
     return (_as_source if request.role == "source" else _as_truth)(contents, request)
 
 
@@ -97,6 +122,10 @@ def _checked(rows: Rows, request: Request) -> Rows:
         world = rows.width > 9 and not np.isin(rows.columns.get("ninth", 0), (-1, 0, 1, 2)).all()
         if world or not is_whole(rows.columns["class"] + 1).all():
             rows = rows.having("class")
+    return _scored(rows, request)
+
+
+def _scored(rows: Rows, request: Request) -> Rows:
     if request.role != "source" and "score" in rows.columns:
         rows = rows.having("score", difficult=rows.columns["score"] == 0)
     elif "score" in rows.columns and (rows.columns["score"] == _UNSAID).all():
@@ -181,11 +210,14 @@ def _of_people(contents: Contents, classes: Sequence[Id]) -> Contents:
 
 
 def _text(frames: I64, track_ids: I64, table: Table) -> bytes:
-    edges = shortened(table.boxes).T
-    with np.errstate(invalid="ignore"):
-        sides = rounded(edges[2:] - edges[:2])
-    columns = *edges[:2].tolist(), *sides.tolist(), table.scores.tolist()
-    text = lines([frames.tolist(), track_ids.tolist(), *columns, *[repeat(-1)] * 3], b",")
+    edges, unsaid = shortened(table.boxes).T, repeat(_UNSAID)
+    if held(table.boxes) == "floor":
+        box, world = [unsaid] * 4, [*edges[:2].tolist(), repeat(0)]
+    else:
+        with np.errstate(invalid="ignore"):
+            sides = rounded(edges[2:] - edges[:2])
+        box, world = [*edges[:2].tolist(), *sides.tolist()], [unsaid] * 3
+    text = lines([frames.tolist(), track_ids.tolist(), *box, table.scores.tolist(), *world], b",")
     return text.replace(b".0,", b",")
 
 
@@ -197,4 +229,5 @@ FORMAT = Format(
     write=partial(sequences.write, _text),
     check=partial(sequences.check, "MOTChallenge"),
     labelled=False,
+    shapes=("box", "floor"),
 )

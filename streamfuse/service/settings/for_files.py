@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import model_validator
 
-from streamfuse.core.errors import InputError
 from streamfuse.service.settings.loader import read_settings
 from streamfuse.service.settings.schema import Settings
 
@@ -29,7 +28,4 @@ class _ForFiles(Settings):
 
 
 def read_for_files(path: Path) -> Settings:
-    settings = read_settings(path, _ForFiles)
-    if settings.floor:
-        raise InputError(f"{path}: only the service fuses on a `floor`; `replay` sends it files")
-    return settings
+    return read_settings(path, _ForFiles)
