@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamfuse.core import adapters
 from streamfuse.core.arrays import F32, I32, I64, Bools
 from streamfuse.core.details import (
+    KINDS,
     Attributes,
     Details,
     Keypoints,
@@ -92,9 +93,14 @@ class Detections:
 
     @property
     def details(self) -> Details | None:
-        if self.attributes or self.masks or self.keypoints:
-            return Details(self.attributes or None, self.masks or None, self.keypoints or None)
-        return None
+        if not (self.attributes or self.masks or self.keypoints):
+            return None
+        details = Details()
+        for kind in KINDS:
+            if entries := getattr(self, kind):
+                # Whoever has since cut down the boxes would get the details of others.
+                setattr(details, kind, _by_box(kind, entries, len(self)))
+        return details
 
     @staticmethod
     def from_supervision(

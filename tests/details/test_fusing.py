@@ -262,6 +262,13 @@ def test_bad_details_are_refused_with_their_cause(details, message):
         Detections([BOX], [1], **details)
 
 
+def test_details_that_no_longer_go_with_their_boxes_are_refused():
+    given = Detections([BOX, FAR], [0.1, 0.9], attributes={"plate": ["X", "Y"]})
+    given.boxes, given.scores, given.labels = given.boxes[1:], given.scores[1:], given.labels[1:]
+    with pytest.raises(StreamfuseError, match="1 boxes, but 2 attributes"):
+        fuse(given)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_fused_person_masks_are_no_worse_than_the_best_source_s(data):
     results = yolact.read()
