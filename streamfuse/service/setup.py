@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from streamfuse.core.detections import Detections
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.options import Fusion, Source
@@ -16,6 +18,7 @@ from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
 from streamfuse.service.status import About, Role
+from streamfuse.shapes.box import BOX
 from streamfuse.shapes.geometry import Geometry
 from streamfuse.shapes.planes import affine
 from streamfuse.shapes.transforms import warp
@@ -101,11 +104,16 @@ class Setup:
         # Two labels may be disputed.
         box = SourceDetections.of(Detections([[0, 0, 1, 1]] * 2, [0.5] * 2, ["a", "b"]))
         names = [*self.settings.sources]
-        record = Record(warp(box.boxes, affine(1, 1)), box.scores, box.labels, box.names)
-        # The sources skip frames, as slow ones do.
-        each = ([None if frame % 2 else record] * len(names) for frame in range(4))
-        frames = [AlignedFrame("", 0, at, [*sent], "complete") for at, sent in enumerate(each)]
+        upright = warp(box.boxes, affine(1, 1))
         for lane in dict.fromkeys(self.new_lanes().values()):
+            shape = lane.fuser.plan.sent_shape
+            boxes = upright if shape is BOX else np.ones((2, len(shape)), np.float32).tobytes()
+            record = Record(
+                warp(boxes, affine(1, 1), shape=shape), box.scores, box.labels, box.names
+            )
+            # The sources skip frames, as slow ones do.
+            each = ([None if frame % 2 else record] * len(names) for frame in range(4))
+            frames = [AlignedFrame("", 0, at, [*sent], "complete") for at, sent in enumerate(each)]
             fused = fuse_closed(frames, lane, self.new_scenes()).fused
             Encoder(names, None, self.settings.output.format).encode(frames, fused, 1 << 20)
 
