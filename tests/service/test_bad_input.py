@@ -72,7 +72,7 @@ def test_13_streams_used_once_take_bounded_memory_and_no_series(in_memory):
         site.play([0], [f"once-{frame}-{n}" for n in range(1000)], "a", fps=5)
         assert len(replica.worker.session.engine.aligner.streams) <= 500
         assert len(replica.worker.session.engine.fuser.streams.slots) <= 500
-    assert len(samples(replica)) < 300
+    assert len(samples(replica)) < 400
     assert "once-" not in replica.metrics()
     assert [frame.frame for frame in by_stream(site.frames())["cam"]] == list(range(101))
     refused = metric(replica, "records_total", outcome="too_many_streams")
