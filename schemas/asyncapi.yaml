@@ -15,6 +15,7 @@ channels:
     messages:
       detections:
         payload: {$ref: detections.schema.json}
+        headers: {$ref: "#/components/schemas/trace"}
         bindings:
           kafka:
             key: {type: string, description: The stream. Optional.}
@@ -25,6 +26,7 @@ channels:
     messages:
       fused:
         payload: {$ref: fused.schema.json}
+        headers: {$ref: "#/components/schemas/trace"}
         bindings:
           kafka:
             key: {type: string, description: The stream.}
@@ -40,6 +42,18 @@ channels:
           type: object
           required: [source, reason, topic, partition, offset, error]
           additionalProperties: {type: string}
+components:
+  schemas:
+    trace:
+      type: object
+      description: Optional. Those that the setting output.headers lists are passed on.
+      properties:
+        traceparent: {type: string}
+        tracestate: {type: string}
+        baggage: {type: string}
+        b3: {type: string}
+      patternProperties:
+        "^[Xx]-[Bb]3-": {type: string}
 operations:
   receiveDetections:
     action: receive

@@ -9,7 +9,7 @@ import msgspec
 from streamfuse.model.format import Model
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.fused import FusedMessage
-from streamfuse.wire.messages import Label, Message
+from streamfuse.wire.messages import SHAPE_FIELDS, Label, WholeMessage
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 FIELDS = {
@@ -25,13 +25,23 @@ FIELDS = {
     "track_ids": "For each box, its object within the stream, or -1. Packed: little-endian int64.",
     "velocities": "For each box, its centre's x and y a frame id. Packed: little-endian float32.",
     "carried": "For each box, whether no source saw it in this frame. Packed: a byte each.",
+    "oriented_boxes": "Centre x, y, width, height, radians; in, also 4 corners. Packed: float32.",
+    "boxes_3d": "Centre x, y, z, length, width, height, yaw in radians. Packed: float32.",
+    "attributes": "For each box, an object of whatever else is known of it.",
+    "masks": "For each box, null or COCO's run lengths; in, also COCO's polygons.",
+    "keypoints": "For each box, null or each point's x, y and confidence.",
+    "fields": "The frame's own, such as its image's URI. In a fused message they go by source.",
+    "omitted": "By kind, how many details and fields were left out to fit the topic.",
 }
 
 
 def _message(kind: type) -> dict[str, Any]:
-    schema: dict[str, Any] = msgspec.json.schema(kind)["$defs"][kind.__name__]
+    schema: dict[str, Any] = (parts := msgspec.json.schema(kind)["$defs"]).pop(kind.__name__)
+    schema["$defs"] = parts
     properties = schema["properties"]
-    if kind is Message:
+    if kind is WholeMessage:
+        schema["title"] = "Message"
+        schema["anyOf"] = [{"required": [name]} for name in ("boxes", *SHAPE_FIELDS.values())]
         properties["names"] = msgspec.json.schema(list[Label] | None)
     for name in FIELDS.keys() & properties.keys():
         properties[name]["description"] = FIELDS[name]
@@ -52,7 +62,7 @@ def _settings() -> dict[str, Any]:
 
 def schemas() -> dict[str, str]:
     documents = {
-        "detections": _message(Message),
+        "detections": _message(WholeMessage),
         "fused": _message(FusedMessage),
         "model": msgspec.json.schema(Model),
         "settings": _settings(),

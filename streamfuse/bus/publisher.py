@@ -52,9 +52,7 @@ class Publisher:
         sasl: Mapping[str, Any] | None = None,
         **kafka: Any,
     ) -> None:
-        if not all(isinstance(text, str) for pair in (headers or {}).items() for text in pair):
-            raise InputError("headers must have text for both their names and their values")
-        self._headers = [(name, value.encode()) for name, value in (headers or {}).items()]
+        self._headers = _encoded(headers or {})
         self._fields = pack_fields(fields or {})
         self._access = {"bootstrap_servers": bootstrap_servers, **kafka}
         self._topic, self._version, self._login = topic, version, (tls, sasl)
@@ -74,12 +72,19 @@ class Publisher:
         time_ns: int | None = None,
         width: int | None = None,
         height: int | None = None,
+        fields: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
-        """Queue a frame, and wait only if the queue is full. Send empty frames too."""
+        """Queue a frame, and wait only if the queue is full. Send empty frames too.
+
+        `fields` and `headers` are this frame's own, such as its image's URI and a `traceparent`.
+        """
         if not (isinstance(stream, str) and 0 < len(stream) <= MAX_TEXT):
             raise InputError(f"stream is {stream!r}; give a name of 1 to {MAX_TEXT} characters")
         if not isinstance(detections, Detections):
             raise InputError(f"expected Detections, not {type(detections).__name__}")
+        if detections.shape == "floor":
+            raise InputError("positions on a floor cannot be sent; send each camera's boxes")
         report = SourceDetections.of(detections)
         report.version = self._version
         report.time_ns = None if time_ns is None else _whole("time_ns", time_ns)
@@ -87,9 +92,11 @@ class Publisher:
         report.height = None if height is None else _whole("height", height)
         named = isinstance(frame, str) and 0 < len(frame) <= MAX_TEXT
         value = write_message(stream, frame if named else _whole("frame", frame), report)
-        if self._fields:
-            value = with_fields(value, self._fields)
-        self._hand_over((stream.encode(), value, self._headers))
+        if self._fields or fields:
+            own = {"fields": pack_fields(fields, ())} if fields else {}
+            value = with_fields(value, self._fields | own)
+        sent = self._headers | _encoded(headers) if headers else self._headers
+        self._hand_over((stream.encode(), value, [*sent.items()]))
 
     def flush(self) -> None:
         """Wait until the broker has every frame published so far."""
@@ -154,6 +161,12 @@ def _login(tls: Mapping[str, Any] | bool, sasl: Mapping[str, Any] | None) -> dic
     from streamfuse.bus.settings import Sasl, Tls
 
     return login(tls if isinstance(tls, bool) else Tls.of(tls), Sasl.of(sasl) if sasl else None)
+
+
+def _encoded(headers: Mapping[str, str]) -> dict[str, bytes]:
+    if not all(isinstance(text, str) for pair in headers.items() for text in pair):
+        raise InputError("headers must have text for both their names and their values")
+    return {name: value.encode() for name, value in headers.items()}
 
 
 def _whole(name: str, value: Any) -> int:

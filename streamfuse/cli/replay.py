@@ -42,9 +42,8 @@ def replay(
     from streamfuse.tools import replay as replaying
 
     with progress_bars() as progress:
-        dataset = files.load(
-            paths, frames=frames, formats=parse_formats(format, paths), progress=progress
-        )
+        formats, shape = parse_formats(format, paths), replaying.shape_to_send(settings)
+        dataset = files.load(paths, frames=frames, formats=formats, shape=shape, progress=progress)
         warn(dataset.warnings)
         sizes = [] if dataset.normalised else [image.size for image in dataset.images]
         ticks = replaying.ticks(

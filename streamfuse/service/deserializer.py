@@ -2,32 +2,34 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from math import inf
 from typing import NamedTuple
 from zlib import crc32
 
-from streamfuse.core.errors import InputError
+from streamfuse.core.options import ShapeName
 from streamfuse.core.records import UNNUMBERED, Record
 from streamfuse.service.avro import transcoder_of
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.settings.sources import SourceSettings
-from streamfuse.shapes.box import BOX
 from streamfuse.shapes.geometry import Geometry
-from streamfuse.shapes.spot import SPOT
-from streamfuse.shapes.transforms import Correction
 from streamfuse.streaming.patterns import ByStream
+from streamfuse.wire.completion import Completion
 from streamfuse.wire.decoding import BadRecord, Decoder, float32
 from streamfuse.wire.formats import Parsed
-from streamfuse.wire.formats.interface import Payload, Translated
+from streamfuse.wire.formats.interface import Payload, Translated, said_by
 from streamfuse.wire.messages import MAX_FRAME, MAX_TEXT, Message, frame_number
 from streamfuse.wire.naming import Entry, find_frame, find_number, find_stream
+from streamfuse.wire.passing import Passing
 from streamfuse.wire.recognition import explained
-from streamfuse.wire.urls import Aliases, without_query, without_secrets
+from streamfuse.wire.urls import Aliases, without_credentials, without_query, without_secrets
 
 log = logging.getLogger(__name__)
 
 REMEMBERED = 50_000
+# So many different things are logged about a source, once each.
+NOTES = 16
 # Where no source wants a record, its route says why in place of how to read it.
 MUTED, UNCOVERED = "muted", "uncovered"
 
@@ -60,11 +62,12 @@ class Deserializer:
         self._transcoder = transcoder_of(settings.usual, self._lead)
         self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
         self._routes: dict[str | int, Route] = {}
-        self._correction = cache(Correction)
         self._owners = {alias: n for n, each in sources.items() for alias in each.stream_aliases}
         self._aliases = Aliases(self._owners)
         self._caught: dict[str, set[str]] = {}
-        self._translators = {n: _Translator(names[n], sources[n], self._explain) for n in names}
+        self._translators = {
+            n: _Translator(names[n], settings.usual, self._decoder, self._explain) for n in names
+        }
 
     def open(self, entry: Entry) -> tuple[Parsed, Route]:
         self._decoder.check_size(value := entry.value)
@@ -101,11 +104,7 @@ class Deserializer:
         elif not source.covers(stream):
             read = MUTED if source.muted else UNCOVERED
         else:
-            geometry, on_floor = source.geometry_of(stream), settings.floor is not None
-            plain = geometry == Geometry() and not on_floor
-            correction = None if plain else self._correction(geometry, SPOT if on_floor else BOX)
-            steps = self._translators[number].translate, self._decoder.pack, correction
-            read = _Reader(settings, source, stream, *steps).read
+            read = _Reader(settings, source, stream, self._translators[number]).read
         if len(self._routes) >= REMEMBERED:
             self._routes.clear()
         shard = shard_of(stream.encode(), self._shards)
@@ -125,13 +124,32 @@ class Deserializer:
 
 
 class _Translator:
-    """Translates one source's payloads, and says once that some of its boxes have no score."""
+    """Translates one source's payloads, and says once what its owner should know of them."""
 
     def __init__(
-        self, name: str, source: SourceSettings, explain: Callable[[BadRecord, Entry], BadRecord]
+        self,
+        name: str,
+        settings: Settings,
+        decoder: Decoder,
+        explain: Callable[[BadRecord, Entry], BadRecord],
     ) -> None:
+        source, output = settings.sources[name], settings.output
         self._name, self._unscored, self._explain = name, source.unscored, explain
         self._sign: bytes | None = float32([source.unscored])
+        self._noted: set[str] = set()
+        wanted = output.fields, output.headers, settings.limits.field_bytes, output.redact
+        self.passing = Passing(*wanted, self._note)
+        url = without_credentials if output.redact else str
+        self.completion: Callable[[ShapeName, Geometry], Completion] = cache(
+            lambda shape, geometry: Completion(
+                decoder, shape, geometry, output.details, url, self._note
+            )
+        )
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted and len(self._noted) < NOTES:
+            self._noted.add(text)
+            log.warning("source %r %s", self._name, text)
 
     def translate(self, payload: Payload, entry: Entry) -> Translated:
         try:
@@ -157,31 +175,34 @@ class _Translator:
 class _Reader:
     """For one source on one stream."""
 
-    __slots__ = ("_by_time", "_correction", "_fps", "_pack", "_plain", "_source", "_translate")
+    __slots__ = (
+        *("_by_time", "_completion", "_describes", "_fps", "_pack", "_passing", "_plain"),
+        *("_source", "_translate", "_upright"),
+    )
 
     def __init__(
-        self,
-        settings: Settings,
-        source: SourceSettings,
-        stream: str,
-        translate: Callable[[Payload, Entry], Translated],
-        pack: Callable[[Message], Record],
-        correction: Correction | None,
+        self, settings: Settings, source: SourceSettings, stream: str, translator: _Translator
     ) -> None:
-        self._source, self._pack, self._correction = source, pack, correction
-        self._translate = translate
+        self._source, self._translate = source, translator.translate
+        self._completion = translator.completion(settings.shape, source.geometry_of(stream))
+        self._pack, self._passing = self._completion.decoder.pack, translator.passing
+        self._upright = settings.shape == "box" and not self._completion.upright
+        self._describes = (
+            settings.output.details or settings.output.fields or settings.shape != "box"
+        )
         self._by_time = source.by_time(settings.alignment)
         fps_of = settings.alignment.fps_of
         self._fps = fps_of(stream) or fps_of(without_query(stream))
-        moved = source.frame_offset or source.clock_offset or correction or self._by_time
+        moved = source.frame_offset or source.clock_offset or self._by_time
         self._plain = source.frame_from == source.time_from == "auto" and not moved
 
     def read(self, parsed: Parsed, entry: Entry) -> Record:
         if isinstance(parsed, Message):
-            message, clock, record = parsed, None, self._pack(parsed)
+            message, clock = parsed, None
+            record = self._pack(parsed) if self._upright else self._completion.record(parsed, {})
         else:
             message, clock, indices = self._translate(parsed, entry)
-            record = self._pack(message)
+            record = self._described(message, parsed)
             record.indices = indices
         if self._plain and type(message.frame) is int and not entry.headers:
             record.frame = message.frame
@@ -191,11 +212,21 @@ class _Reader:
             self._set_tick(record, seconds)
         else:
             self._set_frame(record, message.frame, entry)
-        if self._correction:
-            try:
-                self._correction.apply(record)
-            except InputError as error:
-                raise BadRecord("invalid", str(error)) from None
+        if (self._by_time or self._source.frame_offset) and message.frame is not None:
+            self._passing.add_fields(record, {"frame": message.frame})
+        if entry.headers:
+            self._passing.add_headers(record, entry.headers)
+        return record
+
+    def _described(self, message: Message, payload: Payload) -> Record:
+        # Only what it says besides can explain a message that has scores and no boxes.
+        said, fault = said_by(payload) if self._describes or not message.boxes else ({}, None)
+        fields = said.pop("fields", None)
+        bare = self._upright and not any(said.values())
+        record = self._pack(message) if bare else self._completion.record(message, said)
+        record.fault = record.fault or fault
+        if fields:
+            self._passing.add_fields(record, fields)
         return record
 
     def _set_time(self, record: Record, clock: int | None, entry: Entry) -> float | None:
@@ -261,4 +292,5 @@ def _uncorrected(settings: Settings) -> Settings:
         name: SourceSettings(match="id", **{each: getattr(source, each) for each in kept})
         for name, source in settings.sources.items()
     }
-    return settings.model_copy(update={"floor": None, "sources": sources})
+    fusion = replace(settings.fusion, shape="box") if settings.floor else settings.fusion
+    return settings.model_copy(update={"floor": None, "fusion": fusion, "sources": sources})

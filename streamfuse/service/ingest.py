@@ -21,6 +21,8 @@ from streamfuse.wire.naming import REPLAYED, Entry
 # Over all partitions. One that holds more than its share is not fetched until it is read.
 QUEUED_BYTES = 8 << 20
 RECORD_OVERHEAD = 400
+# However many partitions share that, each may hold so many records, or so many bytes of details.
+LEAST_QUEUED, LEAST_BULK = 128, 1 << 20
 FOREIGN = 1 << 63
 
 
@@ -128,6 +130,8 @@ class Ingest:
                 record.timestamp = timestamp if oldest <= timestamp < wall_ms else wall_ms
                 if checker:
                     checker.check(self._names[source], entry.key, record)
+                if record.fault:
+                    self._report_fault(record, fetched.tp, entry)
                 records.append(record)
             except BadRecord as error:
                 if offset >= floors[shard]:
@@ -137,7 +141,9 @@ class Ingest:
         if records:
             self._note_versions(records)
             size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
-            self._room[number] = max(QUEUED_BYTES // len(self.tps) // size, 128)
+            bulk = sum([r.bulk for r in records]) // len(records)
+            least = min(LEAST_QUEUED, 2 + LEAST_BULK // (bulk or 1))
+            self._room[number] = max(QUEUED_BYTES // len(self.tps) // (size + bulk), least)
         if (gap := fetched.position - self.numbering.fetched(number) - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
         self.numbering.take(number, records, fetched, now)
@@ -166,11 +172,17 @@ class Ingest:
         }:
             self.versions[self._names[source]].add((version, pattern))
 
+    def _report_fault(self, record: Record, tp: TopicPartition, entry: Entry) -> None:
+        name, detail = self._names[record.source], f"{record.fault}; its boxes were fused"
+        self._dead_letters.add(
+            name, "bad_details", detail, (tp, entry.offset), entry.key, entry.value
+        )
+
     def _reject_kind(self, record: Record) -> None:
         self.aligner.outcomes[record.source, "invalid"] += 1
         its, others = ("text", "numbers") if record.frame_id else ("a number", "text")
         detail = f"its frame id is {its}, but those of its stream are {others}"
-        value = write_message(record.stream, record.frame_id or record.frame, record)
+        value = write_message(record.stream, record.frame_id or record.frame, record, record.fields)
         name, origin = self._names[record.source], (self.tps[record.partition], record.offset)
         self._dead_letters.add(name, "invalid", detail, origin, record.stream.encode(), value)
 

@@ -9,10 +9,12 @@ import numpy as np
 from streamfuse.bus.protocol import Bus, TopicPartition
 from streamfuse.core.histogram import SAMPLED
 from streamfuse.core.records import AlignedFrame, Record
+from streamfuse.core.throttle import Throttle
 from streamfuse.service.dead_letters import DeadLetters
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.status import Status
 from streamfuse.streaming.engine import Engine, Step
+from streamfuse.streaming.relaying import add_fields
 from streamfuse.wire.encoding import Encoder
 from streamfuse.wire.messages import write_message
 
@@ -33,6 +35,7 @@ class Output:
         self._tps, self._dead_letters, self._counts = tps, dead_letters, status.counts
         self._sources, self._status = engine.fuser.sources, status
         self._said: set[int] = set()
+        self._offsets, self._throttle = settings.output.offsets, Throttle(bus.now)
         self._changes = [lane.fuser.weigher.changes.counts for lane in engine.lanes.values()]
         models, form = {lane.model_id for lane in engine.lanes.values()}, settings.output.format
         self._encoders = {model: Encoder(self._sources, model, form) for model in models}
@@ -41,13 +44,14 @@ class Output:
         bus, engine = self._bus, self._engine
         for step in engine.fuse(bus.wall_ms()):
             encoder = self._encoders[step.model]
+            if self._offsets:
+                self._add_offsets(step.frames)
             values = encoder.encode(step.frames, step.fused, bus.largest_record(self._topic))
             if encoder.truncated:
-                self._counts["truncated_frames",] += encoder.truncated
-                encoder.truncated = 0
+                self._report_truncated(encoder)
             frames = [frame for frame in step.frames if not frame.late]
-            keys = [frame.stream.encode() for frame in frames]
-            await bus.send(self._topic, [(k, v, ()) for k, v in zip(keys, values, strict=True)])
+            pairs = zip(frames, values, strict=True)
+            await bus.send(self._topic, [(f.stream.encode(), v, f.headers) for f, v in pairs])
             self._count(frames)
             self._report_dropped(step)
             if sampler := self._status.sampler:
@@ -70,6 +74,23 @@ class Output:
         if engine.skipped:
             self._counts["skipped_frames",] += engine.skipped
             engine.skipped = 0
+
+    def _add_offsets(self, frames: Sequence[AlignedFrame]) -> None:
+        for frame in frames:
+            for record in frame.records:
+                if record and record.offset >= 0:
+                    where = {"partition": self._tps[record.partition][1], "offset": record.offset}
+                    add_fields(frame, record.source, {"kafka": where})
+
+    def _report_truncated(self, encoder: Encoder) -> None:
+        self._counts["truncated_frames",] += encoder.truncated
+        encoder.truncated = 0
+        if self._throttle.allows():
+            log.warning(
+                "a fused frame was too large for %s, so it lost details or boxes, as its `omitted` "
+                "and `truncated` say. Raise the topic's max.message.bytes, or output.min_score",
+                self._topic,
+            )
 
     def _report_units(self) -> None:
         unsized, self._engine.unsized = self._engine.unsized, []
@@ -113,6 +134,6 @@ class Output:
     def _reject(self, source: int, record: Record, reason: str, detail: str) -> None:
         # Keeping every record's bytes for this would double the memory, so it is written anew.
         origin = self._tps[record.partition], record.offset
-        value = write_message(record.stream, record.frame_id or record.frame, record)
+        value = write_message(record.stream, record.frame_id or record.frame, record, record.fields)
         key = record.stream.encode()
         self._dead_letters.add(self._sources[source], reason, detail, origin, key, value)

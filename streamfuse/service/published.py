@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from streamfuse.bus.protocol import Bus, TopicPartition
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.streaming.adoption import Adoption, Sighting
 from streamfuse.streaming.snapshot import Key
 from streamfuse.wire.decoding import BadRecord
@@ -32,9 +33,10 @@ class Published:
             with suppress(BadRecord):
                 frame = read_fused(value)
                 found, key = frame.detections, (frame.epoch, frame.frame)
+                boxes = envelopes(found.boxes)
                 for row, id in enumerate(found.track_ids.tolist()):
                     if self.messages.get(id) == value:
-                        motion = found.boxes[row].tolist(), found.velocities[row].tolist()
+                        motion = boxes[row].tolist(), found.velocities[row].tolist()
                         yield Sighting(id, key, str(found.labels[row]), *motion)
 
 

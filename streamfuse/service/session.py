@@ -35,7 +35,8 @@ class Session:
         self.layout, self.shards = layout, list(starts)
         now = bus.now()
         dead_letters = DeadLetters(status, bus, settings.kafka.dead_letter_topic)
-        self.ingest = ingest = Ingest(settings, layout, starts, dead_letters, now)
+        shaped = settings.with_shapes(setup.all_models)
+        self.ingest = ingest = Ingest(shaped, layout, starts, dead_letters, now)
         self.engine = Engine(
             ingest.aligner, setup.new_lanes(), setup.new_units(), setup.new_scenes()
         )

@@ -17,6 +17,7 @@ from streamfuse.core.batch import Batch
 from streamfuse.core.records import AlignedFrame
 from streamfuse.fuser import Fuser
 from streamfuse.shapes.box import Box
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.streaming.snapshot import Key
 
 # An id goes to a box of its label with at least this IoU, at most so many frames later.
@@ -108,7 +109,7 @@ class Adoption(msgspec.Struct):
 def _tracks(fused: Batch, at: int) -> _Tracks:
     rows = slice(*fused.offsets[at : at + 2])
     labels = [fused.names[label] for label in fused.labels[rows].tolist()]
-    return _Tracks(fused.columns["track_ids"][rows], fused.boxes[rows], labels)
+    return _Tracks(fused.columns["track_ids"][rows], envelopes(fused.boxes[rows]), labels)
 
 
 def _pairs(

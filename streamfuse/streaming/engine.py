@@ -19,11 +19,13 @@ from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
 from streamfuse.streaming.adoption import Adoption
 from streamfuse.streaming.aligner import Aligner
-from streamfuse.streaming.lanes import Lane, health_of, state_settings
+from streamfuse.streaming.frames import BOX_BYTES
+from streamfuse.streaming.lanes import UNNAMED, Lane, health_of, state_settings
 from streamfuse.streaming.patterns import ByStream
+from streamfuse.streaming.relaying import relay
 from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.sizes import Sizes
-from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver
+from streamfuse.streaming.snapshot import Key, SavedNames, SavedStream, Saver, reshape
 from streamfuse.streaming.stream import NOTHING, SPAN, Stream, base_of
 from streamfuse.streaming.units import Units
 
@@ -161,7 +163,7 @@ class Engine:
         start = boxes = 0
         skipping: list[tuple[int, Record]] = []
         for stop, frame in enumerate(closed, 1):
-            sized = False
+            sized = relays = False
             for record in frame.records:
                 if record:
                     boxes += len(record.labels) >> 1
@@ -169,6 +171,10 @@ class Engine:
                     sized = sized or record.width is not None
                     if record.indices:
                         skipping.append((stop - 1 - start, record))
+                    if record.bulk or record.frame != frame.frame:
+                        boxes, relays = boxes + record.bulk // BOX_BYTES, True
+            if relays:
+                relay(frame)
             fractions = self.units.fractions(frame)
             if sized or self._sizes:
                 self._sizes.unify(frame, fractions)
@@ -289,15 +295,15 @@ class Engine:
         for name, saved in snapshot.streams.items():
             # Only a stream's own shard knows how far its ids have been adopted.
             self._adoptions.pop(name, None)
+            lane, leans = self.lanes.of(name), snapshot.units.get(name, {})
+            then = UNNAMED | snapshot.settings | snapshot.own_settings.get(name, {})
+            changed = {setting for setting, _ in self._settings[lane].items() - then.items()}
+            if "shape" in changed:
+                reshape(saved, lane.input_shape)
+                leans = {}
             saver.restore(name, shard, saved, snapshot.names)
             states = zip(self.fuser.sources, self.aligner.streams[name].states, strict=True)
-            leans = snapshot.units.get(name, {})
             self.units.restore(name, [leans.get(n, 0) if s.covers else 0 for n, s in states])
-            lane, then = (
-                self.lanes.of(name),
-                snapshot.settings | snapshot.own_settings.get(name, {}),
-            )
-            changed = {setting for setting, _ in self._settings[lane].items() - then.items()}
             lane.fuser.restore(name, snapshot.states.get(name, {}), changed)
         self._sizes.restore(snapshot.sizes, self.fuser.sources)
         for name, key in snapshot.published.items():

@@ -13,10 +13,15 @@ from streamfuse.streaming.timing import OpenLimits
 
 # So many timed frames of a stream are remembered, to time the records that come late.
 TIMED = 32
-# The bytes of a packed box with its score and label, and of its score alone.
-BOX_BYTES, SCORE_BYTES = 22, 4
+# The bytes of a packed upright box with its score and label.
+BOX_BYTES = 22
 # A list of names up to this many bytes is part of what any record costs.
 FEW_NAMES = 1024
+
+
+def load_of(record: Record) -> int:
+    """Its boxes, and as many more as would take the memory of its details and fields."""
+    return (len(record.scores) >> 2) + record.bulk // BOX_BYTES
 
 
 class OpenFrames:
@@ -32,7 +37,7 @@ class OpenFrames:
 
     def __init__(self, sources: int, limits: OpenLimits) -> None:
         self._limits = limits
-        self.count = self.held = self.turn = self._score_bytes = self._name_bytes = 0
+        self.count = self.held = self.turn = self._boxes = self._name_bytes = 0
         self._lists: dict[Names, int] = {}
         self.outcomes: Counter[tuple[int, str]] = Counter()
         self.delays = [Histogram() for _ in range(sources)]
@@ -41,7 +46,7 @@ class OpenFrames:
 
     @property
     def load(self) -> float:
-        boxes = self._score_bytes / SCORE_BYTES + self._name_bytes / BOX_BYTES
+        boxes = self._boxes + self._name_bytes / BOX_BYTES
         limits = self._limits
         return max((self.count + self.held) / limits.open_frames, boxes / limits.open_boxes)
 
@@ -83,8 +88,8 @@ class OpenFrames:
             frame.opened, frame.expired = now, False
         frame.records[source] = record
         frame.awaited -= 1
-        frame.score_bytes += (size := len(record.scores))
-        self._score_bytes += size
+        frame.boxes += (size := load_of(record))
+        self._boxes += size
         if record.names.size > FEW_NAMES:
             self._use(record.names)
         return True
@@ -98,7 +103,7 @@ class OpenFrames:
                 taken.append(record)
                 frame.records[source] = None
                 frame.awaited += 1
-                frame.score_bytes -= len(record.scores)
+                frame.boxes -= load_of(record)
                 if frame.awaited == stream.covered:
                     del stream.frames[key]
                     self.count -= 1
@@ -109,7 +114,7 @@ class OpenFrames:
 
     def hold(self, record: Record) -> None:
         self.held += 1
-        self._score_bytes += len(record.scores)
+        self._boxes += load_of(record)
         if record.names.size > FEW_NAMES:
             self._use(record.names)
 
@@ -119,12 +124,12 @@ class OpenFrames:
 
     def remove(self, frame: OpenFrame) -> None:
         self.count -= 1
-        self._score_bytes -= frame.score_bytes
+        self._boxes -= frame.boxes
         if self._lists:
             self._disuse(filter(None, frame.records))
 
     def _free(self, records: list[Record]) -> None:
-        self._score_bytes -= sum(len(record.scores) for record in records)
+        self._boxes -= sum(map(load_of, records))
         self._disuse(records)
 
     def _disuse(self, records: Iterable[Record]) -> None:

@@ -11,8 +11,12 @@ import numpy as np
 
 from streamfuse.consensus.health import Health
 from streamfuse.core.batch import Batch
+from streamfuse.core.options import ShapeName
 from streamfuse.fuser import Fuser
 from streamfuse.streaming.patterns import ByStream
+
+# A checkpoint that does not name a setting was made under this value of it.
+UNNAMED = {"shape": "box"}
 
 
 def state_settings(sources: Sequence[str], weights: str, window: int, model: str) -> dict[str, str]:
@@ -33,7 +37,14 @@ class Lane:
         """Those whose change can make a stream's state stale."""
         plan = self.fuser.plan
         model = f"{self.model_id} {plan.method_name}"
-        return state_settings(self.fuser.sources, plan.fusion.weights, plan.fusion.window, model)
+        fusing = state_settings(self.fuser.sources, plan.fusion.weights, plan.fusion.window, model)
+        return fusing | {"shape": plan.shape_name}
+
+    @property
+    def input_shape(self) -> ShapeName:
+        """That of its records' boxes."""
+        shape = self.fuser.plan.shape_name
+        return "box" if shape == "floor" else shape
 
     def to_publish(self, fused: Batch) -> Batch:
         if not self.min_score:

@@ -7,7 +7,9 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.records import Record
 from streamfuse.shapes.box import Box
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.shapes.planes import Size
+from streamfuse.streaming.scaling import rows_of
 
 # So many of a record's surest boxes look for a partner among so many of the other's.
 SUREST, POOL = 8, 32
@@ -31,7 +33,7 @@ def stacked(records: Sequence[Record], image: Size | None = None) -> F32:
     """Shape (records, POOL, 4), padded with NaN. Those that state a size are scaled to `image`."""
     stack = np.full((len(records), POOL, 4), np.nan, np.float32)
     for rows, record in zip(stack, records, strict=True):
-        boxes = np.frombuffer(record.boxes, np.float32).reshape(-1, 4)[surest_first(record)]
+        boxes = envelopes(rows_of(record)[surest_first(record)])
         rows[: len(boxes)] = boxes
         if image and record.width and record.height:
             with np.errstate(over="ignore"):

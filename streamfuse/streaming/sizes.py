@@ -2,19 +2,14 @@
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import lru_cache
-
-import msgspec
 
 from streamfuse.core.records import AlignedFrame, Record
-from streamfuse.shapes.planes import Size, affine
-from streamfuse.shapes.transforms import warp
+from streamfuse.shapes.planes import Size
+from streamfuse.streaming.scaling import scaled
 
 UNSTATED = 0, 0
 # A source's new size counts once it has been stated this many times in a row.
 STEADY = 3
-
-_scaling = lru_cache(maxsize=256)(affine)
 
 
 @dataclass(slots=True)
@@ -109,5 +104,6 @@ def largest(sizes: set[Size]) -> Size:
 def _resized(record: Record, size: Size) -> Record:
     if not (record.width and record.height) or (record.width, record.height) == size:
         return record
-    boxes = warp(record.boxes, _scaling(size[0] / record.width, size[1] / record.height))
-    return msgspec.structs.replace(record, boxes=boxes, width=size[0], height=size[1])
+    record = scaled(record, size[0] / record.width, size[1] / record.height, size)
+    record.width, record.height = size
+    return record

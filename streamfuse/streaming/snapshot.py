@@ -5,12 +5,16 @@ These structures are part of the checkpoint format: old ones must keep opening.
 
 from collections.abc import Sequence
 from math import inf, nextafter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
+from streamfuse.core.details import Details
 from streamfuse.core.labels import Names, intern
+from streamfuse.core.options import NUMBERS, ShapeName
 from streamfuse.core.records import Record
+from streamfuse.shapes.catalog import as_shape
 from streamfuse.streaming import leaders
 from streamfuse.streaming.aligner import Aligner
 from streamfuse.streaming.jumps import Jump, Kind
@@ -38,6 +42,10 @@ class SavedRecord(msgspec.Struct, array_like=True):
     tick: float | None
     shift: int = 0
     indices: list[int] | None = None
+    details: Details | None = None
+    fields: dict[str, Any] | None = None
+    headers: tuple[tuple[str, bytes], ...] = ()
+    bulk: int = 0
 
 
 class SavedJump(msgspec.Struct, array_like=True):
@@ -90,6 +98,25 @@ class SavedStream(msgspec.Struct, array_like=True):
 
 
 SavedNames = tuple[tuple[str, ...], bool]
+
+
+def reshape(saved: SavedStream, shape: ShapeName) -> None:
+    """Make its records' boxes of another shape. Those that cannot be are given up."""
+    for state in saved.states.values():
+        kept = [record for record in state.records if _reshaped(record, shape)]
+        if state.jump and len(kept) < len(state.records):
+            state.jump, kept = None, [record for record in kept if record.epoch is not None]
+        state.records = kept
+
+
+def _reshaped(record: SavedRecord, shape: ShapeName) -> bool:
+    if not record.scores:
+        return True
+    boxes = np.frombuffer(record.boxes, "<f4").reshape(len(record.scores) // 4, -1)
+    # Nothing in an image says where a box is in space, nor the other way round.
+    if fits := (boxes.shape[1] == NUMBERS["box3d"]) == (shape == "box3d"):
+        record.boxes = as_shape(boxes, shape).astype("<f4").tobytes()
+    return fits
 
 
 def _key(saved: Key) -> int:
@@ -178,9 +205,8 @@ class Saver:
         columns = r.boxes, r.scores, r.labels, names
         epoch, frame = (None, r.frame) if key is None else divmod(key, SPAN)
         image = r.time_ns, r.width, r.height
-        return SavedRecord(
-            epoch, r.frame, *where, *columns, *image, r.tick, frame - r.frame, r.indices
-        )
+        rest: Any = r.indices, r.details, r.fields, tuple(r.headers), r.bulk
+        return SavedRecord(epoch, r.frame, *where, *columns, *image, r.tick, frame - r.frame, *rest)
 
     def restore(self, name: str, shard: int, saved: SavedStream, names: list[SavedNames]) -> None:
         """Open frames get their whole timeout again: nobody was listening in between."""
@@ -209,7 +235,8 @@ class Saver:
                 where = self._places.get((source, r.partition), anywhere), r.offset, r.timestamp
                 record = Record(*report, *size, None, None, name, r.frame, shard, *where)
                 record.keyed, record.source, record.tick = r.keyed, source, r.tick
-                record.indices = r.indices
+                record.indices, record.details, record.bulk = r.indices, r.details, r.bulk
+                record.fields, record.headers = r.fields, r.headers
                 if r.epoch is None:
                     loose.append(record)
                 else:

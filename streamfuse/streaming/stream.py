@@ -34,7 +34,7 @@ class OpenFrame(msgspec.Struct, gc=False):
     awaited: int
     opened: float
     turn: int
-    score_bytes: int = 0
+    boxes: int = 0
     expired: bool = False  # it has stopped waiting for some partition
 
 

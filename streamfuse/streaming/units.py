@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence, Set
 from functools import lru_cache
 
-import msgspec
-import numpy as np
-
 from streamfuse.core.records import AlignedFrame, Record
-from streamfuse.shapes.planes import affine
-from streamfuse.shapes.transforms import warp
+from streamfuse.shapes.catalog import envelopes, name_of
 from streamfuse.shapes.units import fraction_votes
+from streamfuse.streaming.scaling import rows_of, scaled
 
 # A source that has sent pixels is doubted only after so many records that look like fractions.
 SURE = 10
@@ -37,7 +34,7 @@ class Units:
             leans = self._leans[frame.stream] = [0] * self._sources
         for record in frame.records:
             if record and (boxes := record.boxes):
-                # The far corner of the first box is enough to show that nothing has changed.
+                # The first box's far corner, or its sides, are enough to show no change.
                 if (boxes[11] | boxes[15]) & _TWO_OR_MORE:
                     if leans[record.source] == SURE:
                         continue
@@ -52,7 +49,9 @@ class Units:
 
     def _judge(self, stream: str, record: Record, leans: list[int]) -> bool:
         source, lean = record.source, leans[record.source]
-        small, large = fraction_votes(np.frombuffer(record.boxes, np.float32).reshape(-1, 4))
+        if name_of(boxes := rows_of(record)) == "box3d":
+            return False  # Those are in no image.
+        small, large = fraction_votes(envelopes(boxes))
         if large.any() and large.sum() >= small.sum():
             # One wild record does not undo what a source has long shown.
             leans[source] = lean + 1 if lean < -1 else SURE
@@ -76,8 +75,8 @@ class Units:
             return records
         for record in records:
             self.scaled[record.source] = frame.stream
-            boxes = warp(record.boxes, affine(frame.width, frame.height))
-            frame.records[record.source] = msgspec.structs.replace(record, boxes=boxes)
+            size = frame.width, frame.height
+            frame.records[record.source] = scaled(record, *size, size)
         return []
 
     def forget(self, stream: str) -> None:

@@ -15,6 +15,7 @@ from streamfuse.bus.kafka.fetcher import Fetcher
 from streamfuse.bus.protocol import StartOffset
 from streamfuse.core.errors import InputError
 from streamfuse.core.records import AlignedFrame
+from streamfuse.model.format import Model
 from streamfuse.service.access import access
 from streamfuse.service.avro import load_schemas
 from streamfuse.service.dead_letters import DeadLetters
@@ -37,11 +38,17 @@ def _patient(given: StreamTiming) -> StreamTiming:
     return given._replace(timing=replace(given.timing, timeout=max(given.timing.timeout, PATIENCE)))
 
 
+def with_model_shapes(settings: Settings) -> Settings:
+    """A model that is not there yet may be the one that the recording is for."""
+    paths = [path for path in settings.model_paths if path.is_file()]
+    return settings.with_shapes({path: Model.load(path) for path in paths})
+
+
 async def closed_frames(
     settings: Settings, since: StartOffset, stop: asyncio.Event
 ) -> AsyncGenerator[list[AlignedFrame], None]:
     """Until `stop`. From a moment in the past, it also ends where the topics ended at first."""
-    login = access(settings.kafka)
+    login, settings = access(settings.kafka), with_model_shapes(settings)
     async with clients.admin(login) as admin:
         inputs = input_counts(settings, await topics.partition_counts(admin))
     layout = Layout(inputs, 1, (), copartitioned=False)

@@ -15,13 +15,16 @@ from streamfuse.bus.protocol import Outgoing
 from streamfuse.bus.topology import Wanted
 from streamfuse.core.arrays import I64
 from streamfuse.core.batch import Frames, Table
+from streamfuse.core.details import Details
 from streamfuse.core.errors import InputError, RefusedError
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import intern
+from streamfuse.core.options import ShapeName
 from streamfuse.files.contents import ARRIVAL, CAPTURE
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
-from streamfuse.wire.messages import write_message
+from streamfuse.tools.record import with_model_shapes
+from streamfuse.wire.messages import SHAPE_FIELDS, write_message
 from streamfuse.wire.naming import REPLAYED
 
 # At full speed, this many frames are gathered for each round of sending.
@@ -107,9 +110,17 @@ def _reports(table: Table, frames: int) -> Callable[[int], SourceDetections | No
 
     def report_at(frame: int) -> SourceDetections | None:
         boxes, scores, labels = (c[starts[frame] : starts[frame + 1]].tobytes() for c in columns)
-        return None if frame in absent else SourceDetections(boxes, scores, labels, names)
+        details = Details.of_rows(table.columns, slice(starts[frame], starts[frame + 1]))
+        report = SourceDetections(boxes, scores, labels, names, details=details)
+        return None if frame in absent else report
 
     return report_at
+
+
+def shape_to_send(settings: Settings) -> ShapeName | None:
+    """The usual streams'; None for upright boxes, which a floor also takes."""
+    shape = with_model_shapes(settings).shape
+    return shape if shape in SHAPE_FIELDS else None
 
 
 async def replay(

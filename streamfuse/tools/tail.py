@@ -5,12 +5,17 @@ import json
 import logging
 from collections.abc import AsyncGenerator
 
+import msgspec
+
 from streamfuse.bus.kafka import clients, topics
 from streamfuse.bus.kafka.fetcher import Fetcher
+from streamfuse.core.details import KINDS
 from streamfuse.service.access import access
 from streamfuse.service.settings.schema import Settings
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.fused import FusedFrame, read_fused, with_nulls
+from streamfuse.wire.messages import field_for
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +52,11 @@ def summary(frame: FusedFrame) -> str:
     boxes = f"{len(frame.detections)} boxes"
     if tracks := int((frame.detections.track_ids >= 0).sum()):
         boxes += f", {tracks} tracked"
+    for kind in KINDS:
+        if count := sum(map(bool, getattr(frame.detections, kind) or ())):
+            boxes += f", {count} with {kind}"
+    if frame.omitted:
+        boxes += f" ({sum(frame.omitted.values())} details omitted)"
     if frame.truncated:
         boxes += f" ({frame.truncated} truncated)"
     name = f"{stream}  epoch {frame.epoch}  frame {frame.frame}"
@@ -57,11 +67,15 @@ def whole(frame: FusedFrame) -> str:
     found = frame.detections
     about = ("stream", "epoch", "frame", "closed", "missing", "model", "time_ns", "width", "height")
     fields = {name: getattr(frame, name) for name in about}
-    fields |= {name: its for name in ("truncated", "frame_id") if (its := getattr(frame, name))}
+    rare = "truncated", "frame_id", "fields", "omitted"
+    fields |= {name: its for name in rare if (its := getattr(frame, name))}
     columns = {n: getattr(found, n).tolist() for n in _COLUMNS}
+    columns["boxes"] = envelopes(found.boxes).tolist()
+    columns[field_for(found.boxes.shape[1])] = found.boxes.tolist()
+    columns |= {kind: its for kind in KINDS if (its := getattr(found, kind))}
     if frame.positions is not None and frame.member_boxes is not None:
         columns["positions"] = frame.positions.tolist()
         columns["member_boxes"] = with_nulls(frame.member_boxes.tolist())
-    return json.dumps(
-        {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
-    )
+    message = {"v": 1, **fields, "sources": found.sources, "weights": found.weights, **columns}
+    # msgspec has a form for bytes and NaN, and `json` escapes all that a terminal might obey.
+    return json.dumps(json.loads(msgspec.json.encode(message)))

@@ -1,6 +1,7 @@
 """Bytes to records. Nothing that passes here can make a kernel read out of bounds."""
 
 import json
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,13 +27,15 @@ from streamfuse.core.labels import (
 )
 from streamfuse.core.records import Record
 from streamfuse.wire.framing import bare_json
-from streamfuse.wire.messages import MAX_TEXT, Label, Message
+from streamfuse.wire.messages import MAX_TEXT, ROW_LENGTHS, Label, Message
 
 Parsed = TypeVar("Parsed")
 
 _JSON_STARTS = frozenset(b"{[ \t\r\n")
 # Of a map or a list.
 _MSGPACK_STARTS = frozenset([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
+# Python writes these, though JSON has no such words, and UTF-8 no half of a surrogate pair.
+_NOT_QUITE_JSON = re.compile(rb"NaN|Infinity|\\u[dD][89a-fA-F]")
 # By the bytes of a message's `names`.
 _declared: Cache[bytes, Names] = Cache(32 << 20)
 _UNLABELLED = intern((DEFAULT_LABEL,), False)
@@ -51,6 +54,7 @@ class MessageLimits:
     message_bytes: Annotated[int, Interval(ge=1)] = 4 << 20
     boxes: Annotated[int, Interval(ge=1)] = 10_000
     labels: Annotated[int, Interval(ge=1, le=MAX_NAMES)] = 25_000
+    field_bytes: Annotated[int, Interval(ge=1)] = 4096
 
 
 class Parser(Generic[Parsed]):
@@ -72,10 +76,13 @@ class Parser(Generic[Parsed]):
             try:
                 return self._json(value)
             except msgspec.DecodeError:
-                if b"NaN" not in value and b"Infinity" not in value:
+                if not _NOT_QUITE_JSON.search(value):
                     raise
-            # Python writes these, though JSON has no such words. They cost a box, not the frame.
-            return self._json(json.dumps(json.loads(value, parse_constant=lambda _: None)))
+            # They cost a box or a letter, and not the frame.
+            mended = json.dumps(
+                json.loads(value, parse_constant=lambda _: None), ensure_ascii=False
+            )
+            return self._json(mended.encode(errors="replace"))
         except msgspec.ValidationError as error:
             raise BadRecord("invalid", str(error)[:300]) from None
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -97,7 +104,7 @@ class Decoder:
     """Decodes in two steps, so that another replica's record is dropped after the cheap one."""
 
     def __init__(self, limits: MessageLimits) -> None:
-        self._limits, self._shared = limits, SharedNames()
+        self.limits, self._shared = limits, SharedNames()
         self._parse = Parser(Message).parse
         self._parse_names = Parser(list[Label]).parse
         self._last = b"", NO_NAMES
@@ -107,20 +114,23 @@ class Decoder:
         return self._parse(value)
 
     def check_size(self, value: bytes | None) -> None:
-        if value and len(value) > self._limits.message_bytes:
-            raise _over(len(value), "bytes", "message_bytes", self._limits.message_bytes)
+        if value and len(value) > self.limits.message_bytes:
+            raise _over(len(value), "bytes", "message_bytes", self.limits.message_bytes)
 
-    def pack(self, message: Message) -> Record:
+    def pack(self, message: Message, numbers: int = 4) -> Record:
+        """Its `boxes` must be packed unless each has four `numbers`."""
         boxes, scores, labels = message.boxes, message.scores, message.labels
         if not isinstance(boxes, bytes):
             boxes = float32(list(chain.from_iterable(boxes)))
         if not isinstance(scores, bytes):
             scores = float32(scores)
-        count = len(boxes) >> 4
-        if len(boxes) != 4 * len(scores) or len(boxes) & 15:
-            raise BadRecord("invalid", f"{len(boxes) / 16:g} boxes but {len(scores) / 4:g} scores")
-        if count > self._limits.boxes:
-            raise _over(count, "boxes", "boxes", self._limits.boxes)
+        count = len(scores) >> 2
+        if len(boxes) != numbers * len(scores) or len(scores) & 3:
+            cause = f"{len(boxes) / 4 / numbers:g} boxes but {len(scores) / 4:g} scores"
+            shaped = scores and len(boxes) / len(scores) in ROW_LENGTHS
+            raise BadRecord("invalid", cause + "; other shapes need `fusion.shape`" * bool(shaped))
+        if count > self.limits.boxes:
+            raise _over(count, "boxes", "boxes", self.limits.boxes)
         names = self._names_of(bytes(message.names)) if message.names else NO_NAMES
         if labels is None:
             labels, names = bytes(2 * count), names if len(names.labels) == 1 else _UNLABELLED
@@ -164,8 +174,8 @@ class Decoder:
         return names
 
     def _check_names(self, count: int) -> None:
-        if count > self._limits.labels:
-            raise _over(count, "names", "labels", self._limits.labels)
+        if count > self.limits.labels:
+            raise _over(count, "names", "labels", self.limits.labels)
 
     def _read_names(self, raw: bytes) -> Names:
         if raw in (b"null", b"\xc0"):

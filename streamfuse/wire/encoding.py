@@ -1,6 +1,6 @@
 """A fused batch to one message a frame, without a numpy call for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from streamfuse.core.arrays import I32, I64, U16
 from streamfuse.core.batch import Batch
 from streamfuse.core.cache import Cache
+from streamfuse.core.details import KINDS
 from streamfuse.core.labels import LABEL_BYTES, as_given
 from streamfuse.core.records import AlignedFrame
 from streamfuse.jit.kernel import kernel
 from streamfuse.shapes.catalog import envelopes
 from streamfuse.wire.fused import FusedMessage, with_nulls
+from streamfuse.wire.messages import field_for
 from streamfuse.wire.recordings import as_lists
+from streamfuse.wire.shedding import shed
 
 Format = Literal["msgpack", "json"]
 # The columns that have an entry for each source, and so lose those of the missing ones.
@@ -62,7 +65,10 @@ def _labels_and_ids(names: tuple[str, ...]) -> tuple[list[str | int], I64]:
 
 
 class Encoder:
-    """Writes fused frames. One that would pass `max_bytes` loses its worst boxes, and says so."""
+    """Writes fused frames.
+
+    One that would pass `max_bytes` loses details, and if need be its worst boxes, and says so.
+    """
 
     def __init__(self, sources: Sequence[str], model: str | None, form: Format) -> None:
         self._sources, self._model, self._packed = list(sources), model, form == "msgpack"
@@ -71,16 +77,27 @@ class Encoder:
 
     def encode(self, frames: Sequence[AlignedFrame], fused: Batch, max_bytes: int) -> list[bytes]:
         """A value for each frame that is not late."""
-        values = self._messages(frames, fused)
-        for at in [at for at, value in enumerate(values) if len(value) > max_bytes]:
-            self.truncated += 1
-            kept = total = int(fused.offsets[at + 1] - fused.offsets[at])
-            while kept and len(values[at]) > max_bytes:
-                kept = int(0.95 * kept * max_bytes / len(values[at]))
-                [values[at]] = self._messages([frames[at]], fused.first(at, kept), total - kept)
-        return [*filter(None, values)]
+        values = [*map(self._encode, self._messages(frames, fused))]
+        if max(map(len, values), default=0) > max_bytes:
+            published = [at for at, frame in enumerate(frames) if not frame.late]
+            for place, at in enumerate(published):
+                if len(values[place]) > max_bytes:
+                    values[place] = self._fitted(frames[at], fused, at, max_bytes)
+        return values
 
-    def _messages(self, frames: Sequence[AlignedFrame], fused: Batch, cut: int = 0) -> list[bytes]:
+    def _fitted(self, frame: AlignedFrame, fused: Batch, at: int, max_bytes: int) -> bytes:
+        self.truncated += 1
+        kept = total = int(fused.offsets[at + 1] - fused.offsets[at])
+        while True:
+            [message] = self._messages([frame], fused.first(at, kept), total - kept)
+            value = shed(message, max_bytes, self._encode)
+            if not kept or len(value) <= max_bytes:
+                return value
+            kept = int(0.95 * kept * max_bytes / len(value))
+
+    def _messages(
+        self, frames: Sequence[AlignedFrame], fused: Batch, cut: int = 0
+    ) -> Iterator[FusedMessage]:
         """Each of the batch's columns goes into the message's field of the same name."""
         sources, packed, further = self._sources, self._packed, dict(fused.columns)
         spelt, ids = _labels_and_ids(fused.names)
@@ -93,12 +110,14 @@ class Encoder:
         boxes, scores, members = map(
             self._write, (envelopes(fused.boxes), fused.scores, further.pop("members"))
         )
+        details = [(kind, further.pop(kind).tolist()) for kind in KINDS if kind in further]
+        if (own := field_for(fused.boxes.shape[1])) != "boxes":
+            further[own] = fused.boxes
         columns = [(name, self._write(column)) for name, column in further.items()]
-        offsets, values, before, named = fused.offsets.tolist(), [], None, {}
+        offsets, before, named = fused.offsets.tolist(), None, {}
         all_weights = fused.by_frame["weights"].tolist()
         for at, (frame, weights) in enumerate(zip(frames, all_weights, strict=True)):
             if frame.late:
-                values.append(b"")
                 continue
             rows = slice(offsets[at], offsets[at + 1])
             if weights != before:
@@ -125,6 +144,12 @@ class Encoder:
             )
             for name, column in columns:
                 setattr(message, name, column[rows])
+            for kind, entries in details:
+                # Whether another frame of the batch has some must make no difference.
+                if any(its := entries[rows]):
+                    setattr(message, kind, [e or {} for e in its] if kind == "attributes" else its)
+            if frame.fields:
+                message.fields = {sources[at]: its for at, its in sorted(frame.fields.items())}
             if packed and (starts[at] < starts[at + 1] or not message.scores):
                 message.names = listed[starts[at] : starts[at + 1]]
             if not all(frame.records):
@@ -135,8 +160,7 @@ class Encoder:
                 for name in fused.columns.keys() & BY_SOURCE:
                     theirs = fused.columns[name][rows].take(heard, axis=1)
                     setattr(message, name, self._write(theirs))
-            values.append(self._encode(message))
-        return values
+            yield message
 
     def _write(self, column: NDArray[Any]) -> Any:
         if self._packed:

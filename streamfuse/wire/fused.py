@@ -1,6 +1,6 @@
 """The fused message, and how a consumer reads it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isnan
 from typing import Annotated, Any, Literal
 
@@ -8,11 +8,13 @@ import msgspec
 import numpy as np
 
 from streamfuse.core.arrays import F32
+from streamfuse.core.details import KINDS, Attributes, Keypoints, Mask
 from streamfuse.core.detections import FusedDetections
 from streamfuse.core.labels import label_array
+from streamfuse.core.options import NUMBERS
 from streamfuse.core.records import Reason
 from streamfuse.wire.decoding import BadRecord, Decoder, MessageLimits, Parser
-from streamfuse.wire.messages import Label, Message, Text, Whole
+from streamfuse.wire.messages import SHAPE_FIELDS, Label, Message, Text, Whole
 
 # The tracker holds no larger track id, so one that is larger is not ours.
 LARGEST_ID = 1 << 47
@@ -46,6 +48,13 @@ class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
     positions: bytes | list[tuple[float, float]] | None = None
     member_boxes: bytes | list[list[tuple[float, float, float, float] | None]] | None = None
     frame_id: Text | None = None
+    oriented_boxes: bytes | list[tuple[float, float, float, float, float]] | None = None
+    boxes_3d: bytes | list[tuple[float, float, float, float, float, float, float]] | None = None
+    attributes: list[Attributes] | None = None
+    masks: list[Mask | None] | None = None
+    keypoints: list[Keypoints | None] | None = None
+    fields: dict[str, dict[str, Any]] | None = None
+    omitted: dict[str, int] | None = None
 
 
 class FrameName(msgspec.Struct, gc=False):
@@ -71,10 +80,13 @@ class FusedFrame:
     """A message of the output topic. `(stream, epoch, frame)` names it.
 
     Attributes:
+        detections: their boxes are of the shape that was fused.
         positions: on a floor, shape (n, 2).
         member_boxes: on a floor, shape (n, sources, 4): each camera's box in its image, or NaN.
         truncated: how many of the worst boxes were left out to fit the topic.
         frame_id: the id that the sources sent, if that is text. `frame` then counts such ids.
+        fields: by source, the frame's own, such as a link to its image.
+        omitted: by kind, how many details and fields were left out to fit the topic.
     """
 
     stream: str
@@ -91,6 +103,8 @@ class FusedFrame:
     member_boxes: F32 | None = None
     truncated: int = 0
     frame_id: str | None = None
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    omitted: dict[str, int] = field(default_factory=dict)
 
 
 parse_fused = Parser(FusedMessage).parse
@@ -112,8 +126,15 @@ def read_fused(value: bytes) -> FusedFrame:
         floor = _array(m.positions, "<f4", len(scores), 2), _array(in_images, "<f4", *shape, 4)
         # The decoder's list also holds earlier messages' labels, which must not set the type.
         used, places = np.unique(np.frombuffer(record.labels, "<u2"), return_inverse=True)
+        boxes = _array(record.boxes, "<f4", len(scores), 4)
+        for name, its in SHAPE_FIELDS.items():
+            if (column := getattr(m, its)) is not None:
+                boxes = _array(column, "<f4", len(scores), NUMBERS[name])
+        details = {kind: entries for kind in KINDS if (entries := getattr(m, kind))}
+        if any(len(entries) != len(scores) for entries in details.values()):
+            raise ValueError("the details are not one for each box")
         detections = FusedDetections(
-            np.frombuffer(record.boxes, "<f4").reshape(-1, 4).copy(),
+            boxes,
             scores,
             label_array([record.names.labels[at] for at in used])[places],
             members=_array(m.members, "<i4", *shape),
@@ -121,11 +142,12 @@ def read_fused(value: bytes) -> FusedFrame:
             quality=_array(m.quality, "<f4", len(scores)),
             track_ids=_array(m.track_ids, "<i8", len(scores)),
             velocities=_array(m.velocities, "<f4", len(scores), 2),
+            **details,
         )
     except (ValueError, LookupError, OverflowError) as error:
         raise BadRecord("invalid", f"a fused message's columns do not agree: {error}") from None
     about = tuple(m.missing), m.closed, m.model, m.time_ns, m.width, m.height
-    last = m.truncated, m.frame_id
+    last: Any = m.truncated, m.frame_id, m.fields or {}, m.omitted or {}
     return FusedFrame(m.stream, m.epoch, m.frame, detections, *about, *floor, *last)
 
 

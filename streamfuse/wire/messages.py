@@ -2,15 +2,17 @@
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal, cast
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from streamfuse.core.details import KINDS, Attributes
 from streamfuse.core.errors import InputError
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.labels import as_given
+from streamfuse.core.options import NUMBERS, ShapeName
 
 MAX_TEXT = 256
 MAX_FRAME = (1 << 63) - 1
@@ -26,11 +28,18 @@ Side = Annotated[int, Meta(ge=0, le=1 << 24)]
 Number = float | None
 Time = Whole | Annotated[float, Meta(ge=0, le=9e18)]
 
+# `boxes` are upright, and each other shape has a field of its own.
+SHAPE_FIELDS: dict[ShapeName, str] = {"oriented": "oriented_boxes", "box3d": "boxes_3d"}
+# An oriented box may also come as the x and y of four corners.
+CORNERS = 8
+ROW_LENGTHS = (*(NUMBERS[shape] for shape in SHAPE_FIELDS), CORNERS)
+_BY_LENGTH = {NUMBERS[shape]: name for shape, name in SHAPE_FIELDS.items()}
+
 _DIGITS = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 
 
 class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One source's detections for one frame. Unknown fields are ignored."""
+    """One source's upright boxes for one frame: all that most messages have."""
 
     v: Literal[1] | UnsetType = UNSET
     stream: Text | Whole | None = None
@@ -46,22 +55,44 @@ class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     names: msgspec.Raw = cast(msgspec.Raw, UNSET)
 
 
+class RunLengths(msgspec.Struct):
+    """COCO's, compressed or not. `size` is the height and width."""
+
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class WholeMessage(Message, kw_only=True):
+    """One source's detections for one frame. Unknown fields are taken to be among `fields`."""
+
+    boxes: bytes | list[list[Number]] | None = None  # type: ignore[assignment]
+    oriented_boxes: bytes | list[list[Number | tuple[Number, Number]]] | None = None
+    boxes_3d: bytes | list[list[Number]] | None = None
+    attributes: list[Attributes | None] | None = None
+    masks: list[RunLengths | list[Any] | None] | None = None
+    keypoints: bytes | list[list[Number | list[Number]] | None] | None = None
+    track_ids: bytes | list[int] | None = None
+    fields: dict[str, Any] | None = None
+
+
 _encode = msgspec.msgpack.Encoder().encode
 _split = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def pack_fields(fields: Mapping[str, Any]) -> dict[str, msgspec.Raw]:
+def pack_fields(
+    fields: Mapping[str, Any], taken: Collection[str] = Message.__struct_fields__
+) -> dict[str, msgspec.Raw]:
     """A sender's own fields, for `with_fields`."""
     for name in fields:
-        if not isinstance(name, str) or name in Message.__struct_fields__:
+        if not isinstance(name, str) or name in taken:
             raise InputError(f"a field of your own cannot be named {name!r}")
     try:
         return {name: msgspec.Raw(_encode(value)) for name, value in fields.items()}
-    except (TypeError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"fields cannot be sent: {error}") from None
 
 
-def with_fields(message: bytes, fields: Mapping[str, msgspec.Raw]) -> bytes:
+def with_fields(message: bytes, fields: Mapping[str, Any]) -> bytes:
     return _encode({**_split(message), **fields})
 
 
@@ -73,9 +104,24 @@ def frame_number(id: int | str) -> int | None:
     return int(digits[1]) if digits and int(digits[1]) <= MAX_FRAME else None
 
 
-def write_message(stream: str, frame: int | str, report: SourceDetections) -> bytes:
+def numbers_in(report: SourceDetections) -> int:
+    """How many each of its boxes has."""
+    return len(report.boxes) // len(report.scores) if report.scores else 4
+
+
+def field_for(numbers: int) -> str:
+    """The one for boxes of so many numbers."""
+    return _BY_LENGTH.get(numbers, "boxes")
+
+
+def write_message(
+    stream: str, frame: int | str, report: SourceDetections, fields: dict[str, Any] | None = None
+) -> bytes:
     """A report in the packed form."""
-    message = Message(
+    own: dict[str, Any] = {field_for(numbers_in(report)): report.boxes, "fields": fields}
+    own |= {kind: getattr(report.details, kind, None) for kind in KINDS}
+    given: dict[str, Any] = {name: its for name, its in own.items() if its is not None}
+    message = (Message if given.keys() == {"boxes"} else WholeMessage)(
         v=1,
         stream=stream,
         frame=frame,
@@ -83,9 +129,9 @@ def write_message(stream: str, frame: int | str, report: SourceDetections) -> by
         version=report.version,
         width=report.width,
         height=report.height,
-        boxes=report.boxes,
         scores=report.scores,
         labels=report.labels,
+        **given,
     )
     names = report.names.labels
     if report.names.declared:

@@ -36,6 +36,11 @@ class Path:
         # Such as [x, y, w, h].
         self._selection = _plain_parts(tree, "multi_select_list")
 
+    @property
+    def fields(self) -> set[str]:
+        """The names that it mentions."""
+        return _fields(self._tree)
+
     def find(self, document: Any) -> Any:
         if self._steps is not None:
             return _follow(document, self._steps)
@@ -79,6 +84,13 @@ class _Interpreter(TreeInterpreter):
         before, found = set(self.missed), super().visit_or_expression(node, value)
         self.missed = before
         return found
+
+
+def _fields(node: Any) -> set[str]:
+    if not isinstance(node, dict):  # The bounds of a slice.
+        return set()
+    own = {node["value"]} if node["type"] == "field" else set()
+    return own.union(*map(_fields, node["children"]))
 
 
 def _steps(node: Any) -> Steps | None:

@@ -47,7 +47,7 @@ def explained(error: BadRecord, value: bytes | None, tried: str) -> BadRecord:
 def _has_boxes(format: Format, value: bytes | None) -> bool | None:
     """None if the format refuses it."""
     try:
-        return bool(translated(format.parse(value), 0)[0].boxes)
+        return bool(translated(format.parse(value), 0)[0].scores)
     except BadRecord:
         return None
 

@@ -37,6 +37,14 @@ _SHOWN = re.compile(r"[\w.-]{1,24}=[\w.-]{1,15}", re.ASCII)
 # The lengths from which a value is a token: under a suspect name, beside a camera, and anywhere.
 _SUSPECT_TOKEN, _LIKELY_TOKEN, _SURE_TOKEN = 8, 16, 64
 _DIGEST = "digest"
+# A URL ends at a space, unless that may be in a password.
+_IN_TEXT = re.compile(r"://(?:[^\s:/]*+(?:/\S*+)?(?=\s)|.*)", re.DOTALL)
+_PARAMETER = re.compile(r"(?<=[?&;#])([^=&;#?\s]*)(?:=([^&;#\s]*))?[&;]?")
+# In a link to an image, these select the frame.
+_MOMENT = re.compile(r"(?:time|timestamp|date|ts|t)\b")
+_SECRET_FIELD = re.compile(
+    rf"(?:{_CREDENTIAL}|authorization|cookie|(?:api|access|private|secret) ?key|\b(?:auth|jwt))s?$"
+)
 
 
 def without_query(stream: str) -> str:
@@ -46,7 +54,7 @@ def without_query(stream: str) -> str:
 def without_secrets(stream: str) -> str:
     """Secrets are dropped. Any other parameter is shown if it is harmless, or else digested."""
     address, parameters = _split(stream)
-    words = {name: _WORD_BREAK.sub(" ", name).lower() for name, _ in parameters}
+    words = {name: _words(name) for name, _ in parameters}
     open_names = {name for name, said in words.items() if not _SECRET.search(said)}
     suspects = {name for name in open_names if _SUSPECT.search(words[name])}
     cameras = {name for name in open_names - suspects if _CAMERA.search(words[name])}
@@ -64,6 +72,35 @@ def without_secrets(stream: str) -> str:
     if hidden:
         shown.append(f"{_DIGEST}={sha256('&'.join(hidden).encode()).hexdigest()[:10]}")
     return f"{address}?{'&'.join(sorted(shown))}" if shown else address
+
+
+def without_credentials(text: str) -> str:
+    """Its URLs lose their logins and tokens and nothing else, so they still lead somewhere."""
+    return _IN_TEXT.sub(lambda url: _without_credentials(url[0]), text)
+
+
+def _without_credentials(url: str) -> str:
+    address = re.split("[?#]", url := _LOGIN.sub("", url), maxsplit=1)[0]
+    query = url[len(address) :]
+    kept = _PARAMETER.sub(lambda found: "" if _is_credential(found) else found[0], query)
+    return _IN_PATH.sub("", address) + (query if kept == query else kept.rstrip("?&;#"))
+
+
+def _is_credential(parameter: re.Match[str]) -> bool:
+    name, value = (parameter[1], unquote(parameter[2])) if parameter[2] else ("", parameter[1])
+    said = _words(name)
+    suspect = _SUSPECT.search(said) and not _MOMENT.match(said) and len(value) >= _SUSPECT_TOKEN
+    token = len(value) >= _SURE_TOKEN and _OPAQUE.fullmatch(value)
+    nested = "://" in value and (_LOGIN.search(value) or "=" in value)
+    return bool(_SECRET.search(said) or suspect or token or nested)
+
+
+def names_a_secret(field: str) -> bool:
+    return bool(_SECRET_FIELD.search(_words(field).strip()))
+
+
+def _words(name: str) -> str:
+    return _WORD_BREAK.sub(" ", name).lower()
 
 
 def _split(stream: str) -> tuple[str, set[Parameter]]:

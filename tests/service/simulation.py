@@ -12,6 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from streamfuse import Detections, read_fused
 from tests.service.deployment import ALL, after_discard_rule, by_stream
 from tests.service.in_memory import InMemory, Replica
@@ -102,7 +104,7 @@ class Simulation:
         # Its own generator, so that the other draws of a seed do not depend on it.
         self.fate = random.Random(f"fate {seed}")
         self.times = self.fate.random() < 0.5
-        self.faults = {}
+        self.faults, self.described = {}, bool(seed % 2)
         self.scene = scene = random.Random(f"scene {seed}")
         self.strides, self.delays = dict.fromkeys(self.sources, 1), dict.fromkeys(self.sources, 0)
         self.slow = self.sources[1:] if scene.random() < 0.3 else ()
@@ -212,6 +214,9 @@ class Simulation:
 
     def deliver(self, sent):
         fields = sent.fields
+        if self.described:
+            marks = [{sent.source: [*place_of(box)]} for box in fields["boxes"]]
+            fields |= {"attributes": marks, "sent": sent.id}
         if self.times and sent.stream in self.faults:
             fields["time_ns"] = round(1e9 * (1 + sent.frame * PERIOD))
         stamp = self.site.now_ms() + self.skew[sent.source]
@@ -295,6 +300,8 @@ class Simulation:
                 fresh = map(place_of, frame.detections.boxes[~frame.detections.carried].tolist())
                 marks = [place for place in fresh if not place[1]]
                 assert marks == [place_of(records[heard[0]].box)], f"{name} mixed"
+                if self.described:
+                    self.check_details(frame, records)
         if whole and not any(each.late or each.wayward for each in self.sent):
             self.check_weights(kept, sent)
         # A replica that was stalled past its session gives out ids beside its successor.
@@ -309,6 +316,14 @@ class Simulation:
                 continue
             first = min(each.time for each in sent[frame.stream, frame.epoch, frame.frame].values())
             assert time <= first + TIMEOUT + 3 * TICK, f"{frame} delayed"
+
+    def check_details(self, frame, records):
+        found, where = frame.detections, f"on {frame.stream} {frame.frame}"
+        ids = {source: own["sent"] for source, own in frame.fields.items()}
+        assert ids == {source: records[source].id for source in found.sources}, f"fields {where}"
+        for row, column in np.argwhere(found.members >= 0).tolist():
+            said = found.attributes[row].get(found.sources[column])
+            assert said == [*place_of(found.boxes[row])], f"attributes {where}"
 
     def check_ids(self, stream, frames):
         objects, before, epoch = {}, {}, 0

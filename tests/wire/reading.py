@@ -8,23 +8,24 @@ import numpy as np
 from streamfuse.bus.memory import Stored
 from streamfuse.service.deserializer import deserializers
 from streamfuse.service.settings.schema import Settings
+from tests.service.deployment import merged
 
 
 @lru_cache
-def _deserializer(source):
+def _deserializer(source, more):
     settings = {
         "kafka": {"bootstrap_servers": "memory:0"},
         "sources": {"a": {"topic": "a", **json.loads(source)}},
         "output": {"topic": "fused"},
         "alignment": {"fps": 30},
     }
-    return deserializers(Settings.model_validate(settings), 1)["a"]
+    return deserializers(Settings.model_validate(merged(settings, json.loads(more))), 1)["a"]
 
 
-def read(value, key=None, headers=(), **source):
+def read(value, key=None, headers=(), settings=None, **source):
     value = value if isinstance(value, bytes) else json.dumps(value).encode()
     entry = Stored(0, 1_700_000_000_000, key, value, headers)
-    parsed, route = _deserializer(json.dumps(source)).open(entry)
+    parsed, route = _deserializer(json.dumps(source), json.dumps(settings or {})).open(entry)
     record = route.read(parsed, entry)
     record.stream = route.stream
     return record

@@ -177,13 +177,20 @@ def test_a_damaged_message_harms_nothing(example, at, removed, inserted):
 
 
 @FORMS
-def test_every_field_of_a_fused_message_is_read_and_shown(write):
+@pytest.mark.parametrize(
+    "shaped", [{"oriented_boxes": [5, 5, 10, 10, 0]}, {"boxes_3d": [5, 5, 1, 10, 10, 2, 0]}]
+)
+def test_every_field_of_a_fused_message_is_read_and_shown(write, shaped):
     sent = LISTS | {"v": 1, "epoch": 2, "closed": "timeout", "model": "m", "truncated": 7}
     sent |= {"frame_id": "f3", "track_ids": [4, -1], "velocities": [[1, 2], [0, 0]]}
     sent |= {"sources": ["a"], "missing": ["b"], "weights": {"a": 0.5}, "time_ns": 9}
     sent |= {"width": 64, "height": 48, "members": [[3], [-1]], "carried": [False, True]}
     sent |= {"quality": [0.5, 0.25], "positions": [[1, 2], [3, 4]], "member_boxes": [[P], [None]]}
-    assert {*sent, "names"} == set(FusedMessage.__struct_fields__)
+    sent |= {"boxes": [[0, 0, 10, 10]] * 2} | {name: [box] * 2 for name, box in shaped.items()}
+    sent |= {"attributes": [{"plate": "B 1"}, {}], "keypoints": [None, [[1, 2, 0.5]]]}
+    sent |= {"masks": [{"size": [2, 2], "counts": "121"}, None], "omitted": {"masks": 1}}
+    sent |= {"fields": {"a": {"image": "s3://frames/1.jpg"}}}
+    assert {*sent, "names", "oriented_boxes", "boxes_3d"} == set(FusedMessage.__struct_fields__)
     frame = read_fused(write(sent | {"labels": [1, 0], "names": ["cat", "dog"]}))
     assert frame.truncated == 7
     assert json.loads(whole(frame)) == sent

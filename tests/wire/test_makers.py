@@ -197,7 +197,7 @@ def test_boxes_without_a_confidence_are_reported_once(caplog):
 
 
 def test_without_its_library_protobuf_says_what_to_install(monkeypatch):
-    deepstream_protobuf._frame_class.cache_clear()
+    deepstream_protobuf._classes.cache_clear()
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     with pytest.raises(BadRecord, match=r"pip install 'streamfuse\[protobuf\]'"):
         read(sample("ds-protobuf"), format="deepstream")

@@ -1,10 +1,11 @@
 """The settings file. Environment variables such as STREAMFUSE_KAFKA__GROUP override it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
@@ -12,13 +13,17 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from streamfuse.bus.settings import Sasl, SchemaRegistry, Section, Tls
 from streamfuse.bus.topology import Topology
 from streamfuse.core.errors import InputError
-from streamfuse.core.options import Fusion
+from streamfuse.core.options import Fusion, ShapeName
+from streamfuse.model.format import Model
 from streamfuse.service.settings.sources import SourceSettings, Topic
 from streamfuse.service.settings.streams import Overrides, Score
 from streamfuse.shapes.geometry import Floor
 from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.timing import Duration, OpenLimits, StreamTiming, Timing
 from streamfuse.wire.decoding import MessageLimits
+from streamfuse.wire.passing import TRACE_HEADERS
+
+Kind = Literal["attributes", "masks", "keypoints"]
 
 
 def _servers(servers: str | list[str]) -> str:
@@ -55,11 +60,25 @@ class Kafka(Section):
 
 
 class Output(Section):
-    """No box whose score is below `min_score` is published."""
+    """What is published.
+
+    Attributes:
+        min_score: no box with a lower score is.
+        details: those of a box that are fused and passed on.
+        fields: a frame's own fields that are passed on, as shell patterns.
+        headers: the Kafka headers that are passed on.
+        offsets: `fields` also says where in Kafka each source's record is.
+        redact: URLs lose their logins and tokens, and fields named as secrets are left out.
+    """
 
     topic: Topic
     format: Literal["msgpack", "json"] = "msgpack"
     min_score: Score = 0.0
+    details: tuple[Kind, ...] = get_args(Kind)
+    fields: tuple[str, ...] = ("*",)
+    headers: tuple[str, ...] = TRACE_HEADERS
+    offsets: bool = False
+    redact: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +180,24 @@ class Settings(BaseSettings):
         return [path for path in dict.fromkeys(paths) if path]
 
     @property
+    def shape(self) -> ShapeName:
+        """Only `with_shapes` makes it that of a model."""
+        return "floor" if self.floor else self.fusion.shape or "box"
+
+    def with_shapes(self, models: Mapping[Path | None, Model]) -> Self:
+        """With `fusion.shape` set wherever a model's is not the upright box."""
+        of_models = {path: model.shape for path, model in models.items()}
+        if self.floor or self.fusion.shape or {*of_models.values()} <= {"box"}:
+            return self
+        streams = {}
+        for pattern, given in self.streams.items():
+            shape = of_models.get(given.get("model", self.model), "box")
+            own = given.get("fusion", {})
+            streams[pattern] = given | {"fusion": own | {"shape": own.get("shape") or shape}}
+        fusion = replace(self.fusion, shape=of_models.get(self.model, "box"))
+        return self.model_copy(update={"fusion": fusion, "streams": streams})
+
+    @property
     def timing(self) -> StreamTiming:
         return StreamTiming([source for _, source in sorted(self.sources.items())], self.alignment)
 
@@ -260,5 +297,9 @@ class Settings(BaseSettings):
     def _check_fusable(self) -> None:
         if all(source.muted for source in self.sources.values()):
             raise ValueError("every source is muted, which leaves nothing to fuse")
+        if self.fusion.shape == "floor" and not self.floor:
+            raise ValueError("fusion.shape is floor, which needs `floor.radius`")
+        if self.floor and self.fusion.shape not in (None, "box", "floor"):
+            raise ValueError("a `floor` is made from upright boxes, so leave out fusion.shape")
         if self.floor and self.fusion.method not in (None, "wbf"):
             raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")

@@ -41,11 +41,21 @@ class Case:
     def after(self, changes: Changes) -> "Case":
         return replace(self, settings=changed(self.settings, changes))
 
+    @cached_property
+    def shaped(self) -> Settings:
+        return self.settings.with_shapes(Setup(self.settings, self.model, self.models).all_models)
+
+    @cached_property
+    def in_space(self) -> set[str]:
+        """The streams whose boxes are 3D, and so in no image."""
+        settings = self.shaped.by_stream()
+        return {stream for stream in self.streams if settings.of(stream).shape == "box3d"}
+
     def read(self, topic: str) -> dict[str, SourceSample]:
         settings, timing = self.settings, self.settings.alignment
         sources = {name: settings.sources[name] for name in settings.topics[topic].values()}
         if (key := repr((sources, timing.match, timing.fps, settings.streams))) not in self._read:
-            self._read[key] = read_topic(settings, topic, self.sample.topics[topic])
+            self._read[key] = read_topic(self.shaped, topic, self.sample.topics[topic])
         return self._read[key]
 
     @cached_property
@@ -62,7 +72,7 @@ class Case:
         readings = {name: self.read(topic)[name] for name, topic in topics.items()}
         ledgers = ledgers_of(readings.values())
         named = {topics[name] for name, reading in readings.items() if reading.named}
-        again = {topic: read_topic(settings, topic, samples[topic], ledgers) for topic in named}
+        again = {topic: read_topic(self.shaped, topic, samples[topic], ledgers) for topic in named}
         return {n: again[t][n] if t in again else readings[n] for n, t in topics.items()}
 
     @cached_property

@@ -11,6 +11,7 @@ from streamfuse.tools.doctor.checks.cadence import stride_of
 from streamfuse.tools.doctor.checks.delays import delays_of, fitting_timeout
 from streamfuse.tools.doctor.diagnosis import Diagnosis
 from streamfuse.tools.doctor.findings import Finding, listed
+from streamfuse.wire.redaction import redacted_text
 
 
 def render(diagnosis: Diagnosis, width: int, written: bool = False) -> Iterator[str]:
@@ -92,7 +93,10 @@ def _facts(case: Case, name: str) -> Iterator[tuple[str, str]]:
     boxes = np.concatenate([trace.counts for trace in traces]).mean()
     mapped = any(each.matrix is not None for each in source.geometries)
     unsized = "through a homography" if mapped else "in an image of no stated size"
+    unsized = "in 3D" if reading.traces.keys() <= case.in_space else unsized
     yield "boxes", f"{boxes:.1f} a record, {f'in an image of {image}' if image else unsized}"
+    if reading.details:
+        yield "details", listed(sorted({redacted_text(each)[:40] for each in reading.details}), 8)
     if len(reading.scores):
         yield "scores", f"{reading.scores.min():.3g} to {reading.scores.max():.3g}"
         yield "labels", listed((label for label, _ in reading.labels.most_common()), 8)

@@ -15,7 +15,9 @@ from streamfuse.service.deserializer import Deserializer
 from streamfuse.service.ledger import Ledger, in_order
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.switch import Switch
+from streamfuse.shapes.catalog import as_shape
 from streamfuse.shapes.planes import Size
+from streamfuse.streaming.scaling import rows_of
 from streamfuse.tools.doctor.samples import TopicSample
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.naming import Entry
@@ -99,6 +101,8 @@ class SourceSample:
         entries: all that may be its, each with its partition.
         unclaimed: how many of its topic's records were no source's, by what they said.
         named: the streams on which its frame ids are text.
+        details: the names of its attributes, and whether it has masks and key points.
+        faults: how many records lost some of those for each cause.
     """
 
     keyed: list[tuple[bytes | None, Record]] = field(default_factory=list)
@@ -111,6 +115,8 @@ class SourceSample:
     entries: list[tuple[int, Entry]] = field(default_factory=list)
     unclaimed: Counter[str] = field(default_factory=Counter)
     named: set[str] = field(default_factory=set)
+    details: set[str] = field(default_factory=set)
+    faults: Counter[str] = field(default_factory=Counter)
 
     def on(self, wanted: Callable[[str], bool]) -> "SourceSample":
         """Its records of some streams."""
@@ -185,6 +191,7 @@ def read_topic(
                 reading.bad[cause := str(error)] += 1
                 reading.places[cause] = partition, entry.offset
                 continue
+            _strip(record, reading)
             record.stream, record.keyed = route.stream, entry.key == route.key
             record.partition = record.shard = partition
             record.timestamp, record.offset = entry.timestamp, entry.offset
@@ -211,6 +218,17 @@ def read_topic(
             if trace := _trace(records, fps, sample.since, restart_gap):
                 reading.traces[stream] = trace
     return {names[number]: reading for number, reading in readings.items()}
+
+
+def _strip(record: Record, reading: SourceSample) -> None:
+    """The checks look at upright boxes alone."""
+    record.boxes = as_shape(rows_of(record), "box").tobytes()
+    details, record.details = record.details, None
+    if record.fault:
+        reading.faults[record.fault] += 1
+    if details:
+        reading.details.update(*details.attributes or ())
+        reading.details.update(kind for kind in ("masks", "keypoints") if getattr(details, kind))
 
 
 def _pick(switch: Switch, entry: Entry, unclaimed: Counter[str]) -> Deserializer | None:

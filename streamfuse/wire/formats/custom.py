@@ -1,18 +1,21 @@
 """Any JSON, msgpack or Avro, read by the paths in its source's settings."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any, Literal
 
 import msgspec
 
 from streamfuse.core.errors import InputError
 from streamfuse.wire.decoding import BadRecord, converted, parse_any
-from streamfuse.wire.formats.interface import Format, Translated, nanoseconds
-from streamfuse.wire.messages import MAX_FRAME, Message, Whole
+from streamfuse.wire.formats.interface import Format, Said, Translated, nanoseconds
+from streamfuse.wire.messages import MAX_FRAME, ROW_LENGTHS, Message, Whole
 from streamfuse.wire.paths import Path
+from streamfuse.wire.surplus import others, parse_whole
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # September 2001, in nanoseconds. A number is a later time that fits 63 bits in one unit at most.
@@ -29,6 +32,11 @@ class Paths:
         objects: the list of detections. `box`, `score` and `label` are then paths within each of
             them. Without it they lead to parallel arrays.
         box: one path to four numbers, or four paths. `geometry.boxes` says what the numbers are.
+            Another shape has more of them.
+        attributes: a path to an object, or a path for each name. Without it they are the fields of
+            each of `objects` that no path mentions.
+        fields: likewise, the frame's own.
+        mask, keypoints: as in our message. Like `attributes`, they may match nothing.
         time: a number, or ISO 8601 text.
         time_unit: needed unless the number counts from the Unix epoch.
     """
@@ -44,10 +52,15 @@ class Paths:
     box: str | tuple[str, ...]
     score: str | None = None
     label: str | None = None
+    attributes: str | Mapping[str, str] | None = None
+    mask: str | None = None
+    keypoints: str | None = None
+    fields: str | Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.box, str) and len(self.box) != 4:
-            raise InputError(f"`box` is one path or four, not {len(self.box)}")
+        if not isinstance(self.box, str) and len(self.box) not in (4, *ROW_LENGTHS):
+            cause = f"`box` is one path or four, not {len(self.box)}"
+            raise InputError(f"{cause}; another shape has a path for each of its numbers")
         if self.time_unit and not self.time:
             raise InputError("`time_unit` needs `time`")
         _Reader(self)
@@ -68,14 +81,30 @@ class _Reader:
         self._plain = [(name, its) for name in _AS_THEY_ARE if (its := path(name))]
         box = [paths.box] if isinstance(paths.box, str) else paths.box
         self._box = [Path(expression, "paths.box") for expression in box]
+        details = {"masks": path("mask"), "keypoints": path("keypoints")}
+        self._details = [(name, its) for name, its in details.items() if its]
+        self._attributes = _named(paths.attributes, "paths.attributes")
+        self._fields = _named(paths.fields, "paths.fields")
+        by_box = [*self._box, self._score, self._label, *details.values()]
+        by_frame = [self._stream, self._time, self._objects, *dict(self._plain).values()]
+        if not self._objects:
+            by_frame += *by_box, *(self._attributes or {}).values()
+        self._usual = _mentioned([*self._box, self._score, self._label])
+        self._of_object, self._of_frame = _mentioned(by_box), _mentioned(by_frame)
 
     def parse(self, value: bytes | None) -> "_Custom":
-        document, stream = parse_any(value), None
+        try:
+            document, stream = parse_any(value), None
+        except BadRecord:
+            if (document := value and parse_whole(value)) in (None, b""):
+                raise
+            stream = None
         if (path := self._stream) and type(stream := _matched(path, document)) is not str:
             stream = converted(stream, Whole, path.name)
         return _Custom(self, document, stream)
 
-    def read(self, document: Any, unscored: float) -> Message:
+    def read(self, document: Any, unscored: float) -> tuple[Message, list[Any] | None]:
+        """Also the boxes, if they are of another shape."""
         objects = _listed(self._objects, document) if self._objects else None
 
         def column(path: Path) -> list[Any]:
@@ -91,17 +120,52 @@ class _Reader:
             fields["labels"] = column(self._label)
         if self._time:
             fields["time_ns"] = self._time_ns(self._time, document)
+        shaped = boxes and isinstance(boxes[0], list | tuple) and _is_shaped(boxes[0])
+        if shaped:
+            fields["boxes"] = []
         message: Message = converted(fields, Message, "what its `paths` find")
         # Such as objects[*].[x, y, w, h], with one of the four misspelt.
-        if boxes and None in boxes[0] and all(None in box for box in boxes):
+        if (
+            boxes
+            and None in boxes[0]
+            and all(not isinstance(box, list | tuple) or None in box for box in boxes)
+        ):
             raise _unmatched(self._box[0])
-        return message
+        return message, boxes if shaped else None
+
+    def describe(self, document: Any) -> Said:
+        objects = self._objects.find(document) if self._objects else None
+
+        def column(path: Path) -> Any:
+            return path.find(document) if objects is None else path.each(objects)
+
+        said = {name: column(path) for name, path in self._details}
+        if self._attributes:
+            found = {name: column(path) for name, path in self._attributes.items()}
+            lists = {name: its for name, its in found.items() if isinstance(its, list)}
+            rows = (dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
+            said["attributes"] = [_object(row) for row in rows] or None
+        elif self._attributes is None and objects and isinstance(objects[0], dict):
+            said["attributes"] = self._left_over(objects)
+        if self._fields is None:
+            return said | {"fields": others(document, self._of_frame)}
+        return said | {
+            "fields": _object({n: its.find(document) for n, its in self._fields.items()})
+        }
+
+    def _left_over(self, objects: list[Any]) -> list[Any] | None:
+        # Counting their fields shows far sooner than naming them that most have no others.
+        try:
+            more = max(map(len, objects)) > len(self._usual.intersection(objects[0]))
+        except TypeError:
+            more = True
+        return [others(each, self._of_object) for each in objects] if more else None
 
     def _rows(self, columns: list[list[Any]], parallel: bool) -> list[Any]:
         found = columns[0]
         if len(columns) > 1:
             if any(len(each) != len(found) for each in columns):
-                raise BadRecord("invalid", "the four arrays of paths.box differ in length")
+                raise BadRecord("invalid", "the arrays of paths.box differ in length")
             return list(zip(*columns, strict=True))
         if found and isinstance(found[0], dict):
             cause = f"{self._box[0].name} is an object; give a path to each of its numbers"
@@ -123,9 +187,35 @@ class _Custom(msgspec.Struct, gc=False):
     reader: _Reader
     document: Any
     stream: str | int | None
+    shaped: list[Any] | None = None
 
     def translate(self, unscored: float) -> Translated:
-        return self.reader.read(self.document, unscored), None, None
+        message, self.shaped = self.reader.read(self.document, unscored)
+        return message, None, None
+
+    def describe(self, _: None) -> Said:
+        return self.reader.describe(self.document) | {"boxes": self.shaped}
+
+
+def _named(given: str | Mapping[str, str] | None, setting: str) -> dict[str | None, Path] | None:
+    """A lone path has no name."""
+    if isinstance(given, str):
+        return {None: Path(given, setting)}
+    return None if given is None else {n: Path(its, f"{setting}.{n}") for n, its in given.items()}
+
+
+def _object(found: dict[str | None, Any]) -> dict[str, Any]:
+    """Of what the paths of `_named` found."""
+    return others(found.get(None, found), ())
+
+
+def _mentioned(paths: list[Path | None]) -> frozenset[str]:
+    return frozenset(name for path in paths if path for name in path.fields)
+
+
+def _is_shaped(box: Any) -> bool:
+    """By its count of numbers, or by being a list of corners."""
+    return len(box) in ROW_LENGTHS or (len(box) == 4 and isinstance(box[0], list))
 
 
 def time_of(found: Any, unit: str | None) -> int | None:

@@ -6,11 +6,21 @@ import msgspec
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, Parser, converted, float32
-from streamfuse.wire.formats.deepstream_protobuf import is_protobuf, parse_frame
-from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
+from streamfuse.wire.decoding import BadRecord, converted, float32
+from streamfuse.wire.formats.deepstream_details import UNTRACKED, said_in_objects, said_in_texts
+from streamfuse.wire.formats.deepstream_protobuf import details_of, is_protobuf, parse_frame
+from streamfuse.wire.formats.interface import (
+    Format,
+    Payload,
+    Said,
+    Struct,
+    Translated,
+    nanoseconds,
+    parser_of,
+)
 from streamfuse.wire.messages import MAX_TEXT, Label, Message, Whole
 from streamfuse.wire.redaction import redacted_text
+from streamfuse.wire.surplus import declared, others
 
 # Sections that end in a number which is not the confidence.
 _VECTORS = "embedding|", "SV3DT|"
@@ -28,12 +38,19 @@ class _Box(Struct, rename="camel", forbid_unknown_fields=True):
     confidence: Any = None
     embeddings: Any = None
     info: Any = None
+    # Only beside a 3D box.
+    type: Label = ""
 
 
 class _Object(Struct):
-    bbox: _Box
+    bbox: _Box | None = None
     type: Label = ""
     confidence: float | None = None
+    bbox3d: Any = None
+
+    def __post_init__(self) -> None:
+        if self.bbox is None and not self.bbox3d:
+            raise ValueError("Object missing required field `bbox`")
 
 
 class DeepStream(Struct):
@@ -42,6 +59,7 @@ class DeepStream(Struct):
     id: Whole | None = None
     minimal_time: str | None = field(default=None, name="@timestamp")
     timestamp: Any = None
+    version: Any = None
 
     def translate(self, unscored: float) -> Translated:
         # An object of a type that nvmsgconv does not know is an empty string.
@@ -55,6 +73,21 @@ class DeepStream(Struct):
             return message, None, None
         return message, None, [at for at, each in enumerate(self.objects) if each]
 
+    def describe(self, document: Any) -> Said:
+        given: list[Any] = [each for each in self.objects if each]
+        fields = others(document, _OF_FRAME)
+        if {*map(type, given)} <= {str}:
+            said = said_in_texts(given, fields.pop("masks", None))
+        elif document:
+            # Beside each 3D object nvmsgconv also writes an empty string.
+            said = said_in_objects([others(each, _OF_BOX) for each in document["objects"] if each])
+        else:
+            said = said_in_objects([{"bbox3d": getattr(each, "bbox3d", None)} for each in given])
+        return said | {"fields": fields}
+
+
+_OF_FRAME, _OF_BOX = declared(DeepStream), ("bbox", "type", "confidence")
+
 
 class _Protobuf(msgspec.Struct):
     frame: Any
@@ -63,7 +96,7 @@ class _Protobuf(msgspec.Struct):
     def translate(self, unscored: float) -> Translated:
         frame, rows = self.frame, []
         for each in frame.objects:
-            if not each.HasField("bbox"):
+            if not (each.HasField("bbox") or each.bbox3d):
                 raise BadRecord("invalid", "an object has no `bbox`")
             box, label = each.bbox, converted(each.type, str, "an object's `type`")
             # Protobuf writes no confidence as it writes one of 0.
@@ -76,13 +109,22 @@ class _Protobuf(msgspec.Struct):
             message.time_ns = converted(time_ns, Whole, "its `timestamp`")
         return message, None, None
 
+    def describe(self, _: None) -> Said:
+        objects = self.frame.objects
+        if any(
+            o.id not in UNTRACKED or o.info or o.embedding or o.pose or o.bbox3d for o in objects
+        ):
+            return said_in_objects([*map(details_of, objects)])
+        return {}
+
 
 _Row = tuple[tuple[float, float, float, float], float | None, str]
 
 
 def _row(found: _Object) -> _Row:
-    box = found.bbox
-    return (box.left_x, box.top_y, box.right_x, box.bottom_y), found.confidence, str(found.type)
+    box = found.bbox or _Box(0, 0)
+    label = str(found.type) or str(box.type)
+    return (box.left_x, box.top_y, box.right_x, box.bottom_y), found.confidence, label
 
 
 def _split(text: str) -> _Row:
@@ -99,6 +141,12 @@ def _split(text: str) -> _Row:
 
 def _confidence(sections: str) -> float | None:
     """It ends the attributes, or a pose that follows them."""
+    # Most have nothing else, and none of the rest need then be looked at.
+    if "|" not in (alone := sections.lstrip("#|")):
+        try:
+            return float(alone) if alone else None
+        except ValueError:
+            return None
     # A bar comes before each #, except where SV3DT follows the confidence.
     for section in reversed(sections.split("#|")):
         if not section.startswith(_VECTORS):
@@ -119,10 +167,10 @@ def _message(rows: list[_Row], unscored: float) -> Message:
     return Message(boxes=float32(boxes), scores=float32(scores), labels=[*labels])
 
 
-_parse_json = Parser(DeepStream).parse
+_parse_json = parser_of(DeepStream, lambda parsed, _: parsed)
 
 
-def _parse(value: bytes | None) -> DeepStream | _Protobuf:
+def _parse(value: bytes | None) -> Payload:
     if value and (start := is_protobuf(value)):
         frame = parse_frame(value[start.end() :])
         return _Protobuf(frame, converted(frame.sensorId, str, "its `sensorId`"))

@@ -4,6 +4,8 @@ import re
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from streamfuse.core.errors import InputError
 from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.extras import require
@@ -20,9 +22,20 @@ _MESSAGES = {
         "objects": "Object",
     },
     "Time": {"seconds": "int64", "nanos": "int32"},
-    "Object": {"id": "string", "bbox": "Box", "type": "string", "confidence": "float"},
+    # Its details are left as bytes here, so that a fault in one does not cost the frame.
+    "Object": {"id": "string", "bbox": "Box", "type": "string", "confidence": "float"}
+    | dict.fromkeys(("info", "embedding", "pose", "bbox3d"), "bytes"),
     "Box": dict.fromkeys(("leftX", "topY", "rightX", "bottomY"), "float"),
+    "Entry": {"key": "string", "value": "string"},
+    "Embedding": {"vector": "float"},
+    "Pose": {"type": "string", "keypoints": "Keypoint"},
+    "Keypoint": {"name": "string", "coordinates": "float"},
+    "Box3d": {"packed": "bytes", "embeddings": "Embedding"},
 }
+_NUMBERS = {"bbox3d": 14}
+_REPEATED = {"objects", "info", "vector", "keypoints", "coordinates", "embeddings"}
+# A 3D box has up to 12 numbers, so more bytes than that many floats are doubles.
+_FLOAT_BYTES = 48
 
 
 def is_protobuf(value: bytes) -> re.Match[bytes] | None:
@@ -31,11 +44,7 @@ def is_protobuf(value: bytes) -> re.Match[bytes] | None:
 
 
 def parse_frame(value: bytes) -> Any:
-    kind, undecodable = _frame_class()
-    try:
-        frame = kind.FromString(value)
-    except undecodable:
-        raise BadRecord("malformed", "it is not DeepStream's protobuf `Frame`") from None
+    frame = _parsed("Frame", value)
     if not frame.objects:
         # Protobuf skips what it does not know, so another message could pass for an empty frame.
         frame.DiscardUnknownFields()
@@ -44,8 +53,40 @@ def parse_frame(value: bytes) -> Any:
     return frame
 
 
+def details_of(found: Any) -> dict[str, Any]:
+    """What an object has besides its box, as protobuf's JSON would have it."""
+    details: dict[str, Any] = {"id": found.id}
+    if found.info:
+        entries = (_parsed("Entry", each) for each in found.info)
+        details["info"] = {entry.key: entry.value for entry in entries}
+    if found.embedding:
+        details["embedding"] = _vector(_parsed("Embedding", found.embedding))
+    if found.pose:
+        pose = _parsed("Pose", found.pose)
+        points = [{"name": its.name, "coordinates": its.coordinates[:]} for its in pose.keypoints]
+        details["pose"] = {"type": pose.type, "keypoints": points}
+    if found.bbox3d:
+        box = _parsed("Box3d", found.bbox3d)
+        kind = np.dtype("<f8" if len(box.packed) > _FLOAT_BYTES else "<f4")
+        numbers = np.frombuffer(box.packed, kind, len(box.packed) // kind.itemsize).tolist()
+        details["bbox3d"] = {"coordinates": numbers, "embeddings": [*map(_vector, box.embeddings)]}
+    return details
+
+
+def _vector(embedding: Any) -> dict[str, list[float]]:
+    return {"vector": embedding.vector[:]}
+
+
+def _parsed(message: str, value: bytes) -> Any:
+    kinds, undecodable = _classes()
+    try:
+        return kinds[message].FromString(value)
+    except undecodable:
+        raise BadRecord("malformed", f"it is not DeepStream's protobuf `{message}`") from None
+
+
 @cache
-def _frame_class() -> tuple[Any, type[Exception]]:
+def _classes() -> tuple[dict[str, Any], type[Exception]]:
     """Built here, since generated code would tie us to one version of protobuf."""
     try:
         require("protobuf", "DeepStream's protobuf")
@@ -58,9 +99,10 @@ def _frame_class() -> tuple[Any, type[Exception]]:
     for message, fields in _MESSAGES.items():
         declared = file.message_type.add(name=message)
         for number, (name, kind) in enumerate(fields.items(), 1):
-            label = "LABEL_REPEATED" if name == "objects" else "LABEL_OPTIONAL"
+            label = "LABEL_REPEATED" if name in _REPEATED else "LABEL_OPTIONAL"
             typed = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
-            declared.field.add(name=name, number=number, label=label, **typed)
+            declared.field.add(name=name, number=_NUMBERS.get(name, number), label=label, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Frame")), DecodeError
+    described = {name: pool.FindMessageTypeByName(name) for name in _MESSAGES}
+    return {n: message_factory.GetMessageClass(its) for n, its in described.items()}, DecodeError

@@ -7,9 +7,18 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
-from streamfuse.wire.formats.interface import Format, Struct, Translated, nanoseconds
+from streamfuse.wire.decoding import BadRecord, converted, float32, parse_any
+from streamfuse.wire.formats.dlstreamer_tensors import take_tensors
+from streamfuse.wire.formats.interface import (
+    Format,
+    Said,
+    Struct,
+    Translated,
+    nanoseconds,
+    parser_of,
+)
 from streamfuse.wire.messages import MAX_FRAME, FrameId, Label, Message, Side, Whole
+from streamfuse.wire.surplus import declared, others
 
 # Pixel values are rounded to whole ones, and a side to the difference of two.
 _ROUNDING = 2.0
@@ -39,6 +48,11 @@ class _Region(Struct):
     h: float | None = None
     roi_type: Label = ""
     detection: _Detection | None = None
+
+    @property
+    def is_box(self) -> bool:
+        """Any other is a classification of the whole frame."""
+        return self.detection is not None or bool(self.roi_type)
 
 
 class _Tensor(_Detection):
@@ -85,8 +99,8 @@ class DLStreamer(Struct):
         boxes: list[float] = []
         scores, labels, indices = [], [], []
         for at, region in enumerate(self.objects):
-            if (found := region.detection) is None and not region.roi_type:
-                continue  # A classification.
+            if (found := region.detection) is None and not region.is_box:
+                continue
             found = found or _Detection()
             boxes += _corners(region, found.bounding_box, width, height)
             scores.append(unscored if found.confidence is None else found.confidence)
@@ -108,6 +122,27 @@ class DLStreamer(Struct):
         clock = self.timestamp if (self.timestamp or 0) <= MAX_FRAME else None
         return message, clock, indices if len(indices) < len(self.objects) else None
 
+    def describe(self, document: Any) -> Said | None:
+        if document is None:
+            return None
+        document, size = _unwrapped(document), (self.resolution.width, self.resolution.height)
+        listed = document.get("objects") or document.get("gva_meta") or ()
+        said: Said = {"attributes": [], "masks": [], "keypoints": []}
+        for region, entry in zip(self.objects, listed, strict=False):
+            if region.is_box:
+                rest = others(entry, _OF_REGION)
+                if track := entry.get("id") or entry.get("object_id"):
+                    rest["track_id"] = track
+                mask = points = None
+                if tensors := entry.get("tensors") or entry.get("tensor"):
+                    exact = region.detection.bounding_box if region.detection else None
+                    mask, points = take_tensors(tensors, _corners(region, exact, *size), rest)
+                for name, its in ("attributes", rest), ("masks", mask), ("keypoints", points):
+                    said[name].append(its)
+        return said | {
+            "fields": {n: its for n, its in others(document, _OF_FRAME).items() if its != {}}
+        }
+
 
 class _Served(DLStreamer):
     frame_id: FrameId | None = None
@@ -123,6 +158,18 @@ class _Served(DLStreamer):
         message, clock, indices = super().translate(unscored)
         message.frame, message.time_ns = self.frame_id, message.time_ns or self.time
         return message, clock, indices
+
+
+def _unwrapped(document: Any) -> Any:
+    """Without the Pipeline Server's envelope."""
+    inner = document.get("metadata")
+    if not isinstance(inner, dict) or document.keys() & {"resolution", "objects"}:
+        return document
+    return others(document, ("metadata", "blob")) | inner
+
+
+_OF_REGION = declared(_Region) | declared(_ServerRegion) | {"id", "object_id", "tensors"}
+_OF_FRAME = declared(_Served)
 
 
 def _corners(
@@ -141,17 +188,11 @@ def _corners(
     return fine if fine and dist(fine, rounded) < 2 * _ROUNDING else rounded
 
 
-_parse_plain = Parser(DLStreamer).parse
-
-
-def _parse(value: bytes | None) -> DLStreamer:
-    if (parsed := _parse_plain(value)).objects:
+def _finish(parsed: DLStreamer, value: bytes) -> DLStreamer:
+    if parsed.objects:
         return parsed
     # No field is required, so any map gets this far.
-    document = parse_any(value)
-    if isinstance(inner := document.get("metadata"), dict) and not parsed.resolution.width:
-        beside = {name: each for name, each in document.items() if name not in ("metadata", "blob")}
-        document = beside | inner
+    document = _unwrapped(parse_any(value))
     served: _Served = converted(document, _Served, "DL Streamer's message")
     if not served.objects and served.gva_meta is None:
         _check_empty(document)
@@ -169,4 +210,4 @@ def _check_empty(document: dict[Any, Any]) -> None:
         raise BadRecord("invalid", "it has no `objects`, and is not DL Streamer's empty frame")
 
 
-FORMAT = Format(_parse, sends_empty_frames=False, has_frame_ids=False)
+FORMAT = Format(parser_of(DLStreamer, _finish), sends_empty_frames=False, has_frame_ids=False)

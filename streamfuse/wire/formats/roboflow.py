@@ -1,20 +1,27 @@
 """Roboflow Inference's response for a model or a workflow. Its `time` is a duration."""
 
 from math import nan
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import field
+from msgspec import Meta, field
 
-from streamfuse.wire.decoding import BadRecord, Parser, converted, float32, parse_any
+from streamfuse.wire.decoding import BadRecord, converted, float32, parse_any
 from streamfuse.wire.formats.interface import (
     Format,
+    Payload,
+    Said,
     Struct,
     Translated,
     check_unfailed,
     label_of,
     nanoseconds,
+    parser_of,
 )
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
+from streamfuse.wire.surplus import declared, others
+
+# An id says how long a list to make, so it needs a bound. A whole body has 133 key points.
+MOST_KEYPOINTS = 512
 
 
 class _Prediction(Struct):
@@ -25,6 +32,13 @@ class _Prediction(Struct):
     confidence: Number
     name: Label = field(default="", name="class")
     class_id: Label | None = None
+
+
+class _Point(Struct):
+    x: Number
+    y: Number
+    confidence: Number = 1.0
+    class_id: Annotated[int, Meta(ge=0, lt=MOST_KEYPOINTS)] | None = None
 
 
 class _Image(Struct):
@@ -46,6 +60,7 @@ class _Pipeline(Struct):
     source_id: Whole | None = None
     frame_id: Whole | None = None
     frame_decoding_time: str | None = None
+    emission_time: Any = None
 
 
 class Roboflow(Struct):
@@ -58,6 +73,7 @@ class Roboflow(Struct):
     # Only a classification has it, and that may have no predictions to be known by.
     top: str | None = None
     error: Any = None
+    time: Any = None
 
     @property
     def last_resort(self) -> int | None:
@@ -90,13 +106,52 @@ class Roboflow(Struct):
         )
         return message, None, None
 
+    def describe(self, document: Any) -> Said | None:
+        if document is None:
+            return None
+        step = document = _only(document)
+        fields = others(document, _OF_RESPONSE)
+        if not isinstance(document.get("predictions"), list):
+            outputs = _only(document.get("outputs", document))
+            step = document.get("predictions") or _detecting_step(outputs)
+            beside = (fields | others(outputs, _OF_RESPONSE)).items()
+            fields = {name: its for name, its in beside if its is not step}
+        rest = [others(each, _OF_PREDICTION) for each in step["predictions"]]
+        for each in rest:
+            if "tracker_id" in each:
+                each["track_id"] = each.pop("tracker_id")
+        masks = [*map(_take_mask, rest)]
+        keypoints = [_keypoints(each.pop("keypoints", None)) for each in rest]
+        return {"attributes": rest, "masks": masks, "keypoints": keypoints, "fields": fields}
 
-_ALONE_OR_LISTED: Any = list[Roboflow] | Roboflow
-_parser: Parser[list[Roboflow] | Roboflow] = Parser(_ALONE_OR_LISTED)
+
+_OF_RESPONSE = declared(Roboflow) | {"outputs", "profiler_trace", "visualization"}
+_OF_PREDICTION = declared(_Prediction) | {"mask_format"}
 
 
-def _parse(value: bytes | None) -> Roboflow:
-    response: Roboflow = _only(_parser.parse(value))
+def _take_mask(prediction: dict[str, Any]) -> Any:
+    """A model writes `rle`, and a workflow `rle_mask`."""
+    points, runs = prediction.pop("points", None), prediction.pop("rle", None)
+    if (runs := prediction.pop("rle_mask", runs)) or not points:
+        return runs
+    outline: list[_Point] = converted(points, list[_Point], "`points`")
+    return [[number for point in outline for number in (point.x, point.y)]]
+
+
+def _keypoints(given: Any) -> list[Any] | None:
+    """Those below a threshold are left out, so only its `class_id` says which a point is."""
+    if not given:
+        return None
+    points: list[_Point] = converted(given, list[_Point], "`keypoints`")
+    by_id = {
+        at if each.class_id is None else each.class_id: (each.x, each.y, each.confidence)
+        for at, each in enumerate(points)
+    }
+    return [by_id.get(id, (0, 0, 0)) for id in range(max(by_id) + 1)]
+
+
+def _finish(parsed: list[Roboflow] | Roboflow, value: bytes) -> Payload:
+    response: Roboflow = _only(parsed)
     if response.predictions is None:
         document = _only(parse_any(value))
         step = _detecting_step(_only(document.get("outputs", document)))
@@ -130,4 +185,4 @@ def _detecting_step(outputs: Any) -> Any:
     return steps.get("predictions") or next(iter(steps.values()))
 
 
-FORMAT = Format(_parse)
+FORMAT = Format(parser_of(list[Roboflow] | Roboflow, _finish))

@@ -1,13 +1,23 @@
 """The list of Ultralytics' `Results.summary()` or `to_json()`, bare or inside an object."""
 
+from itertools import repeat
 from math import nan
 from typing import Any
 
 from msgspec import field
 
-from streamfuse.wire.decoding import BadRecord, Parser, float32
-from streamfuse.wire.formats.interface import Format, Struct, Translated, check_unfailed, label_of
+from streamfuse.wire.decoding import BadRecord, Parser, converted, float32
+from streamfuse.wire.formats.interface import (
+    Format,
+    Said,
+    Struct,
+    Translated,
+    check_unfailed,
+    label_of,
+    parser_of,
+)
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
+from streamfuse.wire.surplus import declared, others, parse_whole
 
 
 class _Box(Struct):
@@ -26,12 +36,23 @@ class _Box(Struct):
         ys = [y for y in (self.y1, self.y2, self.y3, self.y4) if y is not None]
         return (min(xs), min(ys), max(xs), max(ys)) if len(xs + ys) == 8 else (nan,) * 4
 
+    def corners(self) -> tuple[Number, ...]:
+        if self.x3 is None:
+            return self.x1, self.y1, self.x2, self.y1, self.x2, self.y2, self.x1, self.y2
+        return self.x1, self.y1, self.x2, self.y2, self.x3, self.y3, self.x4, self.y4
+
 
 class _Detection(Struct):
     box: _Box
     confidence: Number
     name: Label = ""
     id: Label | None = field(default=None, name="class")
+
+
+class _Points(Struct):
+    x: list[Number]
+    y: list[Number]
+    visible: list[Number] | None = None
 
 
 class Ultralytics(Struct):
@@ -72,15 +93,44 @@ class Ultralytics(Struct):
         )
         return message, None, None
 
+    def describe(self, document: Any) -> Said | None:
+        given = self.detections or self.results or self.predictions or []
+        said: Said = {}
+        if isinstance(given, str):
+            listed, given = parse_whole(given.encode()), _parse_list(given.encode())
+        elif isinstance(listed := document, dict):
+            listed = next(filter(None, map(document.get, _LISTS)), None)
+        if given and given[0].box.x3 is not None:
+            said["oriented_boxes"] = [entry.box.corners() for entry in given]
+        if document:
+            said["fields"] = others(document, declared(Ultralytics))
+        if listed:
+            said["attributes"] = rest = [others(entry, _READ) for entry in listed]
+            said["masks"] = [_outline(entry.pop("segments", None)) for entry in rest]
+            said["keypoints"] = [_keypoints(entry.pop("keypoints", None)) for entry in rest]
+        return said
 
+
+def _outline(segments: Any) -> list[list[Number]] | None:
+    if not segments:
+        return None
+    points: _Points = converted(segments, _Points, "`segments`")
+    return [[number for point in zip(points.x, points.y, strict=False) for number in point]]
+
+
+def _keypoints(given: Any) -> list[Any] | None:
+    if not given:
+        return None
+    points: _Points = converted(given, _Points, "`keypoints`")
+    return [*zip(points.x, points.y, points.visible or repeat(1.0), strict=False)]
+
+
+_LISTS, _READ = ("detections", "results", "predictions"), declared(_Detection)
 _parse_list = Parser(list[_Detection]).parse
-_BARE_OR_WRAPPED: Any = list[_Detection] | Ultralytics
-_parser: Parser[list[_Detection] | Ultralytics] = Parser(_BARE_OR_WRAPPED)
 
 
-def _parse(value: bytes | None) -> Ultralytics:
-    parsed = _parser.parse(value)
+def _wrapped(parsed: list[_Detection] | Ultralytics, _: bytes) -> Ultralytics:
     return Ultralytics(detections=parsed) if isinstance(parsed, list) else parsed
 
 
-FORMAT = Format(_parse)
+FORMAT = Format(parser_of(list[_Detection] | Ultralytics, _wrapped))

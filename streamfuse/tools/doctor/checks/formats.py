@@ -99,7 +99,7 @@ def _fit(format: Format, values: Sequence[bytes | None]) -> _Fit:
             messages.append(translated(format.parse(value), 0)[0])
     framed = sum(each.frame is not None for each in messages)
     labelled = sum(bool(each.labels or each.names) for each in messages)
-    return _Fit(sum(bool(each.boxes) for each in messages), len(messages), framed, labelled)
+    return _Fit(sum(bool(each.scores) for each in messages), len(messages), framed, labelled)
 
 
 def _proposal(values: Sequence[bytes | None]) -> Proposal | None:
@@ -126,4 +126,10 @@ def check_refusals(case: Case) -> Iterator[Finding]:
                 f"{refused:,} of {total:,} records of {name!r} would be refused. The one at "
                 f"partition {partition}, offset {offset} has the commonest cause: {cause}.",
                 problem=refused > STRAY * total,
+            )
+        if faulty := reading.faults.total():
+            yield Finding(
+                f"{faulty:,} of {len(reading.keyed):,} records of {name!r} would lose details. "
+                f"The commonest cause: {reading.faults.most_common(1)[0][0]}.",
+                problem=faulty > STRAY * len(reading.keyed),
             )

@@ -68,7 +68,8 @@ def _area(size: Size | None) -> int:
 def check_geometry(case: Case) -> Iterator[Finding]:
     groups: dict[Size | None, list[str]] = defaultdict(list)
     for stream in case.streams:
-        groups[case.image(stream)].append(stream)
+        if stream not in case.in_space:
+            groups[case.image(stream)].append(stream)
     verdicts: dict[str, list[tuple[list[str], Geometry, Finding]]] = defaultdict(list)
     for image, streams in groups.items():
         for name, geometry, finding in _ImageGroup(case, streams, image).verdicts():

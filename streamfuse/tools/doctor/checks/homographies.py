@@ -8,6 +8,7 @@ import numpy as np
 from streamfuse.core.inputs import batch_of_frames
 from streamfuse.core.records import Record
 from streamfuse.service.setup import Setup
+from streamfuse.shapes.catalog import envelopes
 from streamfuse.streaming.patterns import for_stream
 from streamfuse.streaming.scenes import Scenes
 from streamfuse.streaming.similarity import ALIKE, nearest, similarity, stacked
@@ -82,7 +83,7 @@ def _in_both_views(
     lines = np.concatenate([batch.by_frame["view"][0, names.index(name)] for name in records])
     for name, record in records.items():
         rows = slice(*batch.offsets[names.index(name) :][:2])
-        boxes = batch.boxes[rows]
+        boxes = envelopes(batch.boxes[rows])
         middles = boxes[:, :2] / 2 + boxes[:, 2:] / 2
         with np.errstate(invalid="ignore"):
             seen = (middles @ lines[:, :2].T + lines[:, 2] >= 0).all(axis=1)

@@ -1,0 +1,157 @@
+"""What DeepStream says of an object besides its box: track, classifiers, embedding, pose, 3D."""
+
+import contextlib
+import re
+from collections import Counter
+from math import nan
+from typing import Any
+
+from streamfuse.wire.decoding import BadRecord, converted
+from streamfuse.wire.formats.interface import Said, Struct
+
+# The ids of an object that no tracker has: the largest unsigned number, and that as a signed one.
+UNTRACKED = {"", "-1", str((1 << 64) - 1)}
+# Lines of objects that have nothing but a box, a label and perhaps a confidence.
+_BARE = re.compile(rf"(?:(?:{'|'.join(UNTRACKED)})(?:\|[^|\n]*+){{5}}(?:\|#\|++[^|\n]*+)?\n)*+")
+# The minimal schema gives a built-in type's attributes by position.
+_NAMES = {
+    "Vehicle": ("type", "make", "model", "color", "license", "region"),
+    "Person": ("gender", "age", "hair", "cap", "apparel"),
+    "Face": ("gender", "age", "hair", "cap", "glasses", "facialhair", "name", "", "eyecolor"),
+    "Product": ("brand", "type", "shape"),
+}
+_OF_SV3DT = "visibility", "image_feet", "world_feet", "convex_hull"
+# A joint of these starts with x and y in the image, and ends with its confidence.
+_IN_IMAGE = "pose2D", "pose25D"
+
+
+class _Joint(Struct):
+    name: str = ""
+    coordinates: list[float] = []  # noqa: RUF012
+
+
+class _Pose(Struct):
+    type: str = ""
+    keypoints: list[_Joint] = []  # noqa: RUF012
+
+
+class _Box3d(Struct):
+    """The centre, the sides along x, y and z, and the turns about them; then any velocity."""
+
+    coordinates: list[float] = []  # noqa: RUF012
+    embeddings: list[Any] = []  # noqa: RUF012
+
+
+def said_in_texts(texts: list[str], masks: Any) -> Said:
+    """Of the minimal schema's objects, each of which is known to have a box."""
+    if not masks and _BARE.fullmatch("\n".join([*texts, ""])):
+        return {}
+    attributes, keypoints = [], []
+    for text in texts:
+        id, _, _, _, _, label, *sections = text.split("|", 6)
+        found = _with_track({}, id)
+        # Most have nothing but bars before the confidence.
+        more = sections and "|" in sections[0].lstrip("#|")
+        keypoints.append(_read_sections(sections[0], label, found) if more else None)
+        attributes.append(found)
+    said = {"attributes": attributes, "keypoints": keypoints}
+    return said | {"masks": _masks(texts, masks)} if masks else said
+
+
+def said_in_objects(objects: list[dict[str, Any]]) -> Said:
+    """Of protobuf's objects as JSON, less their boxes, types and confidences."""
+    attributes, keypoints, boxes = [], [], []
+    for each in objects:
+        found, id = {}, each.pop("id", "")
+        box = converted(each.pop("bbox3d"), _Box3d, "`bbox3d`") if each.get("bbox3d") else None
+        pose = converted(each.pop("pose"), _Pose, "`pose`") if each.get("pose") else None
+        if isinstance(info := each.pop("info", None), dict):
+            found = {name: its for name, its in info.items() if its != ""}
+        if vector := _vector(each.pop("embedding", None)) or (box and _vector(box.embeddings)):
+            found["embedding"] = vector
+        found |= {name: its for name, its in each.items() if its}
+        attributes.append(_with_track(found, str(id)))
+        keypoints.append(pose and _take_pose(pose, found))
+        numbers = box.coordinates if box else []
+        boxes.append((*numbers[:6], numbers[8]) if len(numbers) > 8 else None)
+    said: Said = {"attributes": attributes, "keypoints": keypoints}
+    return said | {"boxes_3d": [box or (nan,) * 7 for box in boxes]} if any(boxes) else said
+
+
+def _with_track(found: dict[str, Any], id: str) -> dict[str, Any]:
+    if id not in UNTRACKED:
+        try:
+            found["track_id"] = int(id)
+        except ValueError:
+            found["track_id"] = id
+    return found
+
+
+def _vector(embedding: Any) -> Any:
+    """It is bare, or in an object, or that is the first of a list."""
+    if isinstance(embedding, list) and embedding and isinstance(embedding[0], dict):
+        embedding = embedding[0]
+    return embedding.get("vector") if isinstance(embedding, dict) else embedding
+
+
+def _take_pose(pose: _Pose, found: dict[str, Any]) -> list[Any] | None:
+    """Its key points. A pose in space has none, and goes into the attributes."""
+    if pose.type in _IN_IMAGE:
+        joints = (each.coordinates for each in pose.keypoints)
+        return [(*its[:2], its[-1]) if len(its) > 2 else (0, 0, 0) for its in joints]
+    if pose.keypoints:
+        found[pose.type or "pose"] = {each.name: each.coordinates for each in pose.keypoints}
+    return None
+
+
+def _read_sections(text: str, label: str, found: dict[str, Any]) -> list[Any] | None:
+    """Adds the attributes to `found`, and returns the key points."""
+    points, scored = None, False
+    for section in reversed(text.split("#|")):
+        kind, *values = parts = section.removesuffix("|").split("|")
+        if kind == "embedding":
+            found[kind] = _numbers(values[0].split(",")) if values else []
+        elif kind == "SV3DT":
+            lists = [_numbers(each.split(",")) for each in values]
+            named = zip(_OF_SV3DT, lists, strict=False)
+            found |= {name: its[0] if len(its) == 1 else its for name, its in named if its}
+        elif kind in (*_IN_IMAGE, "pose3D"):
+            scored = scored or _drop_confidence(values)
+            listed = (each.split(",") for each in values if each)
+            joints = [_Joint(name, _numbers(numbers)) for name, *numbers in listed]
+            points = _take_pose(_Pose(kind, joints), found)
+        elif section:
+            scored = scored or _drop_confidence(parts)
+            found |= _classified(parts, _NAMES.get(label, ()))
+    return points
+
+
+def _drop_confidence(values: list[str]) -> bool:
+    with contextlib.suppress(ValueError, IndexError):
+        float(values[-1])
+        del values[-1]
+        return True
+    return False
+
+
+def _classified(values: list[str], names: tuple[str, ...]) -> dict[str, Any]:
+    if len(values) == len(names):
+        return {name: value for name, value in zip(names, values, strict=True) if value}
+    return {"classifiers": values} if any(values) else {}
+
+
+def _numbers(texts: list[str]) -> list[float]:
+    try:
+        return [*map(float, filter(None, texts))]
+    except ValueError:
+        raise BadRecord("invalid", "an object has text in place of numbers") from None
+
+
+def _masks(texts: list[str], masks: Any) -> list[Any]:
+    """Each is a track's id, a count of polygons, and those. An id that repeats names no object."""
+    ids, outlines = [text.partition("|")[0] for text in texts], {}
+    for text in converted(masks, list[str], "`masks`"):
+        id, _, rest = text.partition("|")
+        outlines[id] = [_numbers(each.split("|")) for each in rest.partition("|")[2].split("#")]
+    counts = Counter(ids)
+    return [outlines.get(id) if counts[id] == 1 else None for id in ids]

@@ -1,0 +1,41 @@
+"""Makes whatever a source sent into values that msgpack, JSON and a checkpoint all can hold."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+# What lies in more lists and objects than this becomes null.
+DEEPEST = 32
+# About how many bytes Python needs for each of msgpack's.
+INFLATION = 4
+_AS_THEY_ARE = {float, bool, bytes, type(None)}
+
+
+def plain(value: Any, url: Callable[[str], str], depth: int = DEEPEST) -> Any:
+    """Keys and huge integers become text. Text that holds a URL goes through `url`."""
+    kind = type(value)
+    if kind is str:
+        return url(value) if "://" in value else value
+    if kind is int:
+        return value if -(1 << 63) <= value < 1 << 64 else str(value)
+    if kind in _AS_THEY_ARE:
+        return value
+    if kind is dict and depth:
+        return {
+            name if type(name) is str and "://" not in name else url(_as_text(name)): (
+                plain(its, url, depth - 1)
+            )
+            for name, its in value.items()
+        }
+    if kind in (list, tuple) and depth:
+        flat = _AS_THEY_ARE.issuperset(map(type, value))
+        return [*value] if flat else [plain(each, url, depth - 1) for each in value]
+    if kind is msgspec.msgpack.Ext:
+        return bytes(value.data)
+    return value.isoformat() if kind is datetime else None
+
+
+def _as_text(name: Any) -> str:
+    return name.decode(errors="replace") if isinstance(name, bytes) else str(name)
