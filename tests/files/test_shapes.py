@@ -72,6 +72,7 @@ def test_oriented_boxes_are_read_back_as_they_were_written(tmp_path, out, format
     write(tmp_path / out, dataset, dataset.sources["a"], format=format)
     again = load({"a": tmp_path / out}, frames=tmp_path / "frames.json", shape="oriented")
     assert again.sources["a"].boxes == pytest.approx(dataset.sources["a"].boxes)
+    assert "--shape oriented" in load({"a": tmp_path / out}, details=()).warnings[0]
 
 
 def test_yolo_corners_keep_their_place_in_an_image_whose_sides_are_unknown(tmp_path):

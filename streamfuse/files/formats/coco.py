@@ -38,6 +38,7 @@ AnyBox = Annotated[list[float | None], msgspec.Meta(max_length=5)] | None
 RawId = int | float | str
 
 _BETWEEN_ROWS = re.compile(rb"\}\s*(,)\s*\{")
+_OTHER_SHAPE = re.compile(rb'"(poly|rbox|box_3d)"')
 _PIECE = 1 << 17
 _NO_BOX = (0.0,) * len(SIZED)
 
@@ -138,7 +139,8 @@ def read(request: Request) -> Contents:
 def _completed(contents: Contents, request: Request, data: bytes, at: str) -> Contents:
     """With what only a second parse of the rows shows, if any of that is needed."""
     table = contents.table
-    if not request.details and request.shape == "box" and table.boxes.any(axis=1).all():
+    upright = table.boxes.any(axis=1).all() and not _OTHER_SHAPE.search(data, 0, _PIECE)
+    if upright and request.shape == "box" and not request.details:
         return contents
     if at == "$":
         given = _parse(request.path, data, list[coco_details.Row])
