@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from streamfuse.cli.config import Config, settings_from
-from streamfuse.cli.options import Formats, Sources, parse_sources
+from streamfuse.cli.options import Formats, Shape, Sources, parse_sources
 from streamfuse.cli.progress import progress_bars, warn
 from streamfuse.cli.sources import parse_formats
 from streamfuse.core.errors import InputError
@@ -27,6 +27,7 @@ def replay(
         Path | None, typer.Option(help="A COCO file that lists the images and categories.")
     ] = None,
     format: Formats = None,
+    shape: Shape = None,
 ) -> None:
     """Send detections from files to the sources' topics, as the detectors would."""
     settings, paths = settings_from(config), parse_sources(source)
@@ -42,9 +43,10 @@ def replay(
     from streamfuse.tools import replay as replaying
 
     with progress_bars() as progress:
-        formats, shape = parse_formats(format, paths), replaying.shape_to_send(settings)
-        dataset = files.load(paths, frames=frames, formats=formats, shape=shape, progress=progress)
+        formats, sent = parse_formats(format, paths), shape or replaying.shape_to_send(settings)
+        dataset = files.load(paths, frames=frames, formats=formats, shape=sent, progress=progress)
         warn(dataset.warnings)
+        dataset.require_true_angles("a message")
         sizes = [] if dataset.normalised else [image.size for image in dataset.images]
         ticks = replaying.ticks(
             dataset.frames, dataset.sources, copies, sizes, dataset.times, as_recorded

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Frames, Table
+from streamfuse.core.errors import InputError
 from streamfuse.core.options import ShapeName
 from streamfuse.files.contents import Id, Image, in_id_order
 
@@ -111,6 +112,14 @@ class Dataset:
         """By frame: its image's width and height in the unit of the boxes, or NaN if unknown."""
         sizes = [image.extent(self.normalised) or (np.nan, np.nan) for image in self.images]
         return np.array(sizes, np.float64).reshape(-1, 2)
+
+    def require_true_angles(self, holder: str) -> None:
+        """Stop before oriented boxes are given out in a unit that only their `canvas` explains."""
+        if self.shape == "oriented" and self.normalised:
+            raise InputError(
+                f"{holder} cannot hold oriented boxes in fractions of an image of unknown size; "
+                "give --frames a COCO file with each image's width and height"
+            )
 
     def names(self) -> list[str]:
         """A different name for each frame: its image's if those differ, or else its id."""

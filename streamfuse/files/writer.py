@@ -103,6 +103,8 @@ def check_output(path: Path, dataset: Dataset, *, format: str | None = None) -> 
     if dataset.shape not in FORMATS[chosen].shapes:
         title, held = FORMATS[chosen].title, TITLES[dataset.shape]
         raise InputError(f"{path}: {title} files cannot hold {held}; {_USE_JSON}")
+    if chosen == "coco":
+        dataset.require_true_angles(f"{path}: a COCO file")
     if problem := FORMATS[chosen].check(dataset):
         raise InputError(f"{path}: {problem}; {_USE_JSON}")
     if chosen != "coco" and _is_file(path) and len(dataset.frames.streams) > 1:

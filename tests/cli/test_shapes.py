@@ -106,6 +106,24 @@ def test_a_model_brings_its_shape(tmp_path):
     assert "fitted on the shape 'box3d'" in other.status
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit --out m.json",
+        "fuse --out o.json",
+        "evaluate --truth t",
+        "compare --truth t --fit-truth t --fit-source a=a.json --out r.html",
+        "focus",
+        "replay --config s.yaml",
+    ],
+)
+def test_every_command_reads_the_shape_that_it_is_given(tmp_path, command):
+    kafka, topic = {"bootstrap_servers": "memory:0"}, {"topic": "a"}
+    settings = {"kafka": kafka, "sources": {"a": topic}, "output": {"topic": "out"}}
+    save(tmp_path, {"a.json": [result()], "t/0.txt": driving(0, ""), "s.yaml": settings})
+    assert "a.json: holds no 3D boxes" in run(f"{command} --source a=a.json --shape box3d").status
+
+
 def mask_ap(truth, results):
     true = COCO(truth)
     rows = json.loads(Path(results).read_text())

@@ -83,6 +83,8 @@ def test_yolo_corners_keep_their_place_in_an_image_whose_sides_are_unknown(tmp_p
     for folder in "o", "labels":
         corners = Polygon(np.loadtxt(tmp_path / folder / "p.txt")[1:9].reshape(4, 2))
         assert corners.hausdorff_distance(given) < 1e-7
+    with pytest.raises(InputError, match="image of unknown size; give --frames"):
+        write(tmp_path / "o.json", dataset, dataset.sources["a"])
 
 
 def test_a_letterbox_is_undone_on_the_corners(tmp_path):
