@@ -113,7 +113,6 @@ def fuse(
     from streamfuse.cli.fusing import PlacingFuser, joined
     from streamfuse.cli.health import describe
     from streamfuse.cli.pacing import Pacing
-    from streamfuse.core.details import KINDS
     from streamfuse.model.format import Model
     from streamfuse.offline import fuse_tables
 
@@ -136,9 +135,7 @@ def fuse(
 
     with progress_bars() as progress, library_warnings():
         usual, checked = fuser_under(given.settings), fusion_under(None, **by_label)
-        # Only COCO results hold attributes, and KITTI's 3D boxes, whose image box is one.
-        holds_all = (out.suffix.lower() == ".json" and not pseudo_labels) or given.shape == "box3d"
-        details = KINDS if holds_all else ("masks", "keypoints")
+        details = _details(given, out.suffix.lower() == ".json" and not pseudo_labels)
         dataset = given.load(
             progress, frames=frames, aliases=usual.plan.aliases, fusion=checked, details=details
         )
@@ -192,3 +189,13 @@ def fuse(
         shadows = [name for name, each in fuser.plan.sources.items() if each.shadow]
         for line in describe(fuser.health(), shadows):
             print(line)
+
+
+def _details(given: SourceFiles, as_results: bool) -> set[str]:
+    """The kinds that are worth reading. Only COCO results have a place for attributes."""
+    from streamfuse.core.details import KINDS
+
+    if given.shape == "box3d" and not as_results:
+        return {"attributes"}  # KITTI's image box is one.
+    wanted: set[str] = {*(given.settings.output.details if given.settings else KINDS)}
+    return wanted if as_results else wanted - {"attributes"}

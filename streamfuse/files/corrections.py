@@ -42,10 +42,7 @@ def corrected(
             alike[geometry, image.size or (frames[frame].size if borrows else None)].append(at)
     table, images = contents.table, list(contents.images)
     table = replace(table, boxes=table.boxes.copy())
-    are_corners, matrices = (
-        table.boxes.shape[1] == len(QUADRILATERAL),
-        np.tile(np.eye(3), (len(images), 1, 1)),
-    )
+    matrices = np.tile(np.eye(3), (len(images), 1, 1))
     for (geometry, size), which in alike.items():
         rows = np.isin(table.frames, which)
         correction = Correction(geometry, SHAPES["floor" if on_floor else held(table.boxes)])
@@ -59,7 +56,7 @@ def corrected(
         if matrix is None:
             continue
         matrices[which], boxes = matrix, table.boxes[rows]
-        if are_corners:
+        if boxes.shape[1] == len(QUADRILATERAL):
             moved = details.mapped(boxes.reshape(-1, 2), matrix)
         else:
             with np.errstate(over="ignore"):

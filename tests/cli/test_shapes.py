@@ -155,6 +155,9 @@ def test_attributes_and_key_points_come_out_on_their_box(tmp_path):
     assert plate["attributes"].items() >= {"text": "AB 123", "source_track_ids": {"b": 7}}.items()
     assert plate["keypoints"] == pytest.approx([2.5, 3.5, 1])
     assert "attributes" not in other
+    save(tmp_path, {"s.yaml": {"sources": {"a": {}, "b": {}}, "output": {"details": []}}})
+    done("fuse --source a=a.json --source b=b.json --out o.json --config s.yaml")
+    assert json.loads(Path("o.json").read_text())[1].keys() == other.keys() - {"keypoints"}
 
 
 @pytest.mark.xdist_group("shape-floor")
