@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test plain lint tools image kafka accuracy bench wide placings simulate chaos soak fuzz schemas
+.PHONY: demo test plain lint tools image kafka accuracy bench wide placings simulate chaos soak fuzz schemas picture
 
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
@@ -67,6 +67,9 @@ fuzz: $(INSTALLED)-dev
 
 schemas: $(INSTALLED)-dev
 	$(BIN)/python schemas/generate.py
+
+picture: $(INSTALLED)-dev
+	$(BIN)/python docs/draw_demo.py docs/demo.webp
 
 build/tools:
 	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge kubernetes-helm=4.2 kubernetes-server=1.34 \

@@ -1,3 +1,4 @@
+import logging
 from contextlib import suppress
 from typing import Annotated
 
@@ -18,7 +19,7 @@ def demo(
     """Fuse three simulated detectors and break one. Needs no broker and no download."""
     if port and not serve:
         raise InputError("--port is for the live page; add --serve")
-    print("Simulating, fitting and streaming. The first run also compiles the kernels.", flush=True)
+    print("The first run compiles the kernels, which takes a minute or two.\n", flush=True)
     if serve:
         with suppress(KeyboardInterrupt):
             _serve(port or 0)
@@ -28,6 +29,8 @@ def demo(
 
     from streamfuse.tools.demo.scenario import play, show
 
+    # The summary tells what the service would log.
+    logging.getLogger("streamfuse").addHandler(logging.NullHandler())
     with progress_bars() as progress:
         outcome = play(progress)
     show(outcome, Console(highlight=False))
@@ -35,7 +38,6 @@ def demo(
 
 def _serve(port: int) -> None:
     from streamfuse.tools.demo.live import CAMERAS, CYCLE_SECONDS, HALVED, SILENT, serve
-    from streamfuse.tools.demo.scenario import fit_model
 
     def announce(url: str) -> None:
         print(
@@ -45,6 +47,4 @@ def _serve(port: int) -> None:
             flush=True,
         )
 
-    with progress_bars() as progress:
-        model = fit_model(progress)
-    serve(model, port, announce)
+    serve(port, announce)

@@ -1,16 +1,34 @@
+import runpy
+from pathlib import Path
+
+import pytest
 from rich.console import Console
 
-from streamfuse.tools.demo.scenario import BREAKS_AT, BROKEN, play, show
+from streamfuse.tools.demo.scenario import BREAKS_AT, LENGTH, play, show
+from streamfuse.tools.demo.street import BROKEN, CAST
 
 
-def test_the_demo_beats_every_detector_and_demotes_only_the_broken_one():
-    outcome = play(lambda *_: None)
-    singles = [ap for name, ap in outcome.ap.items() if name != "fused"]
-    for half in 0, 1:
-        assert outcome.ap["fused"][half] > max(ap[half] for ap in singles) + 0.05
-    for frame, weights in outcome.weights.items():
-        assert all(w == 1 for name, w in weights.items() if name != BROKEN or frame < BREAKS_AT)
-    assert weights[BROKEN] < 0.1
-    console = Console(record=True)
+@pytest.fixture(scope="module")
+def outcome():
+    return play(lambda *_: None)
+
+
+def test_the_demo_beats_every_detector_and_demotes_only_the_broken_one(outcome):
+    assert [each.frame for each in outcome.fused] == list(range(LENGTH))
+    for after in False, True:
+        best = map(max, zip(*(outcome.ap(name, after) for name in CAST), strict=True))
+        assert all(
+            ap > its + 0.05 for ap, its in zip(outcome.ap("fused", after), best, strict=True)
+        )
+    assert [name for name in CAST if outcome.lost_at(name)] == [BROKEN]
+    assert outcome.lost_at(BROKEN) > BREAKS_AT
+    console = Console(record=True, width=80)
     show(outcome, console)
-    assert "simulated" in console.export_text()
+    said = console.export_text()
+    assert all(words in said for words in ("simulated", "no model", "switches of id"))
+
+
+def test_the_readme_s_picture_can_be_drawn_from_it(outcome):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "docs/draw_demo.py"))
+    first, last = (script["picture"](outcome, script["FRAMES"][at]) for at in (0, -1))
+    assert first.tobytes() != last.tobytes()

@@ -8,13 +8,12 @@ import urllib.request
 
 from streamfuse.service.live.viewing import Viewing
 from streamfuse.tools.demo.live import CYCLE_SECONDS, HALVED, KEPT_RECORDS, SILENT, LiveDemo
-from streamfuse.tools.demo.scenario import fit_model
 from streamfuse.tools.demo.streaming import FPS
 from tests.cli.running import run
 
 
 def test_each_fault_shows_and_passes_while_the_log_stays_small():
-    demo = LiveDemo(fit_model(lambda *_: None))
+    demo = LiveDemo()
     view = Viewing(demo.worker.status, lambda: demo.log.time)
     demo.worker.status.sampler, seen = view.sampler, set()
     for _ in range(CYCLE_SECONDS):

@@ -1,86 +1,91 @@
-"""The demo: fit, stream, break a detector, and show what came of it."""
+"""The demo: stream three unlike detectors with no model, break one, and show what came of it."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 
 from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
-from streamfuse.core.batch import Table
-from streamfuse.core.detections import Detections
-from streamfuse.evaluation import evaluate
-from streamfuse.fitting import fit
-from streamfuse.fuser import Fuser
+from streamfuse.core.batch import Frames, Table
+from streamfuse.evaluation import evaluate, evaluate_tracks
 from streamfuse.jit.compiling import compile_aside
-from streamfuse.model.format import Model
-from streamfuse.tools.demo.scene import LABELS, broken, simulate
-from streamfuse.tools.demo.streaming import as_table, stream
+from streamfuse.tools.demo.scene import LABELS, OBJECTS, broken, simulate
+from streamfuse.tools.demo.streaming import FPS, Service, as_table
+from streamfuse.tools.demo.street import BROKEN, CAST, as_sent, film, latest_answers
+from streamfuse.wire.fused import FusedFrame
 
-CAMERAS, LABELLED, LENGTH, BREAKS_AT = 4, 100, 600, 300
-BROKEN = "careful"
-SHOWN = (0, 150, *range(BREAKS_AT, BREAKS_AT + 121, 20), LENGTH - 1)
+LENGTH, BREAKS_AT = 900, 300
+Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`ap` holds AP before and after the fault; `weights`, the first camera's at some frames."""
+    """What was played and what came out. `sources` are as a consumer has them at each frame."""
 
-    method: str
-    frames: int
-    ap: dict[str, tuple[float, float]]
-    weights: dict[int, dict[str, float]]
+    frames: Frames
+    truth: Table
+    sources: dict[str, Table]
+    fused: list[FusedFrame]
+
+    def ap(self, name: str, after: bool) -> list[float]:
+        """By label, before the fault or after it."""
+        table = self.sources[name] if name in CAST else as_table(self.fused, LABELS)
+        wanted, truth = (self.frames.ids >= BREAKS_AT) == after, self.truth
+        scores = evaluate(truth.select(wanted[truth.frames]), table.select(wanted[table.frames]))
+        return [scores.classes[label].ap for label in LABELS]
+
+    def lost_at(self, name: str) -> int | None:
+        """The first frame in which a source had lost its weight."""
+        return next((f.frame for f in self.fused if f.detections.weights.get(name, 1) < 0.1), None)
 
 
-def _score_and_weigh() -> None:
+def _score() -> None:
     truth = simulate(1, 1, seed=0)[2]
     evaluate(truth, truth)
-    Fuser(method="evidence").fuse({"any": Detections()})
 
 
-def fit_model(progress: Callable[[str, int, int], None]) -> Model:
-    # On a first run, two cores each compile the kernels that the other has not reached.
-    compile_aside(_score_and_weigh)
-    progress("Loading kernels", 0, 1)
-    Fuser(method="evidence", weights="fixed").fuse({"any": Detections()})
-    progress("Loading kernels", 1, 1)
-    labelled = simulate(CAMERAS, LABELLED, seed=1)
-    return fit(*labelled, methods=["evidence"], progress=partial(progress, "Fitting"))
-
-
-def play(progress: Callable[[str, int, int], None]) -> Outcome:
-    model = fit_model(progress)
-    frames, sources, truth = simulate(CAMERAS, LENGTH, seed=2)
+def play(progress: Progress) -> Outcome:
+    # On a first run, a second core compiles the kernels that score.
+    compile_aside(_score)
+    frames, sources, truth = film(1, LENGTH)
     sources[BROKEN] = broken(sources[BROKEN], frames, BREAKS_AT)
-    fused = stream(frames, sources, model, progress)
-
-    def ap(table: Table, after: bool) -> float:
-        wanted = (frames.ids >= BREAKS_AT) == after
-        return evaluate(truth.select(wanted[truth.frames]), table.select(wanted[table.frames])).ap
-
-    tables = {**sources, "fused": as_table(fused, LABELS)}
-    return Outcome(
-        model.method,
-        len(fused),
-        {name: (ap(table, False), ap(table, True)) for name, table in tables.items()},
-        {frame: fused[frame].detections.weights for frame in SHOWN},
-    )
+    with closing(Service(CAST)) as service:
+        for done, records in enumerate(as_sent([(frames, sources)])):
+            progress("Streaming", done, LENGTH)
+            service.tick(records)
+        fused = service.published()
+    had = {name: latest_answers(table, frames, CAST[name]) for name, table in sources.items()}
+    return Outcome(frames, truth, had, fused)
 
 
 def show(outcome: Outcome, console: Console) -> None:
     console.print(
-        f"Fused {outcome.frames} frames of {CAMERAS} simulated cameras with {outcome.method}.\n"
-        f"At frame {BREAKS_AT}, '{BROKEN}' breaks: its coordinates are halved.\n"
+        f"Three simulated detectors watch a street for {LENGTH // FPS} s, fused with no model.\n"
+        f"After {BREAKS_AT // FPS} s '{BROKEN}' breaks: its coordinates are halved.\n\n"
+        "Accuracy (AP) of the latest boxes at each frame, before and after the break:\n"
     )
-    right = [Column(title, justify="right") for title in ("AP before", "AP after")]
-    accuracy = Grid("", *right, box=None)
-    for name, scores in outcome.ap.items():
-        style = "bold" if name == "fused" else None
-        accuracy.add_row(name, *(f"{100 * ap:.1f}" for ap in scores), style=style)
-    console.print(accuracy)
-    console.print("\nWeights on camera-1, found without labels:\n")
-    weights = Grid(Column("frame", justify="right"), *outcome.weights[0], box=None)
-    for frame, values in outcome.weights.items():
-        weights.add_row(str(frame), *(f"{w:.2f} {'#' * round(10 * w)}" for w in values.values()))
-    console.print(weights)
+    titles = [f"{label}\n{when}" for when in ("before", "after") for label in LABELS]
+    grid = Grid("", "", *(Column(title, justify="right") for title in titles), box=None)
+    for name in *CAST, "fused":
+        scores = (f"{100 * ap:.0f}" for after in (False, True) for ap in outcome.ap(name, after))
+        about = CAST[name].about if name in CAST else "on every frame, with ids"
+        grid.add_row(name, about, *scores, style=None if name in CAST else "bold")
+    console.print(grid)
+    console.print("", *_remarks(outcome), sep="\n", markup=False)
+    console.print("\nTo watch it live: streamfuse demo --serve")
+
+
+def _remarks(outcome: Outcome) -> list[str]:
+    tracks = evaluate_tracks(outcome.frames, outcome.truth, as_table(outcome.fused, LABELS))
+    said = [f"The {OBJECTS} objects were followed with {tracks.switches} switches of id."]
+    last = outcome.fused[-1].detections
+    for id, attributes in zip(last.track_ids, last.attributes or (), strict=False):
+        if id >= 0 and attributes:
+            said.append(f"The car with id {id} has the plate {attributes['plate']}.")
+            break
+    if lost := outcome.lost_at(BROKEN):
+        after = (lost - BREAKS_AT) / FPS
+        said.append(f"'{BROKEN}' lost its weight {after:.1f} s after it broke, with no labels.")
+    return said

@@ -24,8 +24,12 @@ class Detector:
     score: Callable[[F64], F64]
 
 
+def probability(logit: F64) -> F64:
+    return np.reciprocal(1 + np.exp(-logit))
+
+
 DETECTORS = {
-    "careful": Detector((0.80, 0.62), 0.035, 0.5, lambda logit: 1 / (1 + np.exp(-logit))),
+    "careful": Detector((0.80, 0.62), 0.035, 0.5, probability),
     "eager": Detector((0.90, 0.92), 0.065, 5.0, lambda logit: np.clip(50 + 15 * logit, 1, 100)),
     "margin": Detector((0.65, 0.85), 0.050, 2.0, lambda logit: logit / 2),
 }
@@ -57,7 +61,7 @@ def simulate(
         rows, boxes, np.ones(len(rows)), labels.astype(np.int32), LABELS, ignored=ignored
     )
     random = np.random.default_rng([seed, first]) if first else random
-    detections = {name: _detect(d, truth, len(frames), random) for name, d in DETECTORS.items()}
+    detections = {name: detect(d, truth, len(frames), random) for name, d in DETECTORS.items()}
     return frames, detections, truth
 
 
@@ -68,7 +72,7 @@ def _boxes(places: F64, labels: np.ndarray) -> F64:
     return np.hstack([centre - half, centre + half])
 
 
-def _detect(detector: Detector, truth: Table, frames: int, random: Random) -> Table:
+def detect(detector: Detector, truth: Table, frames: int, random: Random) -> Table:
     seen = truth.select(random.random(len(truth)) < np.take(detector.sees, truth.labels))
     sides = np.tile(seen.boxes[:, 2:] - seen.boxes[:, :2], 2)
     found = seen.boxes + sides * random.normal(0, detector.jitter, sides.shape)

@@ -1,27 +1,24 @@
 """Plays detections through the service's own worker, and collects what it publishes."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from streamfuse.bus.memory import MemoryBus, MemoryLog
 from streamfuse.bus.protocol import Outgoing
-from streamfuse.core.batch import Frames, Table, table_of
-from streamfuse.model.format import Model
+from streamfuse.core.batch import Table, table_of
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
 from streamfuse.service.worker import Worker
-from streamfuse.tools.replay import ticks
 from streamfuse.wire.fused import FusedFrame, read_fused
 
 FPS = 30
 
 
 class Service:
-    """A worker on a log in memory. Each source's topic has its name, and the output is `fused`."""
+    """A worker with no model, on a log in memory. A source's topic has its name."""
 
-    def __init__(self, sources: Iterable[str], model: Model) -> None:
+    def __init__(self, sources: Iterable[str]) -> None:
         settings = Settings.model_validate(
             {
                 "kafka": {"bootstrap_servers": "memory:0", "start": "earliest"},
@@ -31,7 +28,7 @@ class Service:
         )
         inputs = dict.fromkeys(settings.sources, 2)
         self.log = MemoryLog(settings.topology.planned(inputs), settings.kafka.state_topic)
-        self.worker = Worker(Setup(settings, model))
+        self.worker = Worker(Setup(settings, None))
         self._serving = self.worker.serve(MemoryBus(self.log))
 
     def tick(self, records: Mapping[str, list[Outgoing]]) -> None:
@@ -43,23 +40,11 @@ class Service:
         while self._serving.send(None) != "idle":
             pass
 
+    def published(self) -> list[FusedFrame]:
+        return [read_fused(entry.value or b"") for entry in self.log.read("fused")]
+
     def close(self) -> None:
         self._serving.close()
-
-
-def stream(
-    frames: Frames,
-    sources: Mapping[str, Table],
-    model: Model,
-    progress: Callable[[str, int, int], None],
-) -> list[FusedFrame]:
-    """The fused frames, in the order of `frames`."""
-    with closing(Service(sources, model)) as service:
-        for tick in ticks(frames, sources):
-            service.tick(tick.records)
-            progress("Streaming", tick.number + 1, tick.total)
-    fused = [read_fused(entry.value or b"") for entry in service.log.read("fused")]
-    return sorted(fused, key=lambda each: (frames.streams.index(each.stream), each.frame))
 
 
 def as_table(fused: list[FusedFrame], names: tuple[str, ...]) -> Table:
@@ -70,4 +55,5 @@ def as_table(fused: list[FusedFrame], names: tuple[str, ...]) -> Table:
         np.concatenate([each.quality for each in found], dtype=np.float64),
         np.array([names.index(label) for each in found for label in each.labels], np.int32),
         names,
+        track_ids=np.concatenate([each.track_ids for each in found]),
     )
