@@ -51,6 +51,8 @@ class Monitor:
             "absent_topics": {(): len(self._session.layout.absent)},
             "misplaced_sources": {(): len(doubts)},
         }
+        if sampler := self._status.sampler:
+            sampler.look_at(self._engine, now, self._bus.wall_ms())
         for heard in self._ingest.versions.values():
             heard.clear()
         self._due = now + max(1.0, (self._bus.now() - now) / UPKEEP)

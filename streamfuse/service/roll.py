@@ -42,7 +42,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
 class Silence(NamedTuple):
     """Of a stream that is overdue. It is no `fault` if it was dismissed, or may mean nothing."""
 
-    since_ms: int
+    seconds: float
     fault: bool
 
 
@@ -75,7 +75,8 @@ class Roll:
         for name, entry in self._entries.items():
             entry.stopped = entry.stopped or self._is_overdue(name, entry, read - entry.heard)
             if entry.stopped:
-                silences[name] = Silence(entry.heard_ms, self._matters(name, entry))
+                seconds = max((wall_ms - entry.heard_ms) / 1000, now - entry.heard)
+                silences[name] = Silence(seconds, self._matters(name, entry))
         if forgotten := self._entries.keys() - streams.keys():
             self._prune(forgotten)
         return {name: silence for name, silence in silences.items() if name in self._entries}

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from streamfuse.service.roll import Silence
 from streamfuse.streaming.patterns import ByStream
 
 if TYPE_CHECKING:
-    from streamfuse.streaming.engine import Step
+    from streamfuse.service.live.sampler import Sampler
 
 # By a gauge's name, then by its label values. Measured about once a second.
 Gauges = dict[str, dict[tuple[str, ...], float]]
@@ -42,7 +42,7 @@ class Status:
     """`counts` and `histograms` are keyed by a metric's name followed by its label values.
 
     Attributes:
-        sampler: while somebody watches, it is shown each step that is published.
+        sampler: while somebody watches, it is shown each step that is published, and the engine.
         refused_change: the settings or the model on disk are not those in use.
         checkpointed: the time of the last checkpoint in milliseconds, and the topics' ids then.
         silences: the streams that are overdue, as last known. They stay while Kafka is away.
@@ -58,7 +58,7 @@ class Status:
     )
     gauges: Gauges = field(default_factory=dict)
     about: ByStream[About] = field(default_factory=lambda: ByStream(About()))
-    sampler: Callable[["Step"], None] | None = None
+    sampler: "Sampler | None" = None
     refused_change: bool = False
     checkpointed: tuple[int, Mapping[str, str]] = (0, {})
     silences: Mapping[str, Silence] = field(default_factory=dict)

@@ -74,6 +74,10 @@ class Browser:
         for kind in "mousePressed", "mouseReleased":
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
+    def type(self, selector, text):
+        self.value(f"document.querySelector({selector!r}).select()")
+        self.call("Input.insertText", text=text)
+
     def until(self, condition, meanwhile=lambda: None):
         deadline = time.monotonic() + PATIENCE
         while not condition():

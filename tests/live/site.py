@@ -14,6 +14,7 @@ from tests.service.in_memory import InMemory
 OBJECTS = 6
 ASTRAY = {"boxes": [[50 * at, 600, 50 * at + 40, 700] for at in range(OBJECTS)]}
 SILENT = None
+FROZEN = "has boxes that do not move with the objects"
 
 
 def boxes_at(frame, scale=1):
@@ -64,9 +65,9 @@ class Site(InMemory):
         self.port = self._stack.enter_context(serve_http(self.parsed.http, self.status, collectors))
         return f"http://127.0.0.1:{self.port}/"
 
-    def get(self, path, headers=None):
+    def get(self, path, headers=None, method="GET"):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request("GET", path, headers=headers or {})
+            connection.request(method, path, headers=headers or {})
             response = connection.getresponse()
             response.text = response.read().decode()
         return response

@@ -71,7 +71,21 @@ def test_the_setting_says_who_is_served(site, live, headers, status):
     assert (site.status.sampler is None) == (live == "off")
 
 
-def test_there_is_an_sampler_only_while_requests_come(site, monkeypatch):
+def test_another_site_s_form_cannot_dismiss_a_stream(site):
+    site = site()
+    site.serve()
+    site.film(30)
+    site.run(7)
+    own = {"X-Requested-With": "streamfuse"}
+    for headers in {}, {**own, "Host": "example.org"}:
+        assert site.get("/live/dismiss", headers, "POST").status == 403
+    assert site.get("/live/dismiss?stream=unknown", own, "POST").status == 200
+    assert not site.status.dismissed
+    site.get("/live/dismiss?stream=cam", own, "POST")
+    assert site.status.dismissed == {"cam"}
+
+
+def test_there_is_a_sampler_only_while_requests_come(site, monkeypatch):
     site = site()
     site.serve()
     site.get("/metrics")

@@ -1,8 +1,10 @@
 """The page in Chromium, served by a replica on the in-memory log."""
 
+import re
+
 import pytest
 
-from tests.live.site import ASTRAY, OBJECTS, SILENT
+from tests.live.site import ASTRAY, FROZEN, OBJECTS, SILENT, boxes_at
 
 pytestmark = pytest.mark.xdist_group("chromium")
 
@@ -17,12 +19,12 @@ def test_an_operator_sees_which_source_is_wrong_on_which_stream(site, browser):
         film = lambda: site.film(5, ("door", "hall", "yard"), width=1440, height=810)  # noqa: E731
         browser.until(lambda: browser.each(selector) == expected, film)
 
-    until("#verdicts li", ["No source at fault on 3 streams"])
+    until("#verdicts li", ["No fault on 3 streams"])
     site.faults = {("b", "yard"): ASTRAY, ("c", "hall"): SILENT}
-    until("#verdicts li", ["b is stale on yard", "c is missing on hall"])
-    until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "stale", "0.00"])
+    until("#verdicts li", [f"b {FROZEN} on yard", "c sends nothing in time on hall"])
+    until("#name, [data-state=low] :is(.keyed, .badge, output)", ["yard", "b", "frozen", "0.00"])
     assert browser.each("tbody th") == ["yard", "hall", "door"]
-    assert browser.each("tbody tr:first-child td") == ["1.00", "stale", "1.00"]
+    assert browser.each("tbody tr:first-child td") == ["1.00", "frozen", "1.00"]
     until("[data-state=low] .boxes rect", [""] * OBJECTS)
     drawn = sorted(browser.each("[data-state=low] .boxes rect", NUMBERS))
     assert drawn[1] == pytest.approx([50 / 3, 200, 40 / 3, 100 / 3])
@@ -59,7 +61,7 @@ def test_the_page_names_the_source_that_is_out_of_step_and_blames_no_other(site,
         site.faults["c", "cam"] = {"frame": site.frame - 6020, **ASTRAY}
         site.film(1)
 
-    said = ["c is missing on cam", "c is out of step on 1 stream"]
+    said = ["c sends nothing in time on cam", "c numbers its frames unlike the others on 1 stream"]
     browser.until(lambda: browser.each("#verdicts li") == said, film)
 
 
@@ -74,7 +76,7 @@ def test_names_stay_text(site, browser):
         film = lambda: site.film(5, (name, other), labels=[name] * OBJECTS)  # noqa: E731
         browser.until(lambda: set(browser.each(selector)) == expected, film)
 
-    until("#verdicts li", {"<script> is stale on <script>"})
+    until("#verdicts li", {f"<script> {FROZEN} on <script>"})
     until("#name, [data-state=low] :is(.keyed, text)", {name})
     assert browser.each("thead .keyed") == browser.each("#delays .keyed") == [other, name, "b"]
     browser.click("tbody tr:nth-child(2) a")
@@ -89,6 +91,47 @@ def test_a_hidden_tab_costs_the_service_nothing(site, browser):
     browser.until(lambda: browser.each(".fused .boxes rect"), lambda: site.film(1))
     browser.value("void Object.defineProperty(document, 'hidden', { value: true })")
     browser.until(lambda: site.status.sampler is None)
+
+
+def test_tracks_have_ids_and_trails_and_each_source_its_rhythm_and_what_was_learned(site, browser):
+    site = site()
+    browser.open(site.serve())
+    lone = [600, 500, 700, 700]
+
+    def film():
+        frame = site.frame
+        wide = [[x1 - 15, y1, x2 + 15, y2] for x1, y1, x2, y2 in boxes_at(frame)]
+        slow = {"boxes": [*boxes_at(max(frame - 6, 0)), lone], "scores": [0.9] * (OBJECTS + 1)}
+        slow |= {"frame": frame - 6, "labels": ["x"] * OBJECTS + ["fire"]}
+        site.faults = {("b", "cam"): {"boxes": wide}}
+        site.faults["c", "cam"] = slow if frame > 6 and frame % 5 == 1 else SILENT
+        site.film(1, width=1440, height=810)
+
+    for _ in range(200):
+        film()
+    learned = [
+        "Classes: x. Its boxes are of the right size.",
+        "Classes: x. Its boxes are 25% too wide.",
+        "Classes: fire, x. Its boxes are of the right size.",
+    ]
+    browser.until(lambda: browser.each(".learned") == learned, film)
+    browser.until(lambda: sum(browser.each(".trail", "e.points.length > 2")) >= OBJECTS, film)
+    facts = browser.each(".facts")
+    assert (facts[1], facts[3]) == (
+        "6 boxes · every frame · +0 ms",
+        "7 boxes · 1 frame in 5 · +300 ms",
+    )
+    assert browser.each("#delays .rate") == ["every frame", "every frame", "1 frame in 5"]
+    assert (
+        len({text for text in browser.each(".fused text") if re.match(r"x #\d+$", text)}) == OBJECTS
+    )
+    [carried] = browser.each(".fused .boxes .carried", NUMBERS)
+    assert carried == pytest.approx([200, 500 / 3, 100 / 3, 200 / 3], abs=1)
+    assert len(browser.each(".source2 .boxes .carried")) == OBJECTS + 1
+    assert browser.each(".source0 .boxes .carried") == []
+    [[_, top, _, height]] = browser.each(".source0 .region", NUMBERS)
+    assert 100 / 3 <= top < 200 / 3 < top + height <= 300 / 3
+    assert browser.complaints == []
 
 
 CALIBRATED = {"size": [1920, 1080], "homography": [[0.01, 0, -30], [0, 0.01, 5], [0, 0, 1]]}

@@ -42,7 +42,7 @@ def test_low_weights_come_first_then_missing_sources_until_they_recover(site):
         ("low", 1, ["s10"]),
         ("missing", 2, ["s3"]),
     ]
-    assert overview["sources"][1].alarms == {"stale": 1}
+    assert overview["problems"][0].alarm == "stale"
     site.faults = {}
     assert tuple(watch(site, view, 10, streams)) == streams
     assert view.overview("")["problems"] == []
@@ -95,14 +95,33 @@ def test_a_slow_source_is_sound_and_its_last_record_is_shown(site):
     assert [layer.boxes[0][0] for layer in seen["picture"].sources] == [9900, 9901, 9502]
 
 
-def test_a_stream_that_stops_is_quiet_and_in_the_end_forgotten(site, monkeypatch):
+def test_two_sources_that_disagree_are_one_problem_that_names_the_stream(site):
+    site = site(*"ab")
+    view = site.view()
+    watch(site, view, 3)
+    for frame in range(site.frame, site.frame + 400):
+        site.faults = {("b", "cam"): {"boxes": boxes_at(frame, 0.5)}}
+        site.film(1)
+    assert [(p.state, p.streams) for p in view.overview("")["problems"]] == [("disputed", ["cam"])]
+
+
+def test_a_stream_whose_records_make_no_frame_is_a_fault(site):
+    site, streams = site(), ("on", "stuck")
+    view = site.view()
+    watch(site, view, 1, streams)
+    site.faults = {(source, "stuck"): {"frame": site.frame - 1} for source in "abc"}
+    watch(site, view, 7, streams)
+    assert [(p.state, p.streams) for p in view.overview("")["problems"]] == [("stuck", ["stuck"])]
+
+
+def test_a_producer_s_slow_clock_is_no_backlog(site):
     site = site()
     view = site.view()
-    watch(site, view, 1, ("on", "stopped"))
-    assert list(watch(site, view, 6, ("on",))) == ["stopped", "on"]
-    assert [(p.state, p.streams) for p in view.overview("")["problems"]] == [("quiet", ["stopped"])]
-    monkeypatch.setattr(viewing, "FORGET_AFTER", 6)
-    assert list(watch(site, view, 1, ("on",))) == ["on"]
+    for frame in range(30):
+        for source in "abc":
+            site.send(source, "cam", frame, stamp=site.now_ms() - 3_600_000)
+        site.run(0.1)
+        assert view.overview("")["backlog"] is None
 
 
 def test_a_replica_lists_only_the_streams_that_it_still_owns(site):
@@ -152,7 +171,6 @@ def test_the_picture_is_the_published_frame_without_what_cannot_be_drawn(site, m
 
 def test_work_and_memory_are_bounded_however_many_streams_and_viewers(site, monkeypatch):
     monkeypatch.setattr(sampler, "GLANCES", 100)
-    monkeypatch.setattr(sampler, "MOST_STREAMS", 120)
     site, streams = site(), [f"s{number}" for number in range(150)]
     view, glanced = site.view(), []
     glance = view.sampler._glance
@@ -161,8 +179,8 @@ def test_work_and_memory_are_bounded_however_many_streams_and_viewers(site, monk
         view.frame(stream)
     site.film(40, streams)
     overview = view.overview("")
-    assert (overview["streams"], len(overview["rows"])) == (120, viewing.MOST_ROWS)
-    assert 120 < len(glanced) <= 120 + 2 * 100
+    assert (overview["streams"], len(overview["rows"])) == (150, viewing.MOST_ROWS)
+    assert 150 < len(glanced) <= 150 + 2 * 100
     assert list(view.sampler.frames) == streams[-viewing.MOST_WATCHED :]
     site.run(viewing.LINGER)
     view.overview("")

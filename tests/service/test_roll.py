@@ -26,11 +26,11 @@ def test_a_stopped_stream_outlasts_being_forgotten_and_a_restart_until_it_return
     play(site, 12, ["on"])
     assert (stopped(replica), metric(replica, "streams")) == ({"off"}, 1)
     assert site.logs().count("stream 'off' has stopped") == 1
-    silence = replica.worker.status.silences["off"]
     replica.kill()
     replica = site.started()
     play(site, 2, ["on"])
-    assert replica.worker.status.silences == {"off": silence}
+    assert stopped(replica) == {"off"}
+    assert replica.worker.status.silences["off"].seconds == pytest.approx(site.log.time - 3, abs=1)
     play(site, 2, ["on", "off"])
     assert stopped(replica) == set()
 

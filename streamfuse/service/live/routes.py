@@ -27,6 +27,7 @@ HEADERS = {
 }
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 OFF = "The live page is turned off: http.live is `off`.\n"
+FORGED = "To dismiss a stream, send the header `X-Requested-With: streamfuse`.\n"
 REFUSED = """\
 The live page shows where people are, so it is served only on the service's own machine.
 This request was refused because {why}.
@@ -75,6 +76,13 @@ def add_live_page(app: web.Application, http: Http, status: Status) -> None:
     def frame(request: web.Request) -> bytes:
         return msgspec.json.encode(audience.attend().frame(request.query.get("stream", "")))
 
+    def dismiss(request: web.Request) -> bytes:
+        # Another site's page can send a form here, but no header of its own choosing.
+        if request.headers.get("X-Requested-With") != "streamfuse":
+            raise web.HTTPForbidden(text=FORGED, headers=HEADERS)
+        audience.attend().dismiss(request.query.get("stream"))
+        return b"{}"
+
     async def leave(_: web.Application) -> None:
         audience.leave()
 
@@ -85,6 +93,7 @@ def add_live_page(app: web.Application, http: Http, status: Status) -> None:
             add_file(f"/live/{file.name}", file.name)
     add("/live/streams", "application/json", streams)
     add("/live/frame", "application/json", frame)
+    app.router.add_post("/live/dismiss", _guarded(http, "application/json", dismiss))
     app.on_cleanup.append(leave)
 
 

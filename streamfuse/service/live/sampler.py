@@ -8,13 +8,13 @@ from random import Random
 from typing import NamedTuple
 
 from streamfuse.core.records import AlignedFrame
-from streamfuse.streaming.engine import Step
+from streamfuse.service.live.survey import Survey, survey_of
+from streamfuse.streaming.engine import Engine, Step
 
 log = logging.getLogger(__name__)
 
 # A stream is glanced at this often at most, and less if all would pass so many glances a second.
 SHORTEST_GAP, GLANCES = 0.2, 2000
-MOST_STREAMS = 50_000
 # The seconds over which a source's absence fades by 1/e.
 FADING = 1.5
 NOBODY: frozenset[int] = frozenset()
@@ -44,6 +44,8 @@ class Sampler:
         frames: the latest frame of each of those: a step, and a position in it.
         late: likewise, and then by source, its latest record that came after its frame.
         muted, suspects: sources that are not due, and ones known to be absent or late somewhere.
+        survey: the latest, or None in the first second.
+        stuck: the seconds without a frame, of the streams whose records have gone on coming.
     """
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -53,22 +55,46 @@ class Sampler:
         self.frames: dict[str, tuple[Step, int]] = {}
         self.late: dict[str, dict[int, tuple[Step, int]]] = {}
         self.muted = self.suspects = NOBODY
-        self.failed = False
+        self.survey: Survey | None = None
+        self.stuck: dict[str, float] = {}
+        self.failed, self._began = False, clock()
+        self._latest: AlignedFrame | None = None
 
     @property
     def gap(self) -> float:
         return max(SHORTEST_GAP, len(self.glances) / GLANCES)
 
     def __call__(self, step: Step) -> None:
+        self._safely(lambda: self._note(step))
+
+    def look_at(self, engine: Engine, now: float, wall_ms: int) -> None:
+        self._safely(lambda: self._survey(engine, now, wall_ms))
+
+    def _safely(self, work: Callable[[], None]) -> None:
         if self.failed:
             return
         try:
-            self._note(step)
+            work()
         except Exception:
             self.failed = True
             log.exception("the live page has failed; fusion goes on")
 
+    def _survey(self, engine: Engine, now: float, wall_ms: int) -> None:
+        records = self._latest.records if self._latest else ()
+        sent = max((r.timestamp for r in records if r and r.offset >= 0), default=wall_ms)
+        self.survey = survey = survey_of(engine, self.wanted, now, (wall_ms - sent) / 1000)
+        # The others were forgotten, or went to another replica.
+        self.glances = {name: its for name, its in self.glances.items() if name in survey.streams}
+        stuck, clock, unseen = {}, self._clock(), 1.5 * self.gap
+        for name, stream in engine.aligner.streams.items():
+            age = clock - (self.glances[name].at if name in self.glances else self._began)
+            spoke_on_for = age - unseen - (now - stream.heard)
+            if spoke_on_for > stream.timing.silent_after and not stream.keys:
+                stuck[name] = age
+        self.stuck = stuck
+
     def _note(self, step: Step) -> None:
+        self._latest = step.frames[-1]
         latest = {frame.stream: at for at, frame in enumerate(step.frames) if not frame.late}
         self.late = {name: self.late.get(name, {}) for name in self.wanted}
         for at in compress(count(), step.batch.by_frame.get("late", ())):
@@ -83,7 +109,7 @@ class Sampler:
         due = now - self.gap * self._random.uniform(1, 1.5)
         for name, at in latest.items():
             before = glances.get(name)
-            if before.at <= due if before else len(glances) < MOST_STREAMS:
+            if not before or before.at <= due:
                 weights = step.fused.by_frame["weights"][at].tolist()
                 glances[name] = self._glance(step.frames[at], weights, before, now)
 

@@ -13,22 +13,22 @@ READINGS = 5
 class Source(msgspec.Struct):
     """Attributes:
     role: `fused`, `muted`, `shadow`, or `unused` if its weight is 0 everywhere.
+    rate: the share of the frames that it sends.
     delay: the recent mean, in seconds, from a frame's first record to its own.
     late: that delay is beyond the timeout, and yet frames wait for it.
     silent: on some stream it is no longer waited for.
     out_of_step: on how many streams its frame ids do not meet the others'.
     trusted: `consensus` trusts it on every stream, so a low weight is by design.
-    alarms: on how many streams it has each alarm.
     """
 
     name: str
     role: str
+    rate: float | None
     delay: float | None
     late: bool
     silent: bool
     out_of_step: int
     trusted: bool
-    alarms: dict[str, int]
 
 
 class Sources:
@@ -51,16 +51,15 @@ class Sources:
 
             roles = {"muted": of("source_muted"), "shadow": of("source_shadow")}
             roles["unused"] = of("mean_weight") == 0
-            alarmed = gauges["alarmed_streams"].items()
             return Source(
                 name,
                 next((role for role, holds in roles.items() if holds), "fused"),
+                of("learned_rate"),
                 delays.get(name),
                 delays.get(name, 0) > timeout and not of("slow_streams"),
                 bool(of("silent_streams")),
                 int(of("unmatched_streams") or 0),
                 of("mean_trust") == 1,
-                {alarm: int(count) for (its, alarm), count in alarmed if count and its == name},
             )
 
         self._known = [describe(name) for name in names]

@@ -1,18 +1,20 @@
-"""One spell of being looked at: answers the page's two questions from a sampler's notes."""
+"""One spell of being looked at: answers the page's questions from a sampler's notes."""
 
+import time
 from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from streamfuse.service.live.overview import Problem, Row, problems, row_of
+from streamfuse.service.live.overview import Problem, Row, problems, row_of, searchable
 from streamfuse.service.live.picture import picture_of
-from streamfuse.service.live.sampler import Glance, Sampler
+from streamfuse.service.live.sampler import Sampler
 from streamfuse.service.live.sources import Source, Sources
 from streamfuse.service.status import Status
 
 # Nothing is kept for a viewer who has not asked for so many seconds.
 LINGER = 5.0
-QUIET_AFTER, FORGET_AFTER = 5.0, 600.0
+# Kafka answers a fetch many times a second, even with no record.
+UNANSWERED = 5.0
 MOST_ROWS, MOST_WATCHED = 100, 16
 
 
@@ -26,23 +28,26 @@ class Viewing:
         self._rows: list[Row] = []
         self._problems: list[Problem] = []
         self._asked: dict[str, float] = {}
-        self._listed_at, self._rebalances = -inf, status.counts["rebalances",]
+        self._listed_at, self._surveyed = -inf, False
         self._refresh()
 
     def overview(self, find: str) -> dict[str, Any]:
         """The worst of the streams whose name contains `find`, and the problems of all."""
         self._refresh()
-        status, gauges, find = self._status, self._status.gauges, find.casefold()
-        rows = [row for row in self._rows if find in row.name.casefold()] if find else self._rows
+        status, survey, find = self._status, self.sampler.survey, searchable(find)
+        rows = [row for row in self._rows if find in searchable(row.name)] if find else self._rows
         return {
-            "joined": status.joined,
+            "outage": self._outage(),
+            "joined": status.joined and status.working,
             "failed": self.sampler.failed,
+            "surveyed": self._surveyed,
+            "backlog": survey and survey.backlog,
             "about": status.about.usual.labels,
-            "timeout": gauges.get("timeout_seconds", {}).get(()),
-            "quiet": gauges.get("quiet_streams", {}).get((), 0),
+            "timeout": status.gauges.get("timeout_seconds", {}).get(()),
             "sources": self._sources,
             "problems": self._problems,
             "streams": len(self._rows),
+            "judged": sum(bool(row.states) and not row.quiet for row in self._rows),
             "found": len(rows),
             "rows": rows[:MOST_ROWS],
         }
@@ -50,14 +55,31 @@ class Viewing:
     def frame(self, stream: str) -> dict[str, Any]:
         """A stream's latest frame. There is none until one is published after the first request."""
         self._asked.pop(stream, None)
-        self._asked[stream] = now = self._clock()
+        self._asked[stream] = self._clock()
         self._refresh()
-        glance, found = self.sampler.glances.get(stream), self.sampler.frames.get(stream)
+        sampler = self.sampler
+        found, survey = sampler.frames.get(stream), sampler.survey
+        known = stream in sampler.glances or stream in self._status.silences
         return {
-            "row": self._row(stream, glance, now) if glance else None,
+            "row": self._row(stream) if known or (survey and stream in survey.streams) else None,
             "about": self._status.about.of(stream).labels,
-            "picture": picture_of(*found, self.sampler.late.get(stream, {})) if found else None,
+            "picture": picture_of(*found, sampler.late.get(stream, {})) if found else None,
+            "profiles": survey and survey.profiles.get(stream),
         }
+
+    def dismiss(self, stream: str | None) -> None:
+        """One stream that has stopped, or else all of them."""
+        silent = self._status.silences.keys()
+        self._status.dismissed.update(silent if stream is None else silent & {stream})
+        self._listed_at = -inf
+
+    def _outage(self) -> dict[str, Any] | None:
+        status, failure = self._status, self._status.failure
+        seconds = time.time() - status.answered
+        if not (failure or (status.working and seconds > UNANSWERED)):
+            return None
+        said = failure._asdict() if failure else {}
+        return {"since": status.answered, "seconds": seconds, **said}
 
     def _refresh(self) -> None:
         now, sampler = self._clock(), self.sampler
@@ -69,24 +91,24 @@ class Viewing:
         sampler.suspects = frozenset(
             n for n, s in enumerate(sources) if s.silent or s.out_of_step or s.late
         )
-        if (rebalances := self._status.counts["rebalances",]) != self._rebalances:
-            # Streams that went to another replica would look quiet.
-            sampler.glances, self._rebalances = {}, rebalances
         # Paced like the glances, so that neither streams nor viewers raise its cost.
         if now - self._listed_at >= sampler.gap / 2:
             self._list(now)
 
     def _list(self, now: float) -> None:
-        glances, rows = self.sampler.glances, []
-        for name, glance in glances.copy().items():
-            if now - glance.at > FORGET_AFTER:
-                del glances[name]
-            else:
-                rows.append(self._row(name, glance, now))
-        self._rows = sorted(rows, key=Row.order)
-        self._problems, self._listed_at = problems(self._rows), now
+        survey = self.sampler.survey
+        names = {*self.sampler.glances.copy(), *self._status.silences}
+        names.update(survey.streams if survey else ())
+        self._rows = sorted(map(self._row, names), key=Row.order)
+        self._problems, self._listed_at, self._surveyed = problems(self._rows), now, bool(survey)
 
-    def _row(self, name: str, glance: Glance, now: float) -> Row:
-        quiet = now - glance.at > QUIET_AFTER + 1.5 * self.sampler.gap
-        roles = self._status.about.of(name).roles
-        return row_of(name, glance, self._sources, roles, now - glance.at if quiet else None)
+    def _row(self, name: str) -> Row:
+        status, survey, row = self._status, self.sampler.survey, Row(name)
+        if glance := self.sampler.glances.get(name):
+            alarms = survey.alarms.get(name) if survey else None
+            row = row_of(name, glance, self._sources, status.about.of(name).roles, alarms)
+        if silence := status.silences.get(name):
+            row.quiet, row.stopped = silence.seconds, silence.fault and name not in status.dismissed
+        elif seconds := self.sampler.stuck.get(name):
+            row.quiet, row.stuck = seconds, True
+        return row

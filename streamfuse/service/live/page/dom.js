@@ -32,6 +32,8 @@ export function rebuild(element, from, build) {
 }
 
 export const colour = (source) => `source${source % 7}`;
-export const named = (name) => set(html("bdi", "", name), { title: name });
+/** A long name wraps, and is never cut: any part may be what tells it apart. */
+export const named = (name) =>
+  html("bdi", "", ...name.split(/(?<=\/)/).flatMap((part) => [part, html("wbr")]));
 export const keyed = (name, source) => html("span", `keyed ${colour(source)}`, named(name));
 export const linkTo = (stream) => `#${new URLSearchParams({ stream })}`;

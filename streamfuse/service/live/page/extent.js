@@ -8,6 +8,11 @@ const MEMORY = 30;
 const WILD = 100;
 // Boxes that all end below this are fractions of the image.
 const FRACTIONS = 2;
+const PLANES = {
+  image: "no size stated",
+  floor: "floor",
+  world: "from above, x to the right and y up",
+};
 
 const reach = (box) => Math.max(...box.map(Math.abs));
 const union = (a, b) => a.map((side, at) => (at < 2 ? Math.min : Math.max)(side, b[at]));
@@ -15,25 +20,25 @@ const union = (a, b) => a.map((side, at) => (at < 2 ? Math.min : Math.max)(side,
 export class Extent {
   #bySecond = new Map();
 
-  /** The corners to show, the shape to show them in, and a note on the units. */
-  of({ size, floor, fused, sources }) {
+  /** The corners to show, the shape to show them in, their plane, and a note on the units. */
+  of({ size, plane, fused, sources }) {
     const seen = this.#bounds([fused, ...sources].flatMap((layer) => layer?.boxes ?? []));
     const shape = size ? size[0] / size[1] : 16 / 9;
-    if (!floor && seen && reach(seen) < FRACTIONS) {
-      return { corners: [0, 0, 1, 1], shape, units: "coordinates 0 to 1" };
-    }
-    if (size) return { corners: [0, 0, ...size], shape, units: size.join(" × ") };
+    const view = (corners, units) => ({ corners, shape, plane, units });
+    const inImage = plane === "image";
+    if (inImage && seen && reach(seen) < FRACTIONS) return view([0, 0, 1, 1], "coordinates 0 to 1");
+    if (size) return view([0, 0, ...size], size.join(" × "));
     const bounds = seen ?? [0, 0, 16, 9];
-    const [left, top, right, bottom] = floor ? bounds : union(bounds, [0, 0, 0, 0]);
+    const [left, top, right, bottom] = inImage ? union(bounds, [0, 0, 0, 0]) : bounds;
     // In steps, or the view would creep with every box that touches its edge.
     const step = 2 ** Math.floor(Math.log2(Math.max(right - left, bottom - top) / 8));
     const down = (side) => step * Math.floor(side / step);
-    const [x, y] = [down(left), down(top)];
-    const width = Math.max(-down(-right) - x, (-down(-bottom) - y) * shape);
-    const across = `floor, ${Number(width.toPrecision(3))} units across`;
-    const margin = floor ? (width + down(-right) + x) / 2 : 0;
-    const corners = [x - margin, y, x - margin + width, y + width / shape];
-    return { corners, shape, units: floor ? across : "no size stated: fitted to the boxes" };
+    const [x1, y1, x2, y2] = [down(left), down(top), -down(-right), -down(-bottom)];
+    const width = Math.max(x2 - x1, (y2 - y1) * shape);
+    const height = width / shape;
+    const [x, y] = inImage ? [x1, y1] : [(x1 + x2 - width) / 2, (y1 + y2 - height) / 2];
+    const across = `${Number(width.toPrecision(3))} units across`;
+    return view([x, y, x + width, y + height], `${PLANES[plane]}, ${across}`);
   }
 
   #bounds(boxes) {

@@ -10,7 +10,7 @@ export const now = () => performance.now() / 1000;
 
 export function remember({ name, weights, states, quiet }) {
   const points = histories.get(name) ?? [];
-  if (quiet || now() - points.at(-1)?.at < STEP) return;
+  if (quiet || !states.length || now() - points.at(-1)?.at < STEP) return;
   points.push({ at: now(), weights, states });
   while (points[0].at < now() - SPAN) points.shift();
   histories.set(name, points);
@@ -33,7 +33,7 @@ export function pathsOf(stream, source) {
     const [from, to] = [at, Math.min(until, at + GAP)].map((time) => (time - start).toFixed(2));
     const state = states[source];
     const y = (1 - weights[source]).toFixed(3);
-    const weighed = state === "sound" || state === "low";
+    const weighed = ["sound", "low", "disputed"].includes(state);
     if (state in paths) paths[state] += `M${from} 0H${to}V1H${from}Z`;
     if (weighed) {
       paths.area += `M${from} ${y}H${to}V1H${from}Z`;

@@ -1,7 +1,7 @@
-// The sentences at the top: which source is wrong, how, and where.
+// The sentences at the top: what is wrong, how, and where.
 
-import { byId, html, linkTo, named, rebuild, set } from "./dom.js";
-import { ALARMS, alarmOf, counted } from "./words.js";
+import { byId, html, linkTo, named, set } from "./dom.js";
+import { ALARMS, counted, duration, moment } from "./words.js";
 
 function places({ streams, count }) {
   const links = streams.map((name) => set(html("a", "", named(name)), { href: linkTo(name) }));
@@ -10,65 +10,84 @@ function places({ streams, count }) {
   return more ? [...listed, ` and ${more.toLocaleString("en")} more`] : listed;
 }
 
-function say(tone, parts, why = "") {
-  return set(html("li", tone, ...parts), { title: why });
-}
+const say = (tone, ...parts) => html("li", tone, ...parts);
+const subject = ({ name }) => html("b", "", named(name));
 
 function ofProblem(problem, sources) {
-  if (problem.state === "quiet") return say("warn", ["No frames from ", ...places(problem)]);
-  const source = sources[problem.source];
-  const name = html("b", "", named(source.name));
-  if (problem.state === "missing") {
-    return say("warn", [name, " is missing on ", ...places(problem)]);
+  const { state, alarm, count } = problem;
+  const where = places(problem);
+  if (state === "stopped") {
+    const dismiss = html("button", "dismiss", count > 1 ? "Dismiss all" : "Dismiss");
+    return say("bad", "No frames from ", ...where, " ", dismiss);
   }
-  const alarm = alarmOf(source);
-  const how = alarm ? ` is ${alarm} on ` : " has a low weight on ";
-  return say("bad", [name, how, ...places(problem)], ALARMS[alarm]);
+  if (state === "stuck") return say("bad", "Records arrive but make no frame on ", ...where);
+  if (state === "disputed") {
+    return say("warn", "The sources disagree on ", ...where, ", and none can be blamed");
+  }
+  const name = subject(sources[problem.source]);
+  if (state === "missing") return say("warn", name, " sends nothing in time on ", ...where);
+  const how = ` ${ALARMS[alarm]?.[1] ?? "has lost its weight"} on `;
+  const said = say(state === "low" ? "bad" : "warn", name, how, ...where);
+  return alarm ? set(said, { title: `The log and the metrics call this "${alarm}".` }) : said;
 }
 
 /** What the metrics know of a source, and the stream list does not show. */
-function ofSource({ name, role, late, silent, out_of_step: astray, alarms }, shownMissing) {
-  const keepsWeight = ([alarm]) => alarm === "disputed" || role === "shadow";
-  const kept = Object.entries(alarms).filter(keepsWeight);
-  const subject = () => html("b", "", named(name));
-  const said = kept.map(([alarm, count]) =>
-    say("warn", [subject(), ` is ${alarm} on ${counted(count, "stream")}`], ALARMS[alarm]),
-  );
-  if (late) said.push(say("warn", [subject(), " comes after the timeout"]));
-  if (astray) {
-    const why = "its frame ids are not the others'; the log says by how much";
-    said.push(say("warn", [subject(), ` is out of step on ${counted(astray, "stream")}`], why));
-  }
-  if (silent && !shownMissing) said.push(say("warn", [subject(), " is silent on some stream"]));
-  return said;
+function ofSource(source, shownMissing) {
+  const { late, silent, out_of_step: astray } = source;
+  const faults = [
+    late && " answers after the timeout",
+    astray && ` numbers its frames unlike the others on ${counted(astray, "stream")}`,
+    silent && !shownMissing && " has stopped sending on some stream",
+  ];
+  return faults.filter(Boolean).map((fault) => say("warn", subject(source), fault));
 }
 
-function verdicts({ joined, failed, problems, sources, streams, quiet }) {
-  if (failed) return [say("bad", ["This page has failed, but fusion goes on. The log says why."])];
-  if (!joined) return [say("warn", ["This replica is not in the consumer group yet"])];
+function ofOutage({ since, seconds, reason = "it has stopped answering", refused }) {
+  const what = refused ? "Kafka has refused this replica" : "Cannot reach Kafka";
+  const when = `since ${moment(new Date(1000 * since))} (${duration(seconds)})`;
+  return say("bad", html("b", "", `${what} ${when}.`), html("small", "", reason));
+}
+
+function ofBacklog({ seconds, records }) {
+  const unread = `${counted(records, "record")} to read`;
+  return say("warn", html("b", "", `${duration(seconds)} behind`), `, with a backlog of ${unread}`);
+}
+
+function verdicts({ failed, outage, joined, backlog, surveyed, problems, sources, ...counts }) {
+  if (failed) return [say("bad", "This page has failed, but fusion goes on. The log says why.")];
+  if (outage) return [ofOutage(outage)];
+  if (!joined) return [say("warn", "This replica is starting, or waiting for its consumer group")];
   const missing = problems.filter((each) => each.state === "missing").map((each) => each.source);
   const said = [
+    ...(backlog ? [ofBacklog(backlog)] : []),
     ...problems.map((each) => ofProblem(each, sources)),
     ...sources.flatMap((source, number) => ofSource(source, missing.includes(number))),
   ];
-  // Streams that fell quiet before anybody looked are known only by their number.
-  if (quiet && !problems.some((each) => each.state === "quiet")) {
-    said.push(say("warn", [`No frames from ${counted(quiet, "stream")}`]));
-  }
   if (said.length) return said;
-  if (!streams) return [say("idle", ["Waiting for this replica to publish a frame"])];
-  return [say("good", [`No source at fault on ${counted(streams, "stream")}`])];
+  if (!surveyed || !counts.judged) return [say("idle", "Waiting for a frame")];
+  const [all, rest] = [counted(counts.judged, "stream"), counts.streams - counts.judged];
+  return [say("good", `No fault on ${all}${rest ? `; no recent frame of ${rest} more` : ""}`)];
+}
+
+/** Each sentence is replaced only if it changes, so that a running count spoils no click. */
+function show(said) {
+  const list = byId("verdicts");
+  said.forEach((each, at) => {
+    const before = list.children[at];
+    if (!before) list.append(each);
+    else if (!before.isEqualNode(each)) before.replaceWith(each);
+  });
+  while (list.children.length > said.length) list.lastChild.remove();
 }
 
 export function showVerdicts(overview) {
   const said = verdicts(overview);
-  rebuild(byId("verdicts"), said.map((each) => each.textContent), () => said);
   const faults = said.filter((each) => each.matches(".bad, .warn")).length;
   document.title = faults ? `(${faults}) streamfuse` : "streamfuse";
+  show(said);
 }
 
-export function showOutage() {
-  const text = "No answer from the service. Trying again.";
-  rebuild(byId("verdicts"), text, () => [say("bad", [text])]);
+export function showNoAnswer() {
+  show([say("bad", "No answer from the service. Trying again.")]);
   document.title = "(no answer) streamfuse";
 }
