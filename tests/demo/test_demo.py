@@ -25,7 +25,7 @@ def test_the_demo_beats_every_detector_and_demotes_only_the_broken_one(outcome):
     console = Console(record=True, width=80)
     show(outcome, console)
     said = console.export_text()
-    assert all(words in said for words in ("simulated", "no model", "switches of id"))
+    assert all(words in said for words in ("simulated", "no model", "has the plate SIM-"))
 
 
 def test_the_readme_s_picture_can_be_drawn_from_it(outcome):

@@ -122,11 +122,12 @@ def test_tracks_have_ids_and_trails_and_each_source_its_rhythm_and_what_was_lear
         "7 boxes · 1 frame in 5 · +300 ms",
     )
     assert browser.each("#delays .rate") == ["every frame", "every frame", "1 frame in 5"]
-    assert (
-        len({text for text in browser.each(".fused text") if re.match(r"x #\d+$", text)}) == OBJECTS
+    # The scene jumps now and then, and new tracks take some frames to get their ids.
+    browser.until(
+        lambda: len(set(re.findall(r"x #\d+", str(browser.each("text"))))) == OBJECTS, film
     )
-    [carried] = browser.each(".fused .boxes .carried", NUMBERS)
-    assert carried == pytest.approx([200, 500 / 3, 100 / 3, 200 / 3], abs=1)
+    fire = [pytest.approx([200, 500 / 3, 100 / 3, 200 / 3], abs=1)]
+    browser.until(lambda: browser.each(".fused .boxes .carried", NUMBERS) == fire, film)
     assert len(browser.each(".source2 .boxes .carried")) == OBJECTS + 1
     assert browser.each(".source0 .boxes .carried") == []
     [[_, top, _, height]] = browser.each(".source0 .region", NUMBERS)

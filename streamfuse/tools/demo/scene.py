@@ -25,7 +25,7 @@ class Detector:
 
 
 def probability(logit: F64) -> F64:
-    return np.reciprocal(1 + np.exp(-logit))
+    return np.asarray(1 / (1 + np.exp(-logit)))
 
 
 DETECTORS = {
