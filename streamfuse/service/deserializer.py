@@ -212,7 +212,9 @@ class _Reader:
             self._set_tick(record, seconds)
         else:
             self._set_frame(record, message.frame, entry)
-        if (self._by_time or self._source.frame_offset) and message.frame is not None:
+        if offset := not self._by_time and self._source.frame_offset:
+            self._passing.add_fields(record, {"frame": record.frame - offset})
+        elif self._by_time and message.frame is not None:
             self._passing.add_fields(record, {"frame": message.frame})
         if entry.headers:
             self._passing.add_headers(record, entry.headers)

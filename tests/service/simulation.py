@@ -104,7 +104,7 @@ class Simulation:
         # Its own generator, so that the other draws of a seed do not depend on it.
         self.fate = random.Random(f"fate {seed}")
         self.times = self.fate.random() < 0.5
-        self.faults, self.described = {}, bool(seed % 2)
+        self.faults, self.described = {}, seed % 6 == 1
         self.scene = scene = random.Random(f"scene {seed}")
         self.strides, self.delays = dict.fromkeys(self.sources, 1), dict.fromkeys(self.sources, 0)
         self.slow = self.sources[1:] if scene.random() < 0.3 else ()

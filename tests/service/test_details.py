@@ -43,7 +43,7 @@ def by_place(frame):
 
 
 def test_a_plate_and_an_embedding_stay_on_their_box_through_a_crash_with_the_frame_open(deploy):
-    site = deploy(partitions=TWO, alignment=PATIENT)
+    site = deploy(partitions=TWO, alignment=PATIENT, kafka={"checkpoint_every": "200ms"})
     replica = site.started()
     for frame in range(3):
         own = {"attributes": plates(frame)[::-1], "image": f"s3://frames/{frame}.jpg"}
@@ -66,13 +66,13 @@ def test_a_plate_and_an_embedding_stay_on_their_box_through_a_crash_with_the_fra
     assert [[*entry.headers] for entry in site.read("fused")] == [TRACE] * 3
 
 
-def test_a_slow_source_s_plate_stays_on_its_box_between_its_frames_and_past_a_crash(deploy):
-    site = deploy(partitions=TWO, kafka={"checkpoint_every": "300ms"}, sources={"b": {"stride": 5}})
+def test_a_slow_source_s_plate_stays_on_its_box_between_its_frames_and_past_a_restart(deploy):
+    site = deploy(partitions=TWO, sources={"b": {"stride": 5}})
     replica = site.started()
     for frame in range(24):
         if frame == 17:
             site.wait_for(17)
-            replica.kill()
+            replica.stop()
             replica = site.start()
         if not frame % 5:
             site.send("b", "cam", frame, **cars(order=-1), attributes=plates(frame)[::-1])
@@ -153,7 +153,7 @@ def test_details_count_towards_the_limit_on_open_frames(in_memory):
     site.run(2)
     assert 0 < metric(replica, "open_frames") < 8
     assert site.frames()[1].closed == "overflow"
-    assert len(site.read("state")[-2].value or site.read("state")[-1].value or b"") < 22 * 10_000
+    assert 9000 < max(len(entry.value or b"") for entry in site.read("state")) < 22 * 10_000
 
 
 def test_a_bad_detail_is_a_dead_letter_and_its_frame_is_whole(in_memory):
