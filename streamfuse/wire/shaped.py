@@ -36,7 +36,7 @@ def shaped_rows(
 ) -> F32 | None:
     """A row of numbers or of corners for each box; None if its upright boxes are to be used."""
     found, scores = shapes_in(message, said), message.scores
-    if not scores:
+    if not (scores or found):
         return None
     if shape in found:
         count = len(scores) // 4 if isinstance(scores, bytes) else len(scores)

@@ -176,6 +176,7 @@ def test_corners_in_fractions_keep_their_angle_in_an_image_that_is_not_square(ge
         ({"boxes": bytes(28)}, None, "fusion.shape"),
         ({"boxes_3d": bytes(28)}, ORIENTED, "set `fusion.shape: box3d`"),
         ({"boxes": BOXES[:1]}, BOX3D, "send `boxes_3d`"),
+        ({"oriented_boxes": [TURNED], "scores": []}, ORIENTED, "1 boxes but 0 scores"),
         ({"boxes_3d": [[1] * 6]}, BOX3D, "7 numbers"),
         ({"oriented_boxes": [TURNED] * 2}, ORIENTED, "2 boxes but 1 scores"),
     ],
