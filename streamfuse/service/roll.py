@@ -94,7 +94,7 @@ class Roll:
             entry = self._entries[name] = Entry(stream.shard, -inf, 0, frames)
         if heard > entry.heard:
             entry.heard, entry.heard_ms = heard, wall_ms - round(1000 * (now - heard))
-            entry.stopped = entry.dismissed = False
+            entry.shard, entry.stopped, entry.dismissed = stream.shard, False, False
         last = self._tallies.get(name)
         if last and last.stream is stream:
             if not (new := stream.count - last.frames):

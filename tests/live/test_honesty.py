@@ -1,6 +1,7 @@
 """In Chromium: the page never looks better than things are, and never worse."""
 
 import re
+import socket
 import time
 import unicodedata
 
@@ -8,6 +9,8 @@ import pytest
 
 from streamfuse.service.status import Failure
 from tests.live.site import ASTRAY, FROZEN, OBJECTS, SILENT
+from tests.service.deployment import Deployment
+from tests.service.on_kafka import Process
 
 pytestmark = pytest.mark.xdist_group("chromium")
 
@@ -160,3 +163,21 @@ def test_long_names_are_shown_whole_and_nothing_is_cut_off(site, browser, width)
     spilling = list(filter(None, browser.each(parts, f"({spills}) && e.outerHTML")))
     browser.resize(1280, 800)
     assert spilling == []
+
+
+def test_a_process_that_finds_no_broker_says_so(tmp_path, browser):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        replica = Process(Deployment(tmp_path, "test", address, None, {}).write_settings())
+        try:
+            # It may first have to compile its kernels.
+            while not any("cannot reach" in event["message"] for event in replica.events()):
+                assert replica.process.poll() is None, replica.log.read_text()
+                time.sleep(0.1)
+            [port] = [event["http_port"] for event in replica.events() if "http_port" in event]
+            browser.open(f"http://127.0.0.1:{port}/")
+            said = rf"Cannot reach Kafka since .+ at {address}: Connection refused"
+            browser.until(lambda: re.fullmatch(said, "".join(browser.each(HEADLINE))))
+        finally:
+            replica.kill()

@@ -135,21 +135,15 @@ def test_tracks_have_ids_and_trails_and_each_source_its_rhythm_and_what_was_lear
     assert browser.complaints == []
 
 
-CALIBRATED = {"size": [1920, 1080], "homography": [[0.01, 0, -30], [0, 0.01, 5], [0, 0, 1]]}
-FLOOR = {"floor": {"radius": 0.3}, "sources": {name: {"geometry": CALIBRATED} for name in "abc"}}
-
-
 @pytest.mark.parametrize(
-    ("settings", "scale", "shape", "units"),
-    [
-        ({}, 1, "rect", "no size stated"),
-        ({}, 1 / 1400, "rect", "coordinates 0 to 1"),
-        (FLOOR, 1, "circle", "floor"),
-    ],
-    ids=["no size", "normalised", "floor"],
+    ("scale", "units"), [(1, "no size stated"), (1 / 1400, "coordinates 0 to 1")]
 )
-def test_the_boxes_fill_the_picture_in_any_units(site, browser, settings, scale, shape, units):
-    site = site(**settings)
+def test_the_boxes_fill_the_picture_in_any_units(site, browser, scale, units):
+    assert_filled(site(), browser, "rect", units, scale)
+
+
+def assert_filled(site, browser, shape, units, scale=1):
+    site.film(1, scale=scale)
     browser.open(site.serve())
     browser.until(
         lambda: len(browser.each(f".boxes {shape}")) == 4 * OBJECTS,

@@ -62,7 +62,7 @@ def survey_of(engine: Engine, watched: Iterable[str], now: float, age: float) ->
 
 def _profiles(engine: Engine, names: list[str]) -> dict[str, list[Profile]]:
     health = engine.health(names)
-    learned = health.learned
+    learned, on_floor = health.learned, engine.fuser.plan.shape_name == "floor"
     regions = learned.region + learned.sizes.mean(axis=-1, keepdims=True) * (-0.5, -0.5, 0.5, 0.5)
 
     def profile(at: int, source: int) -> Profile:
@@ -74,7 +74,7 @@ def _profiles(engine: Engine, names: list[str]) -> dict[str, list[Profile]]:
             [label[:LONGEST_LABEL] for label in labels[:MOST_LABELS]],
             len(labels),
             _if_known(regions[at, source].tolist()),
-            _if_known(learned.box_scale[at, source].tolist()),
+            None if on_floor else _if_known(learned.box_scale[at, source].tolist()),
         )
 
     sources = range(len(health.sources))

@@ -38,7 +38,7 @@ class Member:
 CAST = {
     "fast": Member("rough, on every frame", Detector((0.8, 0.7), 0.07, 2.0, probability)),
     "slow": Member(
-        "good, but late and 1 frame in 5", Detector((0.98, 0.97), 0.015, 0.2, probability), 5, 8
+        "good, but 1 frame in 5, late", Detector((0.98, 0.97), 0.015, 0.2, probability), 5, 8
     ),
     "plates": Member(
         "only cars, with their plates", Detector((0.7, 0), 0.04, 0, probability), delay=1

@@ -32,8 +32,8 @@ export function rebuild(element, from, build) {
 }
 
 export const colour = (source) => `source${source % 7}`;
-/** A long name wraps, and is never cut: any part may be what tells it apart. */
+/** A long name wraps, at its slashes first. It is never cut: any part may tell it apart. */
 export const named = (name) =>
-  html("bdi", "", ...name.split(/(?<=\/)/).flatMap((part) => [part, html("wbr")]));
+  html("bdi", "", ...name.split(/(?<=\/)/).map((part) => html("span", "part", part)));
 export const keyed = (name, source) => html("span", `keyed ${colour(source)}`, named(name));
 export const linkTo = (stream) => `#${new URLSearchParams({ stream })}`;

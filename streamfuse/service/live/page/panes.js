@@ -58,10 +58,7 @@ class FusedPane extends Pane {
 
   constructor() {
     const attributes = set(html("ul", "attributes"), { hidden: "" });
-    const key =
-      "A number is a track's id, and a line its trail. A dashed box rests on a slow source's " +
-      "last word, or on its track alone. Fainter boxes score less.";
-    super("fused", html("b", "", "Fused"), attributes, html("p", "note", key));
+    super("fused", html("b", "", "Fused"), attributes);
     this.attributes = attributes;
   }
 
