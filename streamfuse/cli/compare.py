@@ -1,7 +1,6 @@
 """`streamfuse compare`: fit on some labelled frames, and report on others."""
 
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -50,16 +49,12 @@ def compare(
         out, fit_truth, truth, config, *fit_paths.values(), *paths.values(), like="report.html"
     )
 
-    from streamfuse import fitting
     from streamfuse.cli.fitting import terms_for
     from streamfuse.cli.pacing import Pacing
     from streamfuse.tools import compare as report
 
-    pacing, warnings = Pacing(paths, stride, delay), []
-    if fit_truth.resolve() == truth.resolve():
-        warnings.append("--fit-truth and --truth are the same frames, which flatters fusion")
+    pacing = Pacing(paths, stride, delay)
     with progress_bars() as progress, library_warnings():
-        warn(warnings)
         in_fit, in_test = "in the fitting frames, ", "in the test frames, "
         fit = to_fit.load(
             progress, truth=fit_truth, fusion=Fusion(), streams=stream, warning=in_fit
@@ -68,35 +63,32 @@ def compare(
         fit, test = pacing.apply(to_fit, fit, in_fit), pacing.apply(given, test, in_test)
         terms = terms_for(given, test)
         fit, test, fusion = terms.narrowed(fit), terms.narrowed(test), terms.fusion
-        warnings += [in_fit + line for line in fit.warnings]
+        warnings = [in_fit + line for line in fit.warnings]
         warnings += [in_test + line for line in test.warnings]
-        assert fit.truth is not None
         progress("Fitting", 0, 1)
-        model = fitting.fit(
-            fit.frames,
-            fit.sources,
-            fit.truth,
-            methods=get_args(MethodName),
-            method=fusion.method,
-            sources=terms.sources,
-            iou=fusion.iou,
-            nms_iou=fusion.nms_iou,
-            progress=partial(progress, "Fitting"),
-        )
-        # The model holds the first three, and the report has a row of its own for carrying.
-        common = vars(replace(fusion, method=None, iou=None, nms_iou=None, carry=False))
-        comparing = partial(progress, "Comparing")
-        comparison = report.compare(model, fit, test, terms.sources, comparing, **common)
-    warn(comparison.test.warnings)
-    warnings += comparison.test.warnings
+        fitting, comparing = partial(progress, "Fitting"), partial(progress, "Comparing")
+        model = report.fit_model(fit, terms.sources, fusion, get_args(MethodName), fitting)
+        comparison = report.compare(model, fit, test, terms.sources, comparing, **vars(fusion))
+    warn(comparison.warnings)
+    reading = {**treated, "format": format, "stride": stride, "delay": delay}
+    shared = {"config": [str(config)] if config else []}
+    shared |= {key.replace("_", "-"): values or [] for key, values in reading.items()}
+    recipe = report.recipe(
+        {"truth": [fit_truth], "source": fit_source, "stream": stream or [], **shared},
+        # Only a COCO truth says what the ids in COCO results mean.
+        {"source": source, "frames": [truth] * test.agreed_categories, **shared},
+        terms.sources,
+        comparison.default.threshold,
+    )
     # First, so that a report that cannot be written does not lose the result.
     _print(comparison)
+    page = report.render(comparison, warnings + comparison.warnings, recipe)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(report.render(comparison, warnings), encoding="utf-8", errors="replace")
+        out.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
         raise InputError(f"{out}: cannot write the report: {error.strerror}") from None
-    print(printable(f"Wrote the report to {out}."))
+    print(printable(f"Wrote the report to {out}. It has the commands that put this model to use."))
 
 
 def _print(comparison: "Comparison") -> None:

@@ -1,9 +1,16 @@
 import json
+import re
+import shlex
+import shutil
+from html import unescape
 from pathlib import Path
 
 import pytest
+import yaml
 
+from streamfuse import files
 from streamfuse.core.registry import METHODS
+from streamfuse.evaluation import match
 from tests.cli.running import run, save_scene
 from tests.fusion.scenes import scene
 
@@ -34,8 +41,37 @@ def test_the_terminal_and_the_page_give_every_ap_and_the_answers():
         assert question in page
 
 
-def test_testing_on_the_fitting_frames_is_warned_of_even_for_a_lone_source():
-    ran = run(f"{ONE.replace('a=a.json', 'a=fit/a.json')} --truth fit/truth.json --out report.html")
+def test_the_pages_commands_and_settings_give_its_model_and_its_f1():
+    other = f"--fit-source [b]=fit/b-own.json --source [b]=b-own.json {ALIASES}"
+    ran = run(f"{ONE} {other} --source-gate a=0.45 --truth truth.json --out report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    *commands, settings = map(unescape, re.findall("<pre>(.*?)</pre>", page, re.DOTALL))
+    fitted, _ = (run("", *shlex.split(each.replace("\\\n", ""))[1:]) for each in commands)
+    assert re.search(r"model \w{12}", fitted.out)[0] in page
+
+    data = files.load({"fused": Path("fused.json")}, truth=Path("truth.json"))
+    true = match(data.truth, data.sources["fused"], 0.5).true[0]
+    assert f"an F1 of {200 * true.sum() / (len(true) + len(data.truth)):.1f}," in ran.out
+    threshold = float(re.search(r"Which threshold\? (\S+)", ran.out)[1])
+    assert yaml.safe_load(settings) == {
+        "model": "model.json",
+        "output": {"min_score": threshold},
+        "sources": {"a": {"gate": 0.45}},
+    }
+
+
+def test_no_warning_of_an_empty_source_is_repeated():
+    Path("none.json").write_text("[]")
+    empty = "--fit-source none=none.json --source none=none.json"
+    ran = run(f"{ONE} {empty} --truth truth.json --out report.html")
+    assert "'none' is not in the model" in ran.err
+    assert len(set(ran.err.splitlines())) == len(ran.err.splitlines())
+    assert "could go? none." in ran.out
+
+
+def test_testing_on_a_copy_of_the_fitting_frames_is_warned_of_even_for_a_lone_source():
+    shutil.copytree("fit", ".", dirs_exist_ok=True)
+    ran = run(f"{ONE} --truth truth.json --out report.html")
     assert "flatters fusion" in ran.err
     assert "flatters fusion" in Path("report.html").read_text(encoding="utf-8")
     assert "could go" not in ran.out

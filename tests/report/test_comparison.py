@@ -3,13 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamfuse import Fuser
+from streamfuse import Fuser, Source
 from streamfuse.evaluation import evaluate, match
+from streamfuse.fitting import fit
 from streamfuse.offline import fuse_tables
+from streamfuse.tools.compare.entries import Labelled
+from streamfuse.tools.compare.sample import Sample
 from streamfuse.tools.compare.summary import answers
 from tests.fitting.models import scene_model
-from tests.fusion.scenes import scene
-from tests.report.scenes import compared, plain, with_table
+from tests.fusion.scenes import scene, walk
+from tests.report.scenes import compared, dataset, plain, with_table
 
 
 def fused(tables, **fusion):
@@ -24,10 +27,11 @@ def test_every_method_and_source_has_the_ap_that_evaluate_gives():
     assert plain().entries[0].name == scene_model().method
 
 
-def test_a_source_is_judged_by_fusing_the_others():
-    _, tables, truth = scene(2)
-    del tables["b"]
-    assert plain().without["b"] == evaluate(truth, fused(tables).table).ap
+def test_a_source_is_judged_by_a_model_fitted_without_it():
+    (frames, fitting, labelled), (_, tables, truth) = scene(1), scene(2)
+    del fitting["b"], tables["b"]
+    fuser = Fuser(fit(frames, fitting, labelled, methods=["evidence"]))
+    assert plain().without["b"] == evaluate(truth, fuse_tables(fuser, frames, tables).table).ap
 
 
 def test_the_threshold_applies_to_the_published_score():
@@ -67,6 +71,52 @@ def test_a_lead_in_only_some_of_the_frames_is_unclear():
     assert answers(replace(plain(), leads=[0.3, -0.01] * 5))[0].short.startswith("Unclear")
 
 
-def test_a_source_that_only_invents_boxes_could_go():
-    noisy = with_table(scene(2), "b", lambda _: scene(3).tables["b"])
-    assert answers(compared(noisy))[2].short == "b"
+def test_a_gain_that_tracking_gives_is_credited_neither_to_fusion_nor_to_random_boxes():
+    def beside_noise(seed):
+        video = walk(seed)
+        return video._replace(tables={"a": video.tables["a"], "noise": scene(seed + 9).tables["b"]})
+
+    model = fit(*beside_noise(1), methods=["evidence"])
+    comparison = compared(beside_noise(2), beside_noise(1), model)
+    worth, _, spare, _ = answers(comparison)
+    assert comparison.gain(comparison.default) > 0.02
+    assert not worth.short.startswith("Yes")
+    assert "by tracking alone" in worth.reason
+    assert spare.short == "noise"
+
+
+def test_the_only_source_of_a_class_that_the_test_frames_lack_is_not_advised_away():
+    def with_chairs(seed):
+        chairs = dict.fromkeys(("car", "person"), "chair")
+        return with_table(scene(seed), "b", lambda _: scene(seed + 9).tables["b"].renamed(chairs))
+
+    comparison = compared(with_chairs(2), with_chairs(1))
+    _, _, spare, seldom = answers(comparison)
+    assert (spare.short, seldom.short) == ("Cannot tell", "Cannot tell")
+    assert spare.reason == "Only b reports 'chair', which could not be tested."
+    assert any("no figure covers 'chair'" in line for line in comparison.warnings)
+
+
+def sample(fitting, test):
+    options = dict.fromkeys("abc", Source())
+    return Sample(Labelled(fitting), Labelled(test), options)
+
+
+def test_frames_are_known_for_copies_by_their_content():
+    whole, at = dataset(scene(1)), np.arange(40)
+    shuffled = {n: t.select(np.lexsort([t.scores, t.frames])) for n, t in whole.sources.items()}
+    overlapping = sample(whole.select(at < 25), replace(whole, sources=shuffled).select(at >= 10))
+    assert (overlapping.repeated, plain().sample.repeated) == (15, 0)
+    assert answers(replace(plain(), sample=overlapping))[0].short.startswith("Unclear")
+
+
+def test_frames_of_a_video_count_for_less_than_stills():
+    video = dataset(scene(2))
+    stills = replace(video, frames=replace(video.frames, video=(False,)))
+    small, large = sample(dataset(scene(1, 200)), video), sample(dataset(scene(1, 200)), stills)
+    assert [line[:27] for line in small.warnings()] == ["the test frames are too few"]
+    assert not list(large.warnings())
+
+    slight = {"a": plain().default.scores.ap - 0.02}
+    words = [answers(replace(plain(), alone=slight, sample=s))[0].short[:3] for s in (small, large)]
+    assert words == ["Unc", "Yes"]

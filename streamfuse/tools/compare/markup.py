@@ -1,6 +1,6 @@
 """HTML in which every string is text, unless it was built here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
 
@@ -29,11 +29,12 @@ def tag(name: str, *content: Content, **attributes: object) -> Html:
     return Html(f"<{element}{written}>{join(content)}</{element}>")
 
 
-def table(headings: Iterable[Content], rows: Iterable[Html], label: str) -> Html:
-    """It scrolls by itself, by keyboard too, if it is too large for the page."""
+def table(headings: Sequence[Content], rows: Iterable[Html], label: str) -> Html:
+    """A row is a name, any bar, and figures. A bar's heading is empty."""
     head = tag("thead", tag("tr", (tag("th", each, scope="col") for each in headings)))
-    whole = tag("table", head, tag("tbody", rows))
-    return tag("div.scrolls", whole, tabindex=0, role="region", aria_label=label)
+    # On a phone, the name and the bar get lines of their own, above a grid of the figures.
+    style = f"--figures:{sum(map(bool, headings[1:]))}"
+    return tag("table", head, tag("tbody", rows), aria_label=label, style=style)
 
 
 def row(name: Content, *cells: Content, kind: str = "") -> Html:

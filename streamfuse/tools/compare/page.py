@@ -1,6 +1,6 @@
 """The report as one HTML document. It has no script, and loads nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from streamfuse.tools.compare import tables
@@ -8,6 +8,7 @@ from streamfuse.tools.compare.beliefs import confidence_models
 from streamfuse.tools.compare.comparison import Comparison
 from streamfuse.tools.compare.curves import reliability_chart, threshold_charts
 from streamfuse.tools.compare.markup import Content, Html, tag
+from streamfuse.tools.compare.recipe import Step
 from streamfuse.tools.compare.summary import answers
 
 _HEAD = Html(
@@ -18,7 +19,7 @@ _HEAD = Html(
 _TITLE = "Fusion compared with its sources"
 
 
-def render(comparison: Comparison, warnings: list[str]) -> str:
+def render(comparison: Comparison, warnings: list[str], recipe: Sequence[Step] = ()) -> str:
     style = Html(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
     cards = (
         tag("div", tag("h2", each.question), tag("strong", each.short), tag("p", each.reason))
@@ -30,7 +31,7 @@ def render(comparison: Comparison, warnings: list[str]) -> str:
         tag("p", _scope(comparison)),
         (tag("p.warning", line) for line in warnings),
         tag("div.answers", cards),
-        _sections(comparison),
+        _sections(comparison, recipe),
     )
     head = tag("head", _HEAD, tag("title", _TITLE), tag("style", style))
     return f"<!doctype html>\n{tag('html', head, tag('body', main), lang='en')}\n"
@@ -45,7 +46,7 @@ def _scope(comparison: Comparison) -> str:
     )
 
 
-def _sections(comparison: Comparison) -> Iterator[Html]:
+def _sections(comparison: Comparison, recipe: Sequence[Step]) -> Iterator[Html]:
     of_ids = " HOTA and IDF1 say how well track ids follow the true objects." * comparison.has_ids
     yield _section(
         "Sources and methods",
@@ -54,11 +55,18 @@ def _sections(comparison: Comparison) -> Iterator[Html]:
         f"expected calibration error: lower is better.{of_ids}",
         tables.ranking(comparison),
     )
+    if recipe:
+        yield _section(
+            "Using the result",
+            "Run the commands in the folder where this report was made. The threshold applies to "
+            "the score in every output, and to this model only.",
+            ([tag("p", step.purpose), tag("pre", step.text)] for step in recipe),
+        )
     if comparison.without:
         yield _section(
             "What each source adds",
-            "The default method with one source missing, and the model unchanged. The last column "
-            "counts the objects that no other source finds, each at its own threshold.",
+            "A model is fitted without each source, and one with that source alone. The last "
+            "column counts the objects that no other source finds, each at its own threshold.",
             tables.contributions(comparison),
         )
     if comparison.strides:
@@ -91,7 +99,7 @@ def _sections(comparison: Comparison) -> Iterator[Html]:
         yield _section(
             "AP by class",
             "Gain is the default's AP over that of the class's best source. The least gain comes "
-            "first, and the best of these is bold. Scroll sideways for the other methods.",
+            "first, and the best of these is bold.",
             tables.classes(comparison),
         )
     yield _section(

@@ -1,5 +1,7 @@
 """The page's tables."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamfuse.evaluation.mistakes import KINDS
@@ -16,20 +18,22 @@ from streamfuse.tools.compare.summary import (
     summary,
 )
 
+# More sources or methods than this, side by side, fit neither a sheet of paper nor a phone.
+SIDE_BY_SIDE = 6
+
 
 def ranking(comparison: Comparison) -> Html:
     most = max(entry.scores.ap for entry in comparison.entries) or 1
     rows = (
         row(
-            keyed(entry.colour, entry.title),
-            "source" if entry.role == "source" else "method",
+            keyed(entry.colour, entry.title, [tag("small", " source")] * (entry.role == "source")),
             bar((entry.colour, entry.scores.ap / most)),
             *summary(comparison, entry),
             kind=entry.role,
         )
         for entry in comparison.entries
     )
-    return table(["", "", "", *headings(comparison)], rows, "Sources and methods")
+    return table(["", "", *headings(comparison)], rows, "Sources and methods")
 
 
 def contributions(comparison: Comparison) -> Html:
@@ -45,11 +49,12 @@ def contributions(comparison: Comparison) -> Html:
                 signed(loss),
                 points(comparison.without[entry.name]),
                 points(entry.scores.ap),
+                points(comparison.alone[entry.name]),
                 f"{np.count_nonzero(entry.mistakes.found & (finders == 1)):,}",
             )
         )
-    columns = ["", "", "AP it adds", "AP without it", "AP alone", "objects only it finds"]
-    return table(columns, rows, "What each source adds")
+    aps = "AP it adds", "AP without it", "AP alone", "AP alone, fitted"
+    return table(["", "", *aps, "objects only it finds"], rows, "What each source adds")
 
 
 def strides(comparison: Comparison) -> Html:
@@ -68,7 +73,7 @@ def false_boxes(comparison: Comparison) -> Content:
     def line(entry: Entry) -> Html:
         false, found = entry.mistakes.false, int(entry.mistakes.found.sum())
         return row(
-            entry.title,
+            tag("bdi", entry.title),
             bar(*((colours[kind], false[kind] / most) for kind in KINDS)),
             *(f"{count:,}" for count in (*false.values(), comparison.test.objects - found)),
             kind=entry.role,
@@ -82,28 +87,34 @@ def false_boxes(comparison: Comparison) -> Content:
     ]
 
 
-def classes(comparison: Comparison) -> Html:
-    entries, ours = comparison.entries, comparison.default.scores.classes
-    front = sum(entry.role != "method" for entry in entries)
+def classes(comparison: Comparison) -> Content:
+    ours = comparison.default.scores.classes
+    front = [entry for entry in comparison.entries if entry.role != "method"]
+    others = [entry for entry in comparison.entries if entry.role == "method"]
 
     def gain(label: str) -> float:
         return ours[label].ap - max(each.scores.classes[label].ap for each in comparison.sources)
 
-    def line(label: str) -> Html:
+    def line(label: str, entries: list[Entry]) -> Html:
+        best = points(max(entry.scores.classes[label].ap for entry in front))
         aps = [points(entry.scores.classes[label].ap) for entry in entries]
-        best, change = max(aps[:front], key=float), signed(gain(label))
-        return row(
-            tag("bdi", label),
-            f"{ours[label].objects:,}",
-            tag("span.worse", change) if float(change) < 0 else change,
-            *(tag("b", ap) if ap == best and float(ap) else ap for ap in aps[:front]),
-            *aps[front:],
-        )
+        cells: list[Content] = [
+            tag("b", ap) if ap == best and float(ap) and entry.role != "method" else ap
+            for ap, entry in zip(aps, entries, strict=True)
+        ]
+        if entries[0].role == "default":
+            change = signed(gain(label))
+            marked = tag("span.worse", change) if float(change) < 0 else change
+            cells[:0] = f"{ours[label].objects:,}", marked
+        return row(tag("bdi", label), *cells)
 
-    columns = [
-        "class",
-        "objects",
-        "gain",
-        *(keyed(entry.colour, entry.title) for entry in entries),
-    ]
-    return tag("div.tall", table(columns, map(line, sorted(ours, key=gain)), "AP by class"))
+    def parts(entries: list[Entry]) -> Iterator[Html]:
+        for start in range(0, len(entries), SIDE_BY_SIDE):
+            some = entries[start : start + SIDE_BY_SIDE]
+            first = ["objects", "gain"] * (some[0].role == "default")
+            columns = ["class", *first, *(keyed(entry.colour, entry.title) for entry in some)]
+            rows = (line(label, some) for label in sorted(ours, key=gain))
+            # It scrolls by keyboard too.
+            yield tag("div.tall", table(columns, rows, "AP by class"), tabindex=0)
+
+    return [parts(front), folded("The other methods", parts(others))]
