@@ -86,7 +86,7 @@ def test_two_languages_detections_are_fused_and_tracked(kafka, node_folder, tmp_
         jsonschema.validate(json.loads(site.read("node")[0].value), schema)
 
         site.started()
-        with tracker(tmp_path / "tracks.jsonl", *to["fused"]) as printed:
+        with tracker(tmp_path / "tracks.jsonl", *to["fused"], "--min-score", "0.5") as printed:
             fused = site.wait_for(FRAMES)
             assert [frame.detections.support.tolist() for frame in fused] == [[2]] * FRAMES
 
@@ -94,12 +94,15 @@ def test_two_languages_detections_are_fused_and_tracked(kafka, node_folder, tmp_
             values = [entry.value for entry in site.read("fused")]
             restarted = msgpack.packb(msgpack.unpackb(values[0]) | {"epoch": 1})
             other = msgpack.packb(msgpack.unpackb(values[0]) | {"frame": FRAMES, "track_ids": [-1]})
-            for value in other, other, values[2], restarted:
+            faint = {"frame": FRAMES + 1, "scores": [0.4]}
+            faint = msgpack.packb(msgpack.unpackb(values[0]) | faint)
+            for value in other, other, values[2], faint, restarted:
                 site.send_value("fused", "dock-east", value)
             site.until(lambda: any(line["epoch"] for line in printed()))
             lines = printed()
 
     seen = [(line["epoch"], line["frame"], [t["id"] for t in line["tracks"]]) for line in lines]
-    assert seen == [*((0, frame, [1]) for frame in range(FRAMES)), (0, FRAMES, []), (1, 0, [1])]
+    last = (0, FRAMES, []), (0, FRAMES + 1, []), (1, 0, [1])
+    assert seen == [*((0, frame, [1]) for frame in range(FRAMES)), *last]
     for frame, line in enumerate(lines[:FRAMES]):
         assert line["tracks"][0]["box"] == pytest.approx(person(frame), abs=0.01)
