@@ -1,5 +1,6 @@
 """`streamfuse compare`: fit on some labelled frames, and report on others."""
 
+from collections.abc import Sequence
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -70,9 +71,11 @@ def compare(
         model = report.fit_model(fit, terms.sources, fusion, get_args(MethodName), fitting)
         comparison = report.compare(model, fit, test, terms.sources, comparing, **vars(fusion))
     warn(comparison.warnings)
-    reading = {**treated, "format": format, "stride": stride, "delay": delay}
-    shared = {"config": [str(config)] if config else []}
-    shared |= {key.replace("_", "-"): values or [] for key, values in reading.items()}
+    repeated = {**treated, "format": format, "stride": stride, "delay": delay}
+    shared: dict[str, Sequence[object]] = {
+        **{key: [value] for key, value in {"config": config, "shape": shape}.items() if value},
+        **{key.replace("_", "-"): values for key, values in repeated.items() if values},
+    }
     recipe = report.recipe(
         {"truth": [fit_truth], "source": fit_source, "stream": stream or [], **shared},
         # Only a COCO truth says what the ids in COCO results mean.

@@ -7,6 +7,7 @@ from streamfuse import Fuser, Source
 from streamfuse.evaluation import evaluate, match
 from streamfuse.fitting import fit
 from streamfuse.offline import fuse_tables
+from streamfuse.tools.compare import render
 from streamfuse.tools.compare.entries import Labelled
 from streamfuse.tools.compare.sample import Sample
 from streamfuse.tools.compare.summary import answers
@@ -95,6 +96,26 @@ def test_the_only_source_of_a_class_that_the_test_frames_lack_is_not_advised_awa
     assert (spare.short, seldom.short) == ("Cannot tell", "Cannot tell")
     assert spare.reason == "Only b reports 'chair', which could not be tested."
     assert any("no figure covers 'chair'" in line for line in comparison.warnings)
+
+
+@pytest.mark.xdist_group("shape-box3d")
+def test_3d_boxes_are_compared_as_such():
+    def in_3d(seed):
+        """Source c puts every box above its object, which cannot be seen from above."""
+
+        def raised(table, z):
+            (x1, y1, x2, y2), ones = table.boxes.T, np.ones(len(table))
+            numbers = (x1 + x2) / 2, (y1 + y2) / 2, z * ones, x2 - x1, y2 - y1, 50 * ones, 0 * ones
+            return replace(table, boxes=np.column_stack(numbers))
+
+        flat = scene(seed, frames=20)
+        tables = {name: raised(t, 500 * (name == "c")) for name, t in flat.tables.items()}
+        return flat._replace(tables=tables, truth=raised(flat.truth, 0))
+
+    comparison = compared(in_3d(2), in_3d(1), fit(*in_3d(1), methods=["evidence"]))
+    worth, _, spare, _ = answers(comparison)
+    assert (worth.short[:3], spare.short, comparison.sources[-1].scores.ap) == ("Yes", "c", 0)
+    assert "nan" not in render(comparison, [])
 
 
 def sample(fitting, test):

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.core import labels
 from streamfuse.evaluation.thresholds import Sweep
-from streamfuse.fusion.methods.dbf import assign
+from streamfuse.fusion.methods.dbf import Dbf, assign
 from streamfuse.model.format import Curve
 from streamfuse.tools.compare.charts import Chart, keyed, legend
 from streamfuse.tools.compare.comparison import Comparison
@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 
 def confidence_models(comparison: Comparison) -> Content:
     model, classes = comparison.model, comparison.default.scores.classes
-    dbf = model.methods["dbf"]
+    dbf = model.methods.get("dbf", Dbf.unfitted)
 
     def drawings(label: str | None) -> Html:
         exponent = dbf.exponent if label is None else _find(dbf.exponents, label) or dbf.exponent
