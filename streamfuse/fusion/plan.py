@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import msgspec
 import numpy as np
 
-from streamfuse.core.arrays import Bools
+from streamfuse.core.arrays import I32, Bools
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import folded
 from streamfuse.core.options import Fusion, ShapeName, Source
 from streamfuse.core.registry import METHODS, WITHOUT_MODEL
 from streamfuse.model.curves import NO_CURVE, lay_out
-from streamfuse.model.format import Calibration, Learned, MethodFit, Model, Scorer
+from streamfuse.model.format import IDENTITY, Calibration, Learned, MethodFit, Model, Scorer
 from streamfuse.shapes.catalog import SHAPES
 from streamfuse.shapes.spot import AT_RADIUS
 
@@ -118,6 +118,7 @@ class Plan:
         named = set(self.model_labels).union(
             self.fit.exponents,
             self.fit.calibrations,
+            self.fit.quality_calibrations,
             self.fusion.gates,
             self.fusion.labels or (),
             *(source.known_labels for source in self.sources.values()),
@@ -136,14 +137,22 @@ class Plan:
         only = self.fit.only.get(part)
         return np.array(self.by_place(dict.fromkeys(only or (), True), only is None), np.bool_)
 
-    def curves_of(self, source: int | None) -> list[int]:
+    @cached_property
+    def quality_curves(self) -> I32:
+        """By place: the curve from the quality to the score, if the score is made of that."""
+        return np.array(self.curves_of("quality"), np.int32)
+
+    def curves_of(self, source: int | str | None) -> list[int]:
         """By place: the number, in `curves`, of a source's curve or of the fused score's."""
         otherwise = self._numbers.get((source, None), NO_CURVE)
         return [self._numbers.get((source, label), otherwise) for label in self.labels]
 
     def _number_curves(self) -> None:
-        """Curves are keyed by source (None for the fused score) and label (None for any other)."""
-        curves: dict[tuple[int | None, str | None], Calibration] = {}
+        """Curves are keyed by source and label (None for any other).
+
+        In place of a source, None stands for the fused value, and "quality" for the fused quality.
+        """
+        curves: dict[tuple[int | str | None, str | None], Calibration] = {}
         for source, fitted in enumerate(self.modelled):
             if fitted:
                 curves[source, None] = fitted.pooled
@@ -151,5 +160,9 @@ class Plan:
         if self.fit.calibration:
             curves[None, None] = self.fit.calibration
         curves.update({(None, folded(label)): c for label, c in self.fit.calibrations.items()})
+        if method_class(self.method_name).graded and not any(self.modelled):
+            curves["quality", None] = IDENTITY
+        by_quality = self.fit.quality_calibrations.items()
+        curves.update({("quality", folded(label)): c for label, c in by_quality})
         self.curves = lay_out(list(curves.values()))
         self._numbers = {key: number for number, key in enumerate(curves)}

@@ -17,7 +17,7 @@ FORMAT = 1
 # A large model may be a folder of these: its gzip stream, cut to fit Kubernetes' ConfigMaps.
 _PART = "model.json.gz."
 # Fields that a file may lack. Unused, they are no part of its id, on which checkpoints depend.
-_OPTIONAL = {"placer": {}, "only": {}, "one_label": True}
+_OPTIONAL = {"placer": {}, "only": {}, "one_label": True, "quality_calibrations": {}}
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -51,6 +51,9 @@ class Calibration(Part):
             raise ValueError("a curve's scores must rise")
         if any(low > high for low, high in pairwise(self.probability)):
             raise ValueError("a curve's probability must not fall")
+
+
+IDENTITY = Calibration(scores=[0.0, 1.0], probability=[0.0, 1.0])
 
 
 class Curve(Calibration):
@@ -152,6 +155,9 @@ class MethodFit(Part):
         only: a part that is named here serves these labels alone. Any other label goes as if the
             part had not been learned.
         recall: the operating point of `static-dst`.
+        calibration, calibrations: from a fused value to a probability, and the same by label.
+        quality_calibrations: by label, from the quality to a probability. Where there is one, it
+            gives the published score, and the calibrated value serves only the tracker.
     """
 
     iou: Share
@@ -170,6 +176,7 @@ class MethodFit(Part):
     trials: list[Trial] = []
     calibration: Calibration | None = None
     calibrations: dict[str, Calibration] = {}
+    quality_calibrations: dict[str, Calibration] = {}
     ap: Share | None = None
 
 
