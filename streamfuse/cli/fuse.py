@@ -1,6 +1,5 @@
 """`streamfuse fuse`: several sources' files to one file of fused boxes."""
 
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -164,20 +163,19 @@ def fuse(
                     part = part.without(name, kept[kept])
             fused = fuse_tables(fuser, part.frames, part.sources, partial(progress, "Fusing"))
             if (least := least_under(settings)) or min_support:
-                fused = fused.select((fused.probability >= least) & (fused.support >= min_support))
+                fused = fused.select((fused.table.scores >= least) & (fused.support >= min_support))
             parts.append((kept.nonzero()[0], fused))
         progress("Writing", 0, 1)
         fused, carry = joined(parts), any(fuser.plan.fusion.carry for fuser in fusers)
         if pseudo_labels:
-            files.write_labels(out, dataset, replace(fused.table, scores=fused.probability))
+            files.write_labels(out, dataset, fused.table)
         elif form == "coco":
-            # Its `score` is what AP is computed from, so it holds the value that ranks best.
             marks = {"carried": fused.carried} if carry or fused.carried.any() else {}
             files.write(
                 out, dataset, fused.table, extra={"probability": fused.probability, **marks}
             )
         else:
-            files.write(out, dataset, replace(fused.table, scores=fused.probability))
+            files.write(out, dataset, fused.table)
     methods = " and ".join(dict.fromkeys(fuser.plan.method_name for fuser in fusers))
     print(
         f"Fused {len(dataset.frames):,} frames with {methods}, "
