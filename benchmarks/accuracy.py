@@ -6,7 +6,6 @@ public data sets.
 
 import sys
 import time
-from dataclasses import replace
 
 from benchmarks import ablations, against_wbf, labelling
 from benchmarks.driving import drive
@@ -61,8 +60,7 @@ def methods(folder):
 
 def calibration_errors(model, given):
     """Over all boxes, and over those scored 0.1 or more."""
-    result = fused(model, given)
-    table = replace(result.table, scores=result.probability)
+    table = fused(model, given).table
     return [calibration_error(given[2], table, least_score=least) for least in (0, 0.1)]
 
 

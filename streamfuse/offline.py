@@ -21,18 +21,15 @@ _PASSED_ON = "track_ids", "velocities", *KINDS
 
 @dataclass(frozen=True)
 class FusedTable:
-    """The fused boxes of a data set, and how many of each source's were dropped as invalid.
-
-    The table's scores are the ones that rank best: the quality, if the method has one.
-    """
+    """The fused boxes of a data set, and how many of each source's were dropped as invalid."""
 
     table: Table
     dropped: dict[str, int]
 
     @property
     def probability(self) -> F64:
-        """By row: the score that the service publishes."""
-        return self.table.columns["probability"]
+        """By row: the score, under another name."""
+        return self.table.scores
 
     @property
     def support(self) -> I64:
@@ -68,12 +65,12 @@ def fuse_tables(
         fused = fuser.fuse_batch(batch, streams, frames.ids[span], epochs[span], all_names=True)
         support = (fused.columns["members"].T >= 0).astype(np.int64, order="C").sum(axis=0)
         further = {name: fused.columns[name] for name in _PASSED_ON if name in fused.columns}
-        further |= {"probability": fused.scores.astype(np.float64), "support": support}
+        further["support"] = support
         parts.append(tabulate(span, fused).with_columns(**further))
         dropped += fused.by_frame["dropped"].sum(axis=0)
         if progress:
             progress(int(span[-1]) + 1, len(frames))
-    nothing = Table.join([]).with_columns(probability=np.zeros(0), support=np.zeros(0, np.int64))
+    nothing = Table.join([]).with_columns(support=np.zeros(0, np.int64))
     counts = dict(zip(fuser.sources, dropped.tolist(), strict=True))
     return FusedTable(Table.join(parts or [nothing]), {name: counts[name] for name in tables})
 
@@ -83,9 +80,8 @@ def epochs_of(frames: Frames) -> I64:
 
 
 def tabulate(span: I64, fused: Batch) -> Table:
-    """The boxes of the frames at the positions `span`, with the scores that rank best."""
-    scores = fused.columns.get("quality", fused.scores)
-    columns = fused.boxes.astype(np.float64), scores.astype(np.float64), fused.labels
+    """The boxes of the frames at the positions `span`."""
+    columns = fused.boxes.astype(np.float64), fused.scores.astype(np.float64), fused.labels
     return table_of(np.repeat(span, np.diff(fused.offsets)), *columns, fused.names)
 
 

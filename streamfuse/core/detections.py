@@ -148,8 +148,8 @@ class FusedDetections(Detections):
         members: shape (n, len(sources)): the index of each source's supporting box, or -1.
         weights: the weight that each of `sources` had.
         dropped: how many input boxes were left out for having no area or no finite value.
-        quality: in 0..1: like the score, but also lower for a box that may fit its object badly.
-            It ranks best for AP. Only `evidence` tells it from the score.
+        quality: in 0..1: how well a box is expected to fit an object. Under `evidence` the score
+            is made from it, and under any other method it is the score.
         track_ids: each box's object, the same in every frame of its stream; -1 for a doubtful box.
         velocities: shape (n, 2): how far each box's centre moves from one frame number to the next.
         attributes, masks, keypoints: each a list by box, or None if no box has any.

@@ -140,8 +140,8 @@ class Fold:
         fuser = self.fuser(method, fit, carry)
         seen = self.observe(fuser)
         fused = rank(seen.groups, *self.cluster(fuser, seen), fuser.method, seen.space)
-        table = tabulate(self.span, fused)
-        return table if ranked else replace(table, scores=fused.scores.astype(np.float64))
+        best = fused.columns.get("quality", fused.scores)
+        return tabulate(self.span, replace(fused, scores=best) if ranked else fused)
 
 
 class Folds(list[Fold]):

@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from msgspec.structs import replace
 
+from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Table
 from streamfuse.fitting.baselines import LEARNERS, learn_baseline
-from streamfuse.fitting.curves import Outcomes, fit_calibration
+from streamfuse.fitting.curves import DECIMALS, MAX_KNOTS, TILT, Outcomes, fit_calibration
 from streamfuse.fitting.evidence import CANDIDATES, choose_ingredients
-from streamfuse.fitting.folds import Folds
+from streamfuse.fitting.folds import Fold, Folds
 from streamfuse.fitting.outcomes import mark
 from streamfuse.fitting.search import Search
 from streamfuse.fitting.truth import Truth
 from streamfuse.fusion.methods.dbf import EXPONENTS
 from streamfuse.fusion.plan import IOU_FIELDS, eased, method_class, unfitted_for
-from streamfuse.model.format import Calibration, MethodFit
+from streamfuse.model.format import IDENTITY, Calibration, MethodFit
 
 # A rarer label keeps the exponent that is best overall: its own would be chosen by noise.
 LEAST_OBJECTS = 50
@@ -66,7 +67,45 @@ def fit_method(
         search.best = search.changed(exponents=_exponents(search))
     fit = replace(search.best[-1], ap=ap, trials=search.trials)
     fused = search.folds.fuse(method, search.best[:-1], ranked=False)
-    return _calibrated(fit, fused, truth, method in MEAN_SCORING), search.folds
+    fused.scores = np.interp(fused.scores, _SPREAD.probability, _SPREAD.scores)
+    pooled, own = _calibrations(fused, truth)
+    if method in MEAN_SCORING:
+        fit = replace(
+            fit, calibration=None, calibrations=dict.fromkeys(truth.objects, pooled) | own
+        )
+    else:
+        fit = replace(fit, calibration=pooled, calibrations=own)
+    if method_class(method).graded:
+        pooled, own = _calibrations(search.folds.fuse(method, search.best[:-1]), truth)
+        reported = (label for source in search.folds.whole.values() for label in source.labels)
+        otherwise = dict.fromkeys(reported, IDENTITY) | dict.fromkeys(truth.objects, pooled)
+        fit = replace(fit, quality_calibrations=otherwise | own)
+    return fit, search.folds
+
+
+def with_matched_quality(fit: MethodFit, whole: Fold) -> MethodFit:
+    """A fit of `evidence` without truth, whose scores go in the order of their quality.
+
+    Nothing says what a quality is worth, so each gets the value that has the same rank.
+    """
+    value, quality = (whole.fuse("evidence", fit, False, ranked) for ranked in (False, True))
+    curves = {}
+    for label in np.unique(value.labels).tolist():
+        low, high = (np.sort(each.scores[each.labels == label]) for each in (quality, value))
+        # Knots lie evenly among the scores, or a flood of boxes near 0 would take them all.
+        at = np.searchsorted(high, np.linspace(0, high[-1], MAX_KNOTS))
+        curves[value.names[label]] = _rising(low[at], high[at])
+    return replace(fit, quality_calibrations=curves)
+
+
+def _rising(scores: F64, probability: F64) -> Calibration:
+    """From (0, 0) to (1, 1), through each of these points that is a step up from the last."""
+    knots = [(0.0, 0.0)]
+    for knot in np.column_stack([scores, probability]).round(DECIMALS).tolist():
+        if all(last + TILT < each < 1 - TILT for last, each in zip(knots[-1], knot, strict=True)):
+            knots.append(knot)
+    low, high = map(list, zip(*knots, (1.0, 1.0), strict=True))
+    return Calibration(scores=low, probability=high)
 
 
 def _exponents(search: Search) -> dict[str, float]:
@@ -79,20 +118,17 @@ def _exponents(search: Search) -> dict[str, float]:
     }
 
 
-def _calibrated(fit: MethodFit, fused: Table, truth: Truth, raw_otherwise: bool) -> MethodFit:
-    def values(outcomes: Outcomes) -> Outcomes:
-        unspread = np.interp(outcomes.scores, _SPREAD.probability, _SPREAD.scores)
+def _calibrations(fused: Table, truth: Truth) -> tuple[Calibration, dict[str, Calibration]]:
+    """Of all labels together, and of each that has boxes which the truth can judge."""
+
+    def spanning(outcomes: Outcomes) -> Outcomes:
         # A miss at 0 and a hit at 1 make the curve span every value that fusion can give.
-        return Outcomes(np.r_[unspread, 0, 1], np.r_[outcomes.hits, False, True])
+        return Outcomes(np.r_[outcomes.scores, 0, 1], np.r_[outcomes.hits, False, True])
 
     marked = mark(truth.table, fused)
-    pooled = fit_calibration(values(marked.outcomes()))
+    pooled = fit_calibration(spanning(marked.outcomes()))
     own = {
-        label: fit_calibration(values(each.outcomes()), pooled)
+        label: fit_calibration(spanning(each.outcomes()), pooled)
         for label, each in marked.by_label().items()
     }
-    if raw_otherwise:
-        return replace(
-            fit, calibration=None, calibrations=dict.fromkeys(truth.objects, pooled) | own
-        )
-    return replace(fit, calibration=pooled, calibrations=own)
+    return pooled, own

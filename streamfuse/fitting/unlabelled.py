@@ -16,7 +16,9 @@ from streamfuse.fitting.agreement import usual_agreement
 from streamfuse.fitting.confirmation import LIKELY, POSSIBLE, confirmed_source
 from streamfuse.fitting.conventions import corrected, find_conventions
 from streamfuse.fitting.edges import as_edges, sides_left
+from streamfuse.fitting.folds import Fold
 from streamfuse.fitting.held_out import HeldOut
+from streamfuse.fitting.methods import with_matched_quality
 from streamfuse.fitting.models import usable_tables
 from streamfuse.fitting.own_scores import scale_of
 from streamfuse.fitting.pairs import edges_from_pairs
@@ -87,6 +89,8 @@ def fit_unlabelled(
     fit = HeldOut(frames, usable, _likely(model, alike), model.sources, plain).choose(iou)
     # A small bias is better left to each stream, which learns its own.
     fit = structs.replace(fit, unbias=any(each.any() for each in conventions.values()))
+    whole = Fold(frames, np.arange(len(frames)), usable, model.sources, plain)
+    fit = with_matched_quality(fit, whole)
     model.methods["evidence"], model.method = fit, method or "evidence"
     if model.method != "evidence":
         given = {} if iou is None else {"iou": iou}

@@ -52,8 +52,9 @@ def rank(
     said: Said | None = None,
 ) -> Batch:
     traced = tracked.relabelled or said is not None
+    scoring = method.plan.curves, space.calibration, method.plan.quality_curves, space.places
     boxes, scores, quality, labels, members, carried, ids, velocities, rows, offsets = _rank(
-        groups, tuple(clusters), *tracked[:-1], method.plan.curves, space.calibration, traced
+        groups, tuple(clusters), tracked.motion, tracked.carried, tracked.spans, *scoring, traced
     )
     columns: Columns = {
         "members": members,
@@ -79,6 +80,8 @@ def _rank(
     spans: I64,
     curves: Curves,
     calibration: I32,
+    quality_curves: I32,
+    places: I64,
     traced: bool,
 ) -> tuple[F32, F32, F32, I32, I32, Bools, I64, F32, I64, I64]:
     """The fields and columns of the batch, as `rank` names them. `calibration` goes by label.
@@ -106,16 +109,18 @@ def _rank(
     for frame in range(frames):
         count, to = 0, offsets[frame]
         for group in range(groups.frames[frame], groups.frames[frame + 1]):
-            curve = calibration[groups.label[group]]
+            label = groups.label[group]
+            curve = calibration[label], quality_curves[places[label]]
             for row in range(groups.starts[group], groups.starts[group + 1]):
                 if clusters.value[row] != DISCARDED:
-                    count = _enter(found, count, group, row, clusters.value[row], curves, curve)
+                    values = clusters.value[row], clusters.quality[row]
+                    count = _enter(found, count, group, row, values, curves, curve)
         if len(carried):
             for row in range(spans[frame, 0], spans[frame, 1]):
-                curve = calibration[int(carried[row, CARRIED_LABEL])]
-                count = _enter(
-                    found, count, NO_GROUP, row, carried[row, CARRIED_VALUE], curves, curve
-                )
+                label = np.int32(carried[row, CARRIED_LABEL])
+                curve = calibration[label], quality_curves[places[label]]
+                values = carried[row, CARRIED_VALUE], carried[row, CARRIED_QUALITY]
+                count = _enter(found, count, NO_GROUP, row, values, curves, curve)
         sort_rows(found.keys, found.hints, count, order, spare)
         for at in range(count):
             group, row = found.group[order[at]], found.row[order[at]]
@@ -149,10 +154,20 @@ def score_of(value: float, curves: Curves, curve: int) -> float:
 
 @step
 def _enter(
-    found: Unranked, at: int, group: int, row: int, value: float, curves: Curves, curve: int
+    found: Unranked,
+    at: int,
+    group: int,
+    row: int,
+    values: tuple[float, float],
+    curves: Curves,
+    curve: tuple[int, int],
 ) -> int:
-    """Add a box, with its value calibrated to a score. Returns the next place."""
-    score = score_of(value, curves, curve)
+    """Add a box, and return the next place. The pairs are for its value and its quality.
+
+    The quality ranks best, so the score is made of that wherever it has a curve.
+    """
+    value, chosen = (values[0], curve[0]) if curve[1] == NO_CURVE else (values[1], curve[1])
+    score = score_of(value, curves, chosen)
     found.keys[at, BY_SCORE], found.keys[at, BY_VALUE], found.hints[at] = -score, -value, -score
     found.group[at], found.row[at] = group, row
     return at + 1

@@ -23,8 +23,8 @@ def beside_a_scene(tmp_path, monkeypatch):
 def assert_wrote(fuser, frames):
     rows, fused = json.loads(Path("out.json").read_text()), [fuser.fuse(f) for f in frames]
     assert [row["image_id"] for row in rows] == [at for at, f in enumerate(fused) for _ in f.scores]
-    for field, column in ("score", "quality"), ("probability", "scores"):
-        values = np.concatenate([getattr(f, column) for f in fused])
+    values = np.concatenate([f.scores for f in fused])
+    for field in "score", "probability":
         np.testing.assert_array_equal(np.float32([row[field] for row in rows]), values)
     boxes = np.concatenate([f.boxes for f in fused])
     np.testing.assert_allclose([row["bbox"][:2] for row in rows], boxes[:, :2], atol=1e-3)

@@ -21,8 +21,7 @@ from tests.fusion.scenes import LABELS, scene, walk
 
 
 def fused(model, given, **options):
-    result = fuse_tables(Fuser(model, **options), given.frames, given.tables)
-    return replace(result.table, scores=result.probability)
+    return fuse_tables(Fuser(model, **options), given.frames, given.tables).table
 
 
 def with_source(given, name, **columns):
@@ -94,15 +93,16 @@ def test_given_thresholds_are_kept_for_the_named_method_alone():
 
 
 def test_a_source_with_every_score_halved_counts_equally():
-    given = scene(0, sources="a")
-    a = given.tables["a"]
-    model = fit(given.frames, {"a": a, "b": replace(a, scores=a.scores / 2)}, given.truth)
+    given = scene(0)
+    b = given.tables["b"]
+    # Both lie below the others' scale. On that scale, `fit` would rank the boxes as they were sent.
+    scenes = [
+        given._replace(tables=given.tables | {"b": replace(b, scores=b.scores / n)}) for n in (4, 8)
+    ]
+    models = [fit(*each) for each in scenes]
     for method in USUAL_METHODS:
-        from_a, from_b = (
-            fused(model, given._replace(tables={name: table}), method=method).scores
-            for name, table in (("a", a), ("b", replace(a, scores=a.scores / 2)))
-        )
-        np.testing.assert_array_equal(from_a, from_b)
+        pairs = zip(models, scenes, strict=True)
+        np.testing.assert_array_equal(*(fused(*pair, method=method).scores for pair in pairs))
 
 
 @pytest.mark.parametrize("method", USUAL_METHODS)

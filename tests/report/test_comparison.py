@@ -37,8 +37,7 @@ def test_a_source_is_judged_by_a_model_fitted_without_it():
 
 def test_the_threshold_applies_to_the_published_score():
     ours, (_, tables, truth) = plain().default, scene(2)
-    output = fused(tables)
-    published = replace(output.table, scores=output.probability)
+    published = fused(tables).table
     true = match(truth, published.select(published.scores >= ours.threshold), 0.5).true[0]
     assert (ours.precision, ours.recall) == pytest.approx((true.mean(), true.sum() / len(truth)))
     assert sum(ours.mistakes.false.values()) == np.count_nonzero(~true)

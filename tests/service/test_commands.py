@@ -59,9 +59,8 @@ def test_mot17_through_kafka_gives_the_boxes_of_fuse(on_kafka, data, offline, li
     assert {frame.closed for frame in frames} == {"complete"}
     images = [f"{f.stream}/{f.frame}" for f in frames for _ in range(len(f.detections))]
     assert images == [row["image_id"] for row in expected]
-    for column, field in ("scores", "probability"), ("quality", "score"):
-        values = np.concatenate([getattr(frame.detections, column) for frame in frames])
-        assert (values == np.float32([row[field] for row in expected])).all()
+    scores = np.concatenate([frame.detections.scores for frame in frames])
+    assert (scores == np.float32([row["score"] for row in expected])).all()
     boxes = np.concatenate([frame.detections.boxes for frame in frames])
     boxes[:, 2:] -= boxes[:, :2]
     np.testing.assert_allclose(boxes, [row["bbox"] for row in expected], atol=1e-3)

@@ -58,7 +58,9 @@ def test_a_slow_source_s_verdicts_hold_and_move_on_until_its_next(stride, delay)
         alone.append(each.scores[only])
         ids.add((each.track_ids[both], each.track_ids[only]))
     assert max(false) < 0.55
-    assert np.ptp(false) < 0.05 > np.ptp(alone)
+    assert np.ptp(false) < 0.05
+    # A box that is held for long is less sure to fit, and its score says so.
+    assert np.ptp(alone) < (0.05 if stride + delay < 10 else 0.15)
     assert len(ids) == 1
 
 

@@ -21,7 +21,6 @@ from streamfuse.offline import fuse_tables
 from streamfuse.tools.compare.entries import (
     Entry,
     Labelled,
-    Output,
     Role,
     choose_threshold,
     measure,
@@ -121,10 +120,9 @@ def compare(
     runs += [(name, "method", {"method": name}) for name in model.methods if name != model.method]
 
     @_unlogged()
-    def fuse(data: Dataset, **changed: Any) -> Output:
+    def fuse(data: Dataset, **changed: Any) -> Table:
         fuser = Fuser(model, sources=options, **common | changed)
-        fused = fuse_tables(fuser, data.frames, data.sources)
-        return Output(fused.table, replace(fused.table, scores=fused.probability))
+        return fuse_tables(fuser, data.frames, data.sources).table
 
     @cache
     @_unlogged()
@@ -141,11 +139,11 @@ def compare(
     # Only this run warns of what it finds in the sources. The others would repeat it.
     usual = Fuser(model, sources=options, **common)
     ours = fuse_tables(usual, test_data.frames, test_data.sources).table
-    if any(test_data.frames.video) and len(fuse(test_data, carry=True).ranked) > len(ours):
+    if any(test_data.frames.video) and len(fuse(test_data, carry=True)) > len(ours):
         runs.append((model.method, "carry", {"carry": True}))
     done, total = count(1), len(runs) + 3 * len(options)
 
-    def entry(name: str, role: Role, fitted: Table, tested: Output) -> Entry:
+    def entry(name: str, role: Role, fitted: Table, tested: Table) -> Entry:
         progress(next(done), total)
         return measure(name, role, test, tested, choose_threshold(fit, fitted))
 
@@ -153,14 +151,11 @@ def compare(
         return data.sources[name].renamed(options[name].aliases)
 
     methods = [
-        entry(name, role, fuse(fit_data, **changed).published, fuse(test_data, **changed))
+        entry(name, role, fuse(fit_data, **changed), fuse(test_data, **changed))
         for name, role, changed in runs
     ]
     methods.sort(key=lambda each: (each.role != "default", -each.scores.ap, each.name))
-    sources = [
-        entry(name, "source", own(fit_data, name), Output(*2 * [own(test_data, name)]))
-        for name in options
-    ]
+    sources = [entry(name, "source", own(fit_data, name), own(test_data, name)) for name in options]
     sources.sort(key=lambda each: (-each.scores.ap, each.name))
     for at, source in enumerate(sources):
         dashed = ".dashed" * (at >= SOURCE_COLOURS)
@@ -175,7 +170,7 @@ def compare(
     strides = {}
     for source in sources if can_skip(test_data.frames) else ():
         strides[source.name] = try_strides(
-            test_data, source.name, lambda data: test.evaluate(fuse(data).ranked).ap
+            test_data, source.name, lambda data: test.evaluate(fuse(data)).ap
         )
         progress(next(done), total)
     rival, best = own(test_data, sources[0].name), max(alone, key=alone.__getitem__)

@@ -1,7 +1,7 @@
 """All that the report says about one source or method."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -28,13 +28,6 @@ from streamfuse.fitting.outcomes import count_objects, is_labelled
 Role = Literal["default", "carry", "method", "source"]
 
 CURVE_POINTS = 150
-
-
-class Output(NamedTuple):
-    """The same boxes twice: with the scores that rank best, and with those that are published."""
-
-    ranked: Table
-    published: Table
 
 
 class Labelled:
@@ -110,14 +103,14 @@ def choose_threshold(fit: Labelled, table: Table) -> float:
     return sweep(boxes.scores, hits, fit.objects).best_threshold()
 
 
-def measure(name: str, role: Role, test: Labelled, output: Output, threshold: float) -> Entry:
-    boxes, hits = test.counted(output.published)
+def measure(name: str, role: Role, test: Labelled, table: Table, threshold: float) -> Entry:
+    boxes, hits = test.counted(table)
     curve = sweep(boxes.scores, hits, test.objects)
     return Entry(
         name,
         role,
-        test.evaluate(output.ranked),
-        test.tracks(output.ranked),
+        test.evaluate(table),
+        test.tracks(table),
         curve.thinned(CURVE_POINTS),
         threshold,
         *curve.at(threshold),

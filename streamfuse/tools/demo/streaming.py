@@ -52,7 +52,7 @@ def as_table(fused: list[FusedFrame], names: tuple[str, ...]) -> Table:
     return table_of(
         np.repeat(np.arange(len(found)), [len(each) for each in found]),
         np.concatenate([each.boxes for each in found], dtype=np.float64),
-        np.concatenate([each.quality for each in found], dtype=np.float64),
+        np.concatenate([each.scores for each in found], dtype=np.float64),
         np.array([names.index(label) for each in found for label in each.labels], np.int32),
         names,
         track_ids=np.concatenate([each.track_ids for each in found]),
