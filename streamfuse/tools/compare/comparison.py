@@ -10,11 +10,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from streamfuse import fitting
 from streamfuse.core.batch import Table
 from streamfuse.core.errors import InputError
 from streamfuse.core.options import Fusion, MethodName, Source
 from streamfuse.files import Dataset
-from streamfuse.fitting import fit
 from streamfuse.fuser import Fuser
 from streamfuse.model.format import Model
 from streamfuse.offline import fuse_tables
@@ -88,7 +88,7 @@ def fit_model(
 ) -> Model:
     """For the sources of `options`, as `streamfuse fit` would."""
     assert data.truth is not None
-    return fit(
+    return fitting.fit(
         data.frames,
         {name: data.sources[name] for name in options},
         data.truth,
