@@ -12,6 +12,7 @@ from streamfuse.evaluation import THRESHOLDS, match
 from streamfuse.evaluation.spelling import spelt_alike
 from streamfuse.fitting.curves import Outcomes
 from streamfuse.fitting.edges import edge_errors
+from streamfuse.shapes.catalog import shape_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Marked:
     """A table with its hits. A box is not `counted` if the truth says nothing about it.
 
     Attributes:
-        hits: whether each box is right at IoU 0.5.
+        hits: whether each box is right at IoU 0.5, or what that is for its shape.
         grades: the share of COCO's IoU thresholds at which it is right.
         errors: a hit's numbers minus its object's, in its own units.
     """
@@ -53,6 +54,8 @@ def mark(
 ) -> Marked:
     """Boxes are judged as `corrected`, if that is given. The errors are of those that were sent."""
     judged = table if corrected is None else replace(table, boxes=corrected)
+    # Or a small object's score would be judged by how its sides were labelled.
+    thresholds = np.asarray(thresholds) ** shape_of(truth.boxes).looseness()
     matches, labelled = (
         match(truth, judged, thresholds, max_detections=None),
         is_labelled(truth, table),
