@@ -39,6 +39,7 @@ accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.still
 	$(BIN)/python -m benchmarks.floor
+	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.masks
 
 bench: $(INSTALLED)-dev build/quix

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from streamfuse.fitting.folds import Fold
-from streamfuse.fitting.own_scores import unlearned
+from streamfuse.fitting.own_scores import hedged, unlearned
 from streamfuse.fitting.placers import learn_placers
 from streamfuse.fitting.scorers import FADING, learn_frames, learn_tracker, tempered
 from streamfuse.fitting.search import Fits, Search, helped
@@ -14,21 +14,23 @@ from streamfuse.fusion.methods.evidence import Evidence
 from streamfuse.fusion.plan import eased, unfitted_for
 from streamfuse.model.format import Memory, MethodFit
 
-IOUS = (0.5, 0.6, 0.7, 0.8)
+IOUS = (0.6, 0.5, 0.7, 0.8)
 # The first weighs an edge by its inverse variance, which is best if the sources are independent.
 SHARPNESSES = (2.0, 1.0, 4.0)
 AGILITIES = (0.05, 0.15, 0.5, 2.0)
 # How much of a learned scorer to take.
 SHARES = (1.0, 0.5)
+HEDGE = 0.5
 CARRYING = "carried boxes"
-CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES) + 6
+CANDIDATES = 2 * len(IOUS) + len(SHARPNESSES) + len(AGILITIES) + 3 * len(SHARES) + 7
 
 
 def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
     ious = [fixed["iou"]] if "iou" in fixed else [eased(iou, search.shape) for iou in IOUS]
     unfitted = search.best[0]
     search.best = search.changed(unbias=True, memory=None)
-    search.offer(search.changed(iou=iou) for iou in ious)
+    search.best = search.top((search.changed(iou=iou) for iou in ious), search.doubt)
+    _choose_curves(search)
     sharp = search.top((search.changed(sharpness=s) for s in SHARPNESSES), search.margin)
     search.offer([sharp], "edges by precision")
     _choose_biases(search)
@@ -69,6 +71,17 @@ def _compare_with_no_model(search: Search, unfitted: MethodFit) -> None:
     search.record("all of these", without, fitted, kept)
 
 
+def _choose_curves(search: Search) -> None:
+    """A curve learned on a few scenes may suit others no better than the source's own score."""
+    folds, whole, scales = search.folds, search.score(search.best).ap, search.folds[0].scales
+    search.folds = folds.remodelled(lambda name, source: hedged(source, scales[name], HEDGE))
+    half = search.score(search.best).ap
+    if not (kept := half > whole + search.margin - search.doubt):
+        search.folds = folds
+    search.record("own scores", whole, half, kept)
+    search.advance()
+
+
 def _choose_scorer(search: Search, ious: Sequence[float]) -> None:
     folds, truth, prior = search.folds, search.truth, Evidence.unfitted.scorer
 
@@ -78,7 +91,7 @@ def _choose_scorer(search: Search, ious: Sequence[float]) -> None:
 
     ious = sorted(ious, key=lambda iou: iou != search.best[-1].iou)
     learned = (next(learn_frames(folds, truth, search.changed(iou=iou))) for iou in ious)
-    own, shared = learn_frames(folds, truth, search.top(learned, search.margin))
+    own, shared = learn_frames(folds, truth, search.top(learned, search.margin + search.doubt))
     search.offer(shares_of(shared), "learned score", "scorer")
     search.offer(shares_of(own), "terms for each source", "scorer")
 

@@ -51,13 +51,22 @@ def blended(curve: Curve, scale: int, share: float) -> Curve:
     return replace(own, probability=lower.tolist(), quality=quality.clip(0, 1).tolist())
 
 
-def unlearned(source: SourceModel, scale: int) -> SourceModel:
-    """Its boxes merge and rank as without a model. Only their probability stays as fitted."""
+def hedged(source: SourceModel, scale: int, share: float) -> SourceModel:
+    """Its boxes merge and rank by this share of their own scores. Their probability stays."""
 
-    def ranked_as_sent(curve: Curve) -> Curve:
+    def ranked(curve: Curve) -> Curve:
         own = own_curve(scale, curve)
-        probability = np.interp(own.scores, curve.scores, curve.probability)
-        return replace(own, probability=np.maximum.accumulate(probability).tolist())
+        probability, quality = (
+            np.interp(own.scores, curve.scores, each) for each in (curve.probability, curve.quality)
+        )
+        quality = (share * np.array(own.quality) + (1 - share) * quality).clip(0, 1)
+        rising = np.maximum.accumulate(probability)
+        return replace(own, probability=rising.tolist(), quality=quality.tolist())
 
-    labels = {label: ranked_as_sent(curve) for label, curve in source.labels.items()}
-    return SourceModel(pooled=ranked_as_sent(source.pooled), labels=labels)
+    labels = {label: ranked(curve) for label, curve in source.labels.items()}
+    return replace(source, pooled=ranked(source.pooled), labels=labels)
+
+
+def unlearned(source: SourceModel, scale: int) -> SourceModel:
+    """Its boxes merge and rank as without a model."""
+    return replace(hedged(source, scale, 1.0), pooled_edges=None, edges={})

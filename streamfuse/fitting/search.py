@@ -35,6 +35,8 @@ class Search:
         self.shape = folds[0].shape
         # A clear lead, in AP.
         self.margin = noise(sum(truth.objects.values())) / 2
+        # How much more it takes on video, which shows a few objects again and again.
+        self.doubt = noise(truth.distinct) / 2 - self.margin
 
     def score(self, fits: Fits, carry: bool = False) -> Scores:
         key = msgspec.msgpack.encode((self.method, fits, carry))

@@ -20,6 +20,7 @@ class Truth:
 
     Attributes:
         objects: their number, for each label that has any.
+        distinct: how many there are if all the boxes of one track count as one.
     """
 
     def __init__(self, table: Table, stream: I64) -> None:
@@ -27,6 +28,9 @@ class Truth:
         self.table, self.stream, self.objects = table, stream, count_objects(table)
         self._cap = cap_for(table)
         true = table.select(~table.ignored)
+        ids = true.columns.get("track_ids", np.full(len(true), -1))
+        tracks = np.unique(np.c_[stream[true.frames], ids][ids >= 0], axis=0)
+        self.distinct = len(tracks) + int((ids < 0).sum())
         # The last column is for the labels that it lacks.
         counts = np.zeros((stream.max(initial=0) + 1, len(table.names) + 1))
         np.add.at(counts, (stream[true.frames], true.labels), 1)
