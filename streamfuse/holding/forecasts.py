@@ -193,7 +193,7 @@ def _match_guides(tracks: F32, guides: F32, only_new: np.bool_, matches: Matches
         put(matches.boxes, box, BOX.at(guides, box))
         matches.key[box], matches.source[box] = guides[box, GUIDE_KEY], guides[box, SOURCE]
         matches.score[box] = matches.quality[box] = guides[box, GUIDE_QUALITY]
-    match(tracks, len(tracks), len(guides), GUIDE_GATE, matches)
+    match(tracks, len(tracks), len(guides), GUIDE_GATE, matches, BOX, matches.boxes)
     for track in range(len(tracks)):
         box = matches.box[track]
         if box < 0:
@@ -243,7 +243,7 @@ def _take_word(rows: Rows, frame: int, source: int, old: F32, scene: F64, matche
     for track in range(len(old)):
         put(matches.predicted, track, box_of(old, track))
         _claim(old, track, matches)
-    match(old, len(old), boxes, OWN_GATE, matches)
+    match(old, len(old), boxes, OWN_GATE, matches, BOX, matches.boxes)
     anchors, count = np.empty((len(old) + boxes, COLUMNS), np.float32), 0
     for box in range(boxes):
         seen, quality = BOX.at(matches.boxes, box), matches.quality[box]

@@ -8,8 +8,8 @@ from streamfuse.core.arrays import F32, F64, I64, Bools
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.index import Index, full_tree, new_index, overlapping_pairs
-from streamfuse.shapes.shape import put
-from streamfuse.tracking.motion import ERROR, KEY, PLACE, STRENGTH, doubt
+from streamfuse.shapes.shape import Shape, put
+from streamfuse.tracking.motion import ERROR, FORM, KEY, PLACE, STRENGTH, doubt
 
 # A box is tried with so many tracks at most, of those that reach about this share of it.
 CHOICES, NEAR = 4, 0.4
@@ -17,6 +17,8 @@ CHOICES, NEAR = 4, 0.4
 DEVIATIONS = 2.0
 # A track that accepts another label does so for a box that lies as closely as this.
 SAME_IOU = 0.7
+# What a pair of another shape is worth with no overlap of its own, beside 1 more for a whole one.
+APART = 0.15
 
 
 class Gate(NamedTuple):
@@ -98,7 +100,10 @@ def _widened(box: Box, across: float, down: float) -> Box:
 
 
 @kernel
-def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> None:
+def match(
+    tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches, shape: Shape, forms: F64
+) -> None:
+    """`forms` has each box, at its `row`, in the numbers of its `shape`."""
     for track in range(count):
         own, margin = BOX.at(matches.predicted, track), 0.0
         if matches.reaching[track]:
@@ -121,7 +126,12 @@ def match(tracks: F32, count: int, boxes: int, gate: Gate, matches: Matches) -> 
         done, found = overlapping_pairs(index, tree, reaches, matches.boxes[:boxes], done, False)
         for at in range(found):
             box, track = index.asked[at], index.found[at]
-            _offer(matches, box, track, _suit(tracks, track, box, gate, matches))
+            suit = _suit(tracks, track, box, gate, matches)
+            # Turned boxes that lie side by side overlap as upright ones.
+            if len(shape) != len(BOX) and suit:
+                form = shape.moved(tracks[:, FORM:], track, BOX.at(matches.predicted, track))
+                suit *= APART + form.similarity(shape.at(forms, matches.row[box]))
+            _offer(matches, box, track, suit)
     for box in range(boxes):
         _propose(matches, box)
     for track in range(count):

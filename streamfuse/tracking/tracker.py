@@ -158,7 +158,7 @@ def _update(
         count = frames.predict_tracks(tracks, count, passed, tuning.relabel, scene, matches)
         if last[EPOCH] != STILL:
             boxes = frames.list_boxes(groups, frame, clusters, labels, curves, matches)
-            match(tracks, count, boxes, frames.GATE, matches)
+            match(tracks, count, boxes, frames.GATE, matches, shape, fused)
             follow_camera(tracks, count, boxes, matches, False, scene)
             unrest = frames.unrest_of(tracks, count, matches)
             # A stream's first frame has no past, which is no evidence against its boxes. Frames

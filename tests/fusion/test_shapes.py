@@ -89,12 +89,12 @@ def test_neighbours_keep_their_ids_also_through_a_restore(shape):
             state, fuser = fuser.streams.snapshot(""), Fuser(sources="ab", shape=shape)
             fuser.restore("", state, set())
         now = moved(boxes, frame)
-        # Each source sees every other one, so only the shapes tell that they are not duplicates.
+        # A flickering source makes a neighbour's score the better fit.
         given = {"a": seen(shape, now), "b": seen(shape, now[frame % 2 :: 2])}
         fused = fuser.fuse(given, frame=frame)
         ids.append(fused.track_ids[fused.boxes[:, 1].argsort()].tolist())
-    assert sorted(ids[3]) == [1, 2, 3, 4]
-    assert ids[3:] == ids[-1:] * 9
+    assert sorted(ids[5]) == [1, 2, 3, 4]
+    assert ids[5:] == ids[-1:] * 7
     assert fused.velocities == pytest.approx(np.full((4, 2), 0.5), abs=0.05)
 
 

@@ -301,5 +301,3 @@ class Settings(BaseSettings):
             raise ValueError("fusion.shape is floor, which needs `floor.radius`")
         if self.floor and self.fusion.shape not in (None, "box", "floor"):
             raise ValueError("a `floor` is made from upright boxes, so leave out fusion.shape")
-        if self.floor and self.fusion.method not in (None, "wbf"):
-            raise ValueError("a `floor` is fused by wbf, so leave out fusion.method")
