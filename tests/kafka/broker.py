@@ -1,7 +1,8 @@
-"""One Apache Kafka KRaft node on loopback. `python -m tests.kafka.broker` runs it on port 9092."""
+"""One Apache Kafka KRaft node on loopback. `make kafka` runs it on port 9092, or on KAFKA_PORT."""
 
 import contextlib
 import fcntl
+import os
 import shutil
 import signal
 import socket
@@ -144,7 +145,8 @@ def main():
     if missing := missing_tools():
         sys.exit(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory() as folder, Broker(folder, port=9092) as broker:
+    port = int(os.environ.get("KAFKA_PORT", 9092))
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, port=port) as broker:
         print(f"Kafka is listening on {broker.address}. Ctrl-C stops it and deletes its data.")
         sys.stdout.flush()
         with contextlib.suppress(KeyboardInterrupt):
