@@ -1,4 +1,4 @@
-"""The figures of docs/shapes.md, which must not drop."""
+"""The figures for other shapes in docs/accuracy.md, which must not drop."""
 
 import numpy as np
 import pytest

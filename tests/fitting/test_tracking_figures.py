@@ -1,4 +1,4 @@
-"""The figures of docs/tracking.md, which must not drop."""
+"""The figures for tracks and slow sources in docs/accuracy.md, which must not drop."""
 
 import pytest
 
