@@ -30,13 +30,14 @@ FLOOR = round(NEGLIGIBLE / 10, 12)
 
 @kernel
 def weigh_by_trust(
-    groups: Groups, reports: Reports, slots: I64, panel: Panel, parts: Any
+    given: Any, sent: Any, slots: I64, settings: Any, parts: Any
 ) -> tuple[F64, I64, I32, bool]:
     """Each frame's weights, from the frames before it, and the frames that it stands for. Then the
     changes, as `Changes.note` takes them, and whether there are any.
 
     `parts` has the fields of all streams' `State`, their counts and probes, and their next weights.
     """
+    groups, reports, panel = Groups(*given), Reports(*sent), Panel(*settings)  # passed sooner plain
     ledger, standing, similar, seats, suspects, tracks, counts, held, latest = parts
     tallies, spans, vanishing = tally_probes(groups, reports, slots, counts, held)
     frames, count = reports.present.shape

@@ -129,7 +129,7 @@ class Weigher:
         reports = reports_of(batch, lookup, self._prior, settled)
         parts = tuple(map(streams.__getitem__, PARTS))
         weights, spans, changes, changed = weigh_by_trust(
-            groups, reports, slots, self._panel, parts
+            tuple(groups), tuple(reports), slots, tuple(self._panel), parts
         )
         self.changes.note(changes if changed else None, slots, streams.slots)
         if len(self._names) > FEW_SOURCES:

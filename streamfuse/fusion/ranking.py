@@ -54,7 +54,13 @@ def rank(
     traced = tracked.relabelled or said is not None
     scoring = method.plan.curves, space.calibration, method.plan.quality_curves, space.places
     boxes, scores, quality, labels, members, carried, ids, velocities, rows, offsets = _rank(
-        groups, tuple(clusters), tracked.motion, tracked.carried, tracked.spans, *scoring, traced
+        tuple(groups),
+        tuple(clusters),
+        tracked.motion,
+        tracked.carried,
+        tracked.spans,
+        *scoring,
+        traced,
     )
     columns: Columns = {
         "members": members,
@@ -73,7 +79,7 @@ def rank(
 
 @kernel
 def _rank(
-    groups: Groups,
+    given: Any,
     arrays: Any,
     motion: F64,
     carried: F64,
@@ -88,7 +94,7 @@ def _rank(
 
     Only if boxes are to be `traced` to their clusters does it list their rows.
     """
-    clusters = Clusters(*arrays)  # numba tells the type of a plain tuple sooner
+    groups, clusters = Groups(*given), Clusters(*arrays)  # plain tuples are passed sooner
     shape, frames, size = groups.shape, len(groups.frames) - 1, groups.largest + len(carried)
     total = len(carried)
     for row in range(groups.starts[groups.frames[frames]]):

@@ -32,7 +32,9 @@ from streamfuse.shapes.shape import put
 # Boxes are compared across sources in this share of the frames, and in each of the first
 # of a stream or of a label.
 SAMPLED, OPENING = 0.25, 32
-# Each cut box has every frame searched for pieces for so much longer, up to a limit. The search is
+# Pieces of cut boxes are looked for in this share.
+SEARCHED = 0.06
+# Each cut box has every frame searched for so much longer, up to a limit. The search is
 # costly, and in a crowd some boxes look like pieces by chance.
 CUT_FOR, LONGEST_CUT = 8, 3000
 # What a stream has learned is looked over once in so many frames.
@@ -66,7 +68,8 @@ def learn_frame(
     # A slow source's frames are too few to pass over.
     returns = present > state.clock[PRESENT]
     sampled = teaches and (seen < OPENING or returns or seen * GOLDEN % 1 < SAMPLED)
-    cutting = fixed.upright and (sampled or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
+    searched = teaches and (seen < OPENING or returns or seen * GOLDEN % 1 < SEARCHED)
+    cutting = fixed.upright and (searched or fixed.any_tiled or seen < state.clock[CUT_UNTIL])
     voices.rank(state.grounds, fixed.say, fixed.anchors, scratch.say, scratch.anchors)
     voices.find_copies(state.grounds, scratch.copies)
     steadiness.rate_all(state.edges, scratch.say, out.steadiness[frame])

@@ -81,7 +81,15 @@ class Learner:
         sent = batch.labels, batch.offsets, lists, *labelling, still, settled
         states = tuple(map(streams.__getitem__, STORED))
         (boxes, heard, earned, steadiness), labels, spellings, respelt, notable = _learn(
-            groups, tuple(space.lookup), sent, self._fixed, slots, order, states, labels, counts
+            tuple(groups),
+            tuple(space.lookup),
+            sent,
+            self._fixed,
+            slots,
+            order,
+            states,
+            labels,
+            counts,
         )
         streams.scatter("vocabulary", present, labels, counts)
         groups = groups._replace(boxes=boxes, heard=heard, earned=earned, steadiness=steadiness)
@@ -100,7 +108,7 @@ def _model_bias(plan: Plan) -> F64:
 
 @kernel
 def _learn(
-    groups: Groups,
+    given: Any,
     tables: Any,
     arrays: Any,
     settings: Any,
@@ -115,7 +123,7 @@ def _learn(
     `before` has `counts` labels for each stream in `order`. `counts` is updated for those returned.
     """
     lookup, sent, fixed = Lookup(*tables), Sent(*arrays), Fixed(*settings)  # passed sooner plain
-    frames, sources = sent.lists.shape
+    groups, (frames, sources) = Groups(*given), sent.lists.shape
     out = Groups(
         np.empty(groups.boxes.shape),
         groups.values,

@@ -10,7 +10,7 @@ from streamfuse.model.format import Calibration, Curve
 
 NO_CURVE = -1
 SCORE, PROBABILITY, PRECISION, RECALL, QUALITY = range(COLUMNS := 5)
-# The knots, in those columns, and where each curve's start. It is a plain tuple because numba takes
+# The knots, by those columns, and where each curve's start. It is a plain tuple because numba takes
 # four times as long to tell the type of a named one, at every call.
 Curves = tuple[F64, I64]
 
@@ -23,27 +23,27 @@ def lay_out(curves: Sequence[Calibration]) -> Curves:
         if isinstance(curve, Curve):
             rows[:, PRECISION], rows[:, RECALL] = curve.precision, curve.recall
             rows[:, QUALITY] = curve.quality
-    return knots, starts
+    return np.ascontiguousarray(knots.T), starts
 
 
 @step
 def look_up(curves: Curves, curve: int, score: float) -> tuple[float, float, float, float]:
     """Probability, precision, recall and quality at a score: linear between knots, flat beyond."""
     knots, starts = curves
-    low, stop = starts[curve], starts[curve + 1]
-    count = stop - low
-    while count > 1:
-        half = count >> 1
-        low = low + half if knots[low + half, SCORE] <= score else low
-        count -= half
-    high, along = low, 0.0
-    if low + 1 < stop and score > knots[low, SCORE]:
-        high = low + 1
-        along = (score - knots[low, SCORE]) / (knots[high, SCORE] - knots[low, SCORE])
-    below, above = knots[low], knots[high]
+    low, stop = np.uint64(starts[curve]), np.uint64(starts[curve + 1] - 1)
+    # Counting takes a few vector instructions, and no guesses, which a bisection would get wrong.
+    for knot in range(low + np.uint64(1), stop + np.uint64(1)):
+        low += np.uint64(knots[SCORE, knot] <= score)
+    high, beyond = min(low + np.uint64(1), stop), max(score - knots[SCORE, low], 0.0)
+    along = beyond / (knots[SCORE, high] - knots[SCORE, low]) if high > low else 0.0
     return (
-        below[PROBABILITY] + along * (above[PROBABILITY] - below[PROBABILITY]),
-        below[PRECISION] + along * (above[PRECISION] - below[PRECISION]),
-        below[RECALL] + along * (above[RECALL] - below[RECALL]),
-        below[QUALITY] + along * (above[QUALITY] - below[QUALITY]),
+        _between(knots, PROBABILITY, low, high, along),
+        _between(knots, PRECISION, low, high, along),
+        _between(knots, RECALL, low, high, along),
+        _between(knots, QUALITY, low, high, along),
     )
+
+
+@step
+def _between(knots: F64, column: int, low: np.uint64, high: np.uint64, along: float) -> float:
+    return np.float64(knots[column, low] + along * (knots[column, high] - knots[column, low]))

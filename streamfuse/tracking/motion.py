@@ -184,7 +184,8 @@ def observe(
         for number in range(VALUE[kind], VALUE[kind] + 2):
             surprise = min(max(miss(tracks, row, box, number, False) / usual, -1.0), 1.0)
             twice = surprise * own[SURPRISE + number]
-            lagging[kind] += (np.sign(twice) - usual_lag) * np.sqrt(abs(twice)) * own[STRENGTH] / 2
+            side = np.copysign(1.0, twice)
+            lagging[kind] += (side - usual_lag) * np.sqrt(abs(twice)) * own[STRENGTH] / 2
             own[SURPRISE + number] = surprise * (own[SEEN] > 1)
         _correct(tracks, row, box, kind, noise, False)
     own[STRENGTH] += UPTAKE * (quality - own[STRENGTH])

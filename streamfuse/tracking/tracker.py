@@ -108,7 +108,13 @@ class Tracker:
         labels = space.short_keys, space.to_model, space.from_model, space.calibration
         state = streams["last"], streams["scene"], tracks, counts
         tracks, tracked, self.features = _update(
-            groups, tuple(clusters), labels, tuple(self._tuning), self._curves, timeline, *state
+            tuple(groups),
+            tuple(clusters),
+            labels,
+            tuple(self._tuning),
+            self._curves,
+            timeline,
+            *state,
         )
         streams.scatter("tracks", present, tracks, counts)
         return Tracked(*tracked)
@@ -116,7 +122,7 @@ class Tracker:
 
 @kernel
 def _update(
-    groups: Groups,
+    given: Any,
     arrays: Any,
     tables: Any,
     settings: Any,
@@ -133,7 +139,8 @@ def _update(
     the tracks returned, and so are each slot's last frame and scene.
     """
     # Plain tuples are passed sooner.
-    clusters, labels, tuning = Clusters(*arrays), Labels(*tables), Tuning(*settings)
+    groups, clusters = Groups(*given), Clusters(*arrays)
+    labels, tuning = Labels(*tables), Tuning(*settings)
     shape, fused, rows = groups.shape, clusters.boxes, len(clusters.value)
     pool = np.empty((len(before) + rows, before.shape[1]), np.float32)
     matches = new_matches(len(pool), groups.largest)

@@ -127,7 +127,7 @@ class Evidence(Method):
     ) -> tuple[Clusters, F64]:
         """The clusters and, if they are kept, the features in each one's row."""
         tables = self._precision, space.places, self._learned
-        return _evidence(groups, weights, self.plan.fit.iou, *tables, keep_features)
+        return _evidence(tuple(groups), weights, self.plan.fit.iou, *tables, keep_features)
 
 
 def _model_precision(plan: Plan) -> F64:
@@ -145,7 +145,7 @@ def _model_precision(plan: Plan) -> F64:
 
 @kernel
 def _evidence(
-    groups: Groups,
+    given: Any,
     weights: F64,
     above: float,
     modelled: F64,
@@ -153,10 +153,10 @@ def _evidence(
     tables: Any,
     keep_features: bool,
 ) -> tuple[Clusters, F64]:
+    groups, learned = Groups(*given), Learned(*tables)  # plain tuples are passed sooner
     shape, rows, size, sources = groups.shape, len(groups.source), groups.largest, weights.shape[1]
     out = new_clusters(shape, rows, sources)
     out = Clusters(out.boxes, out.members, out.value, quality=np.empty(rows))
-    learned = Learned(*tables)  # a plain tuple is passed sooner
     features = np.empty(learned.scorers.shape[1])
     kept = np.empty((rows if keep_features else 0, len(features)))
     index, ranker = new_index(shape, size), new_ranker(size)
