@@ -1,5 +1,6 @@
 """Moves the boxes of a held word on to the present frame, with the help of the quick sources."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -7,7 +8,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.state import Memo, Streams, read, store
-from streamfuse.core.timeline import SLOT
+from streamfuse.core.timeline import ORDER, SLOT
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.spaces import LabelSpace
 from streamfuse.holding.forecasts import COLUMNS, FIRST_SCENE, GUIDE_COLUMNS, forecast
@@ -40,18 +41,26 @@ class Forecaster:
         streams: Streams,
     ) -> Groups:
         """Changes the held rows of `groups` and their `weights` in place, and marks them."""
-        slots, kept = timeline[SLOT], streams["forecasts"]
+        kept, order = streams["forecasts"], timeline[ORDER]
         guiding = (words.ages <= 0) & (LEAST_WEIGHT * weights.max(axis=1, initial=0) <= weights.T).T
         rows = groups.boxes, groups.values, groups.source, groups.position
         layout = groups.starts, groups.frames, space.short_keys[groups.label], groups.largest
-        for slot in set(slots.tolist()):
-            [frames], before, after = (slots == slot).nonzero(), kept[slot] or {}, {}
-            for source in np.flatnonzero(words.ages[frames].max(axis=0) >= 0).tolist():
-                anchors, present, guides, scene = before.get(source, Following())
+        arrays, slots, ages = (
+            (*rows, *layout, groups.shape),
+            timeline[SLOT].tolist(),
+            words.ages.tolist(),
+        )
+        stop = 0
+        for slot, each in groupby(order.tolist(), slots.__getitem__):
+            own = [ages[frame] for frame in each]
+            frames, before, after = order[stop : (stop := stop + len(own))], kept[slot] or {}, {}
+            for source, its in enumerate(zip(*own, strict=True)):
+                if max(its) < 0:
+                    continue
+                anchors, present, guides, scene = before.get(source) or Following()
                 times = frames, words.gaps, words.ages, words.new, guiding, weights
-                state = anchors, present, guides, scene.copy()
-                followed = forecast((*rows, *layout, groups.shape), source, times, *state)
-                if words.ages[frames[-1], source] >= 0:
+                followed = forecast(arrays, source, times, anchors, present, guides, scene.copy())
+                if its[-1] >= 0:
                     after[source] = Following(*followed)
             kept[slot] = after or None
         return groups._replace(ages=words.ages.clip(0))
