@@ -67,7 +67,7 @@ fuzz: $(INSTALLED)-dev
 		-max_total_time=120 -timeout=10 -artifact_prefix=build/
 
 schemas: $(INSTALLED)-dev
-	$(BIN)/python schemas/generate.py
+	$(BIN)/python -m schemas.generate
 
 picture: $(INSTALLED)-dev
 	$(BIN)/python docs/draw_demo.py docs/demo.webp

@@ -75,7 +75,12 @@ class Section(BaseModel):
 
 
 class Tls(Section):
-    """Without `ca_file` the system's authorities are trusted. `cert_file` is for mutual TLS."""
+    """Encryption of the connections to Kafka.
+
+    Attributes:
+        ca_file: the authority to trust, in place of the system's.
+        cert_file, key_file, key_password, key_password_file: for mutual TLS.
+    """
 
     ca_file: Path | None = None
     cert_file: Path | None = None
@@ -85,11 +90,15 @@ class Tls(Section):
 
 
 class Sasl(Section):
-    """PLAIN and SCRAM take a user's password, OAUTHBEARER a client's secret, and IAM a region.
+    """The login to Kafka.
 
     Attributes:
+        mechanism: how to log in.
+        username, password, password_file: for PLAIN and SCRAM.
+        token_url, client_id, client_secret, client_secret_file, scope: for OAUTHBEARER.
         extensions: sent to the broker with each token, such as `logicalCluster`.
         ca_file: the authority of `token_url`, in place of the system's.
+        region: for AWS_MSK_IAM.
     """
 
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -119,7 +128,13 @@ class Sasl(Section):
 
 
 class SchemaRegistry(Section):
-    """Where Avro schemas are looked up. `ca_file` is its authority, in place of the system's."""
+    """Where Avro schemas are looked up.
+
+    Attributes:
+        url: the registry's address.
+        username, password, password_file: its login, if it has one.
+        ca_file: its authority, in place of the system's.
+    """
 
     url: Url
     username: str | None = None

@@ -25,13 +25,14 @@ class Source:
     """How one source is treated.
 
     Attributes:
-        weight: multiplies the weight that the window gives it; 0 leaves it out. For `focus` and
-            `shapley` as published, this is the size of its training set.
+        weight: multiplies its learned weight; 0 leaves it out. For `focus` and `shapley` as
+            published, this is the size of its training set.
         scores: the scale of its scores, used if the model does not know the source.
-        aliases: from a label as the source spells it to the label that is meant.
+        aliases: maps its labels or ids to the labels that are meant.
         names: what its label ids mean, as a list or by id. It is then taken to know no others.
-        gate, gates: as those of `Fusion`, for this source's boxes. The higher of the two counts.
-        shadow: it is judged against the others, but it is not fused and it judges nobody.
+        gate, gates: its boxes of lower confidence are left out; `gates` goes by label. The higher
+            of this gate and the fusion's counts.
+        shadow: it is waited for and judged, but it is not fused and it judges nobody.
         family: sources of one family share one weight, and do not vouch for each other.
         area: the corners of the convex part of the image that it can see.
         reference: its boxes have the right size and place, so the others' are fitted to them.
@@ -77,7 +78,7 @@ class Fusion:
     """How frames are fused. What is left as None comes from the model, or the method's default.
 
     Attributes:
-        method: without a model, `evidence`.
+        method: how boxes are matched, merged and scored. Without a model, `evidence`.
         shape: what the numbers of a box mean. Without a model, `box`.
         weights: how the sources are re-weighted over each stream's window.
         window: the length of that window, in frames.
@@ -87,8 +88,8 @@ class Fusion:
         carry: on video, also publish objects that no source sees now, where tracks expect them.
         smooth: on video, let past frames steady the boxes, unless `fit` found no gain in it.
         labels: the only labels to fuse and to judge the sources by.
-        gate: a box whose confidence, in 0..1, is below it is left out.
-        gates: by label, in place of `gate`.
+        gate: an input box whose confidence, from 0 to 1, is below this is left out.
+        gates: a gate for each label, in place of `gate`.
     """
 
     method: MethodName | None = None

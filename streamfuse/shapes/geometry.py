@@ -21,14 +21,18 @@ class Geometry:
     """What a source's coordinates mean.
 
     Attributes:
-        boxes: the four numbers of a box: two corners, a corner and sides, or the centre and sides.
-        size: the image's width and height, where a message states none. A homography is for it.
-        normalised: coordinates are fractions of the image, or of the letterbox. Unset, that is
-            guessed for a source whose boxes are under a pixel beside another's that are not.
-        letterbox: they are of an input of this size, into which the image was fitted.
-        padding: whether the image lies in the `centre` of the letterbox, or its top left `corner`.
-        homography: from the image to the fused image, or to the floor.
-        points: in place of it, four or more of: x and y in the image, then where they belong.
+        boxes: two corners (`xyxy`, the default), a corner and sides (`xywh`), or the centre and
+            sides (`cxcywh`).
+        size: the image's width and height, where a message states none. A homography is for this
+            size.
+        normalised: whether coordinates are fractions of the image or letterbox. Unset, it is
+            guessed.
+        letterbox: the size of the detector's padded input, if coordinates refer to that.
+        padding: whether the image lies in the letterbox's `centre` (the default) or top left
+            `corner`.
+        homography: a 3 by 3 matrix from its image to the fused image, or to the floor.
+        points: in place of a homography, four or more rows of x and y in its image, then where they
+            belong.
         area: the corners of the convex part of the fused image or floor that it can see.
     """
 
@@ -72,6 +76,10 @@ class Geometry:
 
 @dataclass(frozen=True, kw_only=True)
 class Floor:
-    """Fuse foot points on a floor. Two within `radius`, in the floor's unit, can be one object."""
+    """Fuse foot points on a floor.
+
+    Attributes:
+        radius: fuses cameras on a floor, where points this close can be one object.
+    """
 
     radius: Annotated[float, Interval(gt=0, le=1e15)]

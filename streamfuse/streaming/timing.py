@@ -34,12 +34,14 @@ class SourceTiming:
     """How one source sends.
 
     Attributes:
-        stride: it sends every nth frame, until its records show otherwise. It may be a fraction.
-        silence: whether no record means that it is `missing`, or that it saw nothing (`empty`).
+        stride: a hint that it sends every nth frame, which is otherwise learned. It may be a
+            fraction.
+        silence: whether no record means that it is `missing`, or that it saw nothing (`empty`). The
+            default depends on its format.
         reorder: by how many frames it may send out of order.
         frame_offset: added to its frame ids.
-        streams: the streams that it covers, as names or shell patterns.
-        stream_aliases: from a stream as it spells it to the stream that is meant.
+        streams: the streams that it covers, as shell patterns. Its other records are ignored.
+        stream_aliases: maps its names for streams to the names that are meant.
         muted: its records are ignored, and it is not waited for.
     """
 
@@ -67,11 +69,11 @@ class Timing:
 
     Attributes:
         match: whether records make a frame by their frame `id`, or by their capture `time`.
-        fps: for matching by time, the streams' frames a second; or that by name or shell pattern.
-        timeout: how long a frame waits for a source.
-        silent_after: a source that has let frames time out for this long is no longer waited for.
-        max_age: frames whose newest record is older are skipped.
-        forget_after: a stream that is quiet for this long loses its state.
+        fps: the frame rate, for matching by time: a number, or one for each stream pattern.
+        timeout: how long a frame waits for a source, from its first record.
+        silent_after: a source that has sent nothing for this long is no longer waited for.
+        max_age: older frames are skipped, to get back to live after an outage.
+        forget_after: a stream that is quiet for this long is forgotten, and returns in a new epoch.
         restart_gap: frame ids that fall back by more than this are a restart, not a repeat.
     """
 
@@ -96,6 +98,14 @@ class StreamTiming(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class OpenLimits:
+    """What one replica keeps.
+
+    Attributes:
+        streams: the most streams on a replica. From 90%, quiet ones are forgotten to make room.
+        open_frames, open_boxes: the most that may wait for a source on a replica. Details and
+            fields count as a box for every 22 bytes of memory.
+    """
+
     streams: Annotated[int, Interval(ge=1)] = 20_000
     open_frames: Annotated[int, Interval(ge=16)] = 40_000
     open_boxes: Annotated[int, Interval(ge=1)] = 3_000_000

@@ -51,6 +51,13 @@ class BadRecord(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class MessageLimits:
+    """What one message may hold.
+
+    Attributes:
+        message_bytes, boxes, labels: a record with more bytes, boxes or `names` is a dead letter.
+        field_bytes: past this, the largest of a frame's own fields are not passed on.
+    """
+
     message_bytes: Annotated[int, Interval(ge=1)] = 4 << 20
     boxes: Annotated[int, Interval(ge=1)] = 10_000
     labels: Annotated[int, Interval(ge=1, le=MAX_NAMES)] = 25_000

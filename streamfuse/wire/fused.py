@@ -21,7 +21,48 @@ LARGEST_ID = 1 << 47
 
 
 class FusedMessage(msgspec.Struct, omit_defaults=True, gc=False):
-    """One fused frame, best box first. It is also a valid input message."""
+    """One fused frame, best box first. It is also a valid input message.
+
+    Attributes:
+        v: the format's version, 1.
+        stream, frame: the camera's name, and the frame's id.
+        epoch: rises when the camera's frame ids start again, or the stream starts afresh.
+        closed: why the frame stopped waiting. `complete`: every source that was due has reported.
+            `passed`: a source went on without this frame. `timeout`: a source did not come in time.
+            `silent`: a source is down. `overflow`: too many frames were waiting.
+        sources: the sources whose records for this frame were fused.
+        missing: all other sources, including a slow one whose last record still counts.
+        weights: how much each of `sources` counted, from 0 to 1.
+        model: the id of the stream's model, or null.
+        boxes: each box's corners, as x1, y1, x2, y2. For another shape, this is the upright box
+            around it. Packed: float32.
+        scores: how sure each box is, from 0 to 1. Use it to rank and for thresholds. Packed:
+            float32.
+        labels, names: each box's label. Packed: uint16 indices into this message's `names`, or the
+            sources' bare ids if there is no `names`.
+        members: for each box, the index of the box that each of `sources` gave to it, in that
+            source's own message, or -1. Packed: int32.
+        quality: under the method `evidence`, how well each box is expected to fit an object. The
+            score is made from it. Packed: float32.
+        carried: whether each box was inferred, because no source saw it in this frame. It comes
+            from a slow source's last record, or with `fusion.carry` from its track. Packed: a byte
+            each.
+        track_ids: each box's object, which keeps its id from frame to frame; -1 for a doubtful box.
+            Packed: int64.
+        velocities: how far each box's centre moves in x and y from one frame id to the next.
+            Packed: float32.
+        time_ns, width, height: the capture time and the image's size, if a source gave them.
+        frame_id: the id that the sources sent, if it is text. `frame` then counts such ids.
+        oriented_boxes, boxes_3d: the fused boxes, if that is their shape. Packed: float32.
+        attributes, masks, keypoints: each box's merged details, if any box has some. The sources'
+            own track ids are the attribute `source_track_ids`.
+        fields: each source's own data about the frame. It has `frame` if the source's id for it
+            differs.
+        positions, member_boxes: on a floor, each object's x and y, and its box in each camera's
+            image or null. Packed: float32, with NaN for null.
+        omitted, truncated: if the frame did not fit the topic, how many details of each kind and
+            how many boxes were left out. Details go first, from the worst box upward.
+    """
 
     v: Literal[1]
     stream: Text

@@ -39,7 +39,20 @@ _DIGITS = re.compile(r"([0-9]{1,19})(?:\.0*)?")
 
 
 class Message(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One source's upright boxes for one frame: all that most messages have."""
+    """One source's upright boxes for one frame: all that most messages have.
+
+    Attributes:
+        v: the format's version, 1.
+        stream: the camera's name, of up to 256 characters. The Kafka key can stand in for it.
+        frame: the frame's id, which is the same in every source: a rising number, or any text.
+        time_ns: the capture time, in nanoseconds since the Unix epoch.
+        version: the detector's own version.
+        width, height: the size of the image that the boxes refer to.
+        boxes: each box's corners, as x1, y1, x2, y2. Packed: float32.
+        scores: one for each box, on any scale, higher for surer. Packed: float32.
+        labels: a name or an id for each box; by default `object`. Packed: uint16 ids.
+        names: the list that the ids index. It also says that the source knows no other labels.
+    """
 
     v: Literal[1] | UnsetType = UNSET
     stream: Text | Whole | None = None
@@ -63,7 +76,21 @@ class RunLengths(msgspec.Struct):
 
 
 class WholeMessage(Message, kw_only=True):
-    """One source's detections for one frame. Unknown fields are taken to be among `fields`."""
+    """One source's detections for one frame. Unknown fields are taken to be among `fields`.
+
+    Attributes:
+        oriented_boxes: the centre's x and y, width, height and angle in radians; or four corners.
+            Packed: float32.
+        boxes_3d: the centre's x, y and z, length, width, height and yaw in radians. Packed:
+            float32.
+        attributes: for each box, an object of anything, such as a plate's text.
+        masks: for each box, null, or COCO's run lengths or polygons. Polygons need the image's
+            size.
+        keypoints: for each box, null, or each point's x, y and perhaps confidence. Packed: float32,
+            three a point.
+        track_ids: the source's own ids, which become the attribute `track_id`.
+        fields: the frame's own data, such as a link to its image. Unknown fields count too.
+    """
 
     boxes: bytes | list[list[Number]] | None = None  # type: ignore[assignment]
     oriented_boxes: bytes | list[list[Number | tuple[Number, Number]]] | None = None

@@ -37,6 +37,22 @@ def _servers(servers: str | list[str]) -> str:
 
 
 class Kafka(Section):
+    """The cluster, and what a deployment keeps there.
+
+    Attributes:
+        bootstrap_servers: the brokers, as `host:port` or a list of such.
+        group: names the deployment, its consumer group and its own topics.
+        start: where a first run starts. Later runs go on from their checkpoints.
+        shards: the partitions of a new state topic, and so the most replicas that get work.
+        copartitioned: each replica reads only the partitions of its own shards.
+        session_timeout: how long a dead replica keeps its shards.
+        checkpoint_every: bounds the work that is redone after a crash. It stretches up to fourfold
+            while checkpoints are slow.
+        tls: `true` to trust the system's authorities, or a section.
+        max_request_bytes: the largest request that is sent to a broker.
+        max_idle: when an idle connection is closed. Keep it below any gateway's limit.
+    """
+
     bootstrap_servers: Annotated[str | list[str], NoDecode, AfterValidator(_servers)]
     group: Topic = "streamfuse"
     start: Literal["latest", "earliest"] = "latest"
@@ -63,12 +79,14 @@ class Output(Section):
     """What is published.
 
     Attributes:
-        min_score: no box with a lower score is.
-        details: those of a box that are fused and passed on.
+        topic: the topic of the fused frames.
+        format: how they are encoded.
+        min_score: boxes with a lower score are not published. Tracks and weights still see them.
+        details: the details of a box that are fused and published.
         fields: a frame's own fields that are passed on, as shell patterns.
         headers: the Kafka headers that are passed on.
-        offsets: `fields` also says where in Kafka each source's record is.
-        redact: URLs lose their logins and tokens, and fields named as secrets are left out.
+        offsets: `fields` also gives the `kafka` partition and offset of each source's record.
+        redact: URLs lose their logins and tokens, and fields named like secrets are left out.
     """
 
     topic: Topic
@@ -87,7 +105,12 @@ class Limits(MessageLimits, OpenLimits):
 
 
 class Http(Section):
-    """`live` says who gets the live page: this machine alone, anyone, or nobody."""
+    """The service's web server.
+
+    Attributes:
+        host, port: where metrics and probes are served. Port 0 takes any free port.
+        live: who may see the live page.
+    """
 
     host: str = "0.0.0.0"
     port: Annotated[int, Field(ge=0, lt=1 << 16)] = 9464
@@ -95,9 +118,12 @@ class Http(Section):
 
 
 class Metrics(Section):
-    """The streams that get series of their own, as shell patterns, and how many at most.
+    """What the metrics say of single streams.
 
-    The `transient` streams end on purpose, so their silence is no fault.
+    Attributes:
+        streams: the streams that get series of their own, as shell patterns.
+        max_streams: the most such streams on a replica.
+        transient: the streams that end on purpose, so that their silence is no fault.
     """
 
     streams: tuple[str, ...] = ()
@@ -106,12 +132,25 @@ class Metrics(Section):
 
 
 class Log(Section):
+    """What goes to stderr.
+
+    Attributes:
+        level: the lowest level that is logged.
+        format: `auto` is `text` on a terminal, and otherwise `json`.
+    """
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["auto", "json", "text"] = "auto"
 
 
 class Settings(BaseSettings):
-    """The settings of `streamfuse run`."""
+    """The settings of `streamfuse run`.
+
+    Attributes:
+        sources: the detectors, by name.
+        model: a file from `streamfuse fit`.
+        streams: what differs on some streams, by name or shell pattern.
+    """
 
     model_config = SettingsConfigDict(
         env_prefix="STREAMFUSE_",

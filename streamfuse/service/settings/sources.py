@@ -55,17 +55,21 @@ class SourceSettings(Source, SourceTiming):
     """One detector: its topic, what and how it sends, and how it is fused.
 
     Attributes:
-        paths: for the format `custom`: where its messages have each thing.
-        avro_schema: its values are Avro, written with the schema in this file.
-        source_from: on a topic that detectors share, where a record says whose it is.
-        source_id: what its own records say there; otherwise the source's name.
-        stream: all its records are of this stream.
-        stream_from, frame_from, time_from: where a record says these. `auto` is its value, then
-            the headers `stream`, `frame` and `time_ns`, and for the stream then its key.
-        match: in place of `alignment.match`.
-        clock_offset: added to its times.
+        topic: the topic that it sends to.
+        format: what its records hold.
+        avro_schema: a file with the Avro schema that it writes with.
+        source_from: on a shared topic, where a record names its detector: `header:NAME` or
+            `field:NAME`.
+        source_id: the name that its records give there, if that is not the source's.
+        stream: a stream name for all its records.
+        stream_from, frame_from: where a record has these: `key` or `header:NAME`. `auto` tries the
+            value, then the header `stream` or `frame`, and for the stream then the key.
+        time_from: `kafka` for the record's timestamp, `wall` to pass over the stream's own clock,
+            or `header:NAME`. `auto` tries the value, then the header `time_ns`.
+        match: overrides `alignment.match`.
+        clock_offset: added to its times, as in `-120ms`.
         unscored: the score of a box that has none.
-        stream_geometry: by a stream's name or a shell pattern: what differs from `geometry`.
+        stream_geometry: what differs from `geometry`, by a stream's name or a shell pattern.
     """
 
     topic: Topic

@@ -29,16 +29,17 @@ class Paths:
     """Where a message has each thing, in JMESPath.
 
     Attributes:
+        stream, frame: the stream's name and the frame's id. With a `time` and no `frame`, the
+            source is matched by time.
+        time: a number, or ISO 8601 text, which is UTC if it has no zone.
+        time_unit: needed unless the number is a Unix time after 2001.
         objects: the list of detections. `box`, `score` and `label` are then paths within each of
             them. Without it they lead to parallel arrays.
-        box: one path to four numbers, or four paths. `geometry.boxes` says what the numbers are.
-            Another shape has more of them.
-        attributes: a path to an object, or a path for each name. Without it they are the fields of
-            each of `objects` that no path mentions.
-        fields: likewise, the frame's own.
-        mask, keypoints: as in our message. Like `attributes`, they may match nothing.
-        time: a number, or ISO 8601 text.
-        time_unit: needed unless the number counts from the Unix epoch.
+        box: one path to the box's numbers, or a path for each number.
+        score, label: a number; a name or an id.
+        width, height, version, mask, keypoints: as in streamfuse's own message.
+        attributes, fields: a path to an object, or a path for each name. By default, whatever no
+            path mentions in a detection, or in the message.
     """
 
     stream: str | None = None
