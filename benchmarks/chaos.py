@@ -1,4 +1,15 @@
-"""Kills, stops and stalls replicas and three brokers under live load, then audits the topics."""
+"""Kills, stops and stalls replicas and three brokers under live load, then audits the topics.
+
+The topics have replication 3 and `min.insync.replicas` 2, and the replicas default settings. A
+frame is falsely partial if it lacks a record that the broker had stamped within the timeout. For a
+short run, name the events, and on a busy machine add `--cameras 4`:
+
+  - kill, stop, stall: a replica gets SIGKILL, SIGTERM, or SIGSTOP until its session has ended.
+  - leader_kill: a broker that leads partitions is killed, and starts again once others lead.
+  - rolling_restart: each broker in turn shuts down cleanly, and starts again.
+  - hang: a broker gets SIGSTOP, and a replica starts while it is away.
+  - outage: all brokers are killed at once, and start again.
+"""
 
 import argparse
 import random

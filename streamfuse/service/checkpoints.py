@@ -2,6 +2,11 @@
 
 A checkpoint is written in chunks under keys of its own, and counts once the group's offset names
 it. The broker refuses that commit from a former owner, so one cannot overwrite its successor's.
+
+It holds a shard's streams, its input positions, the output's end offsets and the topics' ids. It
+holds the open frames themselves, so a restore needs nothing below its positions. It is written once
+all output is acknowledged. aiokafka's transactions are not fenced by the group's generation, so
+they are not used.
 """
 
 import secrets

@@ -1,4 +1,8 @@
-"""The topics as Kafka has them at one time, and the partitions that each shard reads."""
+"""The topics as Kafka has them at one time, and the partitions that each shard reads.
+
+A stream's shard is the CRC32 of its name, modulo the state topic's partitions. Replicas forward no
+records to each other, because that would hide how far behind an input is.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace

@@ -2,6 +2,9 @@
 
 A backlog arrives a partition at a time, so such records wait until it is known in which order
 their frames came. To the aligner, a partition has been fetched only up to the first that waits.
+
+A stream has ids of one kind. One of the other kind is a dead letter, until the first kind has been
+silent for `silent_after`. Text in digits is a number, unless the stream already has other text.
 """
 
 from collections import defaultdict, deque

@@ -1,4 +1,10 @@
-"""Finds where each shard stands: its checkpoint, and what was published after it."""
+"""Finds where each shard stands: its checkpoint, and what was published after it.
+
+Streams are forgotten only just before a checkpoint, so that a restore gives a returning stream the
+same epoch. A shard without a checkpoint takes its first epoch and track id from another shard's, so
+that replicas which start together agree. If there is none, they come from the output, or from the
+Unix time if the output is too long to read or has lost frames.
+"""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping

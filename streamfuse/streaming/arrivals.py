@@ -1,4 +1,12 @@
-"""Learns the sources' rhythms from when their records come, and passes on those that come late."""
+"""Learns the sources' rhythms from when their records come, and passes on those that come late.
+
+A source that is not waited for is still read: a frame closes only once that source's partitions
+have been read as far as they reached when it opened, which keeps a backlog whole. A delay is
+measured only if both its ends were read soon after they came, so a backlog teaches none.
+
+A record whose frame has closed goes to the fuser as a late frame, for which nothing is published. A
+slow source with `silence: empty` gets an empty one when its record is overdue.
+"""
 
 from collections.abc import Iterator
 from itertools import takewhile

@@ -2,6 +2,23 @@
 
 A jump is held apart from the open frames. It ends when the stream follows it, when its ids fit the
 stream's again, or when the shift between the two has been found.
+
+How a source's ids are read:
+
+  - They fall back by more than `restart_gap`, for three records: a restart, which opens an epoch if
+    the stream follows.
+  - They fall back by less: late records, unless `time_ns` has moved on, which makes it a restart.
+  - They fall back to `restart_gap` or above, with an older `time_ns`, or stop rising: late records.
+  - They rise by over 300 plus one for each millisecond that has passed, or by over three beyond the
+    source's pace: a jump, once three have risen or another source has the same id. Otherwise the
+    record is a stray.
+  - They outrun their own pace, and lead the others by a timeout: a jump.
+  - They skip nothing, but come over a timeout before the majority's: the source is early, and the
+    timeout starts with the next source's record.
+
+Without capture times, the shift is that which gives the source its former delay, unless moving
+boxes show a better one. The search is repeated at least every 30 s, and is also made for a source
+that is always early or slow.
 """
 
 from collections import Counter

@@ -1,4 +1,10 @@
-"""A queue for each input partition, its watermark, and the order in which the queues are read."""
+"""A queue for each input partition, its watermark, and the order in which the queues are read.
+
+Each fetch shows where a partition ended at the time that it was asked for; the answer may lie
+unread while the process is busy. Once the aligner has everything up to there, that time is the
+watermark. A frame stops waiting for a source when each partition that can carry the stream has
+shown a later frame, or has a watermark past the frame's opening plus the timeout.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

@@ -1,6 +1,15 @@
 """Names a stream that is given as a URL: by what selects the camera, and without its secrets.
 
 A name depends on the URL alone, so that all sources, replicas and restarts agree on it.
+
+  - Dropped: the login, and parameters named as credentials, also in the path; a value of 8
+    characters or more that is named as a key, a signature or a time; any other token-like value of
+    64 characters or more, or of 16 beside a parameter that names the camera.
+  - Shown: a short value that is named as a camera, and any number of up to three digits.
+  - All else becomes one `digest=` of ten hex digits.
+
+So a URL needs an alias if a dropped value selects its camera, or if its digest covers a token that
+changes or a password weak enough to be guessed from it.
 """
 
 import re

@@ -1,6 +1,12 @@
 """Throws seeded faults at replicas on the in-memory log, and checks the promises.
 
 `python -m tests.service.simulation FIRST LAST` runs a range of seeds.
+
+A seed draws partitions, keyings, clock errors, delays, reordering, skipped frames, camera restarts,
+slow sources, and sources that restart, jump, run ahead or die alone. Replicas start, stop, are
+killed, disconnected and stalled between any two calls to the log. The output is checked against
+what was sent, and its weights against one uninterrupted fuser. A jump of under 300 ids is drawn
+only among three sources, and only the others' records are checked then.
 """
 
 import logging

@@ -1,4 +1,4 @@
-"""Which records make a frame, and when it closes. Numbers are those of docs/guarantees.md."""
+"""Which records make a frame, and when it closes. Numbers are the scenarios of this package."""
 
 import random
 

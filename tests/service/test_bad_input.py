@@ -1,4 +1,4 @@
-"""Bad input harms only itself. Numbers are those of docs/guarantees.md."""
+"""Bad input harms only itself. Numbers are the scenarios of this package."""
 
 import math
 import tracemalloc

@@ -1,4 +1,4 @@
-"""Crashes, rebalances and outages. Numbers are those of docs/guarantees.md."""
+"""Crashes, rebalances and outages. Numbers are the scenarios of this package."""
 
 from concurrent.futures import ThreadPoolExecutor
 

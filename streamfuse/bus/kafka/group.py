@@ -1,4 +1,8 @@
-"""Membership of the consumer group, which hands out the state topic's partitions as shards."""
+"""Membership of the consumer group, which hands out the state topic's partitions as shards.
+
+A replica publishes only within nine tenths of a session timeout of its last answered heartbeat.
+After that it asks the group, and restores if it was dropped.
+"""
 
 import asyncio
 import time

@@ -59,6 +59,6 @@ def refuse_existing(path: Path) -> None:
 
 def write_first(path: Path, changes: Changes) -> None:
     """Only what was given and found, so that no secret of the environment's gets in."""
-    heading = "# Written by `streamfuse doctor`. docs/service.md describes every setting.\n"
+    heading = "# Written by `streamfuse doctor`. docs/reference.md describes every setting.\n"
     with reporting(path, "written"), path.open("x", encoding="utf-8") as file:
         file.write(heading + as_yaml(changes))
