@@ -23,9 +23,17 @@ def test_every_alert_links_to_its_own_runbook_entry():
 
 
 def test_the_metrics_listed_are_those_served():
-    first_cells = re.findall(r"^\| (`.*?) \|", page("monitoring.md"), re.MULTILINE)
-    listed = set(re.findall(r"`(\w+)`", " ".join(first_cells))) - {"outcome", *OUTCOMES}
-    assert listed == {*COUNTERS, *GAUGES, *HISTOGRAMS, "ready", "change_refused", "model_info"}
+    table = page("reference.md").partition("## Metrics")[2]
+    assert set(re.findall(r"^\| `(\w+)", table, re.MULTILINE)) == {
+        *(f"{name}_total" for name in COUNTERS),
+        *(f"{name}_seconds" for name in HISTOGRAMS),
+        *(*GAUGES, "ready", "change_refused", "model_info"),
+    }
+
+
+def test_every_outcome_of_a_record_is_explained():
+    text = page("monitoring.md") + page("messages.md")
+    assert [outcome for outcome in OUTCOMES if f"`{outcome}`" not in text] == []
 
 
 def test_every_value_of_the_chart_is_explained():
@@ -35,7 +43,7 @@ def test_every_value_of_the_chart_is_explained():
 
 
 def test_the_examples_of_values_render():
-    chart = page("deploy.md").partition("## The chart")[2].partition("\n## ")[0]
+    chart = page("deploy.md").partition("## Deploy on Kubernetes")[2].partition("\n## ")[0]
     login, scaling = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", chart, re.DOTALL))
     assert {"ServiceMonitor", "PrometheusRule", "dashboard"} <= set(render(**login))
     assert "ScaledObject" in render(**scaling)

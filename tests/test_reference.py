@@ -1,0 +1,52 @@
+"""The reference is that of the code, and the manual's settings and messages are valid."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from schemas.descriptions import meanings
+from schemas.generate import REFERENCE, settings_schema
+from schemas.reference import SECTIONS, reference
+from streamfuse import read_fused
+from streamfuse.service.settings.schema import Settings
+from streamfuse.wire.fused import FusedMessage
+from streamfuse.wire.messages import WholeMessage
+
+
+def described(kind):
+    return {name for names in meanings(kind) for name in names}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", REFERENCE.with_name(page).read_text(), re.DOTALL)
+
+
+def test_the_reference_is_that_of_the_code():
+    assert REFERENCE.read_text() == reference(settings_schema()), "run `make schemas`"
+
+
+def test_every_setting_is_described_or_has_a_section():
+    schema = settings_schema()
+    for name, kind in SECTIONS.items():
+        given = schema["$defs"].get(kind.__name__, schema)["properties"]
+        bare = given.keys() - described(kind)
+        assert {f"{name}.{each}".lstrip(".") for each in bare} <= SECTIONS.keys()
+
+
+@pytest.mark.parametrize("kind", [WholeMessage, FusedMessage])
+def test_every_field_of_a_message_is_described(kind):
+    assert described(kind) == set(kind.__struct_fields__)
+
+
+@pytest.mark.parametrize("page", ["service.md", "sources.md"])
+def test_the_examples_of_settings_are_valid(page):
+    least, *_ = map(yaml.safe_load, blocks("service.md", "yaml"))
+    for example in blocks(page, "yaml"):
+        Settings(**least | yaml.safe_load(example))
+
+
+def test_the_example_of_a_fused_message_opens():
+    _, fused = blocks("messages.md", "json")
+    assert read_fused(fused.encode()).detections.labels.tolist() == json.loads(fused)["labels"]
