@@ -1,4 +1,4 @@
-"""The reference is that of the code, and the manual's settings and messages are valid."""
+"""The reference is that of the code, and the manual's examples and links are valid."""
 
 import json
 import re
@@ -13,6 +13,9 @@ from streamfuse import read_fused
 from streamfuse.service.settings.schema import Settings
 from streamfuse.wire.fused import FusedMessage
 from streamfuse.wire.messages import WholeMessage
+
+ROOT = REFERENCE.parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(REFERENCE.parent.glob("*.md"))]
 
 
 def described(kind):
@@ -50,3 +53,18 @@ def test_the_examples_of_settings_are_valid(page):
 def test_the_example_of_a_fused_message_opens():
     _, fused = blocks("messages.md", "json")
     assert read_fused(fused.encode()).detections.labels.tolist() == json.loads(fused)["labels"]
+
+
+def leads_somewhere(page, link):
+    name, _, anchor = link.partition("#")
+    target = page.parent / name if name else page
+    if not (anchor and target.exists()):
+        return target.exists()
+    headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text())
+    assert [link for link in links if not leads_somewhere(page, link)] == []
