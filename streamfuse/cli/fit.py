@@ -164,5 +164,6 @@ def _print_ingredients(model: "Model") -> None:
             for trial in each.trials:
                 unused = "only with --carry" if trial.ingredient == CARRYING else "left out"
                 figures = f"{100 * trial.without:10.2f}{100 * trial.ap:8.2f}"
-                print(f"{trial.ingredient:24}{figures}  {'kept' if trial.kept else unused}")
+                kept = "kept" if trial.ap >= trial.without else "kept, as the loss may be chance"
+                print(f"{trial.ingredient:24}{figures}  {kept if trial.kept else unused}")
             print()

@@ -1,4 +1,4 @@
-"""Chooses the ingredients of `evidence`. None is kept unless it raises the cross-validated AP."""
+"""Chooses the ingredients of `evidence` by cross-validated AP. A near tie goes to the safer one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
