@@ -97,14 +97,23 @@ def mapped(matrix: F64, x: float, y: float) -> tuple[float, float]:
     return across / w, (matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]) / w
 
 
+def _larger_number(a: Any, b: Any) -> Any:
+    return b if b > a else a
+
+
+def _smaller_number(a: Any, b: Any) -> Any:
+    return b if b < a else a
+
+
 def _larger(a: Any, b: Any) -> Any:
-    return np.maximum(a, b)
+    return np.maximum(a, b) if np.ndarray in (type(a), type(b)) else _larger_number(a, b)
 
 
 def _smaller(a: Any, b: Any) -> Any:
-    return np.minimum(a, b)
+    return np.minimum(a, b) if np.ndarray in (type(a), type(b)) else _smaller_number(a, b)
 
 
-# In a kernel they are one instruction each, which numpy's care for NaN would not be.
-overload(_larger)(lambda a, b: lambda a, b: b if b > a else a)
-overload(_smaller)(lambda a, b: lambda a, b: b if b < a else a)
+# In a kernel they are one instruction each, which numpy's care for NaN would not be. Two lambdas
+# would share a name, by which code that different processes compiled is linked.
+overload(_larger, strict=False)(lambda *_: _larger_number)
+overload(_smaller, strict=False)(lambda *_: _smaller_number)
