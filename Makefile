@@ -7,9 +7,10 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)-run
 	$(BIN)/streamfuse demo
 
-# The demo compiles the usual kernels once, which each worker would otherwise do at the same time.
+# The first demo queues the usual kernels for the compiler, and the second joins in until it is done.
 test: $(INSTALLED)-dev
 	$(BIN)/streamfuse demo > /dev/null
+	STREAMFUSE_INTERPRET=0 $(BIN)/streamfuse demo > /dev/null
 	$(BIN)/pytest -q -n 3 --dist loadgroup
 
 # The other tests of consensus/ fuse long videos, which would take minutes each.

@@ -41,6 +41,7 @@ from streamfuse.fusion.ranking import rank
 from streamfuse.fusion.spaces import LabelSpace, LabelSpaces
 from streamfuse.holding.forecaster import Forecaster
 from streamfuse.holding.holder import Holder
+from streamfuse.jit.interpreting import FEW_BOXES, briefly
 from streamfuse.learning.findings import Findings
 from streamfuse.learning.learner import Learner
 from streamfuse.learning.profiles import Profiles
@@ -247,8 +248,9 @@ class Fuser:
             reports = frames_of_batch(batch)[-1]
         else:
             batch = batch_of_frames([reports], NUMBERS[shape])
-        seen = self.observe(batch, [stream] * len(ids or [0]), ids)
-        fused = self._run(seen)
+        with briefly(len(batch) <= FEW_BOXES):
+            seen = self.observe(batch, [stream] * len(ids or [0]), ids)
+            fused = self._run(seen)
         heard = [source for source, given in enumerate(reports) if given is not None]
         members, weights = fused.columns["members"], fused.by_frame["weights"][0].tolist()
         names = self.spaces.label_array(seen.lists, seen.space)

@@ -8,6 +8,8 @@ from tests.kafka.broker import Broker, missing_tools
 
 # Before numpy loads. On busy cores, BLAS's threads spin for longer than they work.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A test means the same whether or not the cache is full.
+os.environ["STREAMFUSE_INTERPRET"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -19,7 +19,6 @@ def demo(
     """Fuse three simulated detectors and break one. Needs no broker and no download."""
     if port and not serve:
         raise InputError("--port is for the live page; add --serve")
-    print("The first run compiles the kernels, which takes a minute or two.\n", flush=True)
     if serve:
         with suppress(KeyboardInterrupt):
             _serve(port or 0)
@@ -27,17 +26,23 @@ def demo(
 
     from rich.console import Console
 
+    from streamfuse.jit.interpreting import meanwhile
     from streamfuse.tools.demo.scenario import play, show
 
     # The summary tells what the service would log.
     logging.getLogger("streamfuse").addHandler(logging.NullHandler())
-    with progress_bars() as progress:
-        outcome = play(progress)
-    show(outcome, Console(highlight=False))
+    with meanwhile() as interpreter:
+        with progress_bars() as progress:
+            outcome = play(progress)
+        show(outcome, Console(highlight=False))
+    if interpreter.began is not None:
+        print("\nThis ran as plain Python. The fast code compiles in the background for a minute.")
 
 
 def _serve(port: int) -> None:
     from streamfuse.tools.demo.live import CAMERAS, CYCLE_SECONDS, HALVED, SILENT, serve
+
+    print("The first run compiles the kernels, which takes a minute or two.\n", flush=True)
 
     def announce(url: str) -> None:
         print(

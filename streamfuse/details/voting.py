@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
+from streamfuse.jit.interpreting import meanwhile
 from streamfuse.jit.kernel import kernel
 
 # A mask's edges, and its pull.
@@ -15,6 +16,8 @@ Ballot = tuple[I64, float]
 # expected IoU, J, once its chance is above J / (1 + J), and a good mask's J is a little over 0.8.
 QUORUM = 0.45
 NOWHERE = 1 << 62
+# So many take the interpreter about as long as the vote takes to compile.
+FEW_EDGES = 200_000
 
 
 def voted(boxes: Sequence[Sequence[Ballot]]) -> list[I64]:
@@ -23,7 +26,9 @@ def voted(boxes: Sequence[Sequence[Ballot]]) -> list[I64]:
         return []
     edges, pulls = zip(*(ballot for ballots in boxes for ballot in ballots), strict=True)
     starts, firsts = (np.array([0, *accumulate(map(len, each))]) for each in (edges, boxes))
-    out, bounds = _vote(np.concatenate(edges), starts, np.array(pulls), firsts)
+    # The service cannot know beforehand that masks will come, and must not stop to compile.
+    with meanwhile(starts[-1] <= FEW_EDGES):
+        out, bounds = _vote(np.concatenate(edges), starts, np.array(pulls), firsts)
     return [out[start:stop] for start, stop in pairwise(bounds.tolist())]
 
 

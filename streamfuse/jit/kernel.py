@@ -14,6 +14,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from streamfuse.jit.dispatcher import Kernel
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILED = not numba.config.DISABLE_JIT
@@ -26,16 +28,15 @@ _COMPILES = re.compile(r"^from numba\.extending|^@(kernel|step|compiled_methods)
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk."""
+    """Compile on first use and cache on disk. `interpreting` says what may happen until then."""
     if not COMPILED:
         # Compiled arithmetic gives inf and NaN without a warning, and kernels count on that.
         return np.errstate(all="ignore")(function)
     # numba's cache notices a change to the kernel's own file, but not to one that it calls.
-    function.__qualname__ += f"_{digest(Path(__file__).parents[1])}"
+    version = digest(Path(__file__).parents[1])
+    function.__qualname__ += f"_{version}"
     # Without `_nrt`, one that a step calls would inherit the step's ban on allocating.
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=True)(function)
-    )
+    return cast(Function, Kernel(function, version, nogil=True, error_model="numpy", _nrt=True))
 
 
 def step(function: Function) -> Function:

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import multiprocessing
 import os
 import signal
 import time
@@ -36,7 +35,7 @@ def run(settings: Settings, path: Path) -> None:
     status, sources = worker.status, worker.setup.new_lanes().usual.fuser.sources
     access(settings.kafka)
     # Nothing needs saving yet, and compiling can outlast a grace period.
-    _on_stop(_exit_now)
+    _on_stop(lambda: os._exit(0))
     with serve_http(settings.http, status, registry(status, settings)) as port:
         log.info("starting", extra={**status.in_use, "sources": sources, "http_port": port})
         prepare(worker.setup)
@@ -47,12 +46,6 @@ def run(settings: Settings, path: Path) -> None:
         with reloading(path, worker):
             _keep_serving(worker)
     log.info("stopped")
-
-
-def _exit_now() -> None:
-    for child in multiprocessing.active_children():
-        child.kill()
-    os._exit(0)
 
 
 def _on_stop(action: Callable[[], None]) -> None:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from streamfuse.core.errors import InputError, StreamfuseError
-from streamfuse.jit.compiling import compile_aside, runs_from_cache
+from streamfuse.jit.interpreting import compile_ahead
 from streamfuse.service.settings.loader import Ending, read_settings
 from streamfuse.service.settings.schema import Settings
 from streamfuse.service.setup import Setup
@@ -26,11 +26,8 @@ Stamp = tuple[int, int, int] | None
 
 
 def prepare(setup: Setup) -> None:
-    if not runs_from_cache(setup.warm_up):
-        # The compiler would hold on to some 200 MB here for good.
-        log.info("compiling kernels; later starts find them in the cache")
-        compile_aside(setup.warm_up).join()
-        setup.warm_up()
+    said = "compiling kernels; later starts find them in the cache"
+    compile_ahead(setup.warm_up, lambda: log.info(said))
 
 
 class Reloader:

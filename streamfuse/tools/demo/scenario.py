@@ -10,8 +10,7 @@ from rich.table import Table as Grid
 
 from streamfuse.core.batch import Frames, Table
 from streamfuse.evaluation import evaluate, evaluate_tracks
-from streamfuse.jit.compiling import compile_aside
-from streamfuse.tools.demo.scene import LABELS, OBJECTS, broken, simulate
+from streamfuse.tools.demo.scene import LABELS, OBJECTS, broken
 from streamfuse.tools.demo.streaming import FPS, Service, as_table
 from streamfuse.tools.demo.street import BROKEN, CAST, as_sent, film, latest_answers
 from streamfuse.wire.fused import FusedFrame
@@ -41,14 +40,7 @@ class Outcome:
         return next((f.frame for f in self.fused if f.detections.weights.get(name, 1) < 0.1), None)
 
 
-def _score() -> None:
-    truth = simulate(1, 1, seed=0)[2]
-    evaluate(truth, truth)
-
-
 def play(progress: Progress) -> Outcome:
-    # On a first run, a second core compiles the kernels that score.
-    compile_aside(_score)
     frames, sources, truth = film(1, LENGTH)
     sources[BROKEN] = broken(sources[BROKEN], frames, BREAKS_AT)
     with closing(Service(CAST)) as service:
