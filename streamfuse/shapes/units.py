@@ -15,6 +15,7 @@ from streamfuse.shapes.planes import affine
 
 # Detectors draw past the edge of the image, but not by this much of it.
 REACH = 2.0
+_IN_IMAGE = "box", "oriented"
 
 
 def fraction_votes(boxes: NDArray[Any]) -> tuple[Bools, Bools]:
@@ -32,11 +33,14 @@ def in_one_unit(
     frame: Mapping[str, Detections | None], size: tuple[int, int] | None
 ) -> Mapping[str, Detections | None]:
     """The frame with fractions made pixels. Without a `size` they stay, if none has pixels."""
-    seen = {name: given for name, given in frame.items() if given and given.shape == "box"}
+    seen = {name: given for name, given in frame.items() if given and given.shape in _IN_IMAGE}
     # The first number of each settles nearly every frame.
     if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
         return frame
-    votes = {name: fraction_votes(given.boxes) for name, given in seen.items()}
+    # Here, since reading files needs this module and no compiler.
+    from streamfuse.shapes import catalog, transforms
+
+    votes = {name: fraction_votes(catalog.envelopes(given.boxes)) for name, given in seen.items()}
     pixels = [name for name, (near, far) in votes.items() if far.any() > near.any()]
     fractions = [name for name, (near, far) in votes.items() if near.any() > far.any()]
     if not fractions or (size is None and not pixels):
@@ -48,7 +52,13 @@ def in_one_unit(
         )
     matrix, scaled = affine(*checked_size(size)), {name: copy(seen[name]) for name in fractions}
     for given in scaled.values():
-        given.boxes = given.boxes * np.tile(np.array(size, np.float32), 2)
+        if given.shape == "box":
+            given.boxes = given.boxes * np.tile(np.array(size, np.float32), 2)
+        else:
+            warped = transforms.warp(
+                given.boxes.tobytes(), matrix, shape=catalog.SHAPES["oriented"]
+            )
+            given.boxes = np.frombuffer(warped, np.float32).reshape(len(given), -1)
         if given.keypoints:
             given.keypoints = [each and moved_points(each, matrix) for each in given.keypoints]
     return {**frame, **scaled}
