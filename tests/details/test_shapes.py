@@ -80,3 +80,25 @@ def test_tables_need_no_shape_to_be_named():
     )
     assert (unnamed.table.boxes.shape[1], unnamed.support.max()) == (5, 3)
     assert np.array_equal(unnamed.table.boxes, named.table.boxes)
+
+
+@oriented
+def test_oriented_boxes_in_fractions_become_pixels():
+    upended = Detections([[0.25, 0.4, 0.2, 0.3, np.pi / 2]], [0.9], shape="oriented")
+    fused = Fuser().fuse({"a": upended, "b": UPRIGHT}, size=(200, 100))
+    assert fused.support.tolist() == [2]
+    assert as_shape(fused.boxes, "box")[0] == pytest.approx([20, 30, 80, 50], abs=1e-3)
+    with pytest.raises(StreamfuseError, match="'a' is in fractions"):
+        Fuser().fuse({"a": upended, "b": TURNED})
+
+
+@oriented
+@pytest.mark.parametrize(
+    ("box", "warning"),
+    [([50, 40, 60, 20, -75], "in degrees"), ([5e5, 5e6, 4, 2, 0], "far from the origin")],
+)
+def test_numbers_that_would_quietly_spoil_a_fusion_are_warned_of(box, warning, caplog):
+    Fuser().fuse({"a": TURNED, "b": Detections([box], [0.9], shape="oriented")})
+    [said] = caplog.messages
+    assert said.startswith("source 'b'")
+    assert warning in said
