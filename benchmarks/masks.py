@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 from benchmarks.speed.turns import Bench, cpu_seconds
 from benchmarks.splits import DATA
 from streamfuse import Detections, Fuser
-from streamfuse.details.merging import Canvas, Member, merged_masks
+from streamfuse.details.masking import Canvas, Member, merged_masks
 from streamfuse.details.voting import QUORUM
 
 FOLDER, PERSON = DATA / "coco-masks", 1
@@ -77,7 +77,7 @@ def members_of(frames):
         fused, boxes = fuser.fuse(frame), []
         for positions in fused.members[fused.support > 2].tolist():
             members = [
-                Member(name, frame[name].details, at, float(frame[name].scores[at]))
+                Member(frame[name].masks[at], float(frame[name].scores[at]))
                 for name, at in zip(fused.sources, positions, strict=True)
                 if at >= 0
             ]
@@ -89,7 +89,7 @@ def on_bitmaps(boxes, _):
     """With pycocotools' codec, and adding up only the columns that some member has."""
     masks = []
     for members in boxes:
-        sent = [_as_coco(member.details.masks[member.position]) for member in members]
+        sent = [_as_coco(member.mask) for member in members]
         bitmaps, pulls = codec.decode(sent), np.float32([member.pull for member in members])
         left, _, width, _ = codec.toBbox(sent).astype(int).T
         used, won = slice(left.min(), (left + width).max()), np.zeros_like(bitmaps[..., 0])

@@ -19,6 +19,7 @@ Extent = tuple[float, float]
 KINDS = "attributes", "masks", "keypoints"
 # The attribute with a source's own id of an object. A fused box has them all, by source.
 TRACK_ID, SOURCE_TRACK_IDS = "track_id", "source_track_ids"
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Mask(msgspec.Struct, frozen=True, gc=False):
@@ -83,21 +84,47 @@ def _plain(value: Any) -> Any:
 
 def checked_keypoints(given: Any) -> Keypoints | None:
     """From rows of x, y and perhaps a confidence. A point at 0, 0 or at NaN is absent."""
+    points = _points(given, 2)
+    return as_tuples(points) if points.size else None
+
+
+def checked_skeletons(given: Sequence[Any]) -> list[Keypoints | None]:
+    """As `checked_keypoints` for each box, and quicker if all have equally many points."""
+    try:
+        points = _points(given, 3)
+    except InputError:
+        return [*map(checked_keypoints, given)]
+    if not points.size:
+        return [None] * len(given)
+    flat, each = as_tuples(points.reshape(-1, 3)), points.shape[1]
+    return [flat[at : at + each] for at in range(0, len(flat), each)]
+
+
+def _points(given: Any, axes: int) -> NDArray[np.float64]:
     try:
         points = np.array(() if given is None else given, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"key points are not a regular array of numbers: {error}") from None
     if not points.size:
-        return None
-    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        return points
+    if points.ndim != axes or points.shape[-1] not in (2, 3):
         raise InputError(f"key points have shape {points.shape}; give x, y and a confidence each")
-    if points.shape[1] == 2:
-        points = np.column_stack([points, np.ones(len(points))])
-    return list(map(tuple, only_present(points).tolist()))
+    if points.shape[-1] == 2:
+        points = np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
+    return only_present(points)
+
+
+def as_tuples(points: NDArray[np.float64]) -> Keypoints:
+    """From shape (n, 3)."""
+    return [*zip(*points.T.tolist(), strict=True)]
 
 
 def only_present(points: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The same points, with all three numbers 0 in those that are absent."""
-    finite = (abs(points) <= np.finfo(np.float32).max).all(axis=-1)
-    present = finite & (points[..., 2] > 0) & points[..., :2].any(axis=-1)
-    return np.where(present[..., None], points, 0.0)
+    """The same points, with all three numbers 0 in those that are absent.
+
+    A confidence above 1, such as COCO's visibility of 2, becomes 1.
+    """
+    x, y, confidence = points[..., 0], points[..., 1], points[..., 2]
+    reach = np.maximum(abs(x), abs(y))
+    present = (reach > 0) & (confidence > 0) & (np.maximum(reach, confidence) <= _LARGEST)
+    return np.where(present[..., None], np.minimum(points, (np.inf, np.inf, 1)), 0.0)

@@ -15,7 +15,7 @@ from streamfuse.core.details import (
     Keypoints,
     Mask,
     checked_attributes,
-    checked_keypoints,
+    checked_skeletons,
 )
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import DEFAULT_LABEL, declare
@@ -224,11 +224,20 @@ def _masks(given: Any, size: tuple[int, int] | None, count: int) -> list[Mask | 
     if size is not None and np.shape(size) != (2,):
         raise InputError(f"size is {size!r}; give the image's width and height in pixels")
     width, height = (None, None) if size is None else size
-    return _unless_blank(checked_masks(_by_box("masks", given, count), width=width, height=height))
+    masks = map(_as_bitmap, _by_box("masks", given, count))
+    return _unless_blank(checked_masks(masks, width=width, height=height))
+
+
+def _as_bitmap(given: Any) -> Any:
+    """If it is any library's array. Mask R-CNN's have a channel axis of 1."""
+    if not hasattr(given, "__array__"):
+        return given
+    bitmap = np.asarray(given)
+    return bitmap[0] if bitmap.ndim == 3 and len(bitmap) == 1 else bitmap
 
 
 def _keypoints(given: Any, count: int) -> list[Keypoints | None] | None:
-    return _unless_blank([*map(checked_keypoints, _by_box("sets of key points", given, count))])
+    return _unless_blank(checked_skeletons(_by_box("sets of key points", given, count)))
 
 
 def _by_box(what: str, given: Any, count: int) -> list[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.core import runs
 from streamfuse.core.arrays import F64
-from streamfuse.core.details import Details, Extent, Keypoints, Mask, only_present
+from streamfuse.core.details import Details, Extent, Keypoints, Mask, as_tuples, only_present
 from streamfuse.core.errors import InputError
 from streamfuse.core.masks import only_stretches, warped
 
@@ -51,7 +51,7 @@ def moved_points(points: Keypoints, matrix: F64) -> Keypoints:
     rows = only_present(np.array(points, np.float64))
     placed = rows[:, :2] @ matrix[:, :2].T + matrix[:, 2]
     rows[:, :2] = placed[:, :2] / placed[:, 2:]
-    return list(map(tuple, only_present(rows).tolist()))
+    return as_tuples(only_present(rows))
 
 
 def stretching(size: runs.Size, extent: Extent) -> F64:

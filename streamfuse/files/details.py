@@ -17,6 +17,7 @@ from streamfuse.core.details import (
     Extent,
     Keypoints,
     Mask,
+    as_tuples,
     blank_column,
     column_of,
     only_present,
@@ -34,9 +35,9 @@ _RESOLUTION = 1024
 def as_keypoints(points: F64) -> Keypoints | None:
     """From rows of x, y and perhaps a third number: a confidence, or COCO's visibility up to 2."""
     # COCO's results need not fill the third.
-    sure = points[:, 2].clip(0, 1) if points[:, 2:].any() else np.ones(len(points))
+    sure = points[:, 2] if points[:, 2:].any() else np.ones(len(points))
     rows = only_present(np.column_stack([points[:, :2], sure]))
-    return list(map(tuple, rows.tolist())) if rows.any() else None
+    return as_tuples(rows) if rows.any() else None
 
 
 def with_points_moved(table: Table, matrices: F64) -> Table:

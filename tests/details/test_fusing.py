@@ -8,7 +8,7 @@ from streamfuse import Detections, Fuser, Source, StreamfuseError, offline
 from streamfuse.core.details import KINDS, Details, Mask, column_of
 from streamfuse.core.inputs import SourceDetections, batch_as_arrived, batch_of_frames
 from streamfuse.core.pacing import paced
-from streamfuse.details import bitmap_of_mask, merging, moved
+from streamfuse.details import bitmap_of_mask, masking, moved
 from streamfuse.holding.history import History
 from streamfuse.shapes.planes import affine
 from tests.details.pictures import block, noise, official
@@ -137,7 +137,7 @@ def test_a_malformed_mask_that_gets_as_far_as_fusion_is_all_that_is_lost(bad):
 def test_stretching_cannot_make_a_frame_s_masks_grow_without_bound(monkeypatch):
     stripes = (np.arange(1000) % 2 == 0)[:, None]
     assert fuse(one(0.9, masks=stripes), size=(16000, 16000)).masks is None
-    monkeypatch.setattr(merging, "MOST_EDGES", 1000)
+    monkeypatch.setattr(masking, "MOST_EDGES", 1000)
     both = Detections([BOX, FAR], [0.9, 0.8], masks=[stripes] * 2)
     assert [mask is None for mask in fuse(both, size=(10, 1000)).masks] == [False, True]
 
@@ -275,3 +275,56 @@ def test_fused_person_masks_are_no_worse_than_the_best_source_s(data):
     best = max(map(yolact.person_ap, results.values()))
     assert best == pytest.approx(68.4, abs=0.05)
     assert yolact.person_ap(yolact.fused_results(yolact.frames_of(results))) >= best
+
+
+@pytest.mark.parametrize("scale", [(4, 4), (0.5, 0.5), (2, 1)])
+def test_a_held_mask_follows_its_box_in_an_image_of_unstated_size(scale):
+    fuser, size = Fuser(sources=["quick", "slow"]), (int(200 / scale[1]), int(400 / scale[0]))
+    for frame in range(25):
+        box = np.array([20 + 8 * frame, 40, 100 + 8 * frame, 160])
+        pixels = (box / np.tile(scale, 2)).astype(int)
+        given = {"quick": Detections([box], [0.9])}
+        if not frame % 5:
+            given["slow"] = Detections([box], [0.9], masks=[block(*pixels, size)])
+        fused = fuser.fuse(given, frame=frame)
+    y, x = bitmap_of_mask(fused.masks[0]).nonzero()
+    assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(pixels, abs=2)
+
+
+def test_the_pieces_of_a_tiled_source_give_the_details_of_the_whole():
+    pieces = [[20, 20, 44, 80], [36, 20, 60, 80], FAR]
+    tiled = Detections(
+        pieces,
+        [0.9, 0.8, 0.5],
+        attributes=[{"track_id": 1, "plate": None}, {"track_id": 2, "plate": "X"}, {"far": 1}],
+        masks=[block(*piece) for piece in pieces],
+        keypoints=[[[25, 30, 1], [43, 30, 0.1]], [[0, 0, 0], [55, 30, 1]], None],
+    )
+    fused = fuse(tiled, one(0.9), sources={"a": Source(tiled=True)})
+    assert fused.attributes[0] == {"plate": "X", "source_track_ids": {"a": 1}}
+    assert fused.masks[:2] == [official(block(*BOX)), official(block(*FAR))]
+    assert np.array(fused.keypoints[0]) == pytest.approx(np.array([[25, 30, 1], [55, 30, 1]]))
+
+
+def test_each_box_of_a_frame_keeps_a_skeleton_of_its_own_length():
+    boxes = [BOX, FAR, [220, 20, 260, 80]]
+    a = Detections(boxes, [0.9, 0.8, 0.7], keypoints=[[[30, 30]], None, [[230, 30], [240, 40]]])
+    b = Detections(boxes, [0.9, 0.8, 0.7], keypoints=[[[32, 30]], None, [[232, 30], [0, 0]]])
+    first, none, last = fuse(a, b, method="wbf").keypoints
+    assert none is None
+    assert np.array(first + last) == pytest.approx(
+        np.array([[31, 30, 1], [231, 30, 1], [240, 40, 1]])
+    )
+
+
+def test_coco_s_visibility_of_2_is_a_confidence_of_1():
+    fused = fuse(one(0.9, keypoints=[[30, 30, 2]]), one(0.9, keypoints=[[40, 30, 1]]))
+    assert fused.keypoints[0][0] == pytest.approx((35, 30, 1))
+
+
+def test_masks_may_be_any_library_s_arrays_with_mask_r_cnn_s_channel_axis():
+    class Tensor:
+        def __array__(self, dtype=None, copy=None):
+            return 0.9 * block(*BOX)[None]
+
+    assert one(1, masks=Tensor()).masks == [official(block(*BOX))]
