@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -56,6 +57,8 @@ def main() -> None:
     # Our matrices are small, and on busy cores BLAS's threads spin for longer than they work.
     # It reads this when numpy loads, which no command has done yet.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Details are many small objects in no cycle, which the collector would walk again and again.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="streamfuse")
     except StreamfuseError as error:
