@@ -20,6 +20,9 @@ from streamfuse.shapes.catalog import envelopes
 from streamfuse.shapes.planes import affine
 from streamfuse.shapes.units import REACH
 
+# More equal boxes than this are placeholders, and joining each to all would take long.
+MOST_PIECES = 16
+
 
 @dataclass(slots=True)
 class Said:
@@ -117,7 +120,7 @@ def _pieces(groups: Groups, boxes: F64, rows: I64) -> dict[int, list[int]]:
     found = {}
     for member in np.flatnonzero(suspect[rows]).tolist():
         own, positions = int(groups.position[rows[member]]), alike[keys[rows[member]].tobytes()]
-        if len(positions) > 1:
+        if 1 < len(positions) <= MOST_PIECES:
             found[member] = [own, *(at for at in positions if at != own)]
     return found
 

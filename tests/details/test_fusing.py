@@ -306,6 +306,13 @@ def test_the_pieces_of_a_tiled_source_give_the_details_of_the_whole():
     assert np.array(fused.keypoints[0]) == pytest.approx(np.array([[25, 30, 1], [55, 30, 1]]))
 
 
+def test_a_heap_of_equal_boxes_is_not_taken_for_pieces():
+    heap = Detections(
+        [BOX] * 50, np.linspace(1, 0.5, 50), attributes=[{f"{n}": 1} for n in range(50)]
+    )
+    assert fuse(heap).attributes[0] == {"0": 1}
+
+
 def test_each_box_of_a_frame_keeps_a_skeleton_of_its_own_length():
     boxes = [BOX, FAR, [220, 20, 260, 80]]
     a = Detections(boxes, [0.9, 0.8, 0.7], keypoints=[[[30, 30]], None, [[230, 30], [240, 40]]])
