@@ -12,8 +12,7 @@ from streamfuse.bus.kafka import ends
 
 class Script:
     def __init__(self):
-        self.now, self._client = 0, SimpleNamespace(send=self._answer)
-        self.ends = ends.Ends(self)
+        self.now, self.ends = 0, ends.Ends(self._answer)
 
     async def _answer(self, node, request):
         return SimpleNamespace(topics=[("t", [self._rows[isinstance(request, FetchRequest)]])])
@@ -22,7 +21,7 @@ class Script:
         stable = high_watermark if stable is None else stable
         self.now = now
         self._rows = (0, codes[0], -1, log_end), (0, codes[1], high_watermark, stable)
-        await self._client.send(node, FetchRequest(20, 1, 1, 1, [("t", [(0, 0, 1)])]))
+        await self.ends.fetch(node, FetchRequest(20, 1, 1, 1, [("t", [(0, 0, 1)])]))
         return self.ends.known["t", 0]
 
 

@@ -12,6 +12,7 @@ from aiokafka.conn import AIOKafkaConnection
 from aiokafka.protocol.admin import SaslAuthenticateRequest
 from aiokafka.protocol.fetch import FetchRequest
 
+from streamfuse.bus.kafka.codec import quickened
 from streamfuse.core.errors import BusError, RefusedError
 
 # From version 11, a fetcher answers a fetch with what it has. aiokafka looks for a new leader only
@@ -56,8 +57,8 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         return float(time.monotonic() - self._last_action)
 
     def send(self, request: Any, expect_response: bool = True) -> Any:
-        answer = super().send(request, expect_response)
-        return self._log_in(answer) if isinstance(request, SaslAuthenticateRequest) else answer
+        answer = super().send(quickened(request), expect_response)
+        return self._log_in(answer) if type(request) is SaslAuthenticateRequest else answer
 
     async def _log_in(self, answer: Any) -> Any:
         began, response = time.monotonic(), await answer

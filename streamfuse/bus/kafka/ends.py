@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Sequence
 from math import inf
 from typing import Any
 
@@ -21,9 +21,12 @@ STUCK = 0.5
 # How long producers then have to send what they had to hold back, and the most that this may delay.
 GRACE, LONGEST_DELAY = 2.0, 20.0
 
+# A partition's fields in a request or an answer. They start with its number.
+Row = Sequence[Any]
+
 
 class Ends:
-    """Looks on at a consumer's fetches.
+    """Sends a consumer's fetches, and looks on.
 
     A fetch shows only the high watermark. That stands still while a fetcher is dead but not yet
     fenced, and falls back under a new leader, though the log holds more. So a question for the log
@@ -38,8 +41,8 @@ class Ends:
         returned: a partition has answered after an error. Whoever reads it clears it.
     """
 
-    def __init__(self, consumer: Any) -> None:
-        self._send, consumer._client.send = consumer._client.send, self._look_on
+    def __init__(self, send: Callable[[int, Any], Awaitable[Any]]) -> None:
+        self._send = send
         self.forget()
 
     def forget(self) -> None:
@@ -53,11 +56,15 @@ class Ends:
         # A log end offset that the high watermark has yet to reach, and when it was asked for.
         self._awaited: dict[TopicPartition, tuple[int, float]] = {}
 
-    async def _look_on(self, node: int, request: Any, **group: Any) -> Any:
-        if not isinstance(request, FetchRequest):
-            return await self._send(node, request, **group)
-        now, log_ends = time.monotonic(), {}
-        tps = [tp for tp, _ in _by_partition(request)]
+    def has_more(self, positions: Offsets) -> bool:
+        """Whether a partition that answers is known to go on beyond its position."""
+        return any(
+            tp in self.known and at < self.known[tp][0] and tp not in self._failing
+            for tp, at in positions.items()
+        )
+
+    async def fetch(self, node: int, request: FetchRequest) -> dict[TopicPartition, Row]:
+        now, log_ends, tps = time.monotonic(), {}, _by_partition(request).keys()
         if all(now < self._asked.get(tp, -inf) + INTERVAL for tp in tps):
             fetched = await self._send(node, request)
         else:
@@ -66,23 +73,24 @@ class Ends:
             topics = [(name, [(p[0], latest) for p in listed]) for name, listed in request.topics]
             question = self._send(node, OffsetRequest(DEBUGGING_CONSUMER, 0, topics))
             offsets, fetched = await asyncio.gather(question, self._send(node, request))
-            for tp, (code, *_, offset) in _by_partition(offsets):
+            for tp, (_, code, *_, offset) in _by_partition(offsets).items():
                 # Where a broker will not say at all, its high watermark has to do.
                 if not errors.for_code(code).retriable:
                     log_ends[tp] = -1 if code else offset
-        found = {tp: rest[:2] for tp, (code, *rest) in _by_partition(fetched) if not code}
+        rows = _by_partition(fetched)
+        found = {tp: row[2:4] for tp, row in rows.items() if not row[1]}
         if self._failing or len(found) < len(tps):
             self.returned |= not self._failing.isdisjoint(found)
             self._failing = self._failing.union(tps).difference(found)
         self._note(node, now, log_ends, found)
-        return fetched
+        return rows
 
     def _note(
         self,
         node: int,
         asked: float,
         log_ends: Offsets,
-        found: dict[TopicPartition, list[int]],
+        found: dict[TopicPartition, Row],
     ) -> None:
         """`found` has each partition's high watermark and last stable offset."""
         reached, trouble = {}, False
@@ -111,7 +119,5 @@ class Ends:
         self.answered.update(found)
 
 
-def _by_partition(message: Any) -> Iterator[tuple[TopicPartition, list[Any]]]:
-    for topic, partitions in message.topics:
-        for partition, *fields in partitions:
-            yield (topic, partition), fields
+def _by_partition(message: Any) -> dict[TopicPartition, Row]:
+    return {(topic, row[0]): row for topic, rows in message.topics for row in rows}
