@@ -43,11 +43,11 @@ accuracy: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.masks
 
-bench: $(INSTALLED)-dev build/quix
+bench: $(INSTALLED)-tracking build/quix
 	$(BIN)/python -m benchmarks.speed
 
 wide: $(INSTALLED)-dev
-	$(BIN)/python -m benchmarks.speed shapes inputs data crowds full --rounds 1
+	$(BIN)/python -m benchmarks.speed shapes features inputs data crowds full --rounds 1
 
 placings: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.placings
@@ -94,4 +94,8 @@ $(INSTALLED)-run: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(INSTALLED)-tracking: $(INSTALLED)-dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[tracking]'
 	touch $@

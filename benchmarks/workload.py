@@ -44,10 +44,13 @@ def messages() -> dict[str, list[dict[str, Any]]]:
     return {s: sorted(each, key=lambda m: m["stream"]) for s, each in found.items()}
 
 
-def value(source: str, camera: int, frame: int) -> bytes:
+def place(camera: int, frame: int) -> int:
     """Each camera loops over the frames from a place of its own."""
-    listed = messages()[source]
-    message = listed[(frame + 157 * camera) % len(listed)]
+    return (frame + 157 * camera) % len(messages()[SOURCES[0]])
+
+
+def value(source: str, camera: int, frame: int) -> bytes:
+    message = messages()[source][place(camera, frame)]
     return bytes(msgpack.packb(message | {"stream": f"cam-{camera}", "frame": frame}))
 
 

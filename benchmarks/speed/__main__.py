@@ -9,18 +9,20 @@ import logging
 import sys
 
 from benchmarks import workload
-from benchmarks.speed import backlog, commands, fusion, live, wide
+from benchmarks.speed import backlog, commands, formats, fusion, live, wide
 from benchmarks.speed.turns import Bench
 
 USUAL = {
-    "fusion": fusion.run,
     "service": backlog.against_peers,
     "live": live.run,
-    "scaling": backlog.scaling,
+    "formats": formats.run,
+    "fusion": fusion.run,
     "commands": commands.run,
+    "scaling": backlog.scaling,
 }
 WIDE = {
     "shapes": wide.shapes,
+    "features": wide.features,
     "inputs": wide.inputs,
     "data": wide.data,
     "crowds": wide.crowds,
@@ -34,6 +36,9 @@ options = parser.parse_args()
 logging.disable(logging.WARNING)
 bench = Bench(options.rounds)
 print(f"{workload.machine()}, {options.rounds} rounds")
-for part in options.parts or USUAL:
-    (USUAL | WIDE)[part](bench)
+try:
+    for part in options.parts or USUAL:
+        (USUAL | WIDE)[part](bench)
+finally:
+    bench.print_table()
 sys.exit(bench.missed > 0)

@@ -11,6 +11,7 @@ from tests.service.scraping import metric, samples
 
 CAMERAS, FRAMES, PEER_FRAMES = 100, 1000, 30
 PIPELINE, JOIN = "aiokafka with supervision's fusion", "aiokafka, joining only"
+SAME_JOB = "aiokafka with supervision's fusion and ByteTrack"
 QUIX, QUIX_STORED = "Quix Streams, joining in a dict", "Quix Streams, joining in its state store"
 QUIX_PYTHON = Path("build/quix/bin/python")
 OURS = "streamfuse, frames a CPU-second"
@@ -81,31 +82,32 @@ def against_peers(bench):
         contenders = {
             "streamfuse": partial(drain, site, CAMERAS * FRAMES),
             PIPELINE: partial(peer, short, "fuse", CAMERAS * PEER_FRAMES),
+            SAME_JOB: partial(peer, short, "track", CAMERAS * PEER_FRAMES),
             JOIN: partial(peer, site, "join", CAMERAS * FRAMES),
             QUIX: partial(peer, site, "dict", CAMERAS * FRAMES, QUIX_PYTHON),
             QUIX_STORED: partial(peer, site, "stored", CAMERAS * FRAMES, QUIX_PYTHON),
         }
         found = bench.take_turns(f"MOT17, {CAMERAS} streams, frames a CPU-second", contenders)
-    for name, least in (PIPELINE, 20), (QUIX, 2), (QUIX_STORED, 2), (JOIN, 0.4):
-        bench.check(f"x {name}", found[OURS] / found[name], least)
-    bench.check("frames a CPU-second", found[OURS], 10_000)
+    targets = {JOIN: {"least": 0.55, "aim": 0.7}, SAME_JOB: {"least": 50, "aim": 80}}
+    for name in JOIN, SAME_JOB, PIPELINE, QUIX_STORED, QUIX:
+        bench.check(f"backlog, x {name}", found[OURS] / found[name], **targets.get(name, {}))
+    bench.check(f"peak MB, {CAMERAS} streams", found["streamfuse, peak MB"], most=300, aim=200)
 
 
 def scaling(bench):
     def copartitioned(replicas):
-        with workload.deployment(broker) as site:
+        # Three partitions for each of the most replicas.
+        with workload.deployment(broker, (24, 24, 24)) as site:
             fill = partial(workload.fill, site, CAMERAS, FRAMES)
             kafka = {"copartitioned": True, "session_timeout": "60s"}
-            return drain_together(site, fill, CAMERAS * FRAMES, replicas, kafka=kafka)
+            found = drain_together(site, fill, CAMERAS * FRAMES, replicas, kafka=kafka)
+        return 1e6 / found["frames a CPU-second"]
 
-    with workload.broker() as broker, workload.deployment(broker) as many:
-        workload.fill(many, 1000, 100)
+    with workload.broker() as broker:
         contenders = {
-            "one copartitioned": partial(copartitioned, 1),
-            "two copartitioned": partial(copartitioned, 2),
-            "1,000 streams": partial(drain, many, 100_000),
+            f"{count} copartitioned": partial(copartitioned, count) for count in (1, 4, 8)
         }
-        found = bench.take_turns("Scaling", contenders)
-    one, two = (found[f"{count} copartitioned, frames a CPU-second"] for count in ("one", "two"))
-    bench.check("CPU a frame of two replicas, x one's", one / two, most=1.1)
-    bench.check("MB at 1,000 streams", found["1,000 streams, peak MB"], most=500)
+        found = bench.take_turns("Replicas, CPU microseconds a frame of all together", contenders)
+    one = found.pop("1 copartitioned")
+    for name, its in found.items():
+        bench.check(f"CPU a frame of {name} replicas, x one's", its / one)

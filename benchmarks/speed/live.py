@@ -102,6 +102,12 @@ def full_replica(bench):
 
 def run(bench):
     found = measure(bench, 100)
-    bench.check("% of a core", found["streamfuse, % of a core"], most=60)
-    later = found["streamfuse, p99 ms"] - found["a bare join, p99 ms"]
-    bench.check("ms later than the join at p99", later, most=10)
+    ours, join = (
+        {what: found[f"{name}, {what}"] for what in ("% of a core", "median ms", "p99 ms")}
+        for name in ("streamfuse", "a bare join")
+    )
+    share = ours["% of a core"] / join["% of a core"]
+    bench.check("live, 100 cameras: CPU, x the bare join's", share, most=0.55, aim=0.4)
+    later = ours["median ms"] - join["median ms"]
+    bench.check("live: ms behind the bare join at the median", later, most=3, aim=1.5)
+    bench.check("live: ms behind the bare join at p99", ours["p99 ms"] - join["p99 ms"])

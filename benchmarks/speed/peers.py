@@ -1,4 +1,4 @@
-"""The pipeline that a team would write itself: aiokafka, a dict, and supervision's fusion.
+"""The pipeline that a team would write itself: aiokafka, a dict, supervision's fusion, ByteTrack.
 
 `python peers.py KIND SERVERS FRAMES OUTPUT INPUT...` prints its frames a CPU-second.
 It has no timeouts, weights, model or checkpoints, all of which would only slow it.
@@ -7,6 +7,7 @@ It has no timeouts, weights, model or checkpoints, all of which would only slow 
 import sys
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -31,10 +32,30 @@ def to_supervision(message: Message) -> sv.Detections:
     )
 
 
+def to_message(about: Message, found: sv.Detections, **more: Any) -> Message:
+    columns = {"boxes": found.xyxy, "scores": found.confidence, "labels": found.class_id, **more}
+    return about | {name: column.tobytes() for name, column in columns.items()}
+
+
+def fused(parts: list[Message]) -> sv.Detections:
+    return sv.Detections.fuse(*map(to_supervision, parts), threshold=0.55)
+
+
 def fuse(parts: list[Message]) -> Message:
-    fused = sv.Detections.fuse(*map(to_supervision, parts), threshold=0.55)
-    columns = {"boxes": fused.xyxy, "scores": fused.confidence, "labels": fused.class_id}
-    return parts[0] | {name: column.tobytes() for name, column in columns.items()}
+    return to_message(parts[0], fused(parts))
+
+
+def tracking() -> Callable[[list[Message]], Message]:
+    """With a tracker for each stream. supervision's ByteTrack has moved to `trackers`."""
+    from trackers import ByteTrackTracker
+
+    trackers: defaultdict[str, Any] = defaultdict(ByteTrackTracker)
+
+    def track(parts: list[Message]) -> Message:
+        tracked = trackers[parts[0]["stream"]].update(fused(parts))
+        return to_message(parts[0], tracked, track_ids=tracked.tracker_id)
+
+    return track
 
 
 def join(parts: list[Message]) -> Message:
@@ -75,4 +96,5 @@ async def pipeline(
 
 if __name__ == "__main__":
     kind, servers, frames, *topics = sys.argv[1:]
-    print(uvloop.run(pipeline({"fuse": fuse, "join": join}[kind], servers, int(frames), *topics)))
+    combine = tracking() if kind == "track" else {"fuse": fuse, "join": join}[kind]
+    print(uvloop.run(pipeline(combine, servers, int(frames), *topics)))

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from math import inf
 from statistics import median
 
 
@@ -13,7 +14,7 @@ def cpu_seconds(work):
 
 class Bench:
     def __init__(self, rounds):
-        self.rounds, self.missed = rounds, 0
+        self.rounds, self.missed, self._rows = rounds, 0, []
 
     def take_turns(self, title, contenders):
         """Each returns a figure, or several by name. Returns the medians."""
@@ -30,8 +31,14 @@ class Bench:
             print(f"  {name:56}{median(values):9{digits}}{spread:>20}", flush=True)
         return {name: median(values) for name, values in results.items()}
 
-    def check(self, what, value, least=None, most=None):
-        met = value >= least if most is None else value <= most
+    def check(self, what, value, least=None, most=None, aim=""):
+        """A row of the table. Without `least` or `most` it has no target."""
+        required = f"at most {most}" if most else f"at least {least}" if least else ""
+        met = (least or -inf) <= value <= (most or inf)
         self.missed += not met
-        target = f"at least {least}" if most is None else f"at most {most}"
-        print(f"  {'met' if met else 'MISSED':7}{what}: {value:,.2f}, {target}", flush=True)
+        verdict = "MISSED" if not met else "met" if required else ""
+        self._rows.append(f"  {what:76}{value:10,.2f}{required:>16}{aim:>6}  {verdict}".rstrip())
+
+    def print_table(self):
+        if self._rows:
+            print(f"\n{'':78}{'measured':>10}{'required':>16}{'aim':>6}", *self._rows, sep="\n")

@@ -2,18 +2,20 @@
 
 import tempfile
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
+import msgpack
 import numpy as np
 
 from benchmarks import workload
-from benchmarks.speed import backlog
+from benchmarks.speed import backlog, formats
 from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
 from streamfuse import Detections, Fuser
 from streamfuse.core.batch import Frames, table_of
 from streamfuse.core.inputs import SourceDetections
+from streamfuse.core.masks import checked_mask
 from streamfuse.core.options import Source
 from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
@@ -37,22 +39,35 @@ def simulated(sources, boxes, classes, random):
     return [Detections(each, random.random(count), labels, names) for each in found]
 
 
-def in_memory(sources=3, boxes=75, classes=1, streams=100, frames=10_000):
-    """CPU microseconds a frame through the worker, which leaves out only the Kafka client."""
+def in_memory(
+    sources=3, boxes=75, classes=1, streams=100, frames=10_000, more=None, shape="box", stride=1
+):
+    """CPU microseconds a frame through the worker, which leaves out only the Kafka client.
+
+    `more` gives a message's further fields, from its detections. `stride` is the first source's.
+    """
+
+    def message(found):
+        packed = msgpack.unpackb(write_message("", 0, SourceDetections.of(found)))
+        whole = packed | (more(found) if more else {})
+        return {name: its for name, its in whole.items() if its is not None}
+
     random = np.random.default_rng(0)
-    scenes = [
-        [*map(SourceDetections.of, simulated(sources, boxes, classes, random))] for _ in range(37)
-    ]
+    scenes = [[*map(message, simulated(sources, boxes, classes, random))] for _ in range(37)]
     with tempfile.TemporaryDirectory() as scratch:
         partitions = {f"s{number}": 6 for number in range(sources)}
-        site = InMemory(Path(scratch), None, partitions, fusion={"method": "evidence"})
+        fusion = {"method": "evidence", "shape": shape}
+        site = InMemory(Path(scratch), None, partitions, fusion=fusion)
         for at in range(frames):
             (frame, stream), site.log.time = divmod(at, streams), at / streams / 30
+            about = {"stream": f"cam-{stream}", "frame": frame}
             for name, each in zip(partitions, scenes[at % 37], strict=True):
-                site.send_value(name, f"cam-{stream}", write_message(f"cam-{stream}", frame, each))
+                if name != "s0" or not frame % stride:
+                    site.send_value(name, about["stream"], msgpack.packb(each | about))
         replica = site.start()
         replica.worker.setup.warm_up()
         spent = cpu_seconds(lambda: site.until(lambda: len(site.read("fused")) == frames))
+        assert not site.read("dead-letters")
     return 1e6 * spent / frames
 
 
@@ -88,35 +103,70 @@ def shapes(bench):
     bench.take_turns("Every method, unfitted", {name: partial(method, name) for name in METHODS})
 
 
-@cache
-def columns(source, at):
-    message = workload.messages()[source][at]
-    scores = np.frombuffer(message["scores"], "f4")
-    return np.frombuffer(message["boxes"], "f4"), scores, ["person"] * len(scores)
+def features(bench):
+    """Each of 75 boxes has the feature."""
+    random = np.random.default_rng(0)
+
+    def having(name, of_box):
+        return lambda found: {name: [of_box(*box) for box in found.boxes.tolist()]}
+
+    def shaped(name, of_box):
+        return lambda found: {
+            "boxes": None,
+            name: np.array(having(name, of_box)(found)[name], "<f4").tobytes(),
+        }
+
+    def outline(x1, y1, x2, y2):
+        turns = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+        ring = np.c_[np.cos(turns), np.sin(turns)] * (x2 - x1, y2 - y1) / 2
+        return [(ring + np.add((x1, y1), (x2, y2)) / 2).ravel().tolist()]
+
+    def run_lengths(*box):
+        mask = checked_mask(outline(*box), width=1200, height=1200)
+        return {"size": mask.size, "counts": mask.counts}
+
+    def on(more, **case):
+        return partial(in_memory, more=more, **{"frames": 3000} | case)
+
+    size, few = {"width": 1200, "height": 1200}, {"frames": 300, "streams": 10}
+    attributes = having("attributes", lambda *_: {"colour": "red", "age": random.random()})
+    embeddings = having("attributes", lambda *_: {"embedding": random.random(128).tolist()})
+    oriented = shaped("oriented_boxes", lambda x, y, *_: (x, y, 60, 30, 0.5))
+    in_space = shaped("boxes_3d", lambda x, y, *_: (x / 15, y / 15, 1, 4, 2, 1.5, 0.5))
+    contenders = {
+        "plain boxes": on(lambda _: {}),
+        "a field of the frame's own": on(lambda _: {"site": "north"}),
+        "two attributes": on(attributes),
+        "embeddings of 128 numbers": on(embeddings, **few),
+        "masks as run lengths": on(lambda found: having("masks", run_lengths)(found) | size, **few),
+        "masks as polygons": on(lambda found: having("masks", outline)(found) | size, **few),
+        "oriented boxes": on(oriented, shape="oriented"),
+        "3D boxes": on(in_space, shape="box3d"),
+        "one source on every fifth frame": on(lambda _: {}, stride=5, frames=10_000),
+    }
+    bench.take_turns("Features without Kafka, microseconds a frame", contenders)
 
 
-def inputs(bench, cameras=20, frames=1000):
-    def written(write, source, camera, frame):
-        return write(f"cam-{camera}", frame, *columns(source, (frame + 157 * camera) % 1575))
-
+def inputs(bench):
     def unkeyed():
         with workload.deployment(broker) as site:
             fill = partial(workload.fill, site, 100, 500, keyed=False)
             return backlog.drain_together(site, fill, 50_000, 3, kafka={"session_timeout": "60s"})
 
-    writers = {name: ({"format": name}, write) for name, write in senders.SENDERS.items()}
-    writers["msgpack lists"] = {}, senders.listed_msgpack
-    writers["custom"] = {"format": "custom", "paths": senders.CUSTOM_PATHS}, senders.custom
-    with workload.broker() as broker:
-        for title, (given, write) in writers.items():
-            with workload.deployment(broker) as site:
-                workload.fill(site, cameras, frames, partial(written, write))
-                sources = dict.fromkeys(workload.SOURCES, given)
-                settings = {"sources": sources, "alignment": {"fps": 30}}
-                drain = partial(backlog.drain, site, cameras * frames, **settings)
-                found = bench.take_turns("MOT17 through Kafka", {title: drain})
-            bench.check(title, found[f"{title}, frames a CPU-second"], 3000)
-        bench.take_turns("MOT17 through Kafka", {"unkeyed, on three replicas": unkeyed})
+    with (
+        workload.broker() as broker,
+        workload.deployment(broker) as listed,
+        workload.deployment(broker) as many,
+    ):
+        workload.fill(listed, 20, 1000, partial(formats.written, senders.listed_msgpack))
+        workload.fill(many, 1000, 100)
+        contenders = {
+            "msgpack lists": partial(backlog.drain, listed, 20_000),
+            "1,000 streams": partial(backlog.drain, many, 100_000),
+            "unkeyed, on three replicas": unkeyed,
+        }
+        found = bench.take_turns("MOT17 through Kafka", contenders)
+    bench.check("peak MB, 1,000 streams", found["1,000 streams, peak MB"], most=500)
 
 
 def repeated(dataset, times):

@@ -6,6 +6,7 @@ import msgpack
 import numpy as np
 
 SIZE = 1920, 1080
+UNTRACKED = (1 << 64) - 1
 
 
 def _rows(boxes, scores, labels, scale=1):
@@ -26,9 +27,14 @@ def listed_msgpack(*frame):
     return native(*frame, pack=msgpack.packb)
 
 
-def deepstream(stream, frame, boxes, scores, labels):
+def field(number, body):
+    """A protobuf field of bytes, whose length fits two groups of seven bits."""
+    return bytes([number << 3 | 2, len(body) & 127 | 128, len(body) >> 7]) + body
+
+
+def deepstream(stream, frame, boxes, scores, labels, tracked=True):
     objects = [
-        "|".join(map(str, [track, *box, label, "#", *[""] * 6, score]))
+        "|".join(map(str, [track if tracked else UNTRACKED, *box, label, "#", *[""] * 6, score]))
         for track, (box, score, label) in enumerate(_rows(boxes, scores, labels))
     ]
     about = {"version": "4.0", "id": str(frame), "@timestamp": "2026-03-09T14:02:11.367Z"}

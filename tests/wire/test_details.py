@@ -21,7 +21,7 @@ from streamfuse.wire.decoding import BadRecord
 from streamfuse.wire.messages import write_message
 from streamfuse.wire.urls import without_credentials
 from tests.wire.reading import read, rows
-from tests.wire.senders import CUSTOM_PATHS, SENDERS
+from tests.wire.senders import CUSTOM_PATHS, SENDERS, field
 from tests.wire.test_makers import NAMED, RIGHT, parsed, sample
 
 BOXES = [[10, 10, 30, 30], [40, 20, 60, 40]]
@@ -238,11 +238,6 @@ def test_deepstream_s_minimal_schema_gives_a_pose_and_an_embedding():
     assert details.keypoints == [[(1, 2, 0.9), (1, 3, 0.8)]]
     wanted = {"track_id": 7, "apparel": "formal", "embedding": [0.1, 0.2], "world_feet": [3, 4]}
     assert wanted.items() <= details.attributes[0].items()
-
-
-def field(number, body):
-    """A protobuf field of bytes, whose length fits two groups of seven bits."""
-    return bytes([number << 3 | 2, len(body) & 127 | 128, len(body) >> 7]) + body
 
 
 IN_SPACE = [1, 2, 3, 4, 5, 6, 0, 0, 0.5, 9, 9, 9]
