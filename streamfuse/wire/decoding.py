@@ -2,12 +2,13 @@
 
 import json
 import re
+import struct
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain
+from functools import lru_cache, reduce
 from math import nan
+from operator import iadd
 from typing import Annotated, Any, Generic, TypeVar, cast
 
 import msgspec
@@ -82,8 +83,8 @@ class Parser(Generic[Parsed]):
                 value = bare_json(value)
             try:
                 return self._json(value)
-            except msgspec.DecodeError:
-                if not _NOT_QUITE_JSON.search(value):
+            except msgspec.DecodeError as error:
+                if isinstance(error, msgspec.ValidationError) or not _NOT_QUITE_JSON.search(value):
                     raise
             # They cost a box or a letter, and not the frame.
             mended = json.dumps(
@@ -128,7 +129,7 @@ class Decoder:
         """Its `boxes` must be packed unless each has four `numbers`."""
         boxes, scores, labels = message.boxes, message.scores, message.labels
         if not isinstance(boxes, bytes):
-            boxes = float32(list(chain.from_iterable(boxes)))
+            boxes = float32(reduce(iadd, boxes, []))
         if not isinstance(scores, bytes):
             scores = float32(scores)
         count = len(scores) >> 2
@@ -201,10 +202,10 @@ def _over(count: int, what: str, setting: str, limit: int) -> BadRecord:
 
 
 def float32(values: Sequence[float | None]) -> bytes:
-    numbers: Iterable[float] = values  # type: ignore[assignment]
     try:
-        return array("f", numbers).tobytes()
-    except TypeError:
+        return struct.pack(f"<{len(values)}f", *values)
+    except (struct.error, OverflowError):
+        # Three times slower, but it makes what is too large infinite.
         return array("f", [nan if value is None else value for value in values]).tobytes()
 
 

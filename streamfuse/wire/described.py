@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from math import ceil
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamfuse.core.details import (
@@ -20,14 +19,12 @@ from streamfuse.core.masks import checked_mask, checked_masks
 from streamfuse.shapes.planes import Size
 from streamfuse.shapes.units import REACH
 from streamfuse.wire.formats.interface import Said
-from streamfuse.wire.values import INFLATION, plain
+from streamfuse.wire.values import INFLATION, plain_objects
 
 # Where the image's size is unknown, polygons in fractions are drawn on so many pixels a side.
 FRACTION_GRID = 1024
 # About what Python needs for a box's attributes besides their values, and for a key point.
 ATTRIBUTES_BYTES, POINT_BYTES = 200, 150
-
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Description:
@@ -71,22 +68,26 @@ class Description:
         if not isinstance(given, list) or len(given) != self._count:
             self._blame(f"`{name}` needs one entry for each of its {self._count} boxes")
             return None
-        return given if given.count(None) < len(given) else None
+        return given if given[0] is not None or given.count(None) < len(given) else None
 
     def _attributes(self, url: Callable[[str], str]) -> list[Attributes] | None:
         given, ids = self._column("attributes"), self._column("track_ids")
         if not (ids or (given and any(given))):
             return None
         given = given or [None] * self._count
-        if not {*map(type, given)} <= {dict, type(None)}:
-            self._blame("each entry of `attributes` must be an object")
-        found: list[Attributes] = [plain(each, url) if type(each) is dict else {} for each in given]
-        for each, id in zip(found, ids or (), strict=False):
-            if id not in (None, -1):
-                each.setdefault(TRACK_ID, plain(id, url))
-        if not any(found):
+        if (kinds := {*map(type, given)}) != {dict}:
+            if not kinds <= {dict, type(None)}:
+                self._blame("each entry of `attributes` must be an object")
+            given = [each if type(each) is dict else {} for each in given]
+        if ids:
+            given = [
+                each if id in (None, -1) or TRACK_ID in each else each | {TRACK_ID: id}
+                for each, id in zip(given, ids, strict=True)
+            ]
+        if not any(given):
             return None
-        self.bulk += INFLATION * len(_encode(found)) + ATTRIBUTES_BYTES * len(found)
+        found, size = plain_objects(given, url)
+        self.bulk += INFLATION * size + ATTRIBUTES_BYTES * len(found)
         return found
 
     def _each(self, given: list[Any], read: Callable[[Any], Any]) -> list[Any] | None:

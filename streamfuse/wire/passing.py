@@ -41,10 +41,14 @@ class Passing:
 
     def add_fields(self, record: Record, given: dict[Any, Any]) -> None:
         """Those that are wanted, less the largest until they fit."""
-        kept = {name: its for name, its in given.items() if self._wanted(str(name))}
-        # Searching a whole image for URLs would cost more than all the rest.
-        for name in [n for n, its in kept.items() if _length(its) > self._most]:
-            self._leave_out(kept, name)
+        kept = {}
+        for name, its in given.items():
+            if self._wanted(str(name)):
+                # Searching a whole image for URLs would cost more than all the rest.
+                if isinstance(its, (str, bytes, list)) and len(its) > self._most:
+                    self._leave_out(name)
+                else:
+                    kept[name] = its
         kept = plain(kept, without_credentials if self._redact else str)
         kept = _without_secrets(kept) if self._redact else kept
         if (size := len(_encode(kept))) > self._most:
@@ -52,13 +56,13 @@ class Passing:
             for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
                 if size > self._most:
                     size -= sizes[name]
-                    self._leave_out(kept, name)
+                    del kept[name]
+                    self._leave_out(name)
         if kept:
             record.fields = (record.fields or {}) | kept
             record.bulk += INFLATION * size
 
-    def _leave_out(self, fields: dict[Any, Any], name: Any) -> None:
-        del fields[name]
+    def _leave_out(self, name: Any) -> None:
         shown = ascii(str(name).partition("://")[0][:40])
         self._note(f"sends more than limits.field_bytes, so its field {shown} is not passed on")
 
@@ -74,10 +78,6 @@ class Passing:
         if kept:
             record.headers = tuple(kept)
             record.bulk += HEADER_BYTES - max(room, 0)
-
-
-def _length(value: Any) -> int:
-    return len(value) if isinstance(value, (str, bytes, list)) else 0
 
 
 def _without_secrets(value: Any) -> Any:

@@ -11,6 +11,30 @@ DEEPEST = 32
 # About how many bytes Python needs for each of msgpack's.
 INFLATION = 4
 _AS_THEY_ARE = {float, bool, bytes, type(None)}
+_Simple = str | int | float | bool | None
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Shallow(msgspec.Struct, array_like=True):
+    """Nearly all attributes are such, which msgspec checks and copies in one call.
+
+    It would work out a bare type anew for each call, but remembers a struct's.
+    """
+
+    objects: list[dict[str, _Simple | list[_Simple] | dict[str, _Simple]]]
+
+
+def plain_objects(objects: list[Any], url: Callable[[str], str]) -> tuple[list[Any], int]:
+    """Each made `plain`, and their bytes as msgpack."""
+    try:
+        found = msgspec.convert([objects], _Shallow).objects
+        if b"://" not in (packed := _encode(found)):
+            return found, len(packed)
+    except (msgspec.ValidationError, OverflowError):
+        pass
+    found = [plain(each, url) for each in objects]
+    return found, len(_encode(found))
 
 
 def plain(value: Any, url: Callable[[str], str], depth: int = DEEPEST) -> Any:

@@ -1,14 +1,15 @@
 """NVIDIA DeepStream's frames, as nvmsgconv writes them: minimal, protobuf, or protobuf as JSON."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec import field
 
 from streamfuse.core.labels import DEFAULT_LABEL
-from streamfuse.wire.decoding import BadRecord, converted, float32
-from streamfuse.wire.formats.deepstream_details import UNTRACKED, said_in_objects, said_in_texts
-from streamfuse.wire.formats.deepstream_protobuf import details_of, is_protobuf, parse_frame
+from streamfuse.wire.decoding import converted, float32
+from streamfuse.wire.formats.deepstream_details import said_by_ids, said_in_objects, said_in_texts
+from streamfuse.wire.formats.deepstream_protobuf import Columns, details_of, is_protobuf
+from streamfuse.wire.formats.deepstream_texts import Texts
 from streamfuse.wire.formats.interface import (
     Format,
     Payload,
@@ -19,13 +20,11 @@ from streamfuse.wire.formats.interface import (
     parser_of,
 )
 from streamfuse.wire.messages import MAX_TEXT, Label, Message, Whole
-from streamfuse.wire.redaction import redacted_text
 from streamfuse.wire.surplus import declared, others
 
-# Sections that end in a number which is not the confidence.
-_VECTORS = "embedding|", "SV3DT|"
-# The confidence of a box that only the tracker holds.
-_TRACKED = -0.1
+# Around -0.1, the confidence of a box that only the tracker holds.
+_TRACKED = -0.1000001, -0.0999999
+_FRAME_ID: Any = Whole | None
 
 
 class _Box(Struct, rename="camel", forbid_unknown_fields=True):
@@ -61,27 +60,39 @@ class DeepStream(Struct):
     timestamp: Any = None
     version: Any = None
 
+
+class _Json(Struct):
+    """`texts` are its objects, once it is translated, if all are of the minimal schema."""
+
+    frame: DeepStream
+    stream: Label | None
+    texts: Texts | None = None
+
     def translate(self, unscored: float) -> Translated:
+        frame = self.frame
         # An object of a type that nvmsgconv does not know is an empty string.
-        rows = [
-            _split(each) if isinstance(each, str) else _row(each) for each in self.objects if each
-        ]
-        message = _message(rows, unscored)
-        message.frame = self.id
-        message.time_ns = nanoseconds(self.minimal_time or str(self.timestamp))
-        if len(rows) == len(self.objects):
+        given: list[Any] = [*filter(None, frame.objects)]
+        if {*map(type, given)} <= {str}:
+            self.texts = texts = Texts(given)
+            message = _message(texts.edges, texts.scores, texts.labels, unscored)
+        else:
+            *edges, scores, labels = zip(*map(_row, given), strict=True)
+            message = _message(edges, scores, labels, unscored)
+        message.frame = frame.id
+        message.time_ns = nanoseconds(frame.minimal_time or str(frame.timestamp))
+        if len(given) == len(frame.objects):
             return message, None, None
-        return message, None, [at for at, each in enumerate(self.objects) if each]
+        return message, None, [at for at, each in enumerate(frame.objects) if each]
 
     def describe(self, document: Any) -> Said:
-        given: list[Any] = [each for each in self.objects if each]
         fields = others(document, _OF_FRAME)
-        if {*map(type, given)} <= {str}:
-            said = said_in_texts(given, fields.pop("masks", None))
+        if self.texts:
+            said = said_in_texts(self.texts, fields.pop("masks", None))
         elif document:
             # Beside each 3D object nvmsgconv also writes an empty string.
             said = said_in_objects([others(each, _OF_BOX) for each in document["objects"] if each])
         else:
+            given = filter(None, self.frame.objects)
             said = said_in_objects([{"bbox3d": getattr(each, "bbox3d", None)} for each in given])
         return said | {"fields": fields}
 
@@ -89,91 +100,60 @@ class DeepStream(Struct):
 _OF_FRAME, _OF_BOX = declared(DeepStream), ("bbox", "type", "confidence")
 
 
-class _Protobuf(msgspec.Struct):
-    frame: Any
+class _Protobuf(Struct):
+    columns: Columns
     stream: str
 
     def translate(self, unscored: float) -> Translated:
-        frame, rows = self.frame, []
-        for each in frame.objects:
-            if not (each.HasField("bbox") or each.bbox3d):
-                raise BadRecord("invalid", "an object has no `bbox`")
-            box, label = each.bbox, converted(each.type, str, "an object's `type`")
-            # Protobuf writes no confidence as it writes one of 0.
-            score = each.confidence or None
-            rows.append(((box.leftX, box.topY, box.rightX, box.bottomY), score, label))
-        message = _message(rows, unscored)
-        message.frame = converted(frame.id or None, Whole | None, "its `id`")
+        columns, frame = self.columns, self.columns.frame
+        labels = converted(columns.of_objects("type"), list[str], "an object's `type`")
+        # Protobuf writes no confidence as it writes one of 0.
+        scores = [score or None for score in columns.of_objects("confidence")]
+        message = _message(columns.edges(), scores, labels, unscored)
+        message.frame = converted(frame.id or None, _FRAME_ID, "its `id`")
         if frame.HasField("timestamp"):
             time_ns = 10**9 * frame.timestamp.seconds + frame.timestamp.nanos
             message.time_ns = converted(time_ns, Whole, "its `timestamp`")
         return message, None, None
 
     def describe(self, _: None) -> Said:
-        objects = self.frame.objects
-        if any(
-            o.id not in UNTRACKED or o.info or o.embedding or o.pose or o.bbox3d for o in objects
-        ):
-            return said_in_objects([*map(details_of, objects)])
-        return {}
+        if self.columns.has_details():
+            return said_in_objects([*map(details_of, self.columns.frame.objects)])
+        return said_by_ids(self.columns.of_objects("id"))
 
 
-_Row = tuple[tuple[float, float, float, float], float | None, str]
-
-
-def _row(found: _Object) -> _Row:
+def _row(found: str | _Object) -> tuple[Any, ...]:
+    """Its four edges, confidence and label."""
+    if isinstance(found, str):
+        alone = Texts([found])
+        return *(edge for [edge] in alone.edges), *alone.scores, *alone.labels
     box = found.bbox or _Box(0, 0)
     label = str(found.type) or str(box.type)
-    return (box.left_x, box.top_y, box.right_x, box.bottom_y), found.confidence, label
+    return box.left_x, box.top_y, box.right_x, box.bottom_y, found.confidence, label
 
 
-def _split(text: str) -> _Row:
-    try:
-        _, left, top, right, bottom, rest = text.split("|", 5)
-        box = float(left), float(top), float(right), float(bottom)
-    except ValueError:
-        shown = redacted_text(text)[:80]
-        cause = f"the object {shown!r} is not track|left|top|right|bottom|label"
-        raise BadRecord("invalid", cause) from None
-    label, _, sections = rest.partition("|")
-    return box, _confidence(sections), label
-
-
-def _confidence(sections: str) -> float | None:
-    """It ends the attributes, or a pose that follows them."""
-    # Most have nothing else, and none of the rest need then be looked at.
-    if "|" not in (alone := sections.lstrip("#|")):
-        try:
-            return float(alone) if alone else None
-        except ValueError:
-            return None
-    # A bar comes before each #, except where SV3DT follows the confidence.
-    for section in reversed(sections.split("#|")):
-        if not section.startswith(_VECTORS):
-            try:
-                return float(section.removesuffix("|").rpartition("|")[2])
-            except ValueError:
-                continue
-    return None
-
-
-def _message(rows: list[_Row], unscored: float) -> Message:
-    boxes: list[float] = []
-    scores, labels = [], []
-    for box, score, label in rows:
-        boxes += box
-        scores.append(unscored if score is None or abs(score - _TRACKED) < 1e-7 else score)
-        labels.append(label[:MAX_TEXT] or DEFAULT_LABEL)
+def _message(
+    edges: Sequence[Sequence[float]],
+    scores: Sequence[float | None],
+    labels: Sequence[str],
+    unscored: float,
+) -> Message:
+    boxes = [0.0] * (4 * len(scores))
+    boxes[::4], boxes[1::4], boxes[2::4], boxes[3::4] = edges
+    least, most = _TRACKED
+    scores = [unscored if its is None or least < its < most else its for its in scores]
+    if "" in (distinct := {*labels}) or max(map(len, distinct), default=0) > MAX_TEXT:
+        labels = [label[:MAX_TEXT] or DEFAULT_LABEL for label in labels]
     return Message(boxes=float32(boxes), scores=float32(scores), labels=[*labels])
 
 
-_parse_json = parser_of(DeepStream, lambda parsed, _: parsed)
+_parse_json = parser_of(DeepStream, lambda parsed, _: _Json(parsed, parsed.stream))
 
 
 def _parse(value: bytes | None) -> Payload:
     if value and (start := is_protobuf(value)):
-        frame = parse_frame(value[start.end() :])
-        return _Protobuf(frame, converted(frame.sensorId, str, "its `sensorId`"))
+        columns = Columns(value[start.end() :])
+        return _Protobuf(columns, converted(columns.frame.sensorId, str, "its `sensorId`"))
     return _parse_json(value)
 
 

@@ -1,18 +1,17 @@
 """What DeepStream says of an object besides its box: track, classifiers, embedding, pose, 3D."""
 
 import contextlib
-import re
 from collections import Counter
+from collections.abc import Sequence
 from math import nan
 from typing import Any
 
 from streamfuse.wire.decoding import BadRecord, converted
+from streamfuse.wire.formats.deepstream_texts import Texts
 from streamfuse.wire.formats.interface import Said, Struct
 
 # The ids of an object that no tracker has: the largest unsigned number, and that as a signed one.
 UNTRACKED = {"", "-1", str((1 << 64) - 1)}
-# Lines of objects that have nothing but a box, a label and perhaps a confidence.
-_BARE = re.compile(rf"(?:(?:{'|'.join(UNTRACKED)})(?:\|[^|\n]*+){{5}}(?:\|#\|++[^|\n]*+)?\n)*+")
 # The minimal schema gives a built-in type's attributes by position.
 _NAMES = {
     "Vehicle": ("type", "make", "model", "color", "license", "region"),
@@ -42,20 +41,24 @@ class _Box3d(Struct):
     embeddings: list[Any] = []  # noqa: RUF012
 
 
-def said_in_texts(texts: list[str], masks: Any) -> Said:
-    """Of the minimal schema's objects, each of which is known to have a box."""
-    if not masks and _BARE.fullmatch("\n".join([*texts, ""])):
-        return {}
-    attributes, keypoints = [], []
-    for text in texts:
-        id, _, _, _, _, label, *sections = text.split("|", 6)
-        found = _with_track({}, id)
-        # Most have nothing but bars before the confidence.
-        more = sections and "|" in sections[0].lstrip("#|")
-        keypoints.append(_read_sections(sections[0], label, found) if more else None)
-        attributes.append(found)
-    said = {"attributes": attributes, "keypoints": keypoints}
-    return said | {"masks": _masks(texts, masks)} if masks else said
+def said_by_ids(ids: Sequence[str]) -> Said:
+    """Of objects that have no detail but their track's id."""
+    return {} if UNTRACKED.issuperset(ids) else {"attributes": [_with_track({}, id) for id in ids]}
+
+
+def said_in_texts(texts: Texts, masks: Any) -> Said:
+    if texts.bare:
+        said = said_by_ids(texts.ids)
+    else:
+        said = {"attributes": [_with_track({}, id) for id in texts.ids]}
+        said["keypoints"] = [
+            # Most have nothing but bars before the confidence.
+            _read_sections(its, label, found) if "|" in its.lstrip("#|") else None
+            for its, label, found in zip(
+                texts.sections, texts.labels, said["attributes"], strict=True
+            )
+        ]
+    return said | {"masks": _masks(texts.ids, masks)} if masks else said
 
 
 def said_in_objects(objects: list[dict[str, Any]]) -> Said:
@@ -147,9 +150,9 @@ def _numbers(texts: list[str]) -> list[float]:
         raise BadRecord("invalid", "an object has text in place of numbers") from None
 
 
-def _masks(texts: list[str], masks: Any) -> list[Any]:
+def _masks(ids: Sequence[str], masks: Any) -> list[Any]:
     """Each is a track's id, a count of polygons, and those. An id that repeats names no object."""
-    ids, outlines = [text.partition("|")[0] for text in texts], {}
+    outlines = {}
     for text in converted(masks, list[str], "`masks`"):
         id, _, rest = text.partition("|")
         outlines[id] = [_numbers(each.split("|")) for each in rest.partition("|")[2].split("#")]

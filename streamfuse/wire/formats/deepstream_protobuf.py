@@ -1,7 +1,8 @@
 """DeepStream's protobuf payload: the message `nv.Frame`, of which only some fields are declared."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,11 @@ _MESSAGES = {
     "Keypoint": {"name": "string", "coordinates": "float"},
     "Box3d": {"packed": "bytes", "embeddings": "Embedding"},
 }
-_NUMBERS = {"bbox3d": 14}
+_NUMBERS = {"objects": 5, "bbox3d": 14}
 _REPEATED = {"objects", "info", "vector", "keypoints", "coordinates", "embeddings"}
+# Before a name: that message as `Columns` reads it.
+_MERGED = "Merged"
+_EDGES = [attrgetter(f"bbox.{name}") for name in _MESSAGES["Box"]]
 # A 3D box has up to 12 numbers, so more bytes than that many floats are doubles.
 _FLOAT_BYTES = 48
 
@@ -43,14 +47,48 @@ def is_protobuf(value: bytes) -> re.Match[bytes] | None:
     return _START.match(value)
 
 
-def parse_frame(value: bytes) -> Any:
-    frame = _parsed("Frame", value)
-    if not frame.objects:
-        # Protobuf skips what it does not know, so another message could pass for an empty frame.
-        frame.DiscardUnknownFields()
-        if frame.ByteSize() != len(value) or not frame.id:
-            raise BadRecord("invalid", "it has no objects, and other fields than DeepStream's")
-    return frame
+class Columns:
+    """A frame whose objects are read a field at a time, as reading each is ten times slower.
+
+    Protobuf merges the messages that a single field is given, and joins their repeated fields. So
+    the frame is also parsed as if it had one object, all of whose fields repeat. Such a column
+    lacks the objects in which that field is 0 or empty, and so is of use only if it is whole.
+    """
+
+    def __init__(self, value: bytes) -> None:
+        self.frame = frame = _parsed("Frame", value)
+        self._value, self._count = value, len(frame.objects)
+        if not self._count:
+            # Protobuf skips what it does not know, so another message could pass for an empty one.
+            frame.DiscardUnknownFields()
+            if frame.ByteSize() != len(value) or not frame.id:
+                raise BadRecord("invalid", "it has no objects, and other fields than DeepStream's")
+
+    @cached_property
+    def _merged(self) -> Any:
+        return _parsed(_MERGED + "Frame", self._value).objects
+
+    def of_objects(self, name: str) -> list[Any]:
+        column: list[Any] = getattr(self._merged, name)[:]
+        whole = len(column) == self._count
+        return column if whole else [*map(attrgetter(name), self.frame.objects[:])]
+
+    def edges(self) -> list[list[float]]:
+        merged = self._merged.bbox
+        columns = [getattr(merged, name)[:] for name in _MESSAGES["Box"]]
+        if not (short := [at for at, its in enumerate(columns) if len(its) != self._count]):
+            return columns
+        objects = self.frame.objects[:]
+        if len(short) == len(columns) and not all(o.HasField("bbox") or o.bbox3d for o in objects):
+            raise BadRecord("invalid", "an object has no `bbox`")
+        for at in short:
+            columns[at] = [*map(_EDGES[at], objects)]
+        return columns
+
+    def has_details(self) -> bool:
+        """Other than a track's id."""
+        merged = self._merged
+        return bool(merged.info or merged.embedding or merged.pose or merged.bbox3d)
 
 
 def details_of(found: Any) -> dict[str, Any]:
@@ -96,13 +134,20 @@ def _classes() -> tuple[dict[str, Any], type[Exception]]:
     from google.protobuf.message import DecodeError
 
     file = descriptor_pb2.FileDescriptorProto(name="frame.proto")
-    for message, fields in _MESSAGES.items():
+    merged = {
+        _MERGED + "Frame": {"objects": _MERGED + "Object"},
+        _MERGED + "Object": _MESSAGES["Object"] | {"bbox": _MERGED + "Box"},
+        _MERGED + "Box": _MESSAGES["Box"],
+    }
+    messages = _MESSAGES | merged
+    for message, fields in messages.items():
         declared = file.message_type.add(name=message)
         for number, (name, kind) in enumerate(fields.items(), 1):
-            label = "LABEL_REPEATED" if name in _REPEATED else "LABEL_OPTIONAL"
-            typed = {"type_name": kind} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            repeats = kind not in merged if message in merged else name in _REPEATED
+            label = "LABEL_REPEATED" if repeats else "LABEL_OPTIONAL"
+            typed = {"type_name": kind} if kind in messages else {"type": f"TYPE_{kind.upper()}"}
             declared.field.add(name=name, number=_NUMBERS.get(name, number), label=label, **typed)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    described = {name: pool.FindMessageTypeByName(name) for name in _MESSAGES}
+    described = {name: pool.FindMessageTypeByName(name) for name in messages}
     return {n: message_factory.GetMessageClass(its) for n, its in described.items()}, DecodeError

@@ -97,15 +97,14 @@ class DLStreamer(Struct):
     def translate(self, unscored: float) -> Translated:
         width, height = self.resolution.width, self.resolution.height
         boxes: list[float] = []
-        scores, labels, indices = [], [], []
-        for at, region in enumerate(self.objects):
+        scores, labels = [], []
+        for region in self.objects:
             if (found := region.detection) is None and not region.is_box:
                 continue
             found = found or _Detection()
             boxes += _corners(region, found.bounding_box, width, height)
             scores.append(unscored if found.confidence is None else found.confidence)
             labels.append(found.label or region.roi_type or found.label_id)
-            indices.append(at)
         whole = 0, 0, width, height
         if not scores and any((its.x, its.y, its.w, its.h) != whole for its in self.objects):
             raise BadRecord("invalid", "none of its `objects` has a `detection`")
@@ -120,7 +119,9 @@ class DLStreamer(Struct):
             labels=labels,
         )
         clock = self.timestamp if (self.timestamp or 0) <= MAX_FRAME else None
-        return message, clock, indices if len(indices) < len(self.objects) else None
+        if len(scores) == len(self.objects):
+            return message, clock, None
+        return message, clock, [at for at, region in enumerate(self.objects) if region.is_box]
 
     def describe(self, document: Any) -> Said | None:
         if document is None:

@@ -1,6 +1,5 @@
 """What a format must provide, and the parts that formats share."""
 
-import contextlib
 from collections.abc import Callable, Sized
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol
@@ -55,7 +54,8 @@ class Surplus(msgspec.Struct, gc=False):
         return getattr(self.payload, "last_resort", None)
 
     def translate(self, unscored: float) -> Translated:
-        return translated(self.payload, unscored)
+        result: Translated = self.payload.translate(unscored)
+        return result
 
     def describe(self, _: None) -> Said | None:
         said: Said | None = self.payload.describe(parse_whole(self.value))
@@ -124,9 +124,11 @@ def check_unfailed(error: object, detections: Sized) -> None:
 
 def nanoseconds(text: str | None) -> int | None:
     """An ISO 8601 time since the Unix epoch. Without a zone it is UTC."""
-    with contextlib.suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text or "")
+    if not text:
+        return None
+    try:
+        time = datetime.fromisoformat(text)
         since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
-        if 0 <= (count := 1000 * (since // _MICROSECOND)) < 1 << 63:
-            return count
-    return None
+    except (ValueError, OverflowError):
+        return None
+    return count if 0 <= (count := 1000 * (since // _MICROSECOND)) < 1 << 63 else None

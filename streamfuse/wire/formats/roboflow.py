@@ -94,7 +94,7 @@ class Roboflow(Struct):
             if x is None or y is None or width is None or height is None:
                 boxes += (nan,) * 4
             else:
-                boxes += x - width / 2, y - height / 2, x + width / 2, y + height / 2
+                boxes += x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
         message = Message(
             frame=pipeline.frame_id if self.frame_id is None else self.frame_id,
             time_ns=self.time_ns or nanoseconds(pipeline.frame_decoding_time),
@@ -117,12 +117,16 @@ class Roboflow(Struct):
             beside = (fields | others(outputs, _OF_RESPONSE)).items()
             fields = {name: its for name, its in beside if its is not step}
         rest = [others(each, _OF_PREDICTION) for each in step["predictions"]]
-        for each in rest:
+        said: Said = {"attributes": rest, "fields": fields}
+        names = set().union(*rest)
+        for each in rest if "tracker_id" in names else ():
             if "tracker_id" in each:
                 each["track_id"] = each.pop("tracker_id")
-        masks = [*map(_take_mask, rest)]
-        keypoints = [_keypoints(each.pop("keypoints", None)) for each in rest]
-        return {"attributes": rest, "masks": masks, "keypoints": keypoints, "fields": fields}
+        if names & {"points", "rle", "rle_mask"}:
+            said["masks"] = [*map(_take_mask, rest)]
+        if "keypoints" in names:
+            said["keypoints"] = [_keypoints(each.pop("keypoints", None)) for each in rest]
+        return said
 
 
 _OF_RESPONSE = declared(Roboflow) | {"outputs", "profiler_trace", "visualization"}
