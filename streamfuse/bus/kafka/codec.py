@@ -31,7 +31,7 @@ class _Quickened(NamedTuple):
 
     def prepare(self, versions: dict[int, tuple[int, int]]) -> Any:
         prepared = self.request.prepare(versions)
-        prepared.__class__ = _quick_message(type(prepared))
+        prepared.__class__ = _quick_message(prepared.__class__)
         return prepared
 
 
