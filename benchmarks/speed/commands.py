@@ -1,5 +1,8 @@
 """Whole processes, on the wall clock."""
 
+import fcntl
+import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -13,14 +16,53 @@ import numpy as np
 from benchmarks import workload
 from benchmarks.speed.turns import Bench
 from tests.service.on_kafka import COMMAND
+from tests.stored.release import ROOT, released_tree
 
 FRAMES = 50_000
+FIRST_FUSE = """
+import pickle, sys
+from streamfuse import Detections, Fuser
+with open(sys.argv[1], "rb") as file:
+    Fuser().fuse({name: Detections(*given) for name, given in pickle.load(file).items()})
+"""
 
 
-def seconds(*command):
+def seconds(*command, env=None):
     began = time.monotonic()
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, check=True, capture_output=True, env=env)
     return time.monotonic() - began
+
+
+def cold(tree, *arguments):
+    """Python on that source, with no kernel in the cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        places = {"PYTHONPATH": str(tree), "NUMBA_CACHE_DIR": cache, "STREAMFUSE_INTERPRET": ""}
+        took = seconds(sys.executable, "-P", *arguments, env=os.environ | places)
+        # The compiler that it left behind would slow whatever is timed next.
+        for request in Path(cache).rglob("*.request"):
+            request.unlink(missing_ok=True)
+        for running in Path(cache).rglob("compiler.lock"):
+            with running.open() as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+    return took
+
+
+def first_calls(bench):
+    """Whole processes, and only one round, since the released version compiles each time."""
+    frame = {}
+    for name, table in workload.split("test").sources.items():
+        first = table.select(table.frames == 0)
+        frame[name] = first.boxes, first.scores, ["person"] * len(first.scores)
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(pickle.dumps(frame))
+        for what, arguments in {
+            "the first Fuser.fuse, on a frame of MOT17": ("-c", FIRST_FUSE, file.name),
+            "a cold demo": ("-m", "streamfuse", "demo"),
+        }.items():
+            trees = {"released": released_tree(), "now": ROOT}
+            contenders = {name: partial(cold, tree, *arguments) for name, tree in trees.items()}
+            found = Bench(1).take_turns(f"{what}, seconds", contenders)
+            bench.check(f"{what}, x released", found["now"] / found["released"], most=0.5, aim=0.1)
 
 
 def write_sources(folder):
@@ -55,6 +97,7 @@ def first_frame(broker):
 
 
 def run(bench):
+    first_calls(bench)
     with workload.broker() as broker:
         contenders = {
             "--help": partial(seconds, *COMMAND, "--help"),
