@@ -63,7 +63,7 @@ def test_pods_restart_only_for_what_they_cannot_reload():
         "alignment": {"timeout": "1s"},
         "limits": {"boxes": 10},
         "metrics": {"streams": ["*"]},
-        "output": {"min_score": 0.3},
+        "output": {"min_score": 0.3, "details": ["masks"], "redact": False},
         "streams": {"dock-*": {"sources": {"dpm": {"muted": True}}}},
     }
     assert pod(render(settings=reloadable, model={"content": "{}"})) == before

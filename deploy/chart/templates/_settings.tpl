@@ -90,7 +90,7 @@ template sees it. Takes a path and its value.
 {{- define "streamfuse.refuseBooleans" -}}
 {{- $path := first . -}}
 {{- $value := last . -}}
-{{- $switches := `^settings\.(kafka\.(copartitioned|tls)|(streams\..+\.)?(fusion\.(carry|smooth)|sources\..+\.(muted|shadow|normalised|tiled|reference)))$` -}}
+{{- $switches := `^settings\.(kafka\.(copartitioned|tls)|output\.(offsets|redact)|(streams\..+\.)?(fusion\.(carry|smooth)|sources\..+\.(muted|shadow|normalised|tiled|reference)))$` -}}
 {{- if or (regexMatch `\.(true|false)$` $path) (and (kindIs "bool" $value) (not (regexMatch $switches $path))) -}}
   {{- fail (printf "%s: Helm reads a bare y, n, yes, no, on or off as true or false; put the word in quotes" $path) -}}
 {{- else if or (kindIs "map" $value) (kindIs "slice" $value) -}}
@@ -107,6 +107,6 @@ template sees it. Takes a path and its value.
   {{- $_ := set $topics $name $source.topic -}}
 {{- end -}}
 {{- $fixed := pick .Values.settings "kafka" "http" "log" -}}
-{{- $_ := set $fixed "output" (omit .Values.settings.output "min_score") -}}
+{{- $_ := set $fixed "output" (pick .Values.settings.output "topic" "format") -}}
 {{- list $topics $fixed | toJson | sha256sum -}}
 {{- end }}
