@@ -41,9 +41,9 @@ COUNTERS = {
     "topic_resets": ("Times that an input topic was found made anew, and read again.", "topic"),
     "lost_checkpoints": ("Shards that began with no checkpoint on an output that had frames.",),
     "lost_dead_letters": ("Dead letters that Kafka did not take.",),
-    "id_changes": ("Times that alignment followed or mended a change of frame ids.", "cause"),
+    "id_changes": ("Jumps of frame ids that were followed or corrected.", "cause"),
     "version_changes": ("Times that a new detector version was heard.", "source"),
-    "weight_changes": ("Times that it lost or regained weight on a stream.", "source", "change"),
+    "weight_changes": ("Times that it lost or regained its weight.", "source", "change"),
     "checkpoints": ("Checkpoints committed.",),
     "rebalances": ("Times that the replica was handed shards.",),
     "reloads": ("Changes of the settings or the model while running.", "result"),
@@ -52,7 +52,7 @@ COUNTERS = {
 GAUGES = {
     "shards": ("Shards that the replica owns.",),
     "streams": ("Streams that the replica remembers.",),
-    "live_streams": ("Streams that a source has spoken on within silent_after.",),
+    "live_streams": ("Streams that a source has sent on within silent_after.",),
     "quiet_streams": ("Streams that have stopped, and have not returned or been dismissed.",),
     "open_frames": ("Frames waiting for a source.",),
     "corrupt_partitions": ("Input partitions paused at a corrupt batch.",),
@@ -62,9 +62,9 @@ GAUGES = {
     "source_muted": ("1 while the settings mute the source.", "source"),
     "source_shadow": ("1 while the source is judged but not fused.", "source"),
     "source_quiet_seconds": ("Time since its last readable record, on any stream.", "source"),
-    "stream_quiet_seconds": ("Time since any source spoke on the stream.", "stream"),
+    "stream_quiet_seconds": ("Time since any source sent on the stream.", "stream"),
     "stream_weight": ("The source's weight on the stream.", "stream", "source"),
-    "lag_records": ("Input records not yet aligned.", "source"),
+    "lag_records": ("Input records that are waiting to be read.", "source"),
     "silent_streams": ("Live streams on which the source has stopped sending.", "source"),
     "slow_streams": ("Live streams on which it usually misses the timeout.", "source"),
     "learned_rate": ("The share of a live stream's frames that it sends, as a mean.", "source"),
@@ -77,18 +77,22 @@ GAUGES = {
     "least_weight": ("The source's lowest weight on any live stream.", "source"),
     "mean_weight": ("The source's mean weight over live streams.", "source"),
     "mean_trust": ("The mean weight that agreement alone gives it, also as a shadow.", "source"),
-    "least_agreement": ("The lowest share of its confidence that another backs.", "source"),
-    "mean_agreement": ("The mean share of its confidence that another backs.", "source"),
-    "agreement_drift": ("Its mean agreement, less that in the model.", "source"),
-    "confidence_drift": ("Its boxes' mean confidence, less that in the model.", "source"),
-    "learned_labels": ("How many labels it has been seen to report, on a mean stream.", "source"),
-    "own_labels": ("How many of those no other source reports.", "source"),
+    "least_agreement": ("Its lowest agreement on any live stream.", "source"),
+    "mean_agreement": ("The mean share of its confidence that another source backs.", "source"),
+    "agreement_drift": ("Its mean agreement, minus that in the model.", "source"),
+    "confidence_drift": ("Its boxes' mean confidence, minus that in the model.", "source"),
+    "learned_labels": ("How many labels it reports, as a mean over live streams.", "source"),
+    "own_labels": ("How many of its labels no other source reports.", "source"),
     "box_width_ratio": ("The width of its boxes over the right one, as learned.", "source"),
     "box_height_ratio": ("The height of its boxes over the right one, as learned.", "source"),
     "edge_error": ("The usual error of its boxes' edges, as a share of a side.", "source"),
     "rescaled_score_streams": ("Live streams on which its scores are not in 0..1.", "source"),
     "synonym_streams": ("Live streams on which it seems to need an alias.", "source"),
-    "source_version_info": ("The detector versions heard of late.", "source", "version"),
+    "source_version_info": (
+        "1 for each version that it sent in the last minute.",
+        "source",
+        "version",
+    ),
     "version_mismatch": ("1 while it runs a version other than the model's.", "source"),
 }
 HISTOGRAMS = {
@@ -120,7 +124,9 @@ class _StatusCollector(Collector):
         refused = self._status.refused_change
         text = "1 while the settings or the model on disk have been refused."
         yield GaugeMetricFamily("streamfuse_change_refused", text, refused)
-        yield GaugeMetricFamily("streamfuse_ready", "1 while in the group.", self._status.joined)
+        yield GaugeMetricFamily(
+            "streamfuse_ready", "1 while in the consumer group.", self._status.joined
+        )
         yield from self._histograms()
         for name, (text, *labels) in COUNTERS.items():
             counter = CounterMetricFamily(f"streamfuse_{name}", text, labels=labels)
