@@ -15,7 +15,7 @@ from streamfuse.core.details import (
     checked_keypoints,
 )
 from streamfuse.core.errors import InputError
-from streamfuse.core.masks import checked_mask, checked_masks
+from streamfuse.core.masks import checked_mask, checked_masks, mask_of_polygons
 from streamfuse.shapes.planes import Size
 from streamfuse.shapes.units import REACH
 from streamfuse.wire.formats.interface import Said
@@ -123,9 +123,11 @@ class Description:
             nonlocal room
             if room < 0:
                 raise InputError("its polygons come to more than limits.message_bytes as masks")
-            if fractions and isinstance(shape, list):
-                shape = [ring * image for ring in shape]
-            mask = checked_mask(shape, width=image[0], height=image[1])
+            if isinstance(shape, list):
+                in_pixels = [ring * image for ring in shape] if fractions else shape
+                mask = mask_of_polygons(in_pixels, width=image[0], height=image[1])
+            else:
+                mask = checked_mask(shape, width=image[0], height=image[1])
             room -= len(mask.counts)
             return mask
 

@@ -447,3 +447,17 @@ def test_only_trace_headers_are_passed_on_and_long_baggage_does_not_displace_the
     trace = [("X-B3-TraceId", b"1"), ("traceparent", b"00-ab-cd-01")]
     others = [("authorization", b"SECRET"), ("baggage", b"x" * 3000), ("b3", None)]
     assert [*read(TWO, headers=others + trace).headers] == trace
+
+
+def test_protobuf_s_zeros_which_it_leaves_out_shift_no_object_s_fields():
+    def numbers(**given):
+        return b"".join(struct.pack("<Bf", int(n[1]) << 3 | 5, its) for n, its in given.items())
+
+    at_the_edge = field(2, numbers(f2=2, f3=3, f4=4)) + field(3, b"car")
+    inside = field(1, b"7") + field(2, numbers(f1=5, f2=6, f3=7, f4=8)) + numbers(f4=0.25)
+    value = b"\n\x034.0" + field(2, b"1") + field(5, at_the_edge) + field(5, inside)
+    record = read(value, b"s", format="deepstream", unscored=0.75)
+    assert rows_of(record).tolist() == [[0, 2, 3, 4], [5, 6, 7, 8]]
+    assert struct.unpack("<2f", record.scores) == (0.75, 0.25)
+    assert [record.names.labels[at] for at in record.labels[::2]] == ["car", "object"]
+    assert record.details.attributes == [{}, {"track_id": 7}]

@@ -20,8 +20,9 @@ from streamfuse.wire.formats.interface import (
 from streamfuse.wire.messages import MAX_FRAME, FrameId, Label, Message, Side, Whole
 from streamfuse.wire.surplus import declared, others
 
-# Pixel values are rounded to whole ones, and a side to the difference of two.
-_ROUNDING = 2.0
+# Pixel values are rounded to whole ones, and a side to the difference of two. So far can all
+# that move a box.
+_ROUNDING = 4.0
 # All that gvametaconvert writes for a frame in which nothing was found.
 _WHEN_EMPTY = {"objects", "resolution", "source", "timestamp", "system_timestamp", "rtp", "tags"}
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -96,13 +97,15 @@ class DLStreamer(Struct):
 
     def translate(self, unscored: float) -> Translated:
         width, height = self.resolution.width, self.resolution.height
+        # Python multiplies two floats twice as fast as a float and an integer.
+        across, down = float(width), float(height)
         boxes: list[float] = []
         scores, labels = [], []
         for region in self.objects:
             if (found := region.detection) is None and not region.is_box:
                 continue
             found = found or _Detection()
-            boxes += _corners(region, found.bounding_box, width, height)
+            boxes += _corners(region, found.bounding_box, across, down)
             scores.append(unscored if found.confidence is None else found.confidence)
             labels.append(found.label or region.roi_type or found.label_id)
         whole = 0, 0, width, height
@@ -174,7 +177,7 @@ _OF_FRAME = declared(_Served)
 
 
 def _corners(
-    region: _Region, exact: _Fractions | None, width: int, height: int
+    region: _Region, exact: _Fractions | None, width: float, height: float
 ) -> tuple[float, ...]:
     x, y, w, h = region.x, region.y, region.w, region.h
     fine = None
@@ -186,7 +189,7 @@ def _corners(
         return fine
     # The fractions are finer, unless they are of a parent region and not of the image.
     rounded = x, y, x + w, y + h
-    return fine if fine and dist(fine, rounded) < 2 * _ROUNDING else rounded
+    return fine if fine and dist(fine, rounded) < _ROUNDING else rounded
 
 
 def _finish(parsed: DLStreamer, value: bytes) -> DLStreamer:
