@@ -223,6 +223,8 @@ class _Reader:
     def _described(self, message: Message, payload: Payload) -> Record:
         # Only what it says besides can explain a message that has scores and no boxes.
         said, fault = said_by(payload) if self._describes or not message.boxes else ({}, None)
+        if self._upright and not (said or fault):
+            return self._pack(message)
         fields = said.pop("fields", None)
         bare = self._upright and not any(said.values())
         record = self._pack(message) if bare else self._completion.record(message, said)

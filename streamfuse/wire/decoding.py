@@ -205,7 +205,7 @@ def float32(values: Sequence[float | None]) -> bytes:
     try:
         return struct.pack(f"<{len(values)}f", *values)
     except (struct.error, OverflowError):
-        # Three times slower, but it makes what is too large infinite.
+        # Slower, but it makes what is too large infinite.
         return array("f", [nan if value is None else value for value in values]).tobytes()
 
 

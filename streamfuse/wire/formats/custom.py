@@ -86,6 +86,7 @@ class _Reader:
         self._details = [(name, its) for name, its in details.items() if its]
         self._attributes = _named(paths.attributes, "paths.attributes")
         self._fields = _named(paths.fields, "paths.fields")
+        self._has_defaults = not (self._details or self._attributes or self._fields)
         by_box = [*self._box, self._score, self._label, *details.values()]
         by_frame = [self._stream, self._time, self._objects, *dict(self._plain).values()]
         if not self._objects:
@@ -104,9 +105,13 @@ class _Reader:
             stream = converted(stream, Whole, path.name)
         return _Custom(self, document, stream)
 
-    def read(self, document: Any, unscored: float) -> tuple[Message, list[Any] | None]:
+    def objects_in(self, document: Any) -> list[Any] | None:
+        return _listed(self._objects, document) if self._objects else None
+
+    def read(
+        self, document: Any, objects: list[Any] | None, unscored: float
+    ) -> tuple[Message, list[Any] | None]:
         """Also the boxes, if they are of another shape."""
-        objects = _listed(self._objects, document) if self._objects else None
 
         def column(path: Path) -> list[Any]:
             found = _listed(path, document) if objects is None else path.each(objects)
@@ -134,8 +139,9 @@ class _Reader:
             raise _unmatched(self._box[0])
         return message, boxes if shaped else None
 
-    def describe(self, document: Any) -> Said:
-        objects = self._objects.find(document) if self._objects else None
+    def describe(self, document: Any, objects: Any) -> Said:
+        if self._has_defaults and self._is_bare(document, objects):
+            return {}
 
         def column(path: Path) -> Any:
             return path.find(document) if objects is None else path.each(objects)
@@ -146,21 +152,26 @@ class _Reader:
             lists = {name: its for name, its in found.items() if isinstance(its, list)}
             rows = (dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
             said["attributes"] = [_object(row) for row in rows] or None
-        elif self._attributes is None and objects and isinstance(objects[0], dict):
-            said["attributes"] = self._left_over(objects)
+        elif self._attributes is None and self._have_more(objects):
+            said["attributes"] = [others(each, self._of_object) for each in objects]
         if self._fields is None:
             return said | {"fields": others(document, self._of_frame)}
         return said | {
             "fields": _object({n: its.find(document) for n, its in self._fields.items()})
         }
 
-    def _left_over(self, objects: list[Any]) -> list[Any] | None:
+    def _is_bare(self, document: Any, objects: Any) -> bool:
+        mentioned = type(document) is dict and self._of_frame.issuperset(document)
+        return mentioned and not self._have_more(objects)
+
+    def _have_more(self, objects: Any) -> bool:
+        if not (objects and isinstance(objects[0], dict)):
+            return False
         # Counting their fields shows far sooner than naming them that most have no others.
         try:
-            more = max(map(len, objects)) > len(self._usual.intersection(objects[0]))
+            return max({*map(len, objects)}) > len(self._usual.intersection(objects[0]))
         except TypeError:
-            more = True
-        return [others(each, self._of_object) for each in objects] if more else None
+            return True
 
     def _rows(self, columns: list[list[Any]], parallel: bool) -> list[Any]:
         found = columns[0]
@@ -188,14 +199,17 @@ class _Custom(msgspec.Struct, gc=False):
     reader: _Reader
     document: Any
     stream: str | int | None
+    objects: list[Any] | None = None
     shaped: list[Any] | None = None
 
     def translate(self, unscored: float) -> Translated:
-        message, self.shaped = self.reader.read(self.document, unscored)
+        self.objects = self.reader.objects_in(self.document)
+        message, self.shaped = self.reader.read(self.document, self.objects, unscored)
         return message, None, None
 
     def describe(self, _: None) -> Said:
-        return self.reader.describe(self.document) | {"boxes": self.shaped}
+        said = self.reader.describe(self.document, self.objects)
+        return said | {"boxes": self.shaped} if self.shaped else said
 
 
 def _named(given: str | Mapping[str, str] | None, setting: str) -> dict[str | None, Path] | None:

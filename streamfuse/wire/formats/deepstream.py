@@ -94,7 +94,7 @@ class _Json(Struct):
         else:
             given = filter(None, self.frame.objects)
             said = said_in_objects([{"bbox3d": getattr(each, "bbox3d", None)} for each in given])
-        return said | {"fields": fields}
+        return said | {"fields": fields} if fields else said
 
 
 _OF_FRAME, _OF_BOX = declared(DeepStream), ("bbox", "type", "confidence")

@@ -24,7 +24,7 @@ class Texts:
         columns += [[""] * len(rows)] * (_PARTS + 1 - len(columns))
         self.ids, *edges, self.labels, self.sections = columns
         try:
-            if min(map(len, rows), default=_PARTS) < _PARTS:
+            if rows and min({*map(len, rows)}) < _PARTS:
                 raise ValueError
             self.edges = _floats(edges)
         except ValueError:
