@@ -11,7 +11,7 @@ from streamfuse.core.arrays import F32, F64, Bools
 from streamfuse.jit.kernel import step
 from streamfuse.learning.partners import NOBODY, Paired, partner
 from streamfuse.learning.vocabulary import MATCHES, OFFSET, first_column
-from streamfuse.model.format import MOST_BIAS
+from streamfuse.model.format import MOST_BIAS, MOST_GROWTH
 from streamfuse.shapes.shape import Shape
 
 # A running mean starts as if from so many boxes, and follows so many in the end.
@@ -149,8 +149,8 @@ def centre(paired: Paired, label: F32, anchors: F64, offsets: F64, rights: F64) 
     for source in range(len(rights)):
         rights[source] *= _likeness(paired.shape, label, offsets, source, usual)
         rights[source] *= _consistency(label, source, numbers)
-    for number in range(numbers):
-        summed = total = 0.0
+    for number, growth in enumerate(paired.shape.growth()):
+        summed, total, most = 0.0, 0.0, MOST_BIAS if growth else MOST_GROWTH
         for source in range(len(rights)):
             # Related sources share their bias, so a convention counts once however many have it.
             alike = 0.0
@@ -163,7 +163,7 @@ def centre(paired: Paired, label: F32, anchors: F64, offsets: F64, rights: F64) 
         for source in range(len(rights)):
             first, offset = first_column(source, numbers), offsets[source, number] - summed / total
             if label[first + MATCHES]:
-                label[first + OFFSET + number] = clipped(offset, MOST_BIAS)
+                label[first + OFFSET + number] = clipped(offset, most)
 
 
 @step
@@ -209,6 +209,6 @@ def _likeness(shape: Shape, label: F32, offsets: F64, source: int, usual: int) -
 @step
 def _padding(shape: Shape, offsets: F64, source: int) -> float:
     padding = 0.0
-    for number, growth in enumerate(shape.growth()):
-        padding += growth * offsets[source, number]
+    for number, usual in enumerate(shape.usual_offset()):
+        padding += usual * offsets[source, number]
     return padding

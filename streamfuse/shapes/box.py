@@ -60,6 +60,9 @@ class Box(NamedTuple):
     def growth(self) -> tuple[float, ...]:
         return -1.0, -1.0, 1.0, 1.0
 
+    def usual_offset(self) -> tuple[float, ...]:
+        return self.growth()
+
     def tracked(self) -> "Box":
         return self
 

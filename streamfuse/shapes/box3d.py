@@ -77,6 +77,10 @@ class Box3D(NamedTuple):
     def growth(self) -> tuple[float, ...]:
         return 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 0.0
 
+    def usual_offset(self) -> tuple[float, ...]:
+        """Some detectors give the z of a box's bottom."""
+        return 0.0, 0.0, -1.0, 1.0, 1.0, 1.0, 0.0
+
     def tracked(self) -> Box:
         (x1, y1, x2, y2), margin = self.envelope(), MARGIN * self.height
         return Box(x1 - margin, y1 - margin, x2 + margin, y2 + margin)

@@ -76,6 +76,9 @@ class Oriented(NamedTuple):
     def growth(self) -> tuple[float, ...]:
         return 0.0, 0.0, 1.0, 1.0, 0.0
 
+    def usual_offset(self) -> tuple[float, ...]:
+        return self.growth()
+
     def tracked(self) -> Box:
         return self.envelope()
 

@@ -75,6 +75,9 @@ class Shape(Protocol):
     def growth(self) -> tuple[float, ...]:
         """For each number: 1 if it rises as the detection grows in place, -1 if it falls, or 0."""
 
+    def usual_offset(self) -> tuple[float, ...]:
+        """For each number, the way in which a source's convention most often errs."""
+
     def tracked(self) -> "Box":
         """The upright box around its centre that the tracker follows."""
 

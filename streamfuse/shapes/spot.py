@@ -64,6 +64,9 @@ class Spot(NamedTuple):
     def growth(self) -> tuple[float, ...]:
         return 0.0, 0.0, 0.0
 
+    def usual_offset(self) -> tuple[float, ...]:
+        return self.growth()
+
     def tracked(self) -> Box:
         return self.envelope()
 

@@ -110,12 +110,13 @@ def test_a_slow_sources_boxes_move_on_between_its_records(shape):
 
 
 @in_3d
-def test_a_source_that_gives_the_bottom_of_its_boxes_for_their_centre_is_corrected():
+@pytest.mark.parametrize("sources", ["abc", "ac", "cd"])
+def test_a_source_that_gives_the_bottom_of_its_boxes_for_their_centre_is_corrected(sources):
     random, fuser = np.random.default_rng(0), Fuser()
     for _ in range(60):
         true = row_of("box3d", 6, 12) + random.normal(0, 0.1, (6, 7))
-        given = {name: true + random.normal(0, 0.02, true.shape) for name in "abc"}
-        given["c"][:, 2] -= 0.35 * true[:, 5]
+        given = {name: true + random.normal(0, 0.02, true.shape) for name in sources}
+        given["c"][:, 2] -= 0.5 * true[:, 5]
         fused = fuser.fuse({name: seen("box3d", rows) for name, rows in given.items()})
     assert fused.boxes[fused.boxes[:, 1].argsort(), 2] == pytest.approx(true[:, 2], abs=0.06)
 
