@@ -73,6 +73,14 @@ def test_the_proposed_paths_mend_the_service_s_output(write, tmp_path):
     assert share_whole(site, site.fused(tmp_path, advised)) > 0.95
 
 
+def test_paths_without_a_score_are_told_where_it_belongs(tmp_path):
+    site = site_of(nested)
+    advised = following(said(site.diagnose(tmp_path)), site.settings)
+    assert "`paths.score`" not in said(site.diagnose(tmp_path, advised))
+    del advised["sources"]["b"]["paths"]["score"]
+    assert "`paths.score`" in said(site.diagnose(tmp_path, advised))
+
+
 @pytest.mark.parametrize("given", [{}, {"paths": {"box": "typo"}}])
 def test_paths_that_are_lacking_or_wrong_are_proposed_whole(given, tmp_path):
     site = site_of(nested, {"sources": {"b": {"format": "custom", **given}}})

@@ -79,8 +79,8 @@ def check_labels(case: Case) -> Iterator[Finding]:
         if unseen and not declared and not (case.model and name in case.model.sources):
             yield note(
                 f"{name!r} never said {listed(sorted(unseen))}, as other sources did. If it has "
-                "other words for them, set its `aliases`. If it cannot detect them, list what it "
-                "can in its `names`, so that its silence is no evidence against them."
+                "other words for them, set its `aliases`. If it cannot detect them, nothing needs "
+                "setting: the service learns that, or knows it at once from its `names`."
             )
     if wanted and settled and not any(wanted & labels for labels in used.values()):
         yield Finding(

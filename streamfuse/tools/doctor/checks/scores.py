@@ -56,8 +56,11 @@ def check_scores(case: Case) -> Iterator[Finding]:
         elif not outside and scale == "percent":
             yield Finding(f"{about}, so are no percentages.", of_source(name, scores="unit"))
         elif low == high:
-            given = np.float32(case.settings.sources[name].unscored) == low
+            source = case.settings.sources[name]
+            given = np.float32(source.unscored) == low
+            unread = source.paths is not None and not source.paths.score
             yield note(
                 f"Every box of {name!r} has the score {low:.3g}, so none ranks above another."
                 + " That is its `unscored`, so it may send no confidences." * bool(given)
+                + " If it does send them, say where in its `paths.score`." * unread
             )
