@@ -30,7 +30,8 @@ from streamfuse.streaming.stream import NOTHING, SPAN, Stream, base_of
 from streamfuse.streaming.units import Units
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
-STEP_FRAMES, STEP_BOXES = 1024, 100_000
+# A box takes some 600 bytes while it is fused, and larger steps are hardly quicker.
+STEP_FRAMES, STEP_BOXES = 1024, 12_000
 
 
 class Snapshot(msgspec.Struct):

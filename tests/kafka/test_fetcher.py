@@ -8,7 +8,7 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from streamfuse.bus.kafka import clients, topics
-from streamfuse.bus.kafka.fetcher import Fetcher
+from streamfuse.bus.kafka.fetcher import PORTION, Fetcher
 from streamfuse.core.errors import BusError
 
 
@@ -45,6 +45,24 @@ async def test_a_full_partition_waits_and_loses_nothing_however_large(kafka, top
                 await producer.send_and_wait(topic, value, partition=partition)
     assert await values(fetcher, 4, full=[(topic, 0)]) == {1: sent}
     assert await values(fetcher, 4) == {0: sent}
+
+
+@pytest.mark.parametrize("count", [2 * PORTION, 2 * PORTION + 1])
+async def test_a_large_batch_comes_in_portions_each_with_its_position(kafka, topic, fetcher, count):
+    async with AIOKafkaProducer(bootstrap_servers=kafka) as producer:
+        batch = producer.create_batch()
+        for _ in range(count):
+            batch.append(key=None, value=b"", timestamp=None)
+        await (await producer.send_batch(batch, topic, partition=0))
+        await producer.send_and_wait(topic, b"", partition=0)
+    offsets = []
+    async with asyncio.timeout(30):
+        while len(offsets) <= count:
+            for each in await fetcher.fetch(0.1, [(topic, 1)]):
+                offsets += [entry.offset for entry in each.entries]
+                assert len(each.entries) <= PORTION
+                assert each.tp[1] or each.position == len(offsets)
+    assert offsets == list(range(count + 1))
 
 
 async def test_an_aborted_transaction_stays_unseen(kafka, topic, fetcher):

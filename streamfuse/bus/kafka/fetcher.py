@@ -9,8 +9,9 @@ import logging
 import random
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager
+from itertools import islice
 from math import inf
 from typing import Any, Self
 
@@ -33,6 +34,9 @@ PACE = 0.005
 # Once one broker has answered, the others have this long to be taken along.
 TOGETHER = 0.001
 RETRY = 0.1
+# Records of a partition at a time. A producer's batch may hold thousands, and decoded they take
+# over twice the memory.
+PORTION = 256
 # Of one answer, however many partitions it has.
 ANSWER_BYTES = 6 * FETCH_BYTES
 
@@ -64,7 +68,7 @@ class Fetcher(Consumer):
         for topic in {topic for topic, _ in positions}:
             self._kafka.add_topic(topic)
         # What has come stays as it was sent until there is room for it.
-        self._packed: dict[TopicPartition, _Records] = {}
+        self._packed: dict[TopicPartition, tuple[_Records, Iterator[Entry]]] = {}
         self._failure: BusError | None = None
         self._due = -inf
         self._ends.forget()
@@ -144,7 +148,8 @@ class Fetcher(Consumer):
             if code:
                 self._note_refusal(tp, errors.for_code(code))
             elif batches and (records := MemoryRecords(batches)).has_next():
-                self._packed[tp] = _Records(tp, records, aborted, offset)
+                reader = _Records(tp, records, aborted, offset)
+                self._packed[tp] = reader, reader._unpack_records()
             elif batches:
                 self._note_refusal(tp, errors.RecordTooLargeError)
 
@@ -159,10 +164,10 @@ class Fetcher(Consumer):
 
     def _unpack(self, tp: TopicPartition) -> list[Entry]:
         """All that came before a corrupt batch is kept."""
-        records = self._packed.pop(tp)
+        records, unread = self._packed[tp]
         entries: list[Entry] = []
         try:
-            entries.extend(records._unpack_records())
+            entries.extend(islice(unread, PORTION))
         except Exception as error:
             # Each decompressor has its own exception for a batch that is not what it claims.
             self.corrupt.add(tp)
@@ -171,6 +176,8 @@ class Fetcher(Consumer):
                 "a corrupt Kafka batch has paused a partition; its source counts as missing",
                 extra=where | {"cause": repr(error)},
             )
+        if len(entries) < PORTION:
+            del self._packed[tp]
         self._positions[tp] = records.next_fetch_offset
         return entries
 
