@@ -152,6 +152,11 @@ def test_a_compiler_that_keeps_dying_is_given_up_on(run, tmp_path):
     assert compilers(tmp_path) <= 3
 
 
+def test_a_kernel_from_the_cache_can_be_compiled_into_another(run):
+    assert run("print(inner())") == ["1"]
+    assert run("print(inner(), len(inner.stats.cache_hits), outer(0))") == ["1"] * 3
+
+
 def test_kernels_run_where_no_folder_can_be_written(run, tmp_path):
     nowhere = {
         "NUMBA_CACHE_DIR": str(tmp_path / "toy.py" / "cache"),

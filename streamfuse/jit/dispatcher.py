@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import parse_bitcode
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -54,9 +55,11 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         try:
             # The lock keeps other threads from meeting the listener.
             with global_compiler_lock, event.install_listener("numba:compile", _Refusal()):
-                return self.compile(request.types)
+                loaded = self.compile(request.types)
+                _pack(self.overloads[request.types].library)
         except _Uncached:
             return None
+        return loaded
 
     def _ask(self, request: Request, waiting: bool) -> bool:
         """Have another process compile it. False if that has been tried in vain."""
@@ -80,6 +83,13 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
                 return self.py_func(*arguments)
         finally:
             interpreter.in_kernel = False
+
+
+def _pack(library: Any) -> None:
+    """numba keeps a parsed copy of each kernel, in case a later one calls it: 30 MB in all."""
+    if module := getattr(library, "_shared_module", None):
+        library._get_module_for_linking = partial(parse_bitcode, module.as_bitcode())
+        library._shared_module = None
 
 
 class _Uncached(BaseException):

@@ -5,11 +5,14 @@ import gc
 import logging
 import os
 import signal
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from streamfuse.core.errors import BusError, DeniedError, RefusedError
 from streamfuse.service.access import access
@@ -38,7 +41,9 @@ def run(settings: Settings, path: Path) -> None:
     _on_stop(lambda: os._exit(0))
     with serve_http(settings.http, status, registry(status, settings)) as port:
         log.info("starting", extra={**status.in_use, "sources": sources, "http_port": port})
-        prepare(worker.setup)
+        # Where SciPy is installed, numba would load 15 MB of linear algebra that no kernel uses.
+        with _hidden("scipy.linalg"):
+            prepare(worker.setup)
         # Records hold no cycles, so collecting at the default rate only scans them in vain.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -46,6 +51,18 @@ def run(settings: Settings, path: Path) -> None:
         with reloading(path, worker):
             _keep_serving(worker)
     log.info("stopped")
+
+
+@contextmanager
+def _hidden(module: str) -> Iterator[None]:
+    """Importing it fails meanwhile, unless it is loaded already."""
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(module, None)
+    try:
+        yield
+    finally:
+        if modules[module] is None:
+            del modules[module]
 
 
 def _on_stop(action: Callable[[], None]) -> None:
