@@ -11,7 +11,7 @@ from streamfuse.tools.demo.streaming import FPS
 from streamfuse.tools.demo.street import BROKEN, CAST
 
 STEP, TRAIL, SURE = 4, 64, 0.5
-FRAMES = range(BREAKS_AT - 3 * FPS, BREAKS_AT + 6 * FPS, STEP)
+FRAMES = range(TRAIL, BREAKS_AT + 6 * FPS, STEP)
 SIZE, SMALL, LARGE, TITLE, GAP = (900, 436), 208, 668, 20, 8
 PAGE, CARD, INK, QUIET, BAD, TRACE = "#e9edf2", "white", "#171b21", "#565f6c", "#c4231a", "#9db0cf"
 COLOURS = dict(zip(CAST, ("#1c86d1", "#0a9f78", "#a463d8"), strict=True))

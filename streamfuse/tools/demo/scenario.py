@@ -15,7 +15,8 @@ from streamfuse.tools.demo.streaming import FPS, Service, as_table
 from streamfuse.tools.demo.street import BROKEN, CAST, as_sent, film, latest_answers
 from streamfuse.wire.fused import FusedFrame
 
-LENGTH, BREAKS_AT = 900, 300
+# Short, since a first run is interpreted.
+LENGTH, BREAKS_AT = 330, 120
 Progress = Callable[[str, int, int], None]
 
 
