@@ -130,10 +130,10 @@ def test_large_inputs_spent_budgets_and_those_who_ask_get_compiled_code(run):
         os.environ["STREAMFUSE_INTERPRET"] = "0"
         print(how(meanwhile(), True))
         del os.environ["STREAMFUSE_INTERPRET"]
-        for _ in range(2):
+        for turn in range(2):
             with briefly(True):
                 print(how(nullcontext(), 1j))
-                time.sleep(1)"""
+                time.sleep(2 * (turn == 0))"""
     assert run(script) == ["compiled"] * 3 + ["interpreted", "compiled"]
 
 
