@@ -9,7 +9,9 @@ from pathlib import Path
 from benchmarks import workload
 from tests.service.scraping import metric, samples
 
-CAMERAS, FRAMES, PEER_FRAMES = 100, 1000, 30
+CAMERAS, FRAMES = 100, 1000
+# The slow peers get fewer frames, on streams that are long enough for tracks to build up.
+PEER_CAMERAS, PEER_FRAMES = 10, 300
 PIPELINE, JOIN = "aiokafka with supervision's fusion", "aiokafka, joining only"
 SAME_JOB = "aiokafka with supervision's fusion and ByteTrack"
 QUIX, QUIX_STORED = "Quix Streams, joining in a dict", "Quix Streams, joining in its state store"
@@ -78,11 +80,11 @@ def against_peers(bench):
         workload.deployment(broker) as short,
     ):
         workload.fill(site, CAMERAS, FRAMES)
-        workload.fill(short, CAMERAS, PEER_FRAMES)
+        workload.fill(short, PEER_CAMERAS, PEER_FRAMES)
         contenders = {
             "streamfuse": partial(drain, site, CAMERAS * FRAMES),
-            PIPELINE: partial(peer, short, "fuse", CAMERAS * PEER_FRAMES),
-            SAME_JOB: partial(peer, short, "track", CAMERAS * PEER_FRAMES),
+            PIPELINE: partial(peer, short, "fuse", PEER_CAMERAS * PEER_FRAMES),
+            SAME_JOB: partial(peer, short, "track", PEER_CAMERAS * PEER_FRAMES),
             JOIN: partial(peer, site, "join", CAMERAS * FRAMES),
             QUIX: partial(peer, site, "dict", CAMERAS * FRAMES, QUIX_PYTHON),
             QUIX_STORED: partial(peer, site, "stored", CAMERAS * FRAMES, QUIX_PYTHON),

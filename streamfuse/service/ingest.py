@@ -19,7 +19,7 @@ from streamfuse.wire.messages import write_message
 from streamfuse.wire.naming import REPLAYED, Entry
 
 # Over all partitions. One that holds more than its share is not fetched until it is read.
-QUEUED_BYTES = 8 << 20
+QUEUED_BYTES = 4 << 20
 RECORD_OVERHEAD = 400
 # However many partitions share that, each may hold so many records, or so many bytes of details.
 LEAST_QUEUED, LEAST_BULK = 128, 1 << 20

@@ -12,7 +12,7 @@ from streamfuse.bus.protocol import Offsets, StartOffset, TopicPartition
 # A frame times out up to three times this late, as watermarks move only when a fetch returns.
 FETCH_WAIT_MS = 20
 # Shared out among the partitions, it bounds what one round of fetches brings.
-FETCH_BYTES = 8 << 20
+FETCH_BYTES = 4 << 20
 # Nothing is committed or skipped behind our back, and aborted transactions stay unseen.
 OPTIONS = {
     "enable_auto_commit": False,

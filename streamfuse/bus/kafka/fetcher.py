@@ -21,7 +21,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from streamfuse.bus.kafka.clients import Access
-from streamfuse.bus.kafka.consumer import FETCH_BYTES, FETCH_WAIT_MS, Consumer, as_named
+from streamfuse.bus.kafka.consumer import FETCH_WAIT_MS, Consumer, as_named
 from streamfuse.bus.kafka.ends import Ends
 from streamfuse.bus.protocol import Fetched, TopicPartition
 from streamfuse.core.errors import BusError, DeniedError
@@ -38,7 +38,7 @@ RETRY = 0.1
 # over twice the memory.
 PORTION = 256
 # Of one answer, however many partitions it has.
-ANSWER_BYTES = 6 * FETCH_BYTES
+ANSWER_BYTES = 50 << 20
 
 
 class Fetcher(Consumer):
