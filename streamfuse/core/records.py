@@ -52,6 +52,7 @@ class AlignedFrame(msgspec.Struct, gc=False):
 
     One that is `late` holds a record of a frame that closed earlier, and is not published.
     `fields`, by source, and `headers` are what it passes on of its records' own.
+    `overdue` are the sources for whose lack it is incomplete, unless it overflowed.
     """
 
     stream: str
@@ -66,3 +67,4 @@ class AlignedFrame(msgspec.Struct, gc=False):
     frame_id: str | None = None
     fields: dict[int, dict[str, Any]] | None = None
     headers: Headers = ()
+    overdue: tuple[int, ...] = ()

@@ -30,7 +30,7 @@ OUTCOMES = ("accepted", "realigned", "delayed", *IGNORED, *REJECTED)
 COUNTERS = {
     "records": ("Input records, by what became of them.", "source", "outcome"),
     "frames": ("Frames published, by why they closed.", "closed"),
-    "missing": ("Frames that closed incomplete, without the source.", "source"),
+    "missing": ("Frames that closed without the source, though it was due.", "source"),
     "dropped_boxes": ("Invalid boxes left out of their frames.", "source"),
     "dead_letters": ("Records copied to the dead-letter topic.", "source", "reason"),
     "skipped_frames": ("Frames older than max_age.",),

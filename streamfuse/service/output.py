@@ -118,8 +118,8 @@ class Output:
                 sent = [r.timestamp for r in frame.records if r and r.offset >= 0]
                 latency.add(max(wall_ms - min(sent, default=wall_ms), 0) / 1000)
             if frame.reason != "complete":
-                for name, record in zip(self._sources, frame.records, strict=True):
-                    self._counts["missing", name] += record is None
+                for source in frame.overdue or range(len(frame.records)):
+                    self._counts["missing", self._sources[source]] += frame.records[source] is None
 
     def _report_dropped(self, step: Step) -> None:
         dropped = step.fused.by_frame["dropped"]

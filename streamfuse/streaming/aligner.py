@@ -238,6 +238,7 @@ class Aligner:
             if not number % SAMPLED:
                 self.waits.add(max(now - frame.opened, 0))
             closed.append(AlignedFrame(stream.name, key >> 64, number, frame.records, reason))
+            closed[-1].overdue = frame.overdue
         if lead:
             stream.wake = -inf
             if lead.verdict != "unread":

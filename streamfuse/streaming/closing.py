@@ -42,6 +42,7 @@ class Closing:
     def reason(self, stream: Stream, key: int, frame: OpenFrame, now: float) -> Reason | None:
         """Why the frame closes now. If it does not, sets the stream's `wake`."""
         deadline, worst, owing = frame.opened + stream.timing.timeout, COMPLETE, []
+        overdue: tuple[int, ...] = ()
         follows = key - stream.closed <= stream.step
         for source, state in enumerate(stream.states):
             source_timing, reported = (
@@ -75,12 +76,15 @@ class Closing:
                         return None
             if not (reported or skips):
                 if passed:
-                    worst = max(worst, COMPLETE if excused or stride % 1 else PASSED)
+                    gravity = COMPLETE if excused or stride % 1 else PASSED
                 elif silent:
-                    worst = max(worst, SILENT)
+                    gravity = SILENT
                 else:
-                    worst = max(worst, COMPLETE if excused else TIMEOUT)
+                    gravity = COMPLETE if excused else TIMEOUT
                     owing.append(state)
+                if gravity != COMPLETE:
+                    worst, overdue = max(worst, gravity), (*overdue, source)
+        frame.overdue = overdue
         for state in owing:
             if state.owing_since <= state.heard:
                 state.owing_since = now

@@ -36,6 +36,7 @@ class OpenFrame(msgspec.Struct, gc=False):
     turn: int
     boxes: int = 0
     expired: bool = False  # it has stopped waiting for some partition
+    overdue: tuple[int, ...] = ()  # the sources for whose lack it closed incomplete
 
 
 @dataclass(slots=True, eq=False)

@@ -85,6 +85,15 @@ def test_a_steadily_late_source_holds_nothing_up_and_is_no_fault(
     assert "WARNING" not in site.logs()
 
 
+def test_a_slow_source_is_not_blamed_for_frames_that_another_left_incomplete(in_memory):
+    site = in_memory(partitions=dict.fromkeys("abc", 1))
+    replica = site.started()
+    others = schedule("a", range(200), 25), schedule("b", range(0, 200, 5), 25)
+    play(site, *others, schedule("c", range(100), 25))
+    assert metric(replica, "missing_total", source="c") > 90
+    assert metric(replica, "missing_total", source="b") < 10
+
+
 def test_a_source_that_is_quick_again_is_waited_for_again(in_memory):
     site = in_memory(partitions=TWO)
     replica = site.started()
