@@ -29,7 +29,7 @@ def choose_ingredients(search: Search, fixed: Mapping[str, float]) -> None:
     ious = [fixed["iou"]] if "iou" in fixed else [eased(iou, search.shape) for iou in IOUS]
     unfitted = search.best[0]
     search.best = search.changed(unbias=True, memory=None)
-    search.best = search.top((search.changed(iou=iou) for iou in ious), search.doubt)
+    search.best = search.top((search.changed(iou=iou) for iou in ious), search.margin)
     _choose_curves(search)
     sharp = search.top((search.changed(sharpness=s) for s in SHARPNESSES), search.margin)
     search.offer([sharp], "edges by precision")
@@ -91,7 +91,7 @@ def _choose_scorer(search: Search, ious: Sequence[float]) -> None:
 
     ious = sorted(ious, key=lambda iou: iou != search.best[-1].iou)
     learned = (next(learn_frames(folds, truth, search.changed(iou=iou))) for iou in ious)
-    own, shared = learn_frames(folds, truth, search.top(learned, search.margin + search.doubt))
+    own, shared = learn_frames(folds, truth, search.top(learned, search.margin))
     search.offer(shares_of(shared), "learned score", "scorer")
     search.offer(shares_of(own), "terms for each source", "scorer")
 
