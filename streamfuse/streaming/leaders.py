@@ -71,8 +71,12 @@ def _judge(
         return "unread" if leapt or lone_for > timing.timeout else None
     going = sum(_goes_on(stream, state, opened, timing) for state in behind)
     speaking = sum(state.advanced >= opened - timing.timeout for state in behind)
-    # Ids that have outrun their own pace have jumped, or run fast.
-    if going and min(map(stream.haste, leaders)) > 1 + max(0, *map(stream.haste, behind)):
+    step = min([stream.step, *(b - a for a, b in pairwise(stream.keys[-BURST:]))])
+    dense = sum(_is_dense(state, step) for state in behind)
+    # Ids that have outrun their own pace have jumped, or run fast. But a pace is measured on
+    # shared frames, and sources that skip frames share too few to go by it alone.
+    hasty = min(map(stream.haste, leaders)) > 1 + max(0, *map(stream.haste, behind))
+    if going and hasty and (dense or leapt):
         return "alone"
     if all(state.early for state in leaders):
         if sum(state.advanced > opened - EARLY_WAIT for state in behind) < len(leaders):
@@ -80,8 +84,6 @@ def _judge(
         return "alone" if stream.front - edge > FAR * stream.step else "early"
     new = all(stream.last_matched(state) == NOTHING for state in leaders)
     # Unless it is outnumbered by sources of every frame, a source may simply be the quick one.
-    step = min([stream.step, *(b - a for a, b in pairwise(stream.keys[-BURST:]))])
-    dense = sum(_is_dense(state, step) for state in behind)
     apart = new or any(state.came_late == state.advanced for state in behind)
     if dense <= len(leaders) and (not leapt or (apart and skipped <= LONGEST_DELAY)):
         return None
