@@ -58,7 +58,8 @@ class Deserializer:
         self.first = min(sources)
         self._lead = sources[self.first]
         self._decoder = Decoder(settings.usual.limits)
-        self._parse = self._lead.reader.parse
+        format = self._lead.reader
+        self._parse = format.parser() if format.parser else format.parse
         self._transcoder = transcoder_of(settings.usual, self._lead)
         self._in_value = self._lead.stream_from == "auto" and self._lead.stream is None
         self._routes: dict[str | int, Route] = {}

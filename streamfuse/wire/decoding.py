@@ -4,9 +4,9 @@ import json
 import re
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from math import nan
 from operator import iadd
 from typing import Annotated, Any, Generic, TypeVar, cast
@@ -100,12 +100,24 @@ class Parser(Generic[Parsed]):
 parse_any = Parser[Any](cast(Any, Any)).parse
 
 
+@cache
+def converter(kind: Any) -> Callable[[Any, str], Any]:
+    """Checks a part of a parsed value as a `Parser` would. Errors begin with what it is called."""
+    # msgspec would work out a bare type anew for each call, but remembers a struct's.
+    holder: Any = msgspec.defstruct("Holder", [("part", kind)], array_like=True, gc=False)
+
+    def convert(found: Any, what: str) -> Any:
+        try:
+            return msgspec.convert((found,), holder, strict=False).part
+        except msgspec.ValidationError as error:
+            cause = str(error).removesuffix(" - at `$[0]`").replace("`$[0]", "`$", 1)
+            raise BadRecord("invalid", f"{what}: {cause}"[:300]) from None
+
+    return convert
+
+
 def converted(found: Any, kind: Any, what: str) -> Any:
-    """A part of a parsed value, checked as a `Parser` would check it."""
-    try:
-        return msgspec.convert(found, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadRecord("invalid", f"{what}: {error}"[:300]) from None
+    return converter(kind)(found, what)
 
 
 class Decoder:
@@ -203,10 +215,15 @@ def _over(count: int, what: str, setting: str, limit: int) -> BadRecord:
 
 def float32(values: Sequence[float | None]) -> bytes:
     try:
-        return struct.pack(f"<{len(values)}f", *values)
+        return _floats_packer(len(values))(*values)
     except (struct.error, OverflowError):
         # Slower, but it makes what is too large infinite.
         return array("f", [nan if value is None else value for value in values]).tobytes()
+
+
+@lru_cache(maxsize=1024)
+def _floats_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}f").pack
 
 
 @lru_cache

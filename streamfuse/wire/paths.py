@@ -5,7 +5,6 @@ So a path that only names fields and positions is followed here, for all objects
 """
 
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 import jmespath
@@ -126,9 +125,9 @@ def _column(objects: list[Any], steps: Steps) -> list[Any]:
     try:
         for step in steps:
             # Python would also take a position in a text.
-            if isinstance(step, int) and {*map(type, column)} != {list}:
+            if type(step) is int and {*map(type, column)} != {list}:
                 raise TypeError
-            column = list(map(itemgetter(step), column))
+            column = [each[step] for each in column]
     except (LookupError, TypeError):
         return [_follow(each, steps) for each in objects]
     return column

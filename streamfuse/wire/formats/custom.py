@@ -11,17 +11,18 @@ from typing import Any, Literal
 import msgspec
 
 from streamfuse.core.errors import InputError
-from streamfuse.wire.decoding import BadRecord, converted, parse_any
+from streamfuse.wire.decoding import BadRecord, converted, converter, parse_any
 from streamfuse.wire.formats.interface import Format, Said, Translated, nanoseconds
 from streamfuse.wire.messages import MAX_FRAME, ROW_LENGTHS, Message, Whole
 from streamfuse.wire.paths import Path
-from streamfuse.wire.surplus import others, parse_whole
+from streamfuse.wire.surplus import others, others_in, parse_whole
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # September 2001, in nanoseconds. A number is a later time that fits 63 bits in one unit at most.
 _RECENT = 10**18
 # These settings' values go into the message's fields of the same name.
 _AS_THEY_ARE = "frame", "width", "height", "version"
+_as_message = converter(Message)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,31 +106,23 @@ class _Reader:
             stream = converted(stream, Whole, path.name)
         return _Custom(self, document, stream)
 
-    def objects_in(self, document: Any) -> list[Any] | None:
-        return _listed(self._objects, document) if self._objects else None
-
-    def read(
-        self, document: Any, objects: list[Any] | None, unscored: float
-    ) -> tuple[Message, list[Any] | None]:
-        """Also the boxes, if they are of another shape."""
-
-        def column(path: Path) -> list[Any]:
-            found = _listed(path, document) if objects is None else path.each(objects)
-            if found and found[0] is None and found.count(None) == len(found):
-                raise _unmatched(path)
-            return found
-
-        fields = {name: _matched(path, document) for name, path in self._plain}
-        fields["boxes"] = boxes = self._rows([*map(column, self._box)], parallel=objects is None)
-        fields["scores"] = column(self._score) if self._score else [unscored] * len(boxes)
-        if self._label:
-            fields["labels"] = column(self._label)
+    def read(self, payload: "_Custom", unscored: float) -> Message:
+        """It leaves with the payload its objects, and its boxes if they are of another shape."""
+        document = payload.document
+        payload.objects = objects = self._objects and _listed(self._objects, document)
+        fields = {}
+        for name, path in self._plain:
+            fields[name] = _matched(path, document)
+        fields["boxes"] = boxes = self._rows(document, objects)
+        score, label = self._score, self._label
+        fields["scores"] = _column(score, document, objects) if score else [unscored] * len(boxes)
+        if label:
+            fields["labels"] = _column(label, document, objects)
         if self._time:
             fields["time_ns"] = self._time_ns(self._time, document)
-        shaped = boxes and isinstance(boxes[0], list | tuple) and _is_shaped(boxes[0])
-        if shaped:
-            fields["boxes"] = []
-        message: Message = converted(fields, Message, "what its `paths` find")
+        if boxes and isinstance(boxes[0], (list, tuple)) and _is_shaped(boxes[0]):
+            fields["boxes"], payload.shaped = [], boxes
+        message: Message = _as_message(fields, "what its `paths` find")
         # Such as objects[*].[x, y, w, h], with one of the four misspelt.
         if (
             boxes
@@ -137,7 +130,7 @@ class _Reader:
             and all(not isinstance(box, list | tuple) or None in box for box in boxes)
         ):
             raise _unmatched(self._box[0])
-        return message, boxes if shaped else None
+        return message
 
     def describe(self, document: Any, objects: Any) -> Said:
         if self._has_defaults and self._is_bare(document, objects):
@@ -153,7 +146,7 @@ class _Reader:
             rows = (dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
             said["attributes"] = [_object(row) for row in rows] or None
         elif self._attributes is None and self._have_more(objects):
-            said["attributes"] = [others(each, self._of_object) for each in objects]
+            said["attributes"] = others_in(objects, self._of_object)
         if self._fields is None:
             return said | {"fields": others(document, self._of_frame)}
         return said | {
@@ -173,17 +166,18 @@ class _Reader:
         except TypeError:
             return True
 
-    def _rows(self, columns: list[list[Any]], parallel: bool) -> list[Any]:
-        found = columns[0]
-        if len(columns) > 1:
+    def _rows(self, document: Any, objects: list[Any] | None) -> list[Any]:
+        found = _column(self._box[0], document, objects)
+        if len(self._box) > 1:
+            columns = [_column(path, document, objects) for path in self._box[1:]]
             if any(len(each) != len(found) for each in columns):
                 raise BadRecord("invalid", "the arrays of paths.box differ in length")
-            return list(zip(*columns, strict=True))
+            return list(zip(found, *columns, strict=True))
         if found and isinstance(found[0], dict):
             cause = f"{self._box[0].name} is an object; give a path to each of its numbers"
             raise BadRecord("invalid", cause)
         # Only the count of the scores shows that a flat array is of boxes.
-        if parallel and self._score and found and isinstance(found[0], int | float):
+        if objects is None and self._score and found and isinstance(found[0], int | float):
             return [found[at : at + 4] for at in range(0, len(found), 4)]
         return found
 
@@ -203,9 +197,7 @@ class _Custom(msgspec.Struct, gc=False):
     shaped: list[Any] | None = None
 
     def translate(self, unscored: float) -> Translated:
-        self.objects = self.reader.objects_in(self.document)
-        message, self.shaped = self.reader.read(self.document, self.objects, unscored)
-        return message, None, None
+        return self.reader.read(self, unscored), None, None
 
     def describe(self, _: None) -> Said:
         said = self.reader.describe(self.document, self.objects)
@@ -253,6 +245,13 @@ def _unmatched(path: Path) -> BadRecord:
 
 def _matched(path: Path, document: Any) -> Any:
     if (found := path.find(document)) is None:
+        raise _unmatched(path)
+    return found
+
+
+def _column(path: Path, document: Any, objects: list[Any] | None) -> list[Any]:
+    found = _listed(path, document) if objects is None else path.each(objects)
+    if found and found[0] is None and found.count(None) == len(found):
         raise _unmatched(path)
     return found
 

@@ -43,14 +43,16 @@ class _Box3d(Struct):
 
 def said_by_ids(ids: Sequence[str]) -> Said:
     """Of objects that have no detail but their track's id."""
-    return {} if UNTRACKED.issuperset(ids) else {"attributes": [_with_track({}, id) for id in ids]}
+    if not ids or (ids[0] in UNTRACKED and ids.count(ids[0]) == len(ids)):
+        return {}
+    return {"attributes": _tracks(ids)}
 
 
 def said_in_texts(texts: Texts, masks: Any) -> Said:
     if texts.bare:
         said = said_by_ids(texts.ids)
     else:
-        said = {"attributes": [_with_track({}, id) for id in texts.ids]}
+        said = {"attributes": _tracks(texts.ids)}
         said["keypoints"] = [
             # Most have nothing but bars before the confidence.
             _read_sections(its, label, found) if "|" in its.lstrip("#|") else None
@@ -64,8 +66,9 @@ def said_in_texts(texts: Texts, masks: Any) -> Said:
 def said_in_objects(objects: list[dict[str, Any]]) -> Said:
     """Of protobuf's objects as JSON, less their boxes, types and confidences."""
     attributes, keypoints, boxes = [], [], []
-    for each in objects:
-        found, id = {}, each.pop("id", "")
+    tracks = _tracks([str(each.pop("id", "")) for each in objects])
+    for each, track in zip(objects, tracks, strict=True):
+        found = {}
         box = converted(each.pop("bbox3d"), _Box3d, "`bbox3d`") if each.get("bbox3d") else None
         pose = converted(each.pop("pose"), _Pose, "`pose`") if each.get("pose") else None
         if isinstance(info := each.pop("info", None), dict):
@@ -73,7 +76,8 @@ def said_in_objects(objects: list[dict[str, Any]]) -> Said:
         if vector := _vector(each.pop("embedding", None)) or (box and _vector(box.embeddings)):
             found["embedding"] = vector
         found |= {name: its for name, its in each.items() if its}
-        attributes.append(_with_track(found, str(id)))
+        found |= track
+        attributes.append(found)
         keypoints.append(pose and _take_pose(pose, found))
         numbers = box.coordinates if box else []
         boxes.append((*numbers[:6], numbers[8]) if len(numbers) > 8 else None)
@@ -81,12 +85,14 @@ def said_in_objects(objects: list[dict[str, Any]]) -> Said:
     return said | {"boxes_3d": [box or (nan,) * 7 for box in boxes]} if any(boxes) else said
 
 
-def _with_track(found: dict[str, Any], id: str) -> dict[str, Any]:
-    if id not in UNTRACKED:
+def _tracks(ids: Sequence[str]) -> list[dict[str, Any]]:
+    """Each object's attributes so far: its track's id, as a number if it is one."""
+    found: list[dict[str, Any]] = []
+    for id in ids:
         try:
-            found["track_id"] = int(id)
+            found.append({} if id in UNTRACKED else {"track_id": int(id)})
         except ValueError:
-            found["track_id"] = id
+            found.append({"track_id": id})
     return found
 
 

@@ -1,14 +1,14 @@
 """DeepStream's protobuf payload: the message `nv.Frame`, of which only some fields are declared."""
 
 import re
-from functools import cache, cached_property
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from streamfuse.core.errors import InputError
-from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.decoding import BadRecord, float32
 from streamfuse.wire.extras import require
 
 # Its first field is a version such as "4.0". A Schema Registry's prefix may come before it.
@@ -35,8 +35,16 @@ _MESSAGES = {
 }
 _NUMBERS = {"objects": 5, "bbox3d": 14}
 _REPEATED = {"objects", "info", "vector", "keypoints", "coordinates", "embeddings"}
-# Before a name: that message as `Columns` reads it.
-_MERGED = "Merged"
+# Before a name: that message with its objects unread, merged, or with the merged edges as bytes.
+_BARE, _MERGED, _PACKED = "Bare", "Merged", "Packed"
+_VIEWS = {
+    _BARE + "Frame": _MESSAGES["Frame"] | {"objects": "bytes"},
+    _MERGED + "Frame": {"objects": _MERGED + "Object"},
+    _MERGED + "Object": _MESSAGES["Object"] | {"bbox": _MERGED + "Box"},
+    _MERGED + "Box": _MESSAGES["Box"],
+    _PACKED + "Box": dict.fromkeys(_MESSAGES["Box"], "bytes"),
+}
+_COLUMNS = attrgetter(*_MESSAGES["Box"])
 _EDGES = [attrgetter(f"bbox.{name}") for name in _MESSAGES["Box"]]
 # A 3D box has up to 12 numbers, so more bytes than that many floats are doubles.
 _FLOAT_BYTES = 48
@@ -47,43 +55,53 @@ def is_protobuf(value: bytes) -> re.Match[bytes] | None:
     return _START.match(value)
 
 
+def frame_of(value: bytes) -> Any:
+    """With its objects left as bytes."""
+    frame = _parsed(_BARE + "Frame", value)
+    if not frame.objects:
+        # Protobuf skips what it does not know, so another message could pass for an empty one.
+        frame.DiscardUnknownFields()
+        if frame.ByteSize() != len(value) or not frame.id:
+            raise BadRecord("invalid", "it has no objects, and other fields than DeepStream's")
+    return frame
+
+
 class Columns:
-    """A frame whose objects are read a field at a time, as reading each is ten times slower.
+    """A frame's `count` objects, read a field at a time, as reading each is ten times slower.
 
     Protobuf merges the messages that a single field is given, and joins their repeated fields. So
-    the frame is also parsed as if it had one object, all of whose fields repeat. Such a column
-    lacks the objects in which that field is 0 or empty, and so is of use only if it is whole.
+    the frame is parsed as if it had one object, all of whose fields repeat. Such a column lacks
+    the objects in which that field is 0 or empty, and so is of use only if it is whole.
     """
 
-    def __init__(self, value: bytes) -> None:
-        self.frame = frame = _parsed("Frame", value)
-        self._value, self._count = value, len(frame.objects)
-        if not self._count:
-            # Protobuf skips what it does not know, so another message could pass for an empty one.
-            frame.DiscardUnknownFields()
-            if frame.ByteSize() != len(value) or not frame.id:
-                raise BadRecord("invalid", "it has no objects, and other fields than DeepStream's")
+    __slots__ = "_count", "_merged", "_objects", "_value"
 
-    @cached_property
-    def _merged(self) -> Any:
-        return _parsed(_MERGED + "Frame", self._value).objects
+    def __init__(self, value: bytes, count: int) -> None:
+        self._value, self._count = value, count
+        self._merged = _parsed(_MERGED + "Frame", value).objects
+        self._objects: list[Any] = []
+
+    @property
+    def objects(self) -> list[Any]:
+        self._objects = self._objects or _parsed("Frame", self._value).objects[:]
+        return self._objects
 
     def of_objects(self, name: str) -> list[Any]:
         column: list[Any] = getattr(self._merged, name)[:]
-        whole = len(column) == self._count
-        return column if whole else [*map(attrgetter(name), self.frame.objects[:])]
+        return column if len(column) == self._count else [*map(attrgetter(name), self.objects)]
 
-    def edges(self) -> list[list[float]]:
-        merged = self._merged.bbox
-        columns = [getattr(merged, name)[:] for name in _MESSAGES["Box"]]
-        if not (short := [at for at, its in enumerate(columns) if len(its) != self._count]):
-            return columns
-        objects = self.frame.objects[:]
-        if len(short) == len(columns) and not all(o.HasField("bbox") or o.bbox3d for o in objects):
-            raise BadRecord("invalid", "an object has no `bbox`")
-        for at in short:
-            columns[at] = [*map(_EDGES[at], objects)]
-        return columns
+    def edges(self) -> bytes:
+        """As float32, box by box."""
+        # Written out and read as bytes, a column is float32 without Python having seen a number.
+        (merged := self._merged.bbox).DiscardUnknownFields()
+        columns = [*_COLUMNS(_parsed(_PACKED + "Box", merged.SerializeToString()))]
+        if short := [at for at, its in enumerate(columns) if len(its) != 4 * self._count]:
+            objects = self.objects
+            if len(short) == 4 and not all(o.HasField("bbox") or o.bbox3d for o in objects):
+                raise BadRecord("invalid", "an object has no `bbox`")
+            for at in short:
+                columns[at] = float32([*map(_EDGES[at], objects)])
+        return np.ndarray((self._count, 4), np.float32, b"".join(columns), order="F").tobytes()
 
     def has_details(self) -> bool:
         """Other than a track's id."""
@@ -120,7 +138,8 @@ def _parsed(message: str, value: bytes) -> Any:
     try:
         return kinds[message].FromString(value)
     except undecodable:
-        raise BadRecord("malformed", f"it is not DeepStream's protobuf `{message}`") from None
+        name = message.removeprefix(_BARE).removeprefix(_MERGED)
+        raise BadRecord("malformed", f"it is not DeepStream's protobuf `{name}`") from None
 
 
 @cache
@@ -134,19 +153,18 @@ def _classes() -> tuple[dict[str, Any], type[Exception]]:
     from google.protobuf.message import DecodeError
 
     file = descriptor_pb2.FileDescriptorProto(name="frame.proto")
-    merged = {
-        _MERGED + "Frame": {"objects": _MERGED + "Object"},
-        _MERGED + "Object": _MESSAGES["Object"] | {"bbox": _MERGED + "Box"},
-        _MERGED + "Box": _MESSAGES["Box"],
-    }
-    messages = _MESSAGES | merged
+    messages = _MESSAGES | _VIEWS
     for message, fields in messages.items():
         declared = file.message_type.add(name=message)
         for number, (name, kind) in enumerate(fields.items(), 1):
-            repeats = kind not in merged if message in merged else name in _REPEATED
+            repeats = kind not in _VIEWS if message.startswith(_MERGED) else name in _REPEATED
             label = "LABEL_REPEATED" if repeats else "LABEL_OPTIONAL"
             typed = {"type_name": kind} if kind in messages else {"type": f"TYPE_{kind.upper()}"}
-            declared.field.add(name=name, number=_NUMBERS.get(name, number), label=label, **typed)
+            field = declared.field.add(
+                name=name, number=_NUMBERS.get(name, number), label=label, **typed
+            )
+            if repeats and kind == "float":
+                field.options.packed = True
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     described = {name: pool.FindMessageTypeByName(name) for name in messages}

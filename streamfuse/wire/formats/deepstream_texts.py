@@ -1,49 +1,52 @@
-"""The objects of DeepStream's minimal schema, a column at a time, which Python does far sooner."""
+"""The objects of DeepStream's minimal schema, with their numbers read a column at a time."""
 
-from collections.abc import Sequence
-from itertools import repeat, zip_longest
-
-import msgspec
-
-from streamfuse.wire.decoding import BadRecord
+from streamfuse.wire.decoding import BadRecord, converter
 from streamfuse.wire.redaction import redacted_text
 
 # Sections that end in a number which is not the confidence.
 _VECTORS = "embedding|", "SV3DT|"
 # A track's id, four edges and a label. What follows them is the object's sections.
 _PARTS = 6
-_COLUMNS = list[list[float]]
+_as_floats = converter(list[float])
 
 
 class Texts:
-    """`bare` says that no object's sections have more than a confidence."""
+    """`edges` go box by box. `bare` says that no object's sections have more than a confidence."""
 
-    def __init__(self, texts: list[str]) -> None:
-        rows = [text.split("|", _PARTS) for text in texts]
-        columns: list[Sequence[str]] = [*zip_longest(*rows, fillvalue="")]
-        columns += [[""] * len(rows)] * (_PARTS + 1 - len(columns))
-        self.ids, *edges, self.labels, self.sections = columns
+    __slots__ = "bare", "edges", "ids", "labels", "scores", "sections"
+
+    def __init__(self, texts: list[str], unscored: float) -> None:
+        ids, labels, rests = [], [], []
+        edges: list[str] = []
         try:
-            if rows and min({*map(len, rows)}) < _PARTS:
-                raise ValueError
+            for text in texts:
+                if len(parts := text.split("|", _PARTS)) == _PARTS:
+                    parts.append("")
+                id, left, top, right, bottom, label, sections = parts
+                edges += left, top, right, bottom
+                ids.append(id)
+                labels.append(label)
+                rests.append(sections)
             self.edges = _floats(edges)
         except ValueError:
             raise _refusal(texts) from None
-        self.scores: Sequence[float | None]
+        self.ids, self.labels, self.sections = ids, labels, rests
+        if not any(rests):
+            self.scores, self.bare = [unscored] * len(rests), True
+            return
         try:
-            [self.scores] = _floats([[*map(str.lstrip, self.sections, repeat("#|"))]])
-            self.bare = True
+            self.scores, self.bare = _floats([rest.lstrip("#|") for rest in rests]), True
         except ValueError:
-            self.scores = [*map(_confidence, self.sections)]
-            self.bare = not any(self.sections)
+            self.scores, self.bare = [_confidence(rest, unscored) for rest in rests], False
 
 
-def _floats(columns: list[Sequence[str]]) -> list[list[float]]:
+def _floats(texts: list[str]) -> list[float]:
     try:
-        return msgspec.convert(columns, _COLUMNS, strict=False)
-    except msgspec.ValidationError:
+        numbers: list[float] = _as_floats(texts, "its numbers")
+    except BadRecord:
         # Half as fast, but it also takes numbers that JSON would not, such as .5.
-        return [[*map(float, column)] for column in columns]
+        return [*map(float, texts)]
+    return numbers
 
 
 def _refusal(texts: list[str]) -> BadRecord:
@@ -58,7 +61,7 @@ def _refusal(texts: list[str]) -> BadRecord:
     return BadRecord("invalid", f"the object {shown!r} is not track|left|top|right|bottom|label")
 
 
-def _confidence(sections: str) -> float | None:
+def _confidence(sections: str, unscored: float) -> float:
     """It ends the attributes, or a pose that follows them."""
     # A bar comes before each #, except where SV3DT follows the confidence.
     for section in reversed(sections.split("#|")) if sections else ():
@@ -67,4 +70,4 @@ def _confidence(sections: str) -> float | None:
                 return float(section.removesuffix("|").rpartition("|")[2])
             except ValueError:
                 continue
-    return None
+    return unscored

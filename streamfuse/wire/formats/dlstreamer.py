@@ -2,6 +2,7 @@
 
 import re
 from math import dist
+from operator import attrgetter
 from typing import Annotated, Any
 
 from msgspec import Meta, field
@@ -10,15 +11,17 @@ from streamfuse.core.labels import DEFAULT_LABEL
 from streamfuse.wire.decoding import BadRecord, converted, float32, parse_any
 from streamfuse.wire.formats.dlstreamer_tensors import take_tensors
 from streamfuse.wire.formats.interface import (
-    Format,
+    Payload,
     Said,
     Struct,
+    Surplus,
+    SurplusParser,
     Translated,
+    format_of,
     nanoseconds,
-    parser_of,
 )
 from streamfuse.wire.messages import MAX_FRAME, FrameId, Label, Message, Side, Whole
-from streamfuse.wire.surplus import declared, others
+from streamfuse.wire.surplus import declared, others, others_in
 
 # Pixel values are rounded to whole ones, and a side to the difference of two. So far can all
 # that move a box.
@@ -97,17 +100,16 @@ class DLStreamer(Struct):
 
     def translate(self, unscored: float) -> Translated:
         width, height = self.resolution.width, self.resolution.height
-        # Python multiplies two floats twice as fast as a float and an integer.
-        across, down = float(width), float(height)
-        boxes: list[float] = []
-        scores, labels = [], []
+        regions, scores, labels = [], [], []
         for region in self.objects:
-            if (found := region.detection) is None and not region.is_box:
-                continue
-            found = found or _Detection()
-            boxes += _corners(region, found.bounding_box, across, down)
+            if (found := region.detection) is None:
+                if not region.is_box:
+                    continue
+                found = _Detection()
+            regions.append(region)
             scores.append(unscored if found.confidence is None else found.confidence)
             labels.append(found.label or region.roi_type or found.label_id)
+        boxes = _corners(regions, self.resolution)
         whole = 0, 0, width, height
         if not scores and any((its.x, its.y, its.w, its.h) != whole for its in self.objects):
             raise BadRecord("invalid", "none of its `objects` has a `detection`")
@@ -129,23 +131,32 @@ class DLStreamer(Struct):
     def describe(self, document: Any) -> Said | None:
         if document is None:
             return None
-        document, size = _unwrapped(document), (self.resolution.width, self.resolution.height)
-        listed = document.get("objects") or document.get("gva_meta") or ()
-        said: Said = {"attributes": [], "masks": [], "keypoints": []}
-        for region, entry in zip(self.objects, listed, strict=False):
-            if region.is_box:
-                rest = others(entry, _OF_REGION)
-                if track := entry.get("id") or entry.get("object_id"):
-                    rest["track_id"] = track
-                mask = points = None
-                if tensors := entry.get("tensors") or entry.get("tensor"):
-                    exact = region.detection.bounding_box if region.detection else None
-                    mask, points = take_tensors(tensors, _corners(region, exact, *size), rest)
-                for name, its in ("attributes", rest), ("masks", mask), ("keypoints", points):
-                    said[name].append(its)
-        return said | {
+        said: Said = {
             "fields": {n: its for n, its in others(document, _OF_FRAME).items() if its != {}}
         }
+        if not (listed := document.get("objects") or document.get("gva_meta")):
+            return said
+        regions = self.objects
+        if not all(map(_detection_of, regions)):
+            listed = [entry for its, entry in zip(regions, listed, strict=False) if its.is_box]
+            regions = [region for region in regions if region.is_box]
+        said["attributes"] = rest = others_in(listed, _OF_REGION)
+        names = set().union(*listed)
+        if not names.isdisjoint(("id", "object_id")):
+            for entry, attributes in zip(listed, rest, strict=True):
+                if track := entry.get("id") or entry.get("object_id"):
+                    attributes["track_id"] = track
+        if not names.isdisjoint(("tensors", "tensor")):
+            taken = [*map(self._take_tensors, regions, listed, rest)]
+            said["masks"], said["keypoints"] = map(list, zip(*taken, strict=True))
+        return said
+
+    def _take_tensors(
+        self, region: _Region, entry: dict[str, Any], attributes: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        if not (tensors := entry.get("tensors") or entry.get("tensor")):
+            return None, None
+        return take_tensors(tensors, _corners([region], self.resolution), attributes)
 
 
 class _Served(DLStreamer):
@@ -174,25 +185,31 @@ def _unwrapped(document: Any) -> Any:
 
 _OF_REGION = declared(_Region) | declared(_ServerRegion) | {"id", "object_id", "tensors"}
 _OF_FRAME = declared(_Served)
+_detection_of = attrgetter("detection")
 
 
-def _corners(
-    region: _Region, exact: _Fractions | None, width: float, height: float
-) -> tuple[float, ...]:
-    x, y, w, h = region.x, region.y, region.w, region.h
-    fine = None
-    if exact and width:
-        fine = exact.x_min * width, exact.y_min * height, exact.x_max * width, exact.y_max * height
-    if x is None or y is None or w is None or h is None:
-        if fine is None:
+def _corners(regions: list[_Region], image: _Resolution) -> list[float]:
+    """Box by box."""
+    # Python multiplies two floats twice as fast as a float and an integer.
+    across, down = float(image.width), float(image.height)
+    corners: list[float] = []
+    for region in regions:
+        x, y, w, h, found = region.x, region.y, region.w, region.h, region.detection
+        fine = None
+        if found is not None and (its := found.bounding_box) is not None and across:
+            fine = its.x_min * across, its.y_min * down, its.x_max * across, its.y_max * down
+        if x is not None and y is not None and w is not None and h is not None:
+            # The fractions are finer, unless they are of a parent region and not of the image.
+            rounded = x, y, x + w, y + h
+            corners += fine if fine and dist(fine, rounded) < _ROUNDING else rounded
+        elif fine:
+            corners += fine
+        else:
             raise BadRecord("invalid", "an object has no x, y, w and h, nor a `resolution`")
-        return fine
-    # The fractions are finer, unless they are of a parent region and not of the image.
-    rounded = x, y, x + w, y + h
-    return fine if fine and dist(fine, rounded) < _ROUNDING else rounded
+    return corners
 
 
-def _finish(parsed: DLStreamer, value: bytes) -> DLStreamer:
+def _finish(parsed: DLStreamer, value: bytes) -> Payload:
     if parsed.objects:
         return parsed
     # No field is required, so any map gets this far.
@@ -200,7 +217,7 @@ def _finish(parsed: DLStreamer, value: bytes) -> DLStreamer:
     served: _Served = converted(document, _Served, "DL Streamer's message")
     if not served.objects and served.gva_meta is None:
         _check_empty(document)
-    return served
+    return Surplus(served, lambda: document)
 
 
 def _check_empty(document: dict[Any, Any]) -> None:
@@ -214,4 +231,6 @@ def _check_empty(document: dict[Any, Any]) -> None:
         raise BadRecord("invalid", "it has no `objects`, and is not DL Streamer's empty frame")
 
 
-FORMAT = Format(parser_of(DLStreamer, _finish), sends_empty_frames=False, has_frame_ids=False)
+FORMAT = format_of(
+    lambda: SurplusParser(DLStreamer, _finish).parse, sends_empty_frames=False, has_frame_ids=False
+)

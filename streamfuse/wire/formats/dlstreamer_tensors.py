@@ -22,7 +22,7 @@ class _Tensor(Struct):
 
 
 def take_tensors(
-    given: Any, box: tuple[float, ...], attributes: dict[str, Any]
+    given: Any, box: list[float], attributes: dict[str, Any]
 ) -> tuple[list[Any] | None, list[Any] | None]:
     """Its mask and key points, both of which are sent relative to the box. Adds the rest."""
     mask = points = None

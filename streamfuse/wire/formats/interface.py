@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sized
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -9,9 +10,11 @@ import msgspec
 from streamfuse.core.errors import InputError
 from streamfuse.wire.decoding import BadRecord, Parser
 from streamfuse.wire.messages import Label, Message
-from streamfuse.wire.surplus import closed, parse_whole
+from streamfuse.wire.surplus import Fields, closed, fields_after, parse_whole, surplus_of
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+# Once a twin has refused so many values the next is made, unless it took far more than that.
+REFUSALS, FAR_MORE = 100, 4
 
 # Our message; the time in nanoseconds on a clock of the stream's own, if it has one; and each box's
 # index among the entries that were sent, if any of those was no box.
@@ -25,8 +28,8 @@ class Payload(Protocol):
     """A record's value in another program's format. Only the replica that owns it translates it.
 
     It may also have a `last_resort`: the stream of a record that names none anywhere. And it
-    may `describe(document) -> Said`, once translated. The document is its whole value, parsed, if
-    that has more than the payload declares, and otherwise None.
+    may `describe(document) -> Said`, once translated. The document is its value, parsed, in which
+    any of what the payload declares may be left out; or None if there is no more than that.
     """
 
     @property
@@ -37,13 +40,14 @@ class Payload(Protocol):
 
 
 Parsed = Message | Payload
+Parse = Callable[[bytes | None], Parsed]
 
 
 class Surplus(msgspec.Struct, gc=False):
-    """A payload whose value has fields that it does not declare."""
+    """A payload whose value has fields that it does not declare. `document` reads them."""
 
     payload: Any
-    value: bytes
+    document: Callable[[], Any]
 
     @property
     def stream(self) -> Any:
@@ -58,22 +62,57 @@ class Surplus(msgspec.Struct, gc=False):
         return result
 
     def describe(self, _: None) -> Said | None:
-        said: Said | None = self.payload.describe(parse_whole(self.value))
+        said: Said | None = self.payload.describe(self.document())
         return said
 
 
-def parser_of(kind: Any, finish: Callable[[Any, bytes], Payload]) -> Callable[..., Payload]:
-    """Notes a surplus. `finish` makes the payload, from what was parsed and the value."""
-    parse_closed, parse_open = Parser(closed(kind)).parse, Parser(kind).parse
+class SurplusParser:
+    """Parses one type, and notes a surplus. It is fastest if it reads only one source.
 
-    def parse(value: bytes) -> Payload:
+    `finish` makes the payload from what was parsed and the value. If it has had to parse the whole
+    value, it returns a `Surplus`. `parse_open` is for the values that the twin refuses, and
+    `surplus` joins a payload and its document.
+    """
+
+    def __init__(
+        self,
+        kind: Any,
+        finish: Callable[[Any, Any], Any] | None = None,
+        parse_open: Callable[[bytes | None], Any] | None = None,
+        surplus: Callable[[Any, Callable[[], Any]], Payload] = Surplus,
+    ) -> None:
+        self._kind, self._finish, self._surplus = kind, finish, surplus
+        self._parse_open = parse_open or Parser(kind).parse
+        self._taken = self._refused = 0
+        self._expect({})
+
+    def _expect(self, fields: Fields) -> None:
+        self._twin = Parser(closed(self._kind, fields)).parse, fields
+
+    def parse(self, value: bytes | None) -> Parsed:
+        parse_closed, fields = self._twin
         try:
             parsed = parse_closed(value)
         except BadRecord:
-            return Surplus(finish(parse_open(value), value), value)
-        return finish(parsed, value)
+            parsed = self._parse_open(value)
+            self._refused += 1
+            document: Any = partial(self._whole, parsed, value)
+        else:
+            self._taken += 1
+            document = fields and partial(surplus_of, parsed)
+        payload: Parsed = self._finish(parsed, value) if self._finish else parsed
+        if not document or type(payload) is Surplus:
+            return payload
+        return self._surplus(payload, document)
 
-    return parse
+    def _whole(self, parsed: Any, value: bytes) -> Any:
+        document = parse_whole(value)
+        if self._refused >= REFUSALS:
+            known, usual = self._twin[1], self._taken < FAR_MORE * self._refused
+            self._taken = self._refused = 0
+            if usual and (fields := fields_after(known, parsed, document)) != known:
+                self._expect(fields)
+        return document
 
 
 def translated(parsed: Parsed, unscored: float) -> Translated:
@@ -98,11 +137,17 @@ class Format(NamedTuple):
     Attributes:
         sends_empty_frames: if not, `silence` is `empty`.
         has_frame_ids: if not, the source is matched by time, unless it has a `frame_from`.
+        parser: makes another `parse`, for a source to have its own, if that learns as it goes.
     """
 
-    parse: Callable[[bytes | None], Parsed]
+    parse: Parse
     sends_empty_frames: bool = True
     has_frame_ids: bool = True
+    parser: Callable[[], Parse] | None = None
+
+
+def format_of(parser: Callable[[], Parse], **defaults: bool) -> Format:
+    return Format(parser(), parser=parser, **defaults)
 
 
 class Struct(msgspec.Struct, gc=False):

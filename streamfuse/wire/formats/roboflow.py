@@ -7,18 +7,19 @@ from msgspec import Meta, field
 
 from streamfuse.wire.decoding import BadRecord, converted, float32, parse_any
 from streamfuse.wire.formats.interface import (
-    Format,
     Payload,
     Said,
     Struct,
+    Surplus,
+    SurplusParser,
     Translated,
     check_unfailed,
+    format_of,
     label_of,
     nanoseconds,
-    parser_of,
 )
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
-from streamfuse.wire.surplus import declared, others
+from streamfuse.wire.surplus import declared, others, others_in
 
 # An id says how long a list to make, so it needs a bound. A whole body has 133 key points.
 MOST_KEYPOINTS = 512
@@ -52,6 +53,10 @@ class _Step(Struct):
     predictions: list[_Prediction]
     image: _Image | None = None
     top: str | None = None
+
+
+class _Output(_Step):
+    """One that was found under a name of the workflow's own."""
 
 
 class _Pipeline(Struct):
@@ -89,20 +94,24 @@ class Roboflow(Struct):
         stated = next(iter(self.image), None) if isinstance(self.image, list) else self.image
         image = step.image or stated or _Image()
         boxes: list[float] = []
+        scores, labels = [], []
         for each in step.predictions:
             x, y, width, height = each.x, each.y, each.width, each.height
             if x is None or y is None or width is None or height is None:
                 boxes += (nan,) * 4
             else:
-                boxes += x - 0.5 * width, y - 0.5 * height, x + 0.5 * width, y + 0.5 * height
+                across, down = 0.5 * width, 0.5 * height
+                boxes += x - across, y - down, x + across, y + down
+            scores.append(each.confidence)
+            labels.append(each.name or label_of(each.class_id, "`class`"))
         message = Message(
             frame=pipeline.frame_id if self.frame_id is None else self.frame_id,
             time_ns=self.time_ns or nanoseconds(pipeline.frame_decoding_time),
             width=image.width,
             height=image.height,
             boxes=float32(boxes),
-            scores=float32([each.confidence for each in step.predictions]),
-            labels=[each.name or label_of(each.class_id, "`class`") for each in step.predictions],
+            scores=float32(scores),
+            labels=labels,
         )
         return message, None, None
 
@@ -111,12 +120,13 @@ class Roboflow(Struct):
             return None
         step = document = _only(document)
         fields = others(document, _OF_RESPONSE)
-        if not isinstance(document.get("predictions"), list):
+        if not isinstance(self.predictions, list):
             outputs = _only(document.get("outputs", document))
-            step = document.get("predictions") or _detecting_step(outputs)
+            named = isinstance(self.predictions, _Output)
+            step = _detecting_step(outputs) if named else document.get("predictions", {})
             beside = (fields | others(outputs, _OF_RESPONSE)).items()
             fields = {name: its for name, its in beside if its is not step}
-        rest = [others(each, _OF_PREDICTION) for each in step["predictions"]]
+        rest = others_in(step.get("predictions", ()), _OF_PREDICTION)
         said: Said = {"attributes": rest, "fields": fields}
         names = set().union(*rest)
         for each in rest if "tracker_id" in names else ():
@@ -156,11 +166,12 @@ def _keypoints(given: Any) -> list[Any] | None:
 
 def _finish(parsed: list[Roboflow] | Roboflow, value: bytes) -> Payload:
     response: Roboflow = _only(parsed)
-    if response.predictions is None:
-        document = _only(parse_any(value))
-        step = _detecting_step(_only(document.get("outputs", document)))
-        response.predictions = converted(step, _Step, "the workflow's output")
-    return response
+    if response.predictions is not None:
+        return response
+    document = _only(parse_any(value))
+    step = _detecting_step(_only(document.get("outputs", document)))
+    response.predictions = converted(step, _Output, "the workflow's output")
+    return Surplus(response, lambda: document)
 
 
 def _only(results: Any) -> Any:
@@ -189,4 +200,4 @@ def _detecting_step(outputs: Any) -> Any:
     return steps.get("predictions") or next(iter(steps.values()))
 
 
-FORMAT = Format(parser_of(list[Roboflow] | Roboflow, _finish))
+FORMAT = format_of(lambda: SurplusParser(list[Roboflow] | Roboflow, _finish).parse)

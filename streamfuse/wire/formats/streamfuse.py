@@ -5,10 +5,18 @@ from typing import Any, cast
 import msgspec
 
 from streamfuse.wire.decoding import BadRecord, Parser
-from streamfuse.wire.formats.interface import Format, Parsed, Said, Struct, Surplus, Translated
+from streamfuse.wire.formats.interface import (
+    Parse,
+    Said,
+    Struct,
+    Surplus,
+    SurplusParser,
+    Translated,
+    format_of,
+)
 from streamfuse.wire.fused import FusedMessage
 from streamfuse.wire.messages import ROW_LENGTHS, Message, Number, WholeMessage
-from streamfuse.wire.surplus import closed, declared, others
+from streamfuse.wire.surplus import declared, others
 
 # The rest of a fused message, or of a recording's line, is about another run, and not the frame.
 _KNOWN = declared(WholeMessage) | declared(FusedMessage) | {"arrival_ns"}
@@ -56,16 +64,7 @@ class _Ours(Struct):
         return said
 
 
-_parse_bare, _parse_upright = Parser(closed(Message)).parse, Parser(Message).parse
-_parse_shaped = Parser(_Shaped).parse
-
-
-def _parse(value: bytes | None) -> Parsed:
-    try:
-        bare: Message = _parse_bare(value)
-    except BadRecord:
-        return Surplus(_Ours(_parse_open(value)), value or b"")
-    return bare
+_parse_upright, _parse_shaped = Parser(Message).parse, Parser(_Shaped).parse
 
 
 def _parse_open(value: bytes | None) -> Message:
@@ -82,4 +81,10 @@ def _parse_open(value: bytes | None) -> Message:
     return shaped
 
 
-FORMAT = Format(_parse)
+def _parser() -> Parse:
+    return SurplusParser(
+        Message, parse_open=_parse_open, surplus=lambda its, whole: Surplus(_Ours(its), whole)
+    ).parse
+
+
+FORMAT = format_of(_parser)

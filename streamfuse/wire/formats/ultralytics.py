@@ -8,16 +8,16 @@ from msgspec import field
 
 from streamfuse.wire.decoding import BadRecord, Parser, converted, float32
 from streamfuse.wire.formats.interface import (
-    Format,
     Said,
     Struct,
+    SurplusParser,
     Translated,
     check_unfailed,
+    format_of,
     label_of,
-    parser_of,
 )
 from streamfuse.wire.messages import FrameId, Label, Message, Number, Side, Text, Time, Whole
-from streamfuse.wire.surplus import declared, others, parse_whole
+from streamfuse.wire.surplus import declared, others, others_in, parse_whole
 
 
 class _Box(Struct):
@@ -69,13 +69,16 @@ class Ultralytics(Struct):
     error: Any = None
 
     def translate(self, unscored: float) -> Translated:
-        given = self.detections, self.results, self.predictions
-        lists = [_parse_list(x.encode()) if isinstance(x, str) else x for x in given]
-        if lists == [None] * len(lists):
+        given: Any = None
+        for listed in self.detections, self.results, self.predictions:
+            if listed is not None:
+                entries = _parse_list(listed.encode()) if isinstance(listed, str) else listed
+                given = given or entries
+        if given is None:
             raise BadRecord("invalid", "it has no list `detections`, `results` or `predictions`")
         boxes: list[Number] = []
         scores, labels = [], []
-        for entry in next(filter(None, lists), ()):
+        for entry in given:
             box = entry.box
             boxes += (box.x1, box.y1, box.x2, box.y2) if box.x3 is None else box.upright()
             scores.append(entry.confidence)
@@ -103,11 +106,14 @@ class Ultralytics(Struct):
         if given and given[0].box.x3 is not None:
             said["oriented_boxes"] = [entry.box.corners() for entry in given]
         if document:
-            said["fields"] = others(document, declared(Ultralytics))
+            said["fields"] = others(document, _OF_FRAME)
         if listed:
-            said["attributes"] = rest = [others(entry, _READ) for entry in listed]
-            said["masks"] = [_outline(entry.pop("segments", None)) for entry in rest]
-            said["keypoints"] = [_keypoints(entry.pop("keypoints", None)) for entry in rest]
+            said["attributes"] = rest = others_in(listed, _READ)
+            names = set().union(*rest)
+            if "segments" in names:
+                said["masks"] = [_outline(entry.pop("segments", None)) for entry in rest]
+            if "keypoints" in names:
+                said["keypoints"] = [_keypoints(entry.pop("keypoints", None)) for entry in rest]
         return said
 
 
@@ -126,6 +132,7 @@ def _keypoints(given: Any) -> list[Any] | None:
 
 
 _LISTS, _READ = ("detections", "results", "predictions"), declared(_Detection)
+_OF_FRAME = declared(Ultralytics)
 _parse_list = Parser(list[_Detection]).parse
 
 
@@ -133,4 +140,4 @@ def _wrapped(parsed: list[_Detection] | Ultralytics, _: bytes) -> Ultralytics:
     return Ultralytics(detections=parsed) if isinstance(parsed, list) else parsed
 
 
-FORMAT = Format(parser_of(list[_Detection] | Ultralytics, _wrapped))
+FORMAT = format_of(lambda: SurplusParser(list[_Detection] | Ultralytics, _wrapped).parse)
