@@ -109,7 +109,7 @@ class _Reader:
     def read(self, payload: "_Custom", unscored: float) -> Message:
         """It leaves with the payload its objects, and its boxes if they are of another shape."""
         document = payload.document
-        payload.objects = objects = self._objects and _listed(self._objects, document)
+        payload.objects = objects = _listed(self._objects, document) if self._objects else None
         fields = {}
         for name, path in self._plain:
             fields[name] = _matched(path, document)
@@ -133,7 +133,9 @@ class _Reader:
         return message
 
     def describe(self, document: Any, objects: Any) -> Said:
-        if self._has_defaults and self._is_bare(document, objects):
+        more = self._attributes is None and self._have_more(objects)
+        mentioned = type(document) is dict and self._of_frame.issuperset(document)
+        if self._has_defaults and mentioned and not more:
             return {}
 
         def column(path: Path) -> Any:
@@ -145,17 +147,13 @@ class _Reader:
             lists = {name: its for name, its in found.items() if isinstance(its, list)}
             rows = (dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values()))
             said["attributes"] = [_object(row) for row in rows] or None
-        elif self._attributes is None and self._have_more(objects):
+        elif more:
             said["attributes"] = others_in(objects, self._of_object)
         if self._fields is None:
             return said | {"fields": others(document, self._of_frame)}
         return said | {
             "fields": _object({n: its.find(document) for n, its in self._fields.items()})
         }
-
-    def _is_bare(self, document: Any, objects: Any) -> bool:
-        mentioned = type(document) is dict and self._of_frame.issuperset(document)
-        return mentioned and not self._have_more(objects)
 
     def _have_more(self, objects: Any) -> bool:
         if not (objects and isinstance(objects[0], dict)):

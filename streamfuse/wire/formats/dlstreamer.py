@@ -1,7 +1,7 @@
 """Intel DL Streamer's JSON, as gvametaconvert writes it or its Pipeline Server wraps it."""
 
 import re
-from math import dist
+from math import hypot
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -100,16 +100,7 @@ class DLStreamer(Struct):
 
     def translate(self, unscored: float) -> Translated:
         width, height = self.resolution.width, self.resolution.height
-        regions, scores, labels = [], [], []
-        for region in self.objects:
-            if (found := region.detection) is None:
-                if not region.is_box:
-                    continue
-                found = _Detection()
-            regions.append(region)
-            scores.append(unscored if found.confidence is None else found.confidence)
-            labels.append(found.label or region.roi_type or found.label_id)
-        boxes = _corners(regions, self.resolution)
+        boxes, scores, labels = _columns(self.objects, self.resolution, unscored)
         whole = 0, 0, width, height
         if not scores and any((its.x, its.y, its.w, its.h) != whole for its in self.objects):
             raise BadRecord("invalid", "none of its `objects` has a `detection`")
@@ -156,7 +147,7 @@ class DLStreamer(Struct):
     ) -> tuple[Any, Any]:
         if not (tensors := entry.get("tensors") or entry.get("tensor")):
             return None, None
-        return take_tensors(tensors, _corners([region], self.resolution), attributes)
+        return take_tensors(tensors, _columns([region], self.resolution, 0)[0], attributes)
 
 
 class _Served(DLStreamer):
@@ -188,25 +179,36 @@ _OF_FRAME = declared(_Served)
 _detection_of = attrgetter("detection")
 
 
-def _corners(regions: list[_Region], image: _Resolution) -> list[float]:
-    """Box by box."""
+def _columns(
+    regions: list[_Region], image: _Resolution, unscored: float
+) -> tuple[list[float], list[float], list[Label]]:
+    """The corners, scores and labels of those that are boxes."""
     # Python multiplies two floats twice as fast as a float and an integer.
     across, down = float(image.width), float(image.height)
-    corners: list[float] = []
+    corners, scores, labels = [], [], []
     for region in regions:
-        x, y, w, h, found = region.x, region.y, region.w, region.h, region.detection
-        fine = None
-        if found is not None and (its := found.bounding_box) is not None and across:
-            fine = its.x_min * across, its.y_min * down, its.x_max * across, its.y_max * down
-        if x is not None and y is not None and w is not None and h is not None:
-            # The fractions are finer, unless they are of a parent region and not of the image.
-            rounded = x, y, x + w, y + h
-            corners += fine if fine and dist(fine, rounded) < _ROUNDING else rounded
-        elif fine:
-            corners += fine
-        else:
-            raise BadRecord("invalid", "an object has no x, y, w and h, nor a `resolution`")
-    return corners
+        if (found := region.detection) is None:
+            if not region.is_box:
+                continue
+            found = _Detection()
+        x, y = region.x, region.y
+        w, h = region.w, region.h
+        if (exact := found.bounding_box if across else None) is not None:
+            left, top = exact.x_min * across, exact.y_min * down
+            right, bottom = exact.x_max * across, exact.y_max * down
+        if x is None or y is None or w is None or h is None:
+            if exact is None:
+                raise BadRecord("invalid", "an object has no x, y, w and h, nor a `resolution`")
+        # The fractions are finer, unless they are of a parent region and not of the image.
+        elif not (exact and hypot(left - x, top - y, right - x - w, bottom - y - h) < _ROUNDING):
+            left, top, right, bottom = x, y, x + w, y + h
+        corners.append(left)
+        corners.append(top)
+        corners.append(right)
+        corners.append(bottom)
+        scores.append(unscored if found.confidence is None else found.confidence)
+        labels.append(found.label or region.roi_type or found.label_id)
+    return corners, scores, labels
 
 
 def _finish(parsed: DLStreamer, value: bytes) -> Payload:

@@ -96,7 +96,7 @@ class SurplusParser:
         except BadRecord:
             parsed = self._parse_open(value)
             self._refused += 1
-            document: Any = partial(self._whole, parsed, value)
+            document: Any = partial(self._whole, parsed, value or b"")
         else:
             self._taken += 1
             document = fields and partial(surplus_of, parsed)

@@ -96,12 +96,15 @@ class Roboflow(Struct):
         boxes: list[float] = []
         scores, labels = [], []
         for each in step.predictions:
-            x, y, width, height = each.x, each.y, each.width, each.height
+            x, y = each.x, each.y
+            width, height = each.width, each.height
             if x is None or y is None or width is None or height is None:
-                boxes += (nan,) * 4
-            else:
-                across, down = 0.5 * width, 0.5 * height
-                boxes += x - across, y - down, x + across, y + down
+                x = y = width = height = nan
+            across, down = 0.5 * width, 0.5 * height
+            boxes.append(x - across)
+            boxes.append(y - down)
+            boxes.append(x + across)
+            boxes.append(y + down)
             scores.append(each.confidence)
             labels.append(each.name or label_of(each.class_id, "`class`"))
         message = Message(
