@@ -1,8 +1,10 @@
 """The same MOT17 boxes through the service in each format, against our packed message."""
 
+import json
 import struct
 from contextlib import ExitStack
 from functools import cache, partial
+from uuid import NAMESPACE_OID, uuid5
 
 import numpy as np
 
@@ -40,6 +42,22 @@ def protobuf(stream, frame, boxes, scores, labels):
     return about + b"".join(senders.field(5, each) for each in objects)
 
 
+def roboflow_with_ids(stream, frame, *found):
+    """The server gives each response and each box a UUID."""
+    sent = json.loads(senders.roboflow(stream, frame, *found))
+    for at, each in enumerate(sent["predictions"]):
+        each["detection_id"] = str(uuid5(NAMESPACE_OID, f"{stream} {frame} {at} {each['x']}"))
+    inference_id = str(uuid5(NAMESPACE_OID, f"{stream} {frame}"))
+    return json.dumps({"inference_id": inference_id} | sent).encode()
+
+
+def dlstreamer_with_ids(*frame):
+    sent = json.loads(senders.dlstreamer(*frame))
+    for at, each in enumerate(sent["objects"]):
+        each["region_id"] = at
+    return json.dumps(sent).encode()
+
+
 DEEPSTREAM = {"format": "deepstream"}
 # By title: a source's settings, and the value for a source, camera and frame.
 WRITERS = {PACKED: ({}, workload.value)} | {
@@ -48,7 +66,9 @@ WRITERS = {PACKED: ({}, workload.value)} | {
         "our message as JSON": ({}, senders.native),
         "Ultralytics": ({"format": "ultralytics"}, senders.ultralytics),
         "Roboflow": ({"format": "roboflow"}, senders.roboflow),
+        "Roboflow with detection ids": ({"format": "roboflow"}, roboflow_with_ids),
         "DL Streamer, matched by time": ({"format": "dlstreamer"}, senders.dlstreamer),
+        "DL Streamer with region ids": ({"format": "dlstreamer"}, dlstreamer_with_ids),
         "DeepStream": (DEEPSTREAM, partial(senders.deepstream, tracked=False)),
         "DeepStream with track ids": (DEEPSTREAM, senders.deepstream),
         "DeepStream's protobuf": (DEEPSTREAM, protobuf),
