@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 from collections import defaultdict
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from pycocotools import mask as codec
@@ -15,7 +15,7 @@ from pycocotools.cocoeval import COCOeval
 from benchmarks.speed.turns import Bench, cpu_seconds
 from benchmarks.splits import DATA
 from streamfuse import Detections, Fuser
-from streamfuse.details.masking import Canvas, Member, merged_masks
+from streamfuse.details.masking import Canvas, Layer, Members, merged_masks
 from streamfuse.details.voting import QUORUM
 
 FOLDER, PERSON = DATA / "coco-masks", 1
@@ -74,23 +74,28 @@ def members_of(frames):
     """By frame: the members of each fused box that has enough of them for a vote."""
     fuser = Fuser()
     for frame in frames.values():
-        fused, boxes = fuser.fuse(frame), []
-        for positions in fused.members[fused.support > 2].tolist():
-            members = [
-                Member(frame[name].masks[at], float(frame[name].scores[at]))
-                for name, at in zip(fused.sources, positions, strict=True)
-                if at >= 0
-            ]
-            boxes.append(sorted(members, key=lambda member: -member.pull))
-        yield boxes, [Canvas(each.details for each in frame.values() if each)] * len(boxes)
+        fused = fuser.fuse(frame)
+        rows = [
+            (box, -float(frame[name].scores[at]), frame[name].masks[at])
+            for box, positions in enumerate(fused.members[fused.support > 2].tolist())
+            for name, at in zip(fused.sources, positions, strict=True)
+            if at >= 0
+        ]
+        if rows:
+            boxes, pulls, masks = zip(*sorted(rows, key=lambda row: row[:2]), strict=True)
+            layer = Layer(Canvas(each.details for each in frame.values() if each), None)
+            yield (
+                boxes[-1] + 1,
+                Members(masks, [layer] * len(masks), np.array(boxes), -np.array(pulls)),
+            )
 
 
-def on_bitmaps(boxes, _):
+def on_bitmaps(count, members):
     """With pycocotools' codec, and adding up only the columns that some member has."""
     masks = []
-    for members in boxes:
-        sent = [_as_coco(member.mask) for member in members]
-        bitmaps, pulls = codec.decode(sent), np.float32([member.pull for member in members])
+    for start, stop in pairwise(members.boxes.searchsorted(range(count + 1))):
+        sent = [*map(_as_coco, members.masks[start:stop])]
+        bitmaps, pulls = codec.decode(sent), np.float32(members.pulls[start:stop])
         left, _, width, _ = codec.toBbox(sent).astype(int).T
         used, won = slice(left.min(), (left + width).max()), np.zeros_like(bitmaps[..., 0])
         votes = sum(pull * bitmaps[:, used, at] for at, pull in enumerate(pulls))
@@ -110,7 +115,7 @@ def main():
         print(f"  {title:56}{ap:9.1f}{max(map(alone.get, names)):20.1f}")
 
     bench, work = Bench(3), list(members_of(frames_of(results)))
-    count = sum(len(boxes) for boxes, _ in work)
+    count = sum(boxes for boxes, _ in work)
 
     def timed(vote):
         return lambda: 1e6 / count * cpu_seconds(lambda: [vote(*frame) for frame in work])

@@ -125,6 +125,15 @@ def features(bench):
         mask = checked_mask(outline(*box), width=1200, height=1200)
         return {"size": mask.size, "counts": mask.counts}
 
+    def skeleton(x1, y1, x2, y2):
+        return random.uniform((x1, y1, 0), (x2, y2, 1), (17, 3)).tolist()
+
+    def track_ids(found):
+        return {"attributes": [{"track_id": id} for id in range(len(found))]}
+
+    def masks(of_box):
+        return lambda found: having("masks", of_box)(found) | size
+
     def on(more, **case):
         return partial(in_memory, more=more, **{"frames": 3000} | case)
 
@@ -137,9 +146,12 @@ def features(bench):
         "plain boxes": on(lambda _: {}),
         "a field of the frame's own": on(lambda _: {"site": "north"}),
         "two attributes": on(attributes),
+        "the sources' track ids": on(track_ids),
         "embeddings of 128 numbers": on(embeddings, **few),
-        "masks as run lengths": on(lambda found: having("masks", run_lengths)(found) | size, **few),
-        "masks as polygons": on(lambda found: having("masks", outline)(found) | size, **few),
+        "masks as run lengths": on(masks(run_lengths), **few),
+        "masks as polygons": on(masks(outline), **few),
+        "run lengths, one source on every fifth frame": on(masks(run_lengths), stride=5, **few),
+        "17 key points": on(having("keypoints", skeleton), **few),
         "oriented boxes": on(oriented, shape="oriented"),
         "3D boxes": on(in_space, shape="box3d"),
         "one source on every fifth frame": on(lambda _: {}, stride=5, frames=10_000),

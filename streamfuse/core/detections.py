@@ -95,12 +95,9 @@ class Detections:
     def details(self) -> Details | None:
         if not (self.attributes or self.masks or self.keypoints):
             return None
-        details = Details()
-        for kind in KINDS:
-            if entries := getattr(self, kind):
-                # Whoever has since cut down the boxes would get the details of others.
-                setattr(details, kind, _by_box(kind, entries, len(self)))
-        return details
+        # Whoever has since cut down the boxes would get the details of others.
+        lists = {n: _by_box(n, its, len(self)) for n in KINDS if (its := getattr(self, n))}
+        return Details.of(**lists)
 
     @staticmethod
     def from_supervision(

@@ -1,6 +1,7 @@
 """Masks from and to their other forms: bitmaps, polygons and COCO's `segmentation`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import index
 from typing import Any
 
@@ -11,50 +12,68 @@ from streamfuse.core import runs
 from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.details import Mask
 from streamfuse.core.errors import InputError
-from streamfuse.core.outlines import filled, traced
+from streamfuse.core.outlines import Outline, filled, traced
+
+# Asking for a dict first is several times quicker.
+_MAPPINGS = dict, Mapping
 
 
 def checked_mask(segmentation: Any, *, width: int | None = None, height: int | None = None) -> Mask:
     """From run lengths, compressed or not, from a bitmap, or from polygons in an image's pixels."""
-    mask = _as_mask(segmentation, width, height)
-    _edges(mask)
-    return mask
+    return raised(next(masks_or_faults([segmentation], width, height)))
 
 
 def checked_masks(
     segmentations: Iterable[Any], *, width: int | None = None, height: int | None = None
 ) -> list[Mask | None]:
     """As `checked_mask`, and quicker for many. None, or a list of no polygons, is no mask."""
-    masks = [
-        None
-        if each is None or (isinstance(each, list) and not each)
-        else _as_mask(each, width, height)
-        for each in segmentations
-    ]
-    given = [mask for mask in masks if mask]
-    for mask, edges in zip(given, runs.edges_of(given), strict=True):
-        if edges is None:
-            raise _malformed(mask.size)
-    return masks
+    given = [None if isinstance(each, list) and not each else each for each in segmentations]
+    found = masks_or_faults([each for each in given if each is not None], width, height)
+    return [None if each is None else raised(next(found)) for each in given]
 
 
-def _as_mask(given: Any, width: int | None, height: int | None) -> Mask:
+def raised(found: Mask | InputError) -> Mask:
+    if isinstance(found, InputError):
+        raise found
+    return found
+
+
+def masks_or_faults(
+    segmentations: Iterable[Any], width: int | None, height: int | None
+) -> Iterator[Mask | InputError]:
+    """What `checked_mask` returns or raises for each. Polygons are drawn as they are asked for."""
+    parsed: list[Mask | InputError | list[F64]] = []
+    for each in segmentations:
+        try:
+            parsed.append(_parsed(each, width, height))
+        except InputError as error:
+            parsed.append(error)
+    sound = iter(runs.are_sound([each for each in parsed if type(each) is Mask]))
+    outlines = drawn([each for each in parsed if type(each) is list], (height, width))
+    for each in parsed:
+        if isinstance(each, Mask):
+            yield each if next(sound) else _malformed(each.size)
+        else:
+            yield next(outlines) if isinstance(each, list) else each
+
+
+def _parsed(given: Any, width: int | None, height: int | None) -> Mask | list[F64]:
+    if isinstance(given, (list, tuple)):
+        if not (width and height):
+            raise InputError("a mask of polygons needs the width and height of its image")
+        return [*map(_ring, given)]
+    if isinstance(given, _MAPPINGS):
+        return _of_run_lengths(given.get("size"), given.get("counts"))
     if isinstance(given, Mask):
         return _of_run_lengths(given.size, given.counts)
-    if isinstance(given, Mapping):
-        return _of_run_lengths(given.get("size"), given.get("counts"))
     if isinstance(given, np.ndarray):
         return mask_of_bitmap(given)
-    if not isinstance(given, list | tuple):
-        raise InputError(f"a mask is a {type(given).__name__}, not run lengths or polygons")
-    if not (width and height):
-        raise InputError("a mask of polygons needs the width and height of its image")
-    return mask_of_polygons(given, width=width, height=height)
+    raise InputError(f"a mask is a {type(given).__name__}, not run lengths or polygons")
 
 
 def _of_run_lengths(size: Any, counts: Any) -> Mask:
     size = _checked_size(size)
-    if isinstance(counts, str | bytes):
+    if isinstance(counts, (str, bytes)):
         return Mask(size, counts if isinstance(counts, str) else counts.decode("latin-1"))
     try:
         edges = runs.edges_of_counts(np.array([*map(index, counts)] or [0], np.int64), size)
@@ -67,20 +86,25 @@ def _of_run_lengths(size: Any, counts: Any) -> Mask:
 
 def mask_of_polygons(polygons: Sequence[ArrayLike], *, width: int, height: int) -> Mask:
     """The pixels whose centres lie in any polygon. Each is x, y, x, y and so on, or in pairs."""
-    size = _checked_size((height, width))
-    return _encoded(filled([*map(_checked_ring, polygons)], size, holes=False), size)
+    return raised(next(drawn([[*map(_ring, polygons)]], (height, width))))
 
 
-def _checked_ring(polygon: ArrayLike) -> F64:
+def drawn(outlines: Sequence[Outline], size: Any) -> Iterator[Mask | InputError]:
+    """What `mask_of_polygons` returns or raises for each, as they are asked for."""
     try:
-        given = np.array(polygon, np.float64)
+        return filled(outlines, _checked_size(size), holes=False) if outlines else iter(())
+    except InputError as error:
+        return iter([error] * len(outlines))
+
+
+def _ring(polygon: ArrayLike) -> F64:
+    try:
+        given = np.asarray(polygon, np.float64)
         ring = given.reshape(-1, 2)
     except (TypeError, ValueError, OverflowError):
         raise InputError("a mask's polygons must each be a list of x, y, x, y and so on") from None
     if given.ndim > 1 and given.shape[-1] != 2:
         raise InputError(f"a mask's polygon has shape {given.shape}; give an x and a y a corner")
-    if not (abs(ring) <= np.finfo(np.float32).max).all():
-        raise InputError("a mask's polygon has a corner that is not finite")
     return ring
 
 
@@ -110,18 +134,19 @@ def bitmap_of_mask(mask: Mask) -> Bools:
 
 def warped(mask: Mask, matrix: F64, size: runs.Size) -> Mask:
     """`matrix` is a homography from the mask's pixels to those of a new one of `size`."""
-    return _encoded(warped_edges(_edges(mask), mask.size[0], matrix, _checked_size(size)), size)
-
-
-def warped_edges(edges: I64, height: int, matrix: F64, size: runs.Size) -> I64:
+    edges, size = _edges(mask), _checked_size(size)
     if not np.isfinite(matrix).all():
         raise InputError("a mask is moved to no finite place")
     if only_stretches(matrix):
-        return runs.resampled(edges, height, matrix, size)
-    rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in traced(edges, height)]
+        stretch = matrix[[[0, 1, 0, 1]], [0, 1, 2, 2]]
+        moved, [count] = runs.resampled(runs.Edges.of([edges]), mask.size[0], stretch, size)
+        if count > runs.MOST_RUNS:
+            raise runs.too_many(count)
+        return runs.packed(moved, [size])[0]
+    rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in traced(edges, mask.size[0])]
     if rings and not abs(np.sign(np.vstack(rings)[:, 2]).mean()) == 1:
         raise InputError("a mask reaches over the horizon")
-    return filled([_checked_ring(ring[:, :2] / ring[:, 2:]) for ring in rings], size, holes=True)
+    return raised(next(filled([[ring[:, :2] / ring[:, 2:] for ring in rings]], size, holes=True)))
 
 
 def only_stretches(matrix: F64) -> bool:
@@ -132,9 +157,15 @@ def only_stretches(matrix: F64) -> bool:
 
 def _checked_size(size: Any) -> runs.Size:
     try:
-        height, width = map(index, size)
+        height, width = size
+        height, width = index(height), index(width)
     except (TypeError, ValueError):
         raise InputError("a mask's size must be its height and width, in whole numbers") from None
+    return _held_size(height, width)
+
+
+@lru_cache(maxsize=256)
+def _held_size(height: int, width: int) -> runs.Size:
     if not runs.can_hold((height, width)):
         most = f"from 1 to {runs.LONGEST_SIDE:,} a side, and {runs.MOST_PIXELS:,} in all"
         raise InputError(f"a mask is {width} by {height} pixels; it may have {most}")

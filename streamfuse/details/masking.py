@@ -1,7 +1,9 @@
 """From the masks of a fused box's members to its own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
@@ -9,42 +11,24 @@ import numpy as np
 from streamfuse.core import runs
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.details import Details, Extent, Mask
-from streamfuse.core.errors import InputError
-from streamfuse.core.masks import warped_edges
-from streamfuse.details.moving import stretching
-from streamfuse.details.voting import QUORUM, Ballot, voted
+from streamfuse.details.voting import QUORUM, voted
 
 # The masks of so many boxes are unpacked at a time.
-AT_ONCE = 256
+AT_ONCE = 128
 # Once resampling has given a frame's masks so many edges, those that still need it are lost.
 MOST_EDGES = 1 << 23
 # An unstated image is measured by so many masks. They fit their boxes only to within this factor.
 MEASURED, LOOSE = 5, 1.2
-
-
-@dataclass(slots=True)
-class Member:
-    """The mask of one box of a report.
-
-    Attributes:
-        extent: as in its report's `Details`.
-        motion: if it is held, the matrix that took its box to this frame.
-        image: the image in the unit of that matrix, if that is not the canvas's pixels.
-    """
-
-    mask: Mask
-    pull: float
-    extent: Extent | None = None
-    motion: F64 | None = None
-    image: Extent | None = None
-
-
-# Those of one fused box, surest first.
-Members = Sequence[Member]
+# The motion of a box that stays where it is.
+STILL = 1.0, 1.0, 0.0, 0.0
 
 
 class Canvas:
-    """What one frame's masks are laid on: its image, or else the largest that they cover."""
+    """What one frame's masks are laid on: its image, or else the largest that they cover.
+
+    Attributes:
+        edges: how many resampling has made so far.
+    """
 
     def __init__(self, reports: Iterable[Details]) -> None:
         masked = [each for each in reports if each.masks and any(each.masks)]
@@ -64,14 +48,14 @@ class Canvas:
         )
         scale = 1 if runs.can_hold((ceil(height), ceil(width))) else min(fits)
         self.size = max(round(height * scale), 1), max(round(width * scale), 1)
-        self._edges, self._guessed = 0, not (stated or extents)
+        self.edges, self._guessed = 0, not (stated or extents)
 
-    def image_by(self, members: Members, boxes: F64) -> Extent | None:
+    def image_by(self, masks: Sequence[Mask], boxes: F64) -> Extent | None:
         """The image's size, if nobody stated it and these masks' `boxes` show it to be another.
 
         A mask ends about where its box does, so the two ends are as far apart as their units.
         """
-        masks = [member.mask for member in members[:MEASURED]] if self._guessed else []
+        masks = masks[:MEASURED] if self._guessed else []
         sizes = []
         for mask, edges, box in zip(masks, runs.edges_of(masks), boxes, strict=False):
             if edges is not None and len(edges := runs.united(edges[::2], edges[1::2])):
@@ -82,57 +66,117 @@ class Canvas:
         ratio = size / self.image
         return tuple(size.tolist()) if max(*ratio, *1 / ratio) > LOOSE else None
 
-    def has_in_place(self, member: Member) -> bool:
-        extent = member.extent or self.image
-        return member.mask.size == self.size and extent == self.extent and member.motion is None
 
-    def placed(self, member: Member, edges: I64) -> I64:
-        if self.has_in_place(member):
-            return edges
-        if self._edges >= MOST_EDGES:
-            return edges[:0]
-        mask, whole = member.mask, member.image or self.extent
-        matrix = stretching(mask.size, member.extent or member.image or self.image)
-        if member.motion is not None:
-            matrix = member.motion @ matrix
-        matrix[:2] *= [[self.size[1] / whole[0]], [self.size[0] / whole[1]]]
-        try:
-            edges = warped_edges(edges, mask.size[0], matrix, self.size)
-        except InputError:
-            return edges[:0]
-        self._edges += len(edges)
-        return edges
+class Layer:
+    """How the masks of one report lie on their canvas.
 
+    Attributes:
+        extent: as in its `Details`.
+        image: if it is held, the image in the unit of its boxes, unless that is the canvas's.
+        in_place: the size of those that need no resampling, if there can be any.
+    """
 
-def merged_masks(boxes: Sequence[Members], canvases: Sequence[Canvas]) -> list[Mask | None]:
-    """`canvases` go by box."""
-    parts = (slice(at, at + AT_ONCE) for at in range(0, len(boxes), AT_ONCE))
-    return [mask for part in parts for mask in _merged_masks(boxes[part], canvases[part])]
+    def __init__(
+        self, canvas: Canvas, extent: Extent | None, held: bool = False, image: Extent | None = None
+    ) -> None:
+        self.canvas, self.extent, self.image = canvas, extent, image
+        fits = not held and (extent or canvas.image) == canvas.extent
+        self.in_place = canvas.size if fits else None
+
+    def scales(self, size: runs.Size) -> tuple[float, ...]:
+        """In x and y: from a mask's pixels to the boxes' unit, and from that to the canvas."""
+        canvas = self.canvas
+        covered, whole = self.extent or self.image or canvas.image, self.image or canvas.extent
+        to_canvas = canvas.size[1] / whole[0], canvas.size[0] / whole[1]
+        return covered[0] / size[1], covered[1] / size[0], *to_canvas
 
 
-def _merged_masks(boxes: Sequence[Members], canvases: Sequence[Canvas]) -> list[Mask | None]:
-    unpacked = iter(runs.edges_of([member.mask for members in boxes for member in members]))
-    masks: list[Mask | None] = [None] * len(boxes)
-    polls: dict[int, list[Ballot]] = {}
-    for box, (members, canvas) in enumerate(zip(boxes, canvases, strict=True)):
-        voters = [(each, e) for each in members if (e := next(unpacked)) is not None and len(e)]
-        if not voters:
-            continue
-        surest = voters[0][0]
-        # If the others together have no quorum, it decides every pixel.
-        if surest.pull >= (1 - QUORUM) * sum(member.pull for member, _ in voters):
-            if canvas.has_in_place(surest):
-                masks[box] = surest.mask
-                continue
-            voters = voters[:1]
-        placed = ((canvas.placed(member, edges), member.pull) for member, edges in voters)
-        if ballots := [ballot for ballot in placed if len(ballot[0])]:
-            polls[box] = ballots
-    # Where masks share no pixel, the surest is better than none.
-    won = zip(voted([*polls.values()]), polls.values(), strict=True)
-    edges = [each if len(each) else ballots[0][0] for each, ballots in won]
-    for box, mask in zip(
-        polls, runs.masks_of(edges, [canvases[at].size for at in polls]), strict=True
-    ):
-        masks[box] = mask
-    return masks
+@dataclass(slots=True)
+class Members:
+    """Those that have masks. `boxes` has each one's fused box, which rises, with its surest first.
+
+    A row of `motions` scales a member's x and y, and then shifts them.
+    """
+
+    masks: list[Mask]
+    layers: list[Layer]
+    boxes: I64
+    pulls: F64
+    motions: F64 | None = None
+
+    def part(self, at: slice) -> "Members":
+        motions = None if self.motions is None else self.motions[at]
+        return Members(self.masks[at], self.layers[at], self.boxes[at], self.pulls[at], motions)
+
+
+def merged_masks(count: int, members: Members) -> list[Mask | None]:
+    """For each of `count` fused boxes."""
+    found: dict[int, Mask] = {}
+    bounds = members.boxes.searchsorted(np.arange(0, count + AT_ONCE, AT_ONCE)).tolist()
+    for start, stop in pairwise(bounds):
+        if start < stop:
+            found |= _merged_masks(members.part(slice(start, stop)))
+    return [*map(found.get, range(count))]
+
+
+def _merged_masks(members: Members) -> dict[int, Mask]:
+    masks, layers, boxes, pulls = members.masks, members.layers, members.boxes, members.pulls
+    edges, starts, stops = runs.unpacked(masks)
+    astray = np.array([m.size != layer.in_place for m, layer in zip(masks, layers, strict=True)])
+    [voters] = (starts < stops).nonzero()
+    places = boxes[voters].searchsorted(boxes[voters])
+    surest, totals = voters[places], np.bincount(places, pulls[voters])[places]
+    # If the others together have no quorum, it decides every pixel.
+    decided = pulls[surest] >= (1 - QUORUM) * totals
+    alone = voters[decided & (voters == surest)]
+    kept = alone[~astray[alone]]
+    found = dict(zip(boxes[kept].tolist(), [masks[at] for at in kept.tolist()], strict=True))
+    voters = voters[~decided | (voters == surest) & astray[voters]]
+    if len(moving := voters[astray[voters]]):
+        placed = runs.Edges.of(_placed(members, moving, edges, starts, stops))
+        bounds, edges = len(edges) + placed.bounds, np.concatenate([edges, placed.flat])
+        starts[moving], stops[moving] = bounds[:-1], bounds[1:]
+        voters = voters[starts[voters] < stops[voters]]
+    if len(voters):
+        firsts = np.flatnonzero(np.diff(boxes[voters], prepend=-1, append=-1))
+        won = voted(edges, starts[voters], stops[voters], pulls[voters], firsts)
+        surest = voters[firsts[:-1]]
+        sizes = [layers[at].canvas.size for at in surest.tolist()]
+        found.update(zip(boxes[surest].tolist(), runs.packed(won, sizes), strict=True))
+    return found
+
+
+@np.errstate(all="ignore")
+def _placed(members: Members, which: I64, edges: I64, starts: I64, stops: I64) -> list[I64]:
+    """The edges of some members on their canvases. One that cannot follow has none."""
+    own = [(members.masks[at].size, members.layers[at]) for at in which.tolist()]
+    scales, starts, stops = (
+        np.array([x.scales(size) for size, x in own]),
+        starts[which],
+        stops[which],
+    )
+    motions = np.array([STILL]) if members.motions is None else members.motions[which]
+    stretches = np.hstack(
+        [motions[:, :2] * scales[:, :2] * scales[:, 2:], motions[:, 2:] * scales[:, 2:]]
+    )
+    [able] = (np.isfinite(stretches).all(axis=1) & (stretches[:, :2].min(axis=1) > 0)).nonzero()
+    # A run is cut at the end of each column that it spans, and each piece may become several.
+    heights = np.array([size[0] for size, _ in own])
+    pieces = (stops - starts) // 2 + (edges[stops - 1] - edges[starts]) // heights + 1
+    costs = np.minimum(pieces * np.ceil(stretches[:, 0]), runs.MOST_RUNS)
+    placed = [edges[:0]] * len(own)
+    for group in runs.in_groups(costs[able].tolist()):
+        alike = defaultdict(list)
+        for at in able[group].tolist():
+            if (canvas := own[at][1].canvas).edges < MOST_EDGES:
+                alike[own[at][0][0], canvas.size].append(at)
+        for (height, size), some in alike.items():
+            given = runs.Edges.of([edges[starts[at] : stops[at]] for at in some])
+            moved, _ = runs.resampled(given, height, stretches[some], size)
+            for at, its in zip(some, moved, strict=True):
+                placed[at] = its
+        for at in able[group].tolist():
+            if (canvas := own[at][1].canvas).edges >= MOST_EDGES:
+                placed[at] = edges[:0]
+            canvas.edges += len(placed[at])
+    return placed

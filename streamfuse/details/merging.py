@@ -4,8 +4,8 @@ The arguments go by member. `boxes` has each one's fused box, of which there are
 and a box's surest member comes first.
 """
 
-from collections.abc import Sequence
-from itertools import chain, compress
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,47 +15,62 @@ from streamfuse.core.details import (
     TRACK_ID,
     Attributes,
     Keypoints,
-    as_tuples,
+    Skeletons,
     only_present,
 )
 from streamfuse.core.runs import ramps
 
 
 def merged_attributes(
-    count: int, boxes: Sequence[int], sources: Sequence[str], given: Sequence[Attributes | None]
+    count: int, boxes: I64, sources: I64, names: Sequence[str], frames: Iterable[list[Attributes]]
 ) -> list[Attributes]:
-    """The union. Of two values the surer member's stands, unless it is null."""
-    merged: list[Attributes] = [{} for _ in range(count)]
-    ids: dict[int, Attributes] = {}
-    for box, source, own in zip(boxes, sources, given, strict=True):
-        if own:
-            union = merged[box]
-            for name in own:
-                if name == TRACK_ID:
-                    # It means nothing apart from its source, and the surest source changes.
-                    ids.setdefault(box, {})[source] = own[name]
-                elif union.get(name) is None:
-                    union[name] = own[name]
-    for box, its in ids.items():
-        merged[box][SOURCE_TRACK_IDS] = dict(sorted(its.items())) if len(its) > 1 else its
-    return merged
+    """The union. Of two values the surer member's stands, unless it is null.
+
+    `sources` are positions in `names`. `frames` gives the attributes of one frame's members at a
+    time, so that no others need be unpacked.
+    """
+    merged: list[Any] = [None] * count
+    by_name = np.argsort(np.array(names, object)).argsort()[sources]
+    order = (boxes * len(names) + by_name).argsort(kind="stable").tolist()
+    box_of, source_of, start = boxes.tolist(), np.array(names, object)[sources].tolist(), 0
+    for given in frames:
+        stop, unions = start + len(given), []
+        for box, own in zip(box_of[start:stop], given, strict=True):
+            if (union := merged[box]) is None:
+                merged[box] = union = own.copy()
+                unions.append(union)
+            else:
+                for name in own:
+                    if union.get(name) is None:
+                        union[name] = own[name]
+        # An id means nothing apart from its source, and the surest source changes.
+        tracked = [union for union in unions if TRACK_ID in union]
+        for union in tracked:
+            del union[TRACK_ID]
+            union[SOURCE_TRACK_IDS] = {}
+        for at in order[start:stop] if tracked else ():
+            if TRACK_ID in (own := given[at - start]):
+                merged[box_of[at]][SOURCE_TRACK_IDS][source_of[at]] = own[TRACK_ID]
+        start = stop
+    return [{} if union is None else union for union in merged]
 
 
 @np.errstate(all="ignore")
 def merged_keypoints(
-    count: int, boxes: I64, pulls: F64, given: Sequence[Keypoints | None], motions: F64 | None
+    count: int, boxes: I64, pulls: F64, given: Skeletons, own: I64, motions: F64 | None
 ) -> list[Keypoints | None]:
     """Of the members whose skeleton has as many points as the surest's.
 
-    A row of `motions` scales a member's x and y, and then shifts them.
+    `own` has each member's place in `given`. A row of `motions` scales its x and y, and then
+    shifts them.
     """
-    lengths = np.array([len(each) if each else 0 for each in given], np.int64)
+    lengths = np.array(given.lengths, np.int64)
+    starts, lengths = (lengths.cumsum() - lengths)[own], lengths[own]
     [posed], sizes = lengths.nonzero(), np.zeros(count, np.int64)
     surest = posed[boxes[posed].searchsorted(boxes[posed])]
     sizes[boxes[surest]] = lengths[surest]
     lengths *= lengths == sizes[boxes]
-    numbers = chain.from_iterable(chain.from_iterable(compress(given, lengths.tolist())))  # type: ignore[arg-type]
-    points = only_present(np.fromiter(numbers, np.float64, 3 * lengths.sum()).reshape(-1, 3))
+    points = only_present(given.points.take(ramps(starts, lengths), axis=0))
     if motions is not None:
         motions = motions.repeat(lengths, axis=0)
         points[:, :2] = points[:, :2] * motions[:, :2] + motions[:, 2:]
@@ -64,6 +79,5 @@ def merged_keypoints(
     places, says = ramps((ends - sizes)[boxes], lengths), points[:, 2] * pulls
     terms = points[:, 0] * says, points[:, 1] * says, says, (says > 0) * pulls
     x, y, said, heard = (np.bincount(places, each, sizes.sum()) for each in terms)
-    means = as_tuples(np.where(said > 0, [x / said, y / said, said / heard], 0.0).T)
-    spans = zip(ends.tolist(), sizes.tolist(), strict=True)
-    return [means[end - size : end] or None for end, size in spans]
+    means = np.where(said > 0, [x / said, y / said, said / heard], 0.0).T
+    return Skeletons(sizes.tolist(), means.tobytes()).lists()

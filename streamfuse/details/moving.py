@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfuse.core import runs
 from streamfuse.core.arrays import F64
-from streamfuse.core.details import Details, Extent, Keypoints, Mask, as_tuples, only_present
+from streamfuse.core.details import Details, Extent, Mask, Skeletons, only_present
 from streamfuse.core.errors import InputError
 from streamfuse.core.masks import only_stretches, warped
 
@@ -30,8 +30,8 @@ def moved(
     if details is None:
         return None
     out = msgspec.structs.replace(details)
-    if details.keypoints:
-        out.keypoints = [each and moved_points(each, matrix) for each in details.keypoints]
+    if skeletons := details.skeletons:
+        out.kept_keypoints = moved_points(skeletons, matrix)
     sizes = [mask.size for mask in details.masks or () if mask]
     scales = only_stretches(matrix) and not matrix[:2, 2].any()
     before = before or details.extent
@@ -46,12 +46,19 @@ def moved(
     return out
 
 
+def moved_points(skeletons: Skeletons, matrix: F64) -> Skeletons:
+    """`matrix` may also have a homography for each point."""
+    rows = only_present(skeletons.points)
+    rows[:, :2] = mapped(rows[:, :2], matrix)
+    return Skeletons.of_points(skeletons.lengths, rows)
+
+
 @np.errstate(all="ignore")
-def moved_points(points: Keypoints, matrix: F64) -> Keypoints:
-    rows = only_present(np.array(points, np.float64))
-    placed = rows[:, :2] @ matrix[:, :2].T + matrix[:, 2]
-    rows[:, :2] = placed[:, :2] / placed[:, 2:]
-    return as_tuples(only_present(rows))
+def mapped(points: F64, matrix: F64) -> F64:
+    """Shape (n, 2) through one homography, or through n."""
+    x, y = points.T
+    across, down, depth = (x * a + y * b + c for a, b, c in np.moveaxis(matrix, (-2, -1), (0, 1)))
+    return np.column_stack([across / depth, down / depth])
 
 
 def stretching(size: runs.Size, extent: Extent) -> F64:

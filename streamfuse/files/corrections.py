@@ -10,6 +10,7 @@ from streamfuse.core.arrays import I64
 from streamfuse.core.errors import InputError
 from streamfuse.core.labels import NO_NAMES
 from streamfuse.core.records import Record
+from streamfuse.details.moving import mapped
 from streamfuse.files import details
 from streamfuse.files.boxes import QUADRILATERAL
 from streamfuse.files.contents import Image, Input, size_of
@@ -57,7 +58,7 @@ def corrected(
             continue
         matrices[which], boxes = matrix, table.boxes[rows]
         if boxes.shape[1] == len(QUADRILATERAL):
-            moved = details.mapped(boxes.reshape(-1, 2), matrix)
+            moved = mapped(boxes.reshape(-1, 2), matrix)
         else:
             with np.errstate(over="ignore"):
                 packed = boxes.astype(np.float32).tobytes()

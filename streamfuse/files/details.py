@@ -4,12 +4,17 @@ A polygon cannot become a mask before its image's size is settled. Until then it
 `polygons`, as arrays of shape (corners, 2).
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, chain, islice, pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F64, Bools
+from streamfuse.core import masks as forms
+from streamfuse.core.arrays import F64, I64, Bools
 from streamfuse.core.batch import Table
 from streamfuse.core.details import (
     TRACK_ID,
@@ -17,39 +22,64 @@ from streamfuse.core.details import (
     Extent,
     Keypoints,
     Mask,
-    as_tuples,
+    Skeletons,
     blank_column,
     column_of,
-    only_present,
 )
 from streamfuse.core.errors import InputError
-from streamfuse.core.masks import mask_of_polygons, polygons_of_mask, warped
-from streamfuse.details.moving import moved, moved_points, stretching
+from streamfuse.core.masks import polygons_of_mask, warped
+from streamfuse.core.runs import sums
+from streamfuse.details.moving import mapped, moved, moved_points, stretching
 from streamfuse.files.contents import Image
+from streamfuse.files.printer import blocks
 
 POLYGONS = "polygons"
 # Polygons in fractions of an image of unknown size are drawn on so many pixels a side.
 _RESOLUTION = 1024
 
 
-def as_keypoints(points: F64) -> Keypoints | None:
-    """From rows of x, y and perhaps a third number: a confidence, or COCO's visibility up to 2."""
+def as_keypoints(lengths: I64, points: F64) -> list[Keypoints | None]:
+    """For boxes that have so many of the `points` each.
+
+    A point is x, y and perhaps a third number: a confidence, or COCO's visibility up to 2.
+    """
+    bounds, rows = np.append(0, lengths.cumsum()), np.zeros((len(points), 3))
+    rows[:, : points.shape[1]] = points
     # COCO's results need not fill the third.
-    sure = points[:, 2] if points[:, 2:].any() else np.ones(len(points))
-    rows = only_present(np.column_stack([points[:, :2], sure]))
-    return as_tuples(rows) if rows.any() else None
+    rows[(sums(rows[:, 2] != 0, bounds) == 0).repeat(lengths), 2] = 1
+    found = Skeletons.of_points(lengths.tolist(), rows)
+    present = sums(found.points[:, 2] > 0, bounds).tolist()
+    return [own if count else None for own, count in zip(found.lists(), present, strict=True)]
 
 
 def with_points_moved(table: Table, matrices: F64) -> Table:
     """Its polygons and key points through a homography for each image."""
     columns = {}
-    if POLYGONS in table.columns:
-        rows = zip(table.columns[POLYGONS], matrices[table.frames], strict=True)
-        columns[POLYGONS] = column_of([own and [mapped(x, by) for x in own] for own, by in rows])
-    if "keypoints" in table.columns:
-        rows = zip(table.columns["keypoints"], matrices[table.frames], strict=True)
-        columns["keypoints"] = column_of([own and moved_points(own, by) for own, by in rows])
+    for name, move in (POLYGONS, _moved_polygons), ("keypoints", _moved_keypoints):
+        if name in table.columns:
+            columns[name] = column = table.columns[name].copy()
+            for rows in blocks(np.arange(len(table))):
+                column[rows] = column_of(move(column[rows].tolist(), matrices[table.frames[rows]]))
     return table.with_columns(**columns)
+
+
+def _moved_keypoints(given: list[Any], matrices: F64) -> list[Any]:
+    skeletons = Skeletons.of_lists(given)
+    return moved_points(skeletons, matrices.repeat(skeletons.lengths, axis=0)).lists()
+
+
+def _moved_polygons(given: list[Any], matrices: F64) -> list[Any]:
+    rings, corners, counts = _corners(given)
+    placed = mapped(corners, matrices.repeat(counts, axis=0))
+    moved = (placed[a:b] for a, b in pairwise(accumulate(map(len, rings), initial=0)))
+    return [own and [*islice(moved, len(own))] for own in given]
+
+
+def _corners(given: Sequence[Any] | NDArray[Any]) -> tuple[list[F64], F64, list[int]]:
+    """Of some rows' polygons: all of them, all their corners, and how many corners a row has."""
+    rings = [*chain.from_iterable(filter(None, given))]
+    counts = [sum(map(len, own)) if own else 0 for own in given]
+    return rings, np.concatenate([np.zeros((0, 2)), *rings]), counts
 
 
 def with_masks_moved(
@@ -64,13 +94,6 @@ def with_masks_moved(
         # One that was only scaled may still cover its letterbox's padding.
         masks[rows] = column_of([x and resized(x, size, after.extent) for x in after.masks])
     return table.with_columns(masks=masks)
-
-
-@np.errstate(all="ignore")
-def mapped(points: F64, matrix: F64) -> F64:
-    """x and y are along the last axis."""
-    placed = points @ matrix[:, :2].T + matrix[:, 2]
-    return np.asarray(placed[..., :2] / placed[..., 2:])
 
 
 def with_track_ids(table: Table) -> Table:
@@ -95,32 +118,39 @@ def drawn(
         return tables, list(images)
     reach, masked = np.ones((len(images), 2)), np.zeros((len(images), 2))
     for table in tables.values():
-        for frame, rings in zip(table.frames, table.columns.get(POLYGONS, ()), strict=False):
-            reach[frame] = np.fmax.reduce(np.vstack([reach[frame], *(rings or ())]))
-        for frame, mask in zip(table.frames, table.columns.get("masks", ()), strict=False):
-            masked[frame] = np.maximum(masked[frame], mask.size[::-1] if mask else 0)
+        for rows in blocks(np.arange(len(table) * (POLYGONS in table.columns))):
+            _, corners, counts = _corners(table.columns[POLYGONS][rows])
+            for far, along in zip(reach.T, corners.T, strict=True):
+                np.fmax.at(far, table.frames[rows].repeat(counts), along)
+        if "masks" in table.columns:
+            sizes = [mask.size[::-1] if mask else (0, 0) for mask in table.columns["masks"]]
+            np.maximum.at(masked, table.frames, np.reshape(sizes, (-1, 2)))
     images = [
         x if normalised or x.size or told.any() else x._replace(canvas=tuple(np.ceil(far).tolist()))
         for x, told, far in zip(images, masked, reach, strict=True)
     ]
 
-    def mask_of(rings: list[F64], frame: int, title: str) -> Mask:
-        image = images[frame]
-        extent = image.extent(normalised) or masked[frame]
-        size = np.ceil(np.multiply(extent, _RESOLUTION if normalised else 1))
-        width, height = map(int, size.clip(max=2**31))
-        try:
-            return mask_of_polygons([x * size / extent for x in rings], width=width, height=height)
-        except InputError as error:
-            raise InputError(f"{title}, image {image.id!r}: {error}") from None
-
     def finished(table: Table, title: str) -> Table:
-        if (polygons := (columns := dict(table.columns)).pop(POLYGONS, None)) is not None:
-            given = columns.get("masks", blank_column("masks", len(table)))
-            rows = zip(polygons, table.frames.tolist(), given, strict=True)
-            columns["masks"] = column_of([mask_of(x, at, title) if x else m for x, at, m in rows])
+        if (polygons := (columns := dict(table.columns)).pop(POLYGONS, None)) is None:
+            return table
+        columns["masks"] = masks = columns.get("masks", blank_column("masks", len(table))).copy()
+        alike, frames = defaultdict(list), table.frames.tolist()
+        for row in np.flatnonzero(polygons.astype(np.bool_)).tolist():
+            alike[extents[frames[row]]].append(row)
+        for extent, rows in alike.items():
+            size = np.ceil(np.multiply(extent, _RESOLUTION if normalised else 1))
+            (width, height), unit = map(int, size.clip(max=2**31)), np.array(extent)
+            for some in blocks(np.array(rows)):
+                outlines = [[x * size / unit for x in rings] for rings in polygons[some]]
+                for row, mask in zip(some, forms.drawn(outlines, (height, width)), strict=True):
+                    if isinstance(mask, InputError):
+                        raise InputError(f"{title}, image {images[frames[row]].id!r}: {mask}")
+                    masks[row] = mask
         return replace(table, columns=columns)
 
+    extents = [
+        x.extent(normalised) or tuple(told) for x, told in zip(images, masked.tolist(), strict=True)
+    ]
     return {title: finished(table, title) for title, table in tables.items()}, images
 
 

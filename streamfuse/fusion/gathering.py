@@ -1,7 +1,10 @@
 """Gives each ranked box the details of its members, held ones too."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,15 +12,14 @@ from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Columns
-from streamfuse.core.details import KINDS, Details, Mask, column_of
+from streamfuse.core.details import KINDS, Details, Mask, Skeletons, column_of
 from streamfuse.details.joining import JOINED
-from streamfuse.details.masking import Canvas, Member, merged_masks
+from streamfuse.details.masking import STILL, Canvas, Layer, Members, merged_masks
 from streamfuse.details.merging import merged_attributes, merged_keypoints
 from streamfuse.fusion.clusters import TINY, Clusters
 from streamfuse.fusion.groups import QUALITY, Groups
 from streamfuse.fusion.plan import Plan
 from streamfuse.shapes.catalog import envelopes
-from streamfuse.shapes.planes import affine
 from streamfuse.shapes.units import REACH
 
 # More equal boxes than this are placeholders, and joining each to all would take long.
@@ -51,52 +53,99 @@ def gather(
     heard = said.details.astype(np.bool_) & (said.weights > 0)
     reports = np.where(heard, said.details, np.array(None)).ravel().tolist()
     # On a floor, members lie in the images of different cameras.
-    kinds = ("attributes",) if plan.shape_name == "floor" else KINDS
-    lists = {kind: [each and getattr(each, kind) for each in reports] for kind in kinds}
-    if not (lists := {kind: by_report for kind, by_report in lists.items() if any(by_report)}):
+    if not (kinds := _kinds(reports, in_image=plan.shape_name != "floor")):
         return {}
     members = _members(rows, offsets, groups, clusters, said.weights * heard)
     pieces = _pieces(groups, said.unmoved, members.row) if plan.shape_name == "box" else {}
-    sent_in, sent_at = members.report.tolist(), groups.position[members.row].tolist()
-    entries: dict[str, list[Any]] = {}
-    for kind, by_report in lists.items():
-        places = zip(sent_in, sent_at, strict=True)
-        entries[kind] = [(its := by_report[report]) and its[at] for report, at in places]
-        for member, positions in pieces.items():
-            if its := by_report[sent_in[member]]:
-                entries[kind][member] = JOINED[kind]([its[at] for at in positions if its[at]])
-
     motions = None
     # A 3D box does not move in the image that its mask or its key points are of.
-    if len(groups.ages) and lists.keys() - {"attributes"} and plan.shape_name != "box3d":
+    if len(groups.ages) and kinds != ["attributes"] and plan.shape_name != "box3d":
         motions = _motions(members, said.unmoved, groups)
     columns: dict[str, list[Any]] = {}
-    if "attributes" in entries:
-        names = np.array([*plan.sources], object)[members.source].tolist()
-        own = entries["attributes"]
-        columns["attributes"] = merged_attributes(len(rows), members.box.tolist(), names, own)
-    if "masks" in entries:
-        columns["masks"] = _masks(
-            len(rows), members, entries["masks"], reports, said, groups, motions
-        )
-    if "keypoints" in entries:
-        own = entries["keypoints"]
-        columns["keypoints"] = merged_keypoints(len(rows), members.box, members.pull, own, motions)
+    count, box = len(rows), members.box
+    sent = _Sent(reports, said.weights.shape[1], members, groups.position[members.row], pieces)
+    if "attributes" in kinds:
+        own = sent.by_frame("attributes", {})
+        columns["attributes"] = merged_attributes(count, box, members.source, [*plan.sources], own)
+    if "masks" in kinds:
+        masks = column_of([*chain.from_iterable(sent.by_frame("masks", None))])
+        columns["masks"] = _masks(count, members, masks, reports, said, groups, motions)
+    if "keypoints" in kinds:
+        columns["keypoints"] = merged_keypoints(count, box, members.pull, *sent.points(), motions)
     return {kind: column_of(column) for kind, column in columns.items()}
+
+
+def _kinds(reports: list[Details | None], in_image: bool) -> list[str]:
+    given = [*filter(None, reports)]
+    found = (
+        any(each.kept_attributes for each in given),
+        in_image and any(each.masks for each in given),
+        in_image and any(each.kept_keypoints for each in given),
+    )
+    return [*compress(KINDS, found)]
+
+
+@dataclass(slots=True)
+class _Sent:
+    """Finds what each member was sent with. `reports` has an entry for each frame and source."""
+
+    reports: list[Details | None]
+    sources: int
+    members: _Members
+    positions: I64  # by member: its own in its report
+    pieces: dict[int, list[int]]
+
+    def by_frame(self, kind: str, blank: Any) -> Iterator[list[Any]]:
+        """The entries of each frame's members."""
+        firsts = range(0, len(self.reports) + 1, self.sources)
+        bounds = (self.members.report // self.sources).searchsorted(np.arange(len(firsts)))
+        sources, positions = self.members.source.tolist(), self.positions.tolist()
+        for first, (start, stop) in zip(firsts, pairwise(bounds.tolist()), strict=False):
+            lists = [
+                each and getattr(each, kind) for each in self.reports[first : first + self.sources]
+            ]
+            places = zip(sources[start:stop], positions[start:stop], strict=True)
+            entries = [its[at] if (its := lists[source]) else blank for source, at in places]
+            for member in self.pieces.keys() & range(start, stop) if self.pieces else ():
+                if its := lists[sources[member]]:
+                    entries[member - start] = self._joined(kind, member, its)
+            yield entries
+
+    def points(self) -> tuple[Skeletons, I64]:
+        """All key points, after a box that has none; and each member's place among them."""
+        parts = [(each and each.skeletons) or Skeletons([], b"") for each in self.reports]
+        ends, report = np.cumsum([1, *(len(each.lengths) for each in parts)]), self.members.report
+        places = (ends[report] + self.positions) * (ends[1:] > ends[:-1])[report]
+        lists, joined = cache(lambda report: parts[report].lists()), []
+        for member in self.pieces:
+            if its := lists(report.item(member)):
+                places[member] = ends[-1] + len(joined)
+                joined.append(self._joined("keypoints", member, its))
+        parts.append(Skeletons.of_lists(joined))
+        lengths = [0, *chain.from_iterable([each.lengths for each in parts])]
+        return Skeletons(lengths, b"".join([each.data for each in parts])), places
+
+    def _joined(self, kind: str, member: int, entries: list[Any]) -> Any:
+        return JOINED[kind]([entries[at] for at in self.pieces[member] if entries[at]])
 
 
 def _members(rows: I64, offsets: I64, groups: Groups, clusters: Clusters, weights: F64) -> _Members:
     [seen] = (rows >= 0).nonzero()
-    frames, within = offsets.searchsorted(seen, side="right") - 1, clusters.members[rows[seen]]
-    at, source = np.nonzero((within >= 0) & (weights[frames] > 0))
-    starts = groups.starts[: groups.frames[-1] + 1]
-    row = starts[starts.searchsorted(rows[seen], side="right") - 1][at] + within[at, source]
+    rows, frames = rows[seen], offsets.searchsorted(seen, side="right") - 1
+    within, starts = clusters.members.take(rows, axis=0), groups.starts[: groups.frames[-1] + 1]
+    row = starts[starts.searchsorted(rows, side="right") - 1, None] + within
     row %= max(len(groups.position), 1)
-    box, report = seen[at], frames[at] * weights.shape[1] + source
-    pull = weights.take(report) * np.maximum(groups.values[row, QUALITY], TINY)
+    pull, sources = weights.take(frames, axis=0), weights.shape[1]
+    counts = (within >= 0) & (pull > 0)
+    if counts.any():
+        pull *= np.maximum(groups.values[row, QUALITY], TINY)
     # The order of the rows breaks ties, and goes by the boxes before it goes by their sources.
-    order = np.lexsort([row, -pull, box])
-    return _Members(box, source[order], report[order], row[order], pull[order])
+    order = (np.lexsort([row, -pull]) + sources * np.arange(len(seen))[:, None]).ravel()
+    order = order[counts.take(order)]
+    at, source = np.divmod(order, sources)
+    return _Members(
+        seen[at], source, frames[at] * sources + source, row.take(order), pull.take(order)
+    )
 
 
 def _pieces(groups: Groups, boxes: F64, rows: I64) -> dict[int, list[int]]:
@@ -130,14 +179,14 @@ def _motions(members: _Members, unmoved: F64, groups: Groups) -> F64:
     before, after = envelopes(unmoved[members.row]), envelopes(groups.boxes[members.row])
     scale = (after[:, 2:] - after[:, :2]) / (before[:, 2:] - before[:, :2])
     motions = np.hstack([scale, after[:, :2] - scale * before[:, :2]])
-    return np.where(groups.ages.take(members.report)[:, None], motions, (1.0, 1.0, 0.0, 0.0))
+    return np.where(groups.ages.take(members.report)[:, None], motions, STILL)
 
 
 def _masks(
     count: int,
     members: _Members,
-    masks: list[Mask | None],
-    reports: list[Details],
+    masks: NDArray[np.object_],
+    reports: list[Any],
     said: Said,
     groups: Groups,
     motions: F64 | None,
@@ -146,20 +195,19 @@ def _masks(
     canvases = [
         Canvas(filter(None, reports[at : at + sources])) for at in range(0, len(reports), sources)
     ]
-    boxes, laid_on = [list[Member]() for _ in range(count)], canvases[:1] * count
-    held = defaultdict[int, list[tuple[Member, int]]](list)
-    columns = members.box.tolist(), members.report.tolist(), members.pull.tolist(), masks
-    for at, (box, report, pull, mask) in enumerate(zip(*columns, strict=True)):
-        if mask:
-            boxes[box].append(member := Member(mask, pull, reports[report].extent))
-            laid_on[box] = canvases[report // sources]
-            if motions is not None and groups.ages.item(report):
-                member.motion = affine(*motions[at])
-                held[report].append((member, members.row[at]))
-    for report, pairs in held.items():
-        its, before = [member for member, _ in pairs], said.unmoved[[row for _, row in pairs]]
-        before, canvas = envelopes(before), canvases[report // sources]
-        image = (1, 1) if abs(before).max() < REACH else canvas.image_by(its, before)
-        for member in its:
-            member.image = image
-    return merged_masks(boxes, laid_on)
+    [having] = masks.astype(np.bool_).nonzero()
+    masks, sent_in, rows = masks[having], members.report[having], members.row[having]
+    layers = np.full(len(reports), None)
+    for report in set(sent_in.tolist()):
+        canvas, image = canvases[report // sources], None
+        if held := motions is not None and bool(groups.ages.item(report)):
+            own = sent_in == report
+            before = envelopes(said.unmoved[rows[own]])
+            in_fractions = abs(before).max() < REACH
+            image = (1, 1) if in_fractions else canvas.image_by(masks[own].tolist(), before)
+        layers[report] = Layer(canvas, reports[report].extent, held, image)
+    boxes, pulls = members.box[having], members.pull[having]
+    motions = None if motions is None else motions[having]
+    return merged_masks(
+        count, Members(masks.tolist(), layers[sent_in].tolist(), boxes, pulls, motions)
+    )

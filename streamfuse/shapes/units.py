@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import Bools
+from streamfuse.core.details import Skeletons
 from streamfuse.core.detections import Detections
 from streamfuse.core.errors import InputError
 from streamfuse.details.moving import moved_points
@@ -60,7 +61,7 @@ def in_one_unit(
             )
             given.boxes = np.frombuffer(warped, np.float32).reshape(len(given), -1)
         if given.keypoints:
-            given.keypoints = [each and moved_points(each, matrix) for each in given.keypoints]
+            given.keypoints = moved_points(Skeletons.of_lists(given.keypoints), matrix).lists()
     return {**frame, **scaled}
 
 

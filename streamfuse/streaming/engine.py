@@ -19,7 +19,6 @@ from streamfuse.fuser import Fuser
 from streamfuse.shapes.planes import Size
 from streamfuse.streaming.adoption import Adoption
 from streamfuse.streaming.aligner import Aligner
-from streamfuse.streaming.frames import BOX_BYTES
 from streamfuse.streaming.lanes import UNNAMED, Lane, health_of, state_settings
 from streamfuse.streaming.patterns import ByStream
 from streamfuse.streaming.relaying import relay
@@ -31,7 +30,7 @@ from streamfuse.streaming.units import Units
 
 # One step fuses about this much at most, so that heartbeats and probes get their turn.
 # A box takes some 600 bytes while it is fused, and larger steps are hardly quicker.
-STEP_FRAMES, STEP_BOXES = 1024, 12_000
+STEP_FRAMES, STEP_BOXES, FUSED_BOX_BYTES = 1024, 12_000, 600
 
 
 class Snapshot(msgspec.Struct):
@@ -173,7 +172,7 @@ class Engine:
                     if record.indices:
                         skipping.append((stop - 1 - start, record))
                     if record.bulk or record.frame != frame.frame:
-                        boxes, relays = boxes + record.bulk // BOX_BYTES, True
+                        boxes, relays = boxes + record.bulk // FUSED_BOX_BYTES, True
             if relays:
                 relay(frame)
             fractions = self.units.fractions(frame)

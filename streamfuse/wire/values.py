@@ -17,7 +17,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class _Shallow(msgspec.Struct, array_like=True):
-    """Nearly all attributes are such, which msgspec checks and copies in one call.
+    """Nearly all attributes are such, which msgspec checks in one call.
 
     It would work out a bare type anew for each call, but remembers a struct's.
     """
@@ -25,16 +25,14 @@ class _Shallow(msgspec.Struct, array_like=True):
     objects: list[dict[str, _Simple | list[_Simple] | dict[str, _Simple]]]
 
 
-def plain_objects(objects: list[Any], url: Callable[[str], str]) -> tuple[list[Any], int]:
-    """Each made `plain`, and their bytes as msgpack."""
+def packed_objects(objects: list[Any], url: Callable[[str], str]) -> bytes:
+    """Each made `plain`, as one list in msgpack."""
     try:
-        found = msgspec.convert([objects], _Shallow).objects
-        if b"://" not in (packed := _encode(found)):
-            return found, len(packed)
+        if b"://" not in (packed := _encode(msgspec.convert([objects], _Shallow).objects)):
+            return packed
     except (msgspec.ValidationError, OverflowError):
         pass
-    found = [plain(each, url) for each in objects]
-    return found, len(_encode(found))
+    return _encode([plain(each, url) for each in objects])
 
 
 def plain(value: Any, url: Callable[[str], str], depth: int = DEEPEST) -> Any:

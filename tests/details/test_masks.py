@@ -124,7 +124,7 @@ def test_a_warped_mask_has_the_pixels_whose_centres_came_from_inside(seed, slant
 
 
 def test_details_leave_a_letterbox_with_their_boxes():
-    sent = Details(
+    sent = Details.of(
         masks=[official(block(2, 4, 6, 8, (16, 16)))], keypoints=[[(8, 16, 1), (0, 0, 0)]]
     )
     out = moved(sent, affine(2, 2, 0, -16), (128, 96), before=(64, 64))
@@ -134,6 +134,6 @@ def test_details_leave_a_letterbox_with_their_boxes():
 
 
 def test_a_mask_of_the_whole_image_stays_when_fractions_become_pixels():
-    sent = Details(masks=[official(block(2, 4, 6, 8, (16, 16)))], keypoints=[[(0.5, 0.25, 1)]])
+    sent = Details.of(masks=[official(block(2, 4, 6, 8, (16, 16)))], keypoints=[[(0.5, 0.25, 1)]])
     out = moved(sent, affine(640, 480), (640, 480))
-    assert out == Details(masks=sent.masks, keypoints=[[(320, 120, 1)]])
+    assert out == Details.of(masks=sent.masks, keypoints=[[(320, 120, 1)]])

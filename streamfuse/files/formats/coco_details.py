@@ -1,6 +1,7 @@
 """What a COCO row holds beyond an upright box: other shapes, a mask, key points and other keys."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 
 from streamfuse.core.arrays import F64
 from streamfuse.core.batch import Columns, Table
-from streamfuse.core.details import Attributes, Mask, column_of
+from streamfuse.core.details import Attributes, Keypoints, Mask, Skeletons, column_of
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
 from streamfuse.core.masks import checked_masks, polygons_of_mask
@@ -17,6 +18,7 @@ from streamfuse.files import details, shaping
 from streamfuse.files.boxes import SIZED, upright
 from streamfuse.files.contents import Request
 from streamfuse.files.dataset import Dataset
+from streamfuse.files.printer import blocks
 
 Row = dict[str, Any]
 
@@ -30,6 +32,7 @@ _NO_ATTRIBUTES = {
     *("bbox", "bbox_mode", "normalised", "area", "poly", *_KEYS.values()),
     *("segmentation", "keypoints", "num_keypoints"),
 }
+_NO_POINTS = np.zeros((0, 3))
 
 
 class Rows:
@@ -101,7 +104,7 @@ class Rows:
         elif row.get("segmentation"):
             parts = self._polygons(at)
         elif row.get("keypoints"):
-            parts = [np.array([point[:2]]) for point in self._keypoints(at) or () if point[2]]
+            parts = [np.array([point[:2]]) for point in self._keypoints([at])[0] or () if point[2]]
         else:
             raise self._fault(at, "Object missing required field `bbox`")
         return upright(np.vstack(parts).reshape(1, -1)) if parts else np.zeros(len(SIZED))
@@ -113,7 +116,8 @@ class Rows:
             found["masks"] = self._masks(each)
             found[details.POLYGONS] = [self._polygons(at) or None for at in each]
         if "keypoints" in kinds:
-            found["keypoints"] = [*map(self._keypoints, each)]
+            parts = (self._keypoints(some.tolist()) for some in blocks(np.array(each)))
+            found["keypoints"] = [*chain.from_iterable(parts)]
         if "attributes" in kinds:
             found["attributes"] = [*map(_attributes, self._rows)]
         return {kind: column_of(entries) for kind, entries in found.items() if any(entries)}
@@ -140,14 +144,19 @@ class Rows:
                 at, "a polygon is not x, y, x, y and so on", ".segmentation"
             ) from None
 
-    def _keypoints(self, at: int) -> Any:
+    def _keypoints(self, which: Sequence[int]) -> list[Keypoints | None]:
+        each = [*map(self._points, which)]
+        return details.as_keypoints(np.array([*map(len, each)]), np.concatenate(each))
+
+    def _points(self, at: int) -> F64:
+        """Shape (points, 3)."""
         if not (given := self._rows[at].get("keypoints")):
-            return None
+            return _NO_POINTS
         try:
             points = np.array(given, np.float64)
-            return details.as_keypoints(
-                points if points.shape[1:] == (2,) else points.reshape(-1, 3)
-            )
+            if points.shape[1:] == (2,):
+                return np.column_stack([points, np.ones(len(points))])
+            return points.reshape(-1, 3)
         except (TypeError, ValueError, OverflowError):
             raise self._fault(at, "each needs x, y and a visibility", ".keypoints") from None
 
@@ -189,10 +198,10 @@ def fields(dataset: Dataset, table: Table) -> dict[str, list[Any]]:
         rows = zip(table.columns["masks"], table.frames.tolist(), strict=True)
         found["segmentation"] = [_segmentation(mask, dataset, frame) for mask, frame in rows]
     if "keypoints" in table.columns:
-        own = table.columns["keypoints"]
-        found["keypoints"] = [
-            rounded(np.ravel(points)).tolist() if points else msgspec.UNSET for points in own
-        ]
+        own = Skeletons.of_lists(table.columns["keypoints"].tolist())
+        numbers = rounded(own.points.ravel()).tolist()
+        spans = pairwise(accumulate(own.lengths, initial=0))
+        found["keypoints"] = [numbers[3 * a : 3 * b] or msgspec.UNSET for a, b in spans]
     if "attributes" in table.columns:
         found["attributes"] = [each or msgspec.UNSET for each in table.columns["attributes"]]
     return found

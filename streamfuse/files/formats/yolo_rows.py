@@ -54,10 +54,10 @@ class Kind(NamedTuple):
             rows.require(length == 5, "more columns than the first rows have")
         if self.shape == "pose" and "keypoints" in request.details:
             rows.require((length - 5) % self.step == 0, "a part of a key point is missing")
-            each = (
-                row[5:end].reshape(-1, self.step) for row, end in zip(numbers, length, strict=True)
-            )
-            rows = rows.having(keypoints=column_of([*map(as_keypoints, each)]))
+            given = numbers[:, 5:][np.arange(5, numbers.shape[1]) < length[:, None]]
+            counts = np.maximum(length - 5, 0) // self.step
+            points = as_keypoints(counts, given.reshape(-1, self.step))
+            rows = rows.having(keypoints=column_of(points))
         if self.shape in ("box", "pose"):
             return rows
         rows.require(length % 2 == 1, "half a point, or a score that other rows lack")
