@@ -47,7 +47,7 @@ bench: $(INSTALLED)-tracking build/quix
 	$(BIN)/python -m benchmarks.speed
 
 wide: $(INSTALLED)-dev
-	$(BIN)/python -m benchmarks.speed shapes features inputs data crowds full --rounds 1
+	$(BIN)/python -m benchmarks.speed shapes features inputs data crowds files full --rounds 1
 
 placings: $(INSTALLED)-dev
 	$(BIN)/python -m benchmarks.placings

@@ -9,7 +9,7 @@ import logging
 import sys
 
 from benchmarks import workload
-from benchmarks.speed import backlog, commands, formats, fusion, live, wide
+from benchmarks.speed import backlog, commands, files, formats, fusion, live, wide
 from benchmarks.speed.turns import Bench
 
 USUAL = {
@@ -26,6 +26,7 @@ WIDE = {
     "inputs": wide.inputs,
     "data": wide.data,
     "crowds": wide.crowds,
+    "files": files.run,
     "full": live.full_replica,
 }
 

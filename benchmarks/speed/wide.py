@@ -128,9 +128,6 @@ def features(bench):
     def skeleton(x1, y1, x2, y2):
         return random.uniform((x1, y1, 0), (x2, y2, 1), (17, 3)).tolist()
 
-    def track_ids(found):
-        return {"attributes": [{"track_id": id} for id in range(len(found))]}
-
     def masks(of_box):
         return lambda found: having("masks", of_box)(found) | size
 
@@ -139,6 +136,7 @@ def features(bench):
 
     size, few = {"width": 1200, "height": 1200}, {"frames": 300, "streams": 10}
     attributes = having("attributes", lambda *_: {"colour": "red", "age": random.random()})
+    tracked = having("attributes", lambda x, *_: {"track_id": int(x), "colour": "red"})
     embeddings = having("attributes", lambda *_: {"embedding": random.random(128).tolist()})
     oriented = shaped("oriented_boxes", lambda x, y, *_: (x, y, 60, 30, 0.5))
     in_space = shaped("boxes_3d", lambda x, y, *_: (x / 15, y / 15, 1, 4, 2, 1.5, 0.5))
@@ -146,7 +144,8 @@ def features(bench):
         "plain boxes": on(lambda _: {}),
         "a field of the frame's own": on(lambda _: {"site": "north"}),
         "two attributes": on(attributes),
-        "the sources' track ids": on(track_ids),
+        "the sources' track ids": on(lambda found: {"track_ids": [*range(len(found))]}),
+        "a track id among the attributes": on(tracked),
         "embeddings of 128 numbers": on(embeddings, **few),
         "masks as run lengths": on(masks(run_lengths), **few),
         "masks as polygons": on(masks(outline), **few),

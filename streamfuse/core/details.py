@@ -84,6 +84,7 @@ class Details(msgspec.Struct, omit_defaults=True, gc=False):
         kept_attributes: may also be the list as msgpack, in a `Raw`. A checkpoint has the list.
         image: the size of its frame's image, if any source stated it.
         extent: what the masks cover, in the boxes' unit, if that may be other than the image.
+        track_ids: in place of the attributes, if there is no other. None is a box without one.
     """
 
     kept_attributes: list[Attributes] | None = msgspec.field(default=None, name="attributes")
@@ -93,6 +94,7 @@ class Details(msgspec.Struct, omit_defaults=True, gc=False):
     )
     image: tuple[int, int] | None = None
     extent: Extent | None = None
+    track_ids: list[int | None] | None = None
 
     @classmethod
     def of(cls, **lists: Any) -> "Details":
@@ -108,6 +110,8 @@ class Details(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def attributes(self) -> list[Attributes] | None:
+        if self.track_ids:
+            return [{} if id is None else {TRACK_ID: id} for id in self.track_ids]
         kept: Any = self.kept_attributes
         return _unpack(kept) if type(kept) is msgspec.Raw else self.kept_attributes
 

@@ -36,6 +36,7 @@ def _keypoints(pieces: Sequence[Keypoints]) -> Keypoints | None:
 
 JOINED: dict[str, Callable[[Sequence[Any]], Any]] = {
     "attributes": _attributes,
+    "track_ids": itemgetter(0),
     "masks": _masks,
     "keypoints": _keypoints,
 }

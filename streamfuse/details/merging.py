@@ -5,9 +5,11 @@ and a box's surest member comes first.
 """
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.details import (
@@ -16,6 +18,7 @@ from streamfuse.core.details import (
     Attributes,
     Keypoints,
     Skeletons,
+    column_of,
     only_present,
 )
 from streamfuse.core.runs import ramps
@@ -30,9 +33,7 @@ def merged_attributes(
     time, so that no others need be unpacked.
     """
     merged: list[Any] = [None] * count
-    by_name = np.argsort(np.array(names, object)).argsort()[sources]
-    order = (boxes * len(names) + by_name).argsort(kind="stable").tolist()
-    box_of, source_of, start = boxes.tolist(), np.array(names, object)[sources].tolist(), 0
+    box_of, ids, start = boxes.tolist(), None, 0
     for given in frames:
         stop, unions = start + len(given), []
         for box, own in zip(box_of[start:stop], given, strict=True):
@@ -43,16 +44,38 @@ def merged_attributes(
                 for name in own:
                     if union.get(name) is None:
                         union[name] = own[name]
-        # An id means nothing apart from its source, and the surest source changes.
-        tracked = [union for union in unions if TRACK_ID in union]
-        for union in tracked:
-            del union[TRACK_ID]
-            union[SOURCE_TRACK_IDS] = {}
-        for at in order[start:stop] if tracked else ():
-            if TRACK_ID in (own := given[at - start]):
-                merged[box_of[at]][SOURCE_TRACK_IDS][source_of[at]] = own[TRACK_ID]
+        if [union.pop(TRACK_ID) for union in unions if TRACK_ID in union]:
+            ids = ids or [UNSET] * len(boxes)
+            ids[start:stop] = [own.get(TRACK_ID, UNSET) for own in given]
         start = stop
-    return [{} if union is None else union for union in merged]
+    merged = [{} if union is None else union for union in merged]
+    if ids:
+        for union, its in zip(merged, _ids(count, boxes, sources, names, ids, UNSET), strict=True):
+            if its:
+                union[SOURCE_TRACK_IDS] = its
+    return merged
+
+
+def merged_ids(
+    count: int, boxes: I64, sources: I64, names: Sequence[str], ids: list[int | None]
+) -> list[Attributes]:
+    """As `merged_attributes`, of members that have no attribute but a track id."""
+    by_box = _ids(count, boxes, sources, names, ids, None)
+    return [{SOURCE_TRACK_IDS: its} if its else its for its in by_box]
+
+
+def _ids(
+    count: int, boxes: I64, sources: I64, names: Sequence[str], ids: list[Any], absent: Any
+) -> list[Attributes]:
+    """By source, since an id means nothing apart from that, and the surest source changes."""
+    found: list[Attributes] = [{} for _ in range(count)]
+    column = column_of(ids)
+    for source, name in sorted(enumerate(names), key=itemgetter(1)):
+        [own] = (sources == source).nonzero()
+        for box, id in zip(boxes[own].tolist(), column[own].tolist(), strict=True):
+            if id is not absent:
+                found[box][name] = id
+    return found
 
 
 @np.errstate(all="ignore")

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfuse.core.arrays import F64, I64
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.core.batch import Columns
 from streamfuse.core.details import KINDS, Details, Mask, Skeletons, column_of
 from streamfuse.details.joining import JOINED
 from streamfuse.details.masking import STILL, Canvas, Layer, Members, merged_masks
-from streamfuse.details.merging import merged_attributes, merged_keypoints
+from streamfuse.details.merging import merged_attributes, merged_ids, merged_keypoints
 from streamfuse.fusion.clusters import TINY, Clusters
 from streamfuse.fusion.groups import QUALITY, Groups
 from streamfuse.fusion.plan import Plan
@@ -64,11 +64,13 @@ def gather(
     columns: dict[str, list[Any]] = {}
     count, box = len(rows), members.box
     sent = _Sent(reports, said.weights.shape[1], members, groups.position[members.row], pieces)
-    if "attributes" in kinds:
-        own = sent.by_frame("attributes", {})
-        columns["attributes"] = merged_attributes(count, box, members.source, [*plan.sources], own)
+    named = count, box, members.source, [*plan.sources]
+    if any(each and each.kept_attributes for each in reports):
+        columns["attributes"] = merged_attributes(*named, sent.by_frame("attributes", {}))
+    elif "attributes" in kinds:
+        columns["attributes"] = merged_ids(*named, sent.entries("track_ids"))
     if "masks" in kinds:
-        masks = column_of([*chain.from_iterable(sent.by_frame("masks", None))])
+        masks = column_of(sent.entries("masks"))
         columns["masks"] = _masks(count, members, masks, reports, said, groups, motions)
     if "keypoints" in kinds:
         columns["keypoints"] = merged_keypoints(count, box, members.pull, *sent.points(), motions)
@@ -78,7 +80,7 @@ def gather(
 def _kinds(reports: list[Details | None], in_image: bool) -> list[str]:
     given = [*filter(None, reports)]
     found = (
-        any(each.kept_attributes for each in given),
+        any(each.kept_attributes or each.track_ids for each in given),
         in_image and any(each.masks for each in given),
         in_image and any(each.kept_keypoints for each in given),
     )
@@ -92,7 +94,7 @@ class _Sent:
     reports: list[Details | None]
     sources: int
     members: _Members
-    positions: I64  # by member: its own in its report
+    positions: I32  # by member: its own in its report
     pieces: dict[int, list[int]]
 
     def by_frame(self, kind: str, blank: Any) -> Iterator[list[Any]]:
@@ -111,12 +113,16 @@ class _Sent:
                     entries[member - start] = self._joined(kind, member, its)
             yield entries
 
+    def entries(self, kind: str) -> list[Any]:
+        """By member, or None."""
+        return [*chain.from_iterable(self.by_frame(kind, None))]
+
     def points(self) -> tuple[Skeletons, I64]:
         """All key points, after a box that has none; and each member's place among them."""
         parts = [(each and each.skeletons) or Skeletons([], b"") for each in self.reports]
         ends, report = np.cumsum([1, *(len(each.lengths) for each in parts)]), self.members.report
         places = (ends[report] + self.positions) * (ends[1:] > ends[:-1])[report]
-        lists, joined = cache(lambda report: parts[report].lists()), []
+        lists, joined = cache(lambda report: parts[report].lists()), list[Any]()
         for member in self.pieces:
             if its := lists(report.item(member)):
                 places[member] = ends[-1] + len(joined)
@@ -126,7 +132,8 @@ class _Sent:
         return Skeletons(lengths, b"".join([each.data for each in parts])), places
 
     def _joined(self, kind: str, member: int, entries: list[Any]) -> Any:
-        return JOINED[kind]([entries[at] for at in self.pieces[member] if entries[at]])
+        pieces = [entries[at] for at in self.pieces[member] if entries[at] is not None]
+        return JOINED[kind](pieces) if pieces else None
 
 
 def _members(rows: I64, offsets: I64, groups: Groups, clusters: Clusters, weights: F64) -> _Members:

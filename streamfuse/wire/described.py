@@ -15,12 +15,14 @@ from streamfuse.core.masks import masks_or_faults
 from streamfuse.shapes.planes import Size
 from streamfuse.shapes.units import REACH
 from streamfuse.wire.formats.interface import Said
-from streamfuse.wire.values import INFLATION, packed_objects
+from streamfuse.wire.values import INFLATION, packed_objects, size_of_integers
 
 # Where the image's size is unknown, polygons in fractions are drawn on so many pixels a side.
 FRACTION_GRID = 1024
 # About what Python needs for a box's attributes besides their values, and for a key point.
 ATTRIBUTES_BYTES, POINT_BYTES = 200, 150
+# What an object with an id takes in msgpack, besides the id.
+ID_BYTES = 2 + len(TRACK_ID)
 # No image reaches so far.
 FAR = 1 << 24
 
@@ -44,12 +46,12 @@ class Description:
         """Polygons are drawn on `image`. Text that holds a URL goes through `url`."""
         details, said, kinds = Details(), self._said, self._kinds
         if "attributes" in kinds:
-            details.kept_attributes = self._attributes(url)
+            self._attributes(details, url)
         if "masks" in said and "masks" in kinds and (given := self._column("masks")):
             details.masks = self._masks(given, image, details)
         if "keypoints" in said and "keypoints" in kinds:
             details.kept_keypoints = self._keypoints()
-        if details.kept_attributes or details.masks or details.kept_keypoints:
+        if details.kept_attributes or details.track_ids or details.masks or details.kept_keypoints:
             self.details = details
 
     def _blame(self, cause: object) -> None:
@@ -65,25 +67,34 @@ class Description:
             return None
         return given if given[0] is not None or given.count(None) < len(given) else None
 
-    def _attributes(self, url: Callable[[str], str]) -> Any:
+    def _attributes(self, details: Details, url: Callable[[str], str]) -> None:
         given = self._column("attributes")
-        ids = self._column("track_ids") if "track_ids" in self._said else None
+        if ids := self._column("track_ids") if "track_ids" in self._said else None:
+            ids = [None if id == -1 else id for id in ids] if -1 in ids else ids
+            if not (tracked := len(ids) - ids.count(None)):
+                ids = None
+            elif not given and (size := size_of_integers(ids)):
+                details.track_ids = ids
+                self._count_attributes(size + ID_BYTES * tracked)
+                return
         if not (ids or (given and any(given))):
-            return None
+            return
         if given and (kinds := {*map(type, given)}) != {dict}:
             if not kinds <= {dict, type(None)}:
                 self._blame("each entry of `attributes` must be an object")
             given = [each if type(each) is dict else {} for each in given]
         if ids:
             given = [
-                each if id is None or id == -1 or TRACK_ID in each else {**each, TRACK_ID: id}
+                each if id is None or TRACK_ID in each else {**each, TRACK_ID: id}
                 for each, id in zip(given or [{}] * self._count, ids, strict=True)
             ]
-        if not (given and any(given)):
-            return None
-        packed = packed_objects(given, url)
-        self.bulk += INFLATION * len(packed) + ATTRIBUTES_BYTES * self._count
-        return msgspec.Raw(packed)
+        if given and any(given):
+            kept: Any = msgspec.Raw(packed := packed_objects(given, url))
+            details.kept_attributes = kept
+            self._count_attributes(len(packed))
+
+    def _count_attributes(self, packed_bytes: int) -> None:
+        self.bulk += INFLATION * packed_bytes + ATTRIBUTES_BYTES * self._count
 
     def _each(self, given: list[Any], read: Callable[[Any], Any]) -> list[Any]:
         found = []

@@ -25,6 +25,18 @@ class _Shallow(msgspec.Struct, array_like=True):
     objects: list[dict[str, _Simple | list[_Simple] | dict[str, _Simple]]]
 
 
+class _Integers(msgspec.Struct, array_like=True):
+    values: list[int | None]
+
+
+def size_of_integers(values: list[Any]) -> int | None:
+    """Their bytes as msgpack, unless one is neither null nor an integer that it can hold."""
+    try:
+        return len(_encode(msgspec.convert([values], _Integers).values))
+    except (msgspec.ValidationError, OverflowError):
+        return None
+
+
 def packed_objects(objects: list[Any], url: Callable[[str], str]) -> bytes:
     """Each made `plain`, as one list in msgpack."""
     try:

@@ -56,8 +56,8 @@ class Kind(NamedTuple):
             rows.require((length - 5) % self.step == 0, "a part of a key point is missing")
             given = numbers[:, 5:][np.arange(5, numbers.shape[1]) < length[:, None]]
             counts = np.maximum(length - 5, 0) // self.step
-            points = as_keypoints(counts, given.reshape(-1, self.step))
-            rows = rows.having(keypoints=column_of(points))
+            skeletons = as_keypoints(counts, given.reshape(-1, self.step))
+            rows = rows.having(keypoints=column_of(skeletons))
         if self.shape in ("box", "pose"):
             return rows
         rows.require(length % 2 == 1, "half a point, or a score that other rows lack")
