@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from operator import index
+from itertools import groupby
+from operator import attrgetter, index
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,17 @@ def _ring(polygon: ArrayLike) -> F64:
 
 def polygons_of_mask(mask: Mask) -> list[list[float]]:
     """Each part's outline as x, y, x, y and so on, in the mask's pixels. Holes are left out."""
-    return [ring.ravel().tolist() for ring, hole in traced(_edges(mask), mask.size[0]) if not hole]
+    return [ring.ravel().tolist() for ring in next(outlines_of([mask]))]
+
+
+def outlines_of(masks: Iterable[Mask]) -> Iterator[list[F64]]:
+    """As `polygons_of_mask` for each, with arrays of shape (corners, 2)."""
+    for size, alike in groupby(masks, attrgetter("size")):
+        for edges, sound in _in_groups([*alike]):
+            if not all(sound):
+                raise _malformed(_checked_size(size))
+            for rings in traced(edges, size[0]):
+                yield [ring for ring, hole in rings if not hole]
 
 
 def mask_of_bitmap(bitmap: ArrayLike) -> Mask:
@@ -134,19 +145,56 @@ def bitmap_of_mask(mask: Mask) -> Bools:
 
 def warped(mask: Mask, matrix: F64, size: runs.Size) -> Mask:
     """`matrix` is a homography from the mask's pixels to those of a new one of `size`."""
-    edges, size = _edges(mask), _checked_size(size)
+    return raised(all_warped([mask], matrix, size)[0])
+
+
+def all_warped(masks: Sequence[Mask], matrix: F64, size: runs.Size) -> list[Mask | InputError]:
+    """What `warped` returns or raises for each. They are of one size."""
+    try:
+        size, own = _checked_size(size), _checked_size(masks[0].size)
+    except InputError as error:
+        return [error] * len(masks)
     if not np.isfinite(matrix).all():
-        raise InputError("a mask is moved to no finite place")
-    if only_stretches(matrix):
-        stretch = matrix[[[0, 1, 0, 1]], [0, 1, 2, 2]]
-        moved, [count] = runs.resampled(runs.Edges.of([edges]), mask.size[0], stretch, size)
-        if count > runs.MOST_RUNS:
-            raise runs.too_many(count)
-        return runs.packed(moved, [size])[0]
-    rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in traced(edges, mask.size[0])]
-    if rings and not abs(np.sign(np.vstack(rings)[:, 2]).mean()) == 1:
-        raise InputError("a mask reaches over the horizon")
-    return raised(next(filled([[ring[:, :2] / ring[:, 2:] for ring in rings]], size, holes=True)))
+        return [InputError("a mask is moved to no finite place")] * len(masks)
+    warp, across = (_stretched, matrix.item(0)) if only_stretches(matrix) else (_redrawn, 1)
+    found: list[Mask | InputError] = []
+    for edges, sound in _in_groups(masks, across):
+        moved = zip(warp(edges, own[0], matrix, size), sound, strict=True)
+        found += [mask if is_sound else _malformed(own) for mask, is_sound in moved]
+    return found
+
+
+def _stretched(
+    edges: runs.Edges, height: int, matrix: F64, size: runs.Size
+) -> Iterator[Mask | InputError]:
+    count = len(edges.bounds) - 1
+    stretches = np.tile(matrix[[0, 1, 0, 1], [0, 1, 2, 2]], (count, 1))
+    moved, counts = runs.resampled(edges, height, stretches, size)
+    for mask, its in zip(runs.packed(moved, [size] * count), counts.tolist(), strict=True):
+        yield runs.too_many(its) if its > runs.MOST_RUNS else mask
+
+
+def _redrawn(
+    edges: runs.Edges, height: int, matrix: F64, size: runs.Size
+) -> Iterator[Mask | InputError]:
+    outlines, in_sight = [], []
+    for found in traced(edges, height):
+        rings = [ring @ matrix[:, :2].T + matrix[:, 2] for ring, _ in found]
+        depths = np.concatenate([np.zeros(0), *(ring[:, 2] for ring in rings)])
+        in_sight.append((depths > 0).all() or (depths < 0).all())
+        outlines.append([ring[:, :2] / ring[:, 2:] for ring in rings if in_sight[-1]])
+    for mask, seen in zip(filled(outlines, size, holes=True), in_sight, strict=True):
+        yield mask if seen else InputError("a mask reaches over the horizon")
+
+
+def _in_groups(masks: Sequence[Mask], across: float = 1) -> Iterator[tuple[runs.Edges, list[bool]]]:
+    """Masks of one size, a few at a time, and which are sound. The others are empty."""
+    height, nothing = masks[0].size[0], np.zeros(0, np.int64)
+    for some in runs.in_groups([len(mask.counts) // 2 for mask in masks]):
+        given = runs.edges_of(masks[some])
+        each = [nothing if edges is None else edges for edges in given]
+        for group in runs.in_groups([runs.most_runs(edges, height, across) for edges in each]):
+            yield runs.Edges.of(each[group]), [edges is not None for edges in given[group]]
 
 
 def only_stretches(matrix: F64) -> bool:

@@ -1,7 +1,7 @@
 """From a mask's runs to the polygons around them, and back, without a bitmap."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from streamfuse.core import runs
 from streamfuse.core.arrays import F64, I64
 from streamfuse.core.details import Mask
 from streamfuse.core.errors import InputError
-from streamfuse.core.runs import APART, Edges, Size, by_column, first_pixels, ramps, united
+from streamfuse.core.runs import APART, COLUMNS, Edges, Size, by_column, first_pixels, ramps, united
 
 # The polygons of one mask, each of shape (corners, 2).
 Outline = Sequence[F64]
@@ -70,8 +70,9 @@ class _Sides:
         return Edges.of_line(crossings[::2], crossings[1::2], group.stop - group.start)
 
 
-def traced(edges: I64, height: int) -> list[tuple[F64, bool]]:
-    """The rings along the sides of a mask's pixels, each with whether it is around a hole."""
+def traced(masks: Edges, height: int) -> list[list[tuple[F64, bool]]]:
+    """By mask, the rings along the sides of its pixels, each with whether it is around a hole."""
+    edges = masks.side_by_side(height)
     edges = united(edges[::2], edges[1::2])
     columns, tops, bottoms = by_column(edges, height)
     # A corner is where a run starts, or ends, in just one of two columns that are side by side.
@@ -82,14 +83,28 @@ def traced(edges: I64, height: int) -> list[tuple[F64, bool]]:
     by_row, beside = y.argsort(kind="stable"), np.empty(len(y), np.int64)
     beside[by_row[::2]], beside[by_row[1::2]] = by_row[1::2], by_row[::2]
     inside = edges.searchsorted(x * height + y, side="right") % 2
-    points, level, rings = np.column_stack([x, y]).astype(np.float64), beside.tolist(), []
-    seen = [False] * (len(level) // 2)
-    for first in range(0, len(level), 2):
-        ring, corner = [], first
-        while not seen[corner >> 1]:
-            seen[corner >> 1] = True
-            ring += [corner, corner ^ 1]
-            corner = level[corner ^ 1]
-        if ring:
-            rings.append((points[ring], not inside[first]))
-    return rings
+    uprights, starts = _in_rings(beside.tolist())
+    corners = np.column_stack([uprights, uprights ^ 1]).ravel()
+    points = np.column_stack([x & COLUMNS - 1, y]).astype(np.float64).take(corners, axis=0)
+    found: list[list[tuple[F64, bool]]] = [[] for _ in masks.bounds[1:]]
+    firsts = uprights[starts[:-1]]
+    rings = zip(
+        (x[firsts] // COLUMNS).tolist(), inside[firsts].tolist(), pairwise(starts), strict=True
+    )
+    for mask, outer, (start, stop) in rings:
+        found[mask].append((points[2 * start : 2 * stop], not outer))
+    return found
+
+
+def _in_rings(beside: list[int]) -> tuple[I64, list[int]]:
+    """The corners at which the upright sides begin, ring by ring; and the bounds of the rings."""
+    seen, order, bounds = [False] * (len(beside) // 2), [], [0]
+    for side, is_seen in enumerate(seen):
+        if not is_seen:
+            corner = 2 * side
+            while not seen[corner >> 1]:
+                seen[corner >> 1] = True
+                order.append(corner)
+                corner = beside[corner ^ 1]
+            bounds.append(len(order))
+    return np.array(order, np.int64), bounds

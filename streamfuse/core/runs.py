@@ -27,8 +27,10 @@ MOST_RUNS = 1 << 17
 ZERO, BITS, MORE, SIGN, MOST_DIGITS = 48, 5, 32, 16, 7
 # The masks of a group lie 1 << APART pixels apart on one line, where no run can join two of them.
 APART = 29
+# Or they stand side by side, with so many columns for each.
+COLUMNS = 2 * LONGEST_SIDE
 # Work on about so many runs at a time stays in the processor's cache.
-GROUP_RUNS = 1 << 14
+GROUP_RUNS = 1 << 15
 # Two numbers before each mask's own, in which the running sums start afresh.
 _GAP = "00"
 
@@ -50,6 +52,11 @@ class Edges:
         line = united(starts, stops)
         return cls(line & (1 << APART) - 1, line.searchsorted(np.arange(count + 1) << APART))
 
+    def side_by_side(self, height: int) -> I64:
+        """Masks of one height as one wide mask, in which each has COLUMNS."""
+        lefts = np.arange(len(self.bounds) - 1) * (COLUMNS * height)
+        return self.flat + lefts.repeat(self.bounds[1:] - self.bounds[:-1])
+
     def __iter__(self) -> Iterator[I64]:
         return (self.flat[start:stop] for start, stop in pairwise(self.bounds.tolist()))
 
@@ -64,9 +71,9 @@ def _pixels(height: int, width: int) -> int:
     return height * width if can_hold((height, width)) else -1
 
 
-def in_groups(runs: Sequence[int]) -> Iterator[slice]:
+def in_groups(runs: Sequence[float]) -> Iterator[slice]:
     """Cuts a list of masks that have about so many `runs` each."""
-    start = total = 0
+    start, total = 0, 0.0
     for stop, its in enumerate(runs, 1):
         if (total := total + its) >= GROUP_RUNS or stop == len(runs):
             yield slice(start, stop)
@@ -208,6 +215,12 @@ def by_column(edges: I64, height: int) -> tuple[I64, I64, I64]:
     return columns, np.maximum(tops, 0), np.minimum(bottoms, height)
 
 
+def most_runs(edges: I64, height: int, across: float = 1) -> float:
+    """A bound on a mask's runs, once they are cut `by_column` and stretched `across`."""
+    columns = (edges.item(-1) - edges.item(0)) // height + 1 if len(edges) else 0
+    return (len(edges) // 2 + columns) * (across + 1)
+
+
 def united(starts: I64, stops: I64) -> I64:
     """The edges of runs that may be empty, overlap, touch or be out of order."""
     [kept] = (starts < stops).nonzero()
@@ -230,13 +243,10 @@ def resampled(edges: Edges, height: int, stretches: F64, size: Size) -> tuple[Ed
     A row of `stretches` scales a mask's x and y by more than 0, and then shifts them. One that
     would take more than MOST_RUNS is left empty.
     """
-    # Side by side, they are one wide mask.
-    count, lengths = len(stretches), edges.bounds[1:] - edges.bounds[:-1]
-    lefts = np.arange(count + 1) * (2 * LONGEST_SIDE)
-    columns, *ends = by_column(edges.flat + (lefts[:-1] * height).repeat(lengths), height)
-    bounds = columns.searchsorted(lefts)
+    count, (columns, *ends) = len(stretches), by_column(edges.side_by_side(height), height)
+    bounds = columns.searchsorted(np.arange(count + 1) * COLUMNS)
     lengths = bounds[1:] - bounds[:-1]
-    columns &= 2 * LONGEST_SIDE - 1
+    columns &= COLUMNS - 1
     across, down, left, top = stretches.T.repeat(lengths, axis=1)
     firsts = first_pixels(columns * across + left, size[1])
     counts = first_pixels((columns + 1) * across + left, size[1]) - firsts

@@ -149,34 +149,25 @@ def _merged_masks(members: Members) -> dict[int, Mask]:
 @np.errstate(all="ignore")
 def _placed(members: Members, which: I64, edges: I64, starts: I64, stops: I64) -> list[I64]:
     """The edges of some members on their canvases. One that cannot follow has none."""
-    own = [(members.masks[at].size, members.layers[at]) for at in which.tolist()]
-    scales, starts, stops = (
-        np.array([x.scales(size) for size, x in own]),
-        starts[which],
-        stops[which],
-    )
+    sizes = [members.masks[at].size for at in which.tolist()]
+    layers = [members.layers[at] for at in which.tolist()]
+    scales = np.array([*map(Layer.scales, layers, sizes)])
     motions = np.array([STILL]) if members.motions is None else members.motions[which]
-    stretches = np.hstack(
-        [motions[:, :2] * scales[:, :2] * scales[:, 2:], motions[:, 2:] * scales[:, 2:]]
-    )
-    [able] = (np.isfinite(stretches).all(axis=1) & (stretches[:, :2].min(axis=1) > 0)).nonzero()
-    # A run is cut at the end of each column that it spans, and each piece may become several.
-    heights = np.array([size[0] for size, _ in own])
-    pieces = (stops - starts) // 2 + (edges[stops - 1] - edges[starts]) // heights + 1
-    costs = np.minimum(pieces * np.ceil(stretches[:, 0]), runs.MOST_RUNS)
-    placed = [edges[:0]] * len(own)
-    for group in runs.in_groups(costs[able].tolist()):
+    stretches = np.hstack([motions[:, :2] * scales[:, :2], motions[:, 2:]])
+    stretches *= np.tile(scales[:, 2:], 2)
+    able = np.isfinite(stretches).all(axis=1) & (stretches[:, :2].min(axis=1) > 0)
+    stretches[~able], ends = STILL, np.where(able, stops[which], 0).tolist()
+    given = [edges[start:stop] for start, stop in zip(starts[which].tolist(), ends, strict=True)]
+    heights, placed = [height for height, _ in sizes], [edges[:0]] * len(given)
+    for group in runs.in_groups([*map(runs.most_runs, given, heights, stretches[:, 0].tolist())]):
         alike = defaultdict(list)
-        for at in able[group].tolist():
-            if (canvas := own[at][1].canvas).edges < MOST_EDGES:
-                alike[own[at][0][0], canvas.size].append(at)
+        for at, layer in enumerate(layers[group], group.start):
+            if layer.canvas.edges < MOST_EDGES:
+                alike[heights[at], layer.canvas.size].append(at)
         for (height, size), some in alike.items():
-            given = runs.Edges.of([edges[starts[at] : stops[at]] for at in some])
-            moved, _ = runs.resampled(given, height, stretches[some], size)
+            own = runs.Edges.of([given[at] for at in some])
+            moved, _ = runs.resampled(own, height, stretches[some], size)
             for at, its in zip(some, moved, strict=True):
-                placed[at] = its
-        for at in able[group].tolist():
-            if (canvas := own[at][1].canvas).edges >= MOST_EDGES:
-                placed[at] = edges[:0]
-            canvas.edges += len(placed[at])
+                if (canvas := layers[at].canvas).edges < MOST_EDGES:
+                    placed[at], canvas.edges = its, canvas.edges + len(its)
     return placed

@@ -1,5 +1,7 @@
 """Takes masks and key points along when their boxes change coordinates."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from math import ceil
 
 import msgspec
@@ -9,7 +11,7 @@ from streamfuse.core import runs
 from streamfuse.core.arrays import F64
 from streamfuse.core.details import Details, Extent, Mask, Skeletons, only_present
 from streamfuse.core.errors import InputError
-from streamfuse.core.masks import only_stretches, warped
+from streamfuse.core.masks import all_warped, only_stretches
 
 # An image that a homography lays out may reach to the horizon. Masks end here.
 FARTHEST = 1 << 14
@@ -42,7 +44,10 @@ def moved(
         out.extent = float(before[0] * matrix[0, 0]), float(before[1] * matrix[1, 1])
     else:
         out.extent = width, height = size or _reach(matrix, before)
-        out.masks = [m and _moved_mask(m, matrix, before, (height, width)) for m in details.masks]
+        out.masks = [
+            m if isinstance(m, Mask) else None
+            for m in moved_masks(details.masks, matrix, before, (height, width))
+        ]
     return out
 
 
@@ -66,11 +71,21 @@ def stretching(size: runs.Size, extent: Extent) -> F64:
     return np.array([[extent[0] / size[1], 0, 0], [0, extent[1] / size[0], 0], [0, 0, 1]])
 
 
-def _moved_mask(mask: Mask, matrix: F64, before: Extent, size: runs.Size) -> Mask | None:
-    try:
-        return warped(mask, matrix @ stretching(mask.size, before), size)
-    except InputError:
-        return None
+def moved_masks(
+    masks: Sequence[Mask | None], matrix: F64, before: Extent, size: runs.Size
+) -> list[Mask | InputError | None]:
+    """From covering `before`, through `matrix`, to masks of `size`; or why one cannot follow."""
+    found: dict[int, Mask | InputError] = {}
+    alike = defaultdict(list)
+    for at, mask in enumerate(masks):
+        if mask:
+            alike[mask.size].append((at, mask))
+    for own, pairs in alike.items():
+        places, given = zip(*pairs, strict=True)
+        found.update(
+            zip(places, all_warped(given, matrix @ stretching(own, before), size), strict=True)
+        )
+    return [*map(found.get, range(len(masks)))]
 
 
 def _reach(matrix: F64, extent: Extent) -> tuple[int, int]:

@@ -11,7 +11,6 @@ from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamfuse.core import masks as forms
 from streamfuse.core.arrays import F64, I64, Bools
@@ -27,9 +26,9 @@ from streamfuse.core.details import (
     column_of,
 )
 from streamfuse.core.errors import InputError
-from streamfuse.core.masks import polygons_of_mask, warped
+from streamfuse.core.masks import outlines_of, raised
 from streamfuse.core.runs import sums
-from streamfuse.details.moving import mapped, moved, moved_points, stretching
+from streamfuse.details.moving import mapped, moved, moved_masks, moved_points
 from streamfuse.files.contents import Image
 from streamfuse.files.printer import blocks
 
@@ -69,17 +68,20 @@ def _moved_keypoints(given: list[Any], matrices: F64) -> list[Any]:
 
 
 def _moved_polygons(given: list[Any], matrices: F64) -> list[Any]:
-    rings, corners, counts = _corners(given)
-    placed = mapped(corners, matrices.repeat(counts, axis=0))
-    moved = (placed[a:b] for a, b in pairwise(accumulate(map(len, rings), initial=0)))
-    return [own and [*islice(moved, len(own))] for own in given]
+    corners, counts = _corners(given)
+    return _with_corners(given, mapped(corners, matrices.repeat(counts, axis=0)))
 
 
-def _corners(given: Sequence[Any] | NDArray[Any]) -> tuple[list[F64], F64, list[int]]:
-    """Of some rows' polygons: all of them, all their corners, and how many corners a row has."""
-    rings = [*chain.from_iterable(filter(None, given))]
-    counts = [sum(map(len, own)) if own else 0 for own in given]
-    return rings, np.concatenate([np.zeros((0, 2)), *rings]), counts
+def _with_corners(given: list[Any], corners: F64) -> list[Any]:
+    lengths = map(len, chain.from_iterable(filter(None, given)))
+    rings = (corners[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0)))
+    return [own and [*islice(rings, len(own))] for own in given]
+
+
+def _corners(given: list[Any]) -> tuple[F64, list[int]]:
+    """Those of all the polygons of some rows, and how many each row has."""
+    corners = np.concatenate([np.zeros((0, 2)), *chain.from_iterable(filter(None, given))])
+    return corners, [sum(map(len, own)) if own else 0 for own in given]
 
 
 def with_masks_moved(
@@ -92,7 +94,7 @@ def with_masks_moved(
     after = moved(Details(masks=masks[rows].tolist()), matrix, pixels, before)
     if after and after.masks and after.extent:
         # One that was only scaled may still cover its letterbox's padding.
-        masks[rows] = column_of([x and resized(x, size, after.extent) for x in after.masks])
+        masks[rows] = column_of(resized(after.masks, size, after.extent))
     return table.with_columns(masks=masks)
 
 
@@ -119,7 +121,7 @@ def drawn(
     reach, masked = np.ones((len(images), 2)), np.zeros((len(images), 2))
     for table in tables.values():
         for rows in blocks(np.arange(len(table) * (POLYGONS in table.columns))):
-            _, corners, counts = _corners(table.columns[POLYGONS][rows])
+            corners, counts = _corners(table.columns[POLYGONS][rows].tolist())
             for far, along in zip(reach.T, corners.T, strict=True):
                 np.fmax.at(far, table.frames[rows].repeat(counts), along)
         if "masks" in table.columns:
@@ -139,9 +141,10 @@ def drawn(
             alike[extents[frames[row]]].append(row)
         for extent, rows in alike.items():
             size = np.ceil(np.multiply(extent, _RESOLUTION if normalised else 1))
-            (width, height), unit = map(int, size.clip(max=2**31)), np.array(extent)
+            width, height = map(int, size.clip(max=2**31))
             for some in blocks(np.array(rows)):
-                outlines = [[x * size / unit for x in rings] for rings in polygons[some]]
+                given = polygons[some].tolist()
+                outlines = _with_corners(given, _corners(given)[0] * size / extent)
                 for row, mask in zip(some, forms.drawn(outlines, (height, width)), strict=True):
                     if isinstance(mask, InputError):
                         raise InputError(f"{title}, image {images[frames[row]].id!r}: {mask}")
@@ -154,23 +157,34 @@ def drawn(
     return {title: finished(table, title) for title, table in tables.items()}, images
 
 
-def polygons(mask: Mask, extent: Sequence[float]) -> list[F64]:
-    """The outline of each of its parts, in an image of this width and height."""
-    factors = np.divide(extent, mask.size[::-1])
-    return [np.reshape(ring, (-1, 2)) * factors for ring in polygons_of_mask(mask)]
+def polygons(masks: Sequence[Mask | None], extent: Sequence[float]) -> list[list[F64]]:
+    """By mask, the outline of each of its parts, in an image of this width and height."""
+    outlines, (width, height) = outlines_of(filter(None, masks)), extent
+    return [
+        [ring * (width / mask.size[1], height / mask.size[0]) for ring in next(outlines)]
+        if mask
+        else []
+        for mask in masks
+    ]
 
 
-def resized(mask: Mask, size: Extent | None, extent: Extent | None = None) -> Mask:
-    """With the pixels of an image of `size`, all of which it covers unless it has an `extent`."""
-    if size is None or ((pixels := (round(size[1]), round(size[0]))) == mask.size and not extent):
-        return mask
-    return warped(mask, stretching(mask.size, extent or size), pixels)
+def resized(
+    masks: list[Mask | None], size: Extent | None, extent: Extent | None = None
+) -> list[Mask | None]:
+    """With the pixels of an image of `size`, which they cover unless they have an `extent`."""
+    if size is None:
+        return masks
+    pixels = round(size[1]), round(size[0])
+    unlike = [mask if mask and (extent or mask.size != pixels) else None for mask in masks]
+    if not any(unlike):
+        return masks
+    found = moved_masks(unlike, np.eye(3), extent or size, pixels)
+    return [mask if new is None else raised(new) for mask, new in zip(masks, found, strict=True)]
 
 
 def padded(keypoints: Sequence[Keypoints | None]) -> F64:
     """Shape (boxes, points, 3), with absent points where a box has fewer."""
-    points = np.zeros((len(keypoints), max((len(x) for x in keypoints if x), default=0), 3))
-    for row, own in zip(points, keypoints, strict=True):
-        if own:
-            row[: len(own)] = own
+    own = Skeletons.of_lists(keypoints)
+    points = np.zeros((len(keypoints), max(own.lengths, default=0), 3))
+    points[np.arange(points.shape[1]) < np.reshape(own.lengths, (-1, 1))] = own.points
     return points

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -119,6 +119,14 @@ def as_number(field: str) -> float | None:
     return float(field.replace(",", ".")) if _NUMBER.fullmatch(field) else None
 
 
+def as_numbers(fields: Sequence[str]) -> list[float | None]:
+    """`as_number` of each. Of these characters, `float` takes nothing that `_NUMBER` does not."""
+    if not "".join(fields).encode(errors="replace").translate(None, b"0123456789.+-eE"):
+        with suppress(ValueError):
+            return [*map(float, fields)]
+    return [*map(as_number, fields)]
+
+
 def first_row(text: str) -> Start | None:
     """The first line that is no title, header or comment."""
     for line in _LINE.finditer(text):
@@ -176,7 +184,7 @@ def _rows(
 
 def _is_row(fields: list[str]) -> bool:
     """Lenient, so that a broken first row is reported rather than taken for a title."""
-    numeric = [as_number(field) is not None for field in fields]
+    numeric = [number is not None for number in as_numbers(fields)]
     numbers, words = numeric.count(True), numeric.count(False)
     return all(numeric[:2]) or (numbers >= 2 and words == 1) or numbers >= max(4, words)
 
@@ -194,6 +202,8 @@ def _fields(line: str, delimiter: str | None) -> list[str]:
     if line.lstrip().startswith("#"):
         return []
     if delimiter is None:
+        if '"' not in line:
+            return line.split()
         fields = [field.strip('"') for field in line.split()]
     elif '"' in line and len(line) < csv.field_size_limit():
         fields = next(csv.reader([line.strip(" \r")], delimiter=delimiter, skipinitialspace=True))
@@ -293,18 +303,26 @@ def _parse_by_line(path: Path, text: str, start: Start, layout: Layout) -> Rows:
             fields[: spare + 1] = [" ".join(fields[: spare + 1])]
         if cause := _wrong_length(len(fields), start, layout):
             raise InputError(f"{path}, line {number}: {cause}")
-        rows.append(row := [])
-        for at, field in enumerate(fields if layout.ragged else fields[:count]):
-            try:
-                plain = field.translate(_COMMA_TO_POINT) if decimal_comma else field
-                row.append(words[field] if at in texts else float(plain))
-            except ValueError:
-                name = layout.columns[at] if at < count else f"column {at + 1}"
-                cause = f"{name} is {field[:40]!r}, not a plain number"
-                raise InputError(f"{path}, line {number}: {cause}") from None
+        given = fields if layout.ragged else fields[:count]
+        plain: list[Any] = (
+            [x.translate(_COMMA_TO_POINT) for x in given] if decimal_comma else [*given]
+        )
+        for at in texts:
+            plain[at] = words[given[at]]
+        row: list[float] = []
+        try:
+            row.extend(map(float, plain))
+        except ValueError:
+            at = len(row)
+            name = layout.columns[at] if at < count else f"column {at + 1}"
+            cause = f"{name} is {given[at][:40]!r}, not a plain number"
+            raise InputError(f"{path}, line {number}: {cause}") from None
+        rows.append(row)
     lengths = np.array([*map(len, rows)])
     values = np.full((len(rows), lengths.max()), np.nan)
-    values[np.arange(lengths.max()) < lengths[:, None]] = [x for row in rows for x in row]
+    values[np.arange(lengths.max()) < lengths[:, None]] = np.fromiter(
+        chain.from_iterable(rows), np.float64
+    )
     return _rows([path], [len(rows)], layout, values, [*words], width).having(length=lengths)
 
 

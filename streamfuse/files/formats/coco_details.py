@@ -1,7 +1,8 @@
 """What a COCO row holds beyond an upright box: other shapes, a mask, key points and other keys."""
 
 from collections.abc import Collection, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -112,10 +113,10 @@ class Rows:
     def columns(self, kinds: Collection[str]) -> Columns:
         """The details of these kinds that any row has."""
         each, found = range(len(self._rows)), {}
-        if "masks" in kinds:
+        if "masks" in kinds and any("segmentation" in row for row in self._rows):
             found["masks"] = self._masks(each)
             found[details.POLYGONS] = [self._polygons(at) or None for at in each]
-        if "keypoints" in kinds:
+        if "keypoints" in kinds and any("keypoints" in row for row in self._rows):
             parts = (self._keypoints(some.tolist()) for some in blocks(np.array(each)))
             found["keypoints"] = [*chain.from_iterable(parts)]
         if "attributes" in kinds:
@@ -177,6 +178,8 @@ def _count(shape: ShapeName) -> int:
 
 
 def _attributes(row: Row) -> Attributes:
+    if row.keys() <= _NO_ATTRIBUTES and "attributes" not in row:
+        return {}
     inner = row.get("attributes")
     given = row | inner if isinstance(inner, dict) else row
     found = {key: value for key, value in given.items() if key not in _NO_ATTRIBUTES}
@@ -195,8 +198,12 @@ def fields(dataset: Dataset, table: Table) -> dict[str, list[Any]]:
     if dataset.shape == "oriented":
         found["poly"] = rounded(shaping.outlines(shortened(table.boxes)).round(9)).tolist()
     if "masks" in table.columns:
-        rows = zip(table.columns["masks"], table.frames.tolist(), strict=True)
-        found["segmentation"] = [_segmentation(mask, dataset, frame) for mask, frame in rows]
+        rows = zip(table.frames.tolist(), table.columns["masks"], strict=True)
+        found["segmentation"] = [
+            each or msgspec.UNSET
+            for frame, its in groupby(rows, itemgetter(0))
+            for each in _segmentations([mask for _, mask in its], dataset, frame)
+        ]
     if "keypoints" in table.columns:
         own = Skeletons.of_lists(table.columns["keypoints"].tolist())
         numbers = rounded(own.points.ravel()).tolist()
@@ -207,16 +214,14 @@ def fields(dataset: Dataset, table: Table) -> dict[str, list[Any]]:
     return found
 
 
-def _segmentation(mask: Mask | None, dataset: Dataset, frame: int) -> Any:
-    """Run lengths state the image's size, so where that was only assumed it is polygons."""
+def _segmentations(masks: list[Mask | None], dataset: Dataset, frame: int) -> list[Any]:
+    """Run lengths state the image's size, so where that was only assumed they are polygons."""
     image = dataset.images[frame]
-    if mask is None:
-        return msgspec.UNSET
     if not (dataset.normalised or image.canvas):
         # pycocotools compares only masks of the same size.
-        return details.resized(mask, image.size)
-    rings = details.polygons(mask, image.canvas or (1, 1))
-    return [rounded(ring.ravel()).tolist() for ring in rings] or msgspec.UNSET
+        return details.resized(masks, image.size)
+    outlines = details.polygons(masks, image.canvas or (1, 1))
+    return [[rounded(ring.ravel()).tolist() for ring in rings] for rings in outlines]
 
 
 def with_all_keypoints(table: Table) -> Table:

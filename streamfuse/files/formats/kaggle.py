@@ -1,8 +1,11 @@
 """Kaggle's submissions: a row for each image, with all its boxes in one `PredictionString`."""
 
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from streamfuse.files.contents import Contents, Numbering, Request
 from streamfuse.files.disk import TEXT_SUFFIXES, read_bytes, read_text
 from streamfuse.files.formats import columns
 from streamfuse.files.formats.interface import Format
-from streamfuse.files.rows import Rows, as_number
+from streamfuse.files.rows import Rows, as_numbers
 
 _HEADER = re.compile(
     r"^(?:.*([,;\t]))?[ \"]*prediction[ _]?string[ \"]*(?:([,;\t]).*)?$", re.I | re.M
@@ -34,24 +37,31 @@ def read(request: Request) -> Contents:
     names = request.format.split(",") if "," in request.format else _order(cells, request)
     layout = columns.layout_of(request, ["image", *names])
     words: Numbering[str] = Numbering()
-    values: list[float] = []
-    for line, image, fields in cells:
-        if len(fields) % len(names):
+    values, images, counts = array("d"), array("q"), array("q")
+    texts = [at for at, name in enumerate(names) if name in layout.text]
+    for line, image, string in cells:
+        if len(fields := string.split()) % len(names):
             cause = f"{len(fields)} values are no whole number of boxes: {' '.join(names)}"
             raise InputError(f"{request.path}, line {line}: {cause}")
-        for at, field in enumerate(fields):
-            name = names[at % len(names)]
-            if (value := words[field] if name in layout.text else as_number(field)) is None:
-                cause = f"{name} is {field[:40]!r}, not a plain number"
-                raise InputError(f"{request.path}, line {line}: {cause}")
-            values += [words[image], value] if at % len(names) == 0 else [value]
-    table = np.array(values, np.float64).reshape(-1, 1 + len(names))
+        for at in texts:
+            fields[at :: len(names)] = [str(words[word]) for word in fields[at :: len(names)]]
+        numbers: list[Any] = as_numbers(fields)
+        try:
+            values.fromlist(numbers)
+        except TypeError:
+            at = numbers.index(None)
+            cause = f"{names[at % len(names)]} is {fields[at][:40]!r}, not a plain number"
+            raise InputError(f"{request.path}, line {line}: {cause}") from None
+        if fields:
+            images.append(words[image])
+            counts.append(len(fields) // len(names))
+    table = np.column_stack([np.repeat(images, counts), np.reshape(values, (-1, len(names)))])
     named = dict(zip(["image", *names], table.T, strict=True))
     rows = Rows([request.path], np.zeros(len(table), np.int64), named, layout.text, [*words], 0)
     return replace(columns.contents_of(request, [rows], layout), format="kaggle", reader="")
 
 
-def _cells(request: Request) -> list[tuple[int, str, list[str]]]:
+def _cells(request: Request) -> list[tuple[int, str, str]]:
     """Each row's line, its image, and the values of its boxes."""
     if not (header := _HEADER.search(text := read_text(request.path))):
         raise InputError(f"{request.path}: has no header such as image_id,PredictionString")
@@ -66,18 +76,18 @@ def _cells(request: Request) -> list[tuple[int, str, list[str]]]:
         if any(fields[len(words) :]) or (fields[string] and not fields[name]):
             raise InputError(f"{request.path}, line {number}: not an image and its boxes")
         if fields[name] and not line.startswith("#") and line != header[0]:
-            cells.append((number, fields[name], fields[string].split()))
+            cells.append((number, fields[name], fields[string]))
     return cells
 
 
-def _order(cells: Sequence[tuple[int, str, list[str]]], request: Request) -> Sequence[str]:
+def _order(cells: Sequence[tuple[int, str, str]], request: Request) -> Sequence[str]:
     """The one of the usual orders that the values fit."""
-    fitting = []
+    fitting, counts = [], [len(string.split()) for *_, string in cells]
     for names in _ONE_CLASS, _CLASSES:
-        if any(len(fields) % len(names) for *_, fields in cells):
+        if any(count % len(names) for count in counts):
             continue
-        fields = [field for *_, some in cells for field in some][: 2000 * len(names)]
-        numbers = np.array([*map(as_number, fields)], np.float64).reshape(-1, len(names))
+        fields = islice((x for *_, string in cells for x in string.split()), 2000 * len(names))
+        numbers = np.array(as_numbers([*fields]), np.float64).reshape(-1, len(names))
         scores, four = numbers[:, -5], numbers[:, -4:]
         if not len(numbers):
             return names

@@ -22,7 +22,7 @@ from streamfuse.files.contents import Contents, FirstRow, Id, Request
 from streamfuse.files.dataset import Dataset
 from streamfuse.files.formats.interface import Format
 from streamfuse.files.naming import file_name
-from streamfuse.files.printer import groups, lines
+from streamfuse.files.printer import blocks, groups, lines
 from streamfuse.files.rows import Layout, Rows
 from streamfuse.shapes.units import REACH
 
@@ -217,8 +217,11 @@ def write(dataset: Dataset, table: Table) -> Iterator[tuple[str, bytes]]:
         table = table.with_columns(image_boxes=_image_boxes(dataset, table))
     if any(dataset.frames.video):
         return sequences.write(_tracking, dataset, table)
+    objects = column_of(
+        [row for some in blocks(np.arange(len(table))) for row in _objects(table.select(some))]
+    )
     images = zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True)
-    return ((file_name(name), b"".join(_objects(table.select(rows)))) for name, rows in images)
+    return ((file_name(name), b"".join(objects[rows])) for name, rows in images)
 
 
 FORMAT = Format(

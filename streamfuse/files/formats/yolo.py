@@ -66,20 +66,26 @@ def write(dataset: Dataset, table: Table, scored: bool = True) -> Iterator[tuple
     if not scored and dataset.shape == "oriented":
         # Trainers reject a corner outside the image.
         numbers = numbers.clip(0, 1)
+    masks = None if shaping.held(table.boxes) == "oriented" else table.columns.get("masks")
     classes = np.array(ids, dtype=np.int64)[table.labels]
     for name, rows in zip(dataset.names(), groups(table.frames, len(dataset.frames)), strict=True):
-        columns = classes[rows], numbers[rows], *[table.scores[rows]] * scored
+        # Polygons take too much memory to be made for all images at once.
+        own = numbers[rows] if masks is None else _polygons(masks[rows].tolist(), numbers[rows])
+        columns = classes[rows], own, *[table.scores[rows]] * scored
         yield file_name(name), lines([column.tolist() for column in columns], b" ")
 
 
 def _numbers(table: Table, extents: F64) -> NDArray[Any]:
-    """What follows each row's class. A file has one kind of row, so the richest is for all."""
+    """What follows each row's class. A file has one kind of row, so the richest is for all.
+
+    With masks, it is the boxes' edges, for `_polygons`.
+    """
     given = shortened(table.boxes)
     if shaping.held(given) == "oriented":
         return (shaping.outlines(given) / np.tile(extents, 4)).round(_DECIMALS)
     edges = given / np.tile(extents, 2)
     if "masks" in table.columns:
-        return column_of([*map(_polygon, table.columns["masks"], edges)])
+        return edges
     centred = rounded(boxes.as_written(edges, boxes.CENTRED))
     if "keypoints" not in table.columns or not len(table):
         return centred
@@ -88,13 +94,18 @@ def _numbers(table: Table, extents: F64) -> NDArray[Any]:
     return np.hstack([centred, points.reshape(len(table), -1).round(_DECIMALS)])
 
 
-def _polygon(mask: Mask | None, edges: F64) -> list[float]:
-    """A row holds one, so lines of no width join a mask's parts. Without a mask it is the box."""
-    rings = (details.polygons(mask, (1, 1)) if mask else []) or [edges[boxes.AROUND].reshape(-1, 2)]
+def _polygons(masks: list[Mask | None], edges: F64) -> NDArray[Any]:
+    """Without a mask it is the box."""
+    rows = zip(details.polygons(masks, (1, 1)), edges[:, boxes.AROUND], strict=True)
+    return column_of([_polygon(rings or [box.reshape(-1, 2)]) for rings, box in rows])
+
+
+def _polygon(rings: list[F64]) -> list[float]:
+    """A row holds one, so lines of no width join a mask's parts."""
     first = rings[0][:1]
     path = [rings[0], *(part for ring in rings[1:] for part in (first, ring, ring[:1]))]
     # Four corners would pass for an oriented box.
-    closed = np.vstack([*path, first] if len(rings[0]) == 4 == sum(map(len, path)) else path)
+    closed = np.concatenate([*path, first] if len(rings[0]) == 4 == sum(map(len, path)) else path)
     numbers: list[float] = closed.round(_DECIMALS).ravel().tolist()
     return numbers
 

@@ -6,7 +6,6 @@ track's id, for the boxes that have one.
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -81,8 +80,9 @@ def kind_of(parts: Sequence[Rows], request: Request, listing: Path | None) -> Ki
     parts = [rows for rows in parts if len(rows)]
     if not parts:
         return Kind("box", scored=False)
-    given = [row for rows in parts for row in rows.columns["numbers"].tolist()]
-    numbers = np.array([*zip_longest(*given, fillvalue=np.nan)]).T
+    given = [rows.columns["numbers"] for rows in parts]
+    width = max(each.shape[1] for each in given)
+    numbers = np.vstack([np.c_[x, np.full((len(x), width - x.shape[1]), np.nan)] for x in given])
     length = np.concatenate([rows.columns["length"] for rows in parts])
     file = np.concatenate([at + rows.file / len(rows.files) for at, rows in enumerate(parts)])
     if is_whole(numbers[:, 0]).mean() < 0.5:
