@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any
 
 import msgspec
@@ -23,6 +23,7 @@ KINDS = "attributes", "masks", "keypoints"
 # The attribute with a source's own id of an object. A fused box has them all, by source.
 TRACK_ID, SOURCE_TRACK_IDS = "track_id", "source_track_ids"
 _LARGEST = float(np.finfo(np.float32).max)
+_POINT = struct.Struct("3d")
 
 
 class Mask(msgspec.Struct, frozen=True, gc=False):
@@ -61,8 +62,8 @@ class Skeletons(msgspec.Struct, frozen=True, gc=False):
     @classmethod
     def of_lists(cls, entries: Sequence[Keypoints | None]) -> "Skeletons":
         lengths = [len(each) if each else 0 for each in entries]
-        numbers = chain.from_iterable(chain.from_iterable(filter(None, entries)))
-        return cls(lengths, np.fromiter(numbers, np.float64, 3 * sum(lengths)).tobytes())
+        points = chain.from_iterable(filter(None, entries))
+        return cls(lengths, b"".join(starmap(_POINT.pack, points)))
 
     @property
     def points(self) -> F64:
@@ -70,7 +71,7 @@ class Skeletons(msgspec.Struct, frozen=True, gc=False):
         return np.frombuffer(self.data).reshape(-1, 3)
 
     def lists(self) -> list[Keypoints | None]:
-        points = [*struct.iter_unpack("3d", self.data)]
+        points = [*_POINT.iter_unpack(self.data)]
         return [points[a:b] or None for a, b in pairwise(accumulate(self.lengths, initial=0))]
 
 
@@ -128,6 +129,9 @@ class Details(msgspec.Struct, omit_defaults=True, gc=False):
     def __eq__(self, other: object) -> bool:
         names = *KINDS, "image", "extent"
         return type(other) is Details and all(getattr(self, n) == getattr(other, n) for n in names)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 _unpack = msgspec.msgpack.Decoder(list[Attributes]).decode

@@ -209,7 +209,14 @@ def _boxes(given: ArrayLike, shape: ShapeName) -> F32:
 
 def _attributes(given: Any, count: int) -> list[Attributes] | None:
     if isinstance(given, Mapping):
-        columns = [_by_box(f"values of {name!r}", each, count) for name, each in given.items()]
+        columns = [
+            _by_box(
+                f"values of {name!r}",
+                each.tolist() if isinstance(each, np.ndarray) and each.ndim else each,
+                count,
+            )
+            for name, each in given.items()
+        ]
         rows = (zip(given, values, strict=True) for values in zip(*columns, strict=True))
         given = [{name: value for name, value in row if value is not None} for row in rows]
         if not given:

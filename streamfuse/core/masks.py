@@ -6,6 +6,7 @@ from itertools import groupby
 from operator import attrgetter, index
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,6 +18,13 @@ from streamfuse.core.outlines import Outline, filled, traced
 
 # Asking for a dict first is several times quicker.
 _MAPPINGS = dict, Mapping
+
+
+class _Unpacked(msgspec.Struct, gc=False):
+    """A mask that waits to be packed with others."""
+
+    edges: I64
+    size: runs.Size
 
 
 def checked_mask(segmentation: Any, *, width: int | None = None, height: int | None = None) -> Mask:
@@ -43,7 +51,7 @@ def masks_or_faults(
     segmentations: Iterable[Any], width: int | None, height: int | None
 ) -> Iterator[Mask | InputError]:
     """What `checked_mask` returns or raises for each. Polygons are drawn as they are asked for."""
-    parsed: list[Mask | InputError | list[F64]] = []
+    parsed: list[Mask | _Unpacked | list[F64] | InputError] = []
     for each in segmentations:
         try:
             parsed.append(_parsed(each, width, height))
@@ -51,14 +59,22 @@ def masks_or_faults(
             parsed.append(error)
     sound = iter(runs.are_sound([each for each in parsed if type(each) is Mask]))
     outlines = drawn([each for each in parsed if type(each) is list], (height, width))
+    packed = _packed([each for each in parsed if type(each) is _Unpacked])
     for each in parsed:
         if isinstance(each, Mask):
             yield each if next(sound) else _malformed(each.size)
+        elif isinstance(each, InputError):
+            yield each
         else:
-            yield next(outlines) if isinstance(each, list) else each
+            yield next(outlines if isinstance(each, list) else packed)
 
 
-def _parsed(given: Any, width: int | None, height: int | None) -> Mask | list[F64]:
+def _packed(masks: list[_Unpacked]) -> Iterator[Mask]:
+    for group in runs.in_groups([len(mask.edges) // 2 for mask in masks]):
+        yield from runs.masks_of([m.edges for m in masks[group]], [m.size for m in masks[group]])
+
+
+def _parsed(given: Any, width: int | None, height: int | None) -> Mask | _Unpacked | list[F64]:
     if isinstance(given, (list, tuple)):
         if not (width and height):
             raise InputError("a mask of polygons needs the width and height of its image")
@@ -68,11 +84,11 @@ def _parsed(given: Any, width: int | None, height: int | None) -> Mask | list[F6
     if isinstance(given, Mask):
         return _of_run_lengths(given.size, given.counts)
     if isinstance(given, np.ndarray):
-        return mask_of_bitmap(given)
+        return _of_bitmap(given)
     raise InputError(f"a mask is a {type(given).__name__}, not run lengths or polygons")
 
 
-def _of_run_lengths(size: Any, counts: Any) -> Mask:
+def _of_run_lengths(size: Any, counts: Any) -> Mask | _Unpacked:
     size = _checked_size(size)
     if isinstance(counts, (str, bytes)):
         return Mask(size, counts if isinstance(counts, str) else counts.decode("latin-1"))
@@ -82,7 +98,7 @@ def _of_run_lengths(size: Any, counts: Any) -> Mask:
         edges = None
     if edges is None:
         raise _malformed(size)
-    return _encoded(runs.united(edges[::2], edges[1::2]), size)
+    return _Unpacked(runs.united(edges[::2], edges[1::2]), size)
 
 
 def mask_of_polygons(polygons: Sequence[ArrayLike], *, width: int, height: int) -> Mask:
@@ -126,15 +142,20 @@ def outlines_of(masks: Iterable[Mask]) -> Iterator[list[F64]]:
 
 def mask_of_bitmap(bitmap: ArrayLike) -> Mask:
     """From shape (height, width). Of fractions, those above a half are inside."""
+    return next(_packed([_of_bitmap(bitmap)]))
+
+
+def _of_bitmap(bitmap: ArrayLike) -> _Unpacked:
     pixels = np.asarray(bitmap)
     if pixels.ndim != 2 or pixels.dtype.kind not in "buif":
         raise InputError(f"a mask is {pixels.dtype} of shape {pixels.shape}, not a bitmap")
     size, inside = _checked_size(pixels.shape), pixels if pixels.dtype == bool else pixels > 0.5
     # Reading down the columns is slow, so those before and after the object are left out.
     used = np.flatnonzero(inside.any(axis=0))
-    first, last = used[[0, -1]] if len(used) else (0, -1)
-    changes = np.diff(inside[:, first : last + 1].T.ravel(), prepend=False, append=False)
-    return _encoded(changes.nonzero()[0] + first * size[0], size)
+    first, stop = (used.item(0), used.item(-1) + 1) if len(used) else (0, 0)
+    line = np.zeros((stop - first) * size[0] + 2, np.bool_)
+    line[1:-1].reshape(-1, size[0])[:] = inside[:, first:stop].T
+    return _Unpacked((line[1:] != line[:-1]).nonzero()[0] + first * size[0], size)
 
 
 def bitmap_of_mask(mask: Mask) -> Bools:
@@ -225,10 +246,6 @@ def _edges(mask: Mask) -> I64:
     if edges is None:
         raise _malformed(_checked_size(mask.size))
     return edges
-
-
-def _encoded(edges: I64, size: runs.Size) -> Mask:
-    return runs.masks_of([edges], [size])[0]
 
 
 def _malformed(size: runs.Size) -> InputError:

@@ -152,7 +152,7 @@ def _placed(members: Members, which: I64, edges: I64, starts: I64, stops: I64) -
     sizes = [members.masks[at].size for at in which.tolist()]
     layers = [members.layers[at] for at in which.tolist()]
     scales = np.array([*map(Layer.scales, layers, sizes)])
-    motions = np.array([STILL]) if members.motions is None else members.motions[which]
+    motions = np.tile(STILL, (len(which), 1)) if members.motions is None else members.motions[which]
     stretches = np.hstack([motions[:, :2] * scales[:, :2], motions[:, 2:]])
     stretches *= np.tile(scales[:, 2:], 2)
     able = np.isfinite(stretches).all(axis=1) & (stretches[:, :2].min(axis=1) > 0)

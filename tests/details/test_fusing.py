@@ -1,5 +1,6 @@
 from itertools import pairwise, permutations
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from streamfuse.shapes.planes import affine
 from tests.details.pictures import block, noise, official
 from tests.fusion.scenes import columns, walk
 from tests.tracking.test_smoothing import NOTHING, watched
+from tests.wire.reading import read
 
 BOX, FAR = [20, 20, 60, 80], [120, 20, 160, 80]
 
@@ -60,6 +62,43 @@ def test_a_box_has_the_union_of_its_members_attributes_and_the_surest_s_where_th
 def test_sources_own_track_ids_are_kept_apart():
     fused = fuse(one(0.9, attributes={"track_id": 7}), one(0.8, attributes={"track_id": "x"}))
     assert fused.attributes == [{"source_track_ids": {"a": 7, "b": "x"}}]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_details_are_fused_alike_as_lists_as_they_are_read_and_out_of_a_checkpoint(seed):
+    rng, sent = np.random.default_rng(seed), []
+    for _ in range(3):
+        # The first two may be taken for the pieces of one object.
+        boxes = np.add([BOX, BOX, FAR], rng.normal(size=4)).tolist()
+        own = {"track_ids": rng.integers(-1, 3, 3).tolist()}
+        own["keypoints"] = [rng.uniform(1, 9, (rng.integers(3), 3)).tolist() for _ in boxes]
+        if seed % 2 and rng.random() < 0.7:
+            own["attributes"] = [{"n": n or None} for n in rng.integers(3, size=3).tolist()]
+        sent.append(read({"stream": "s", "frame": 1, "boxes": boxes, "scores": [0.9] * 3} | own))
+
+    def fused(change):
+        reports = [msgspec.structs.replace(each, details=change(each.details)) for each in sent]
+        found = Fuser(sources="cab").fuse_batch(batch_of_frames([reports]), [""])
+        return msgspec.json.encode([found.columns[kind].tolist() for kind in KINDS[::2]])
+
+    listed = fused(lambda its: Details.of(attributes=its.attributes, keypoints=its.keypoints))
+    assert b"source_track_ids" in listed
+    assert fused(lambda its: its) == listed
+    codec = msgspec.msgpack
+    assert fused(lambda its: codec.decode(codec.encode(its), type=Details)) == listed
+
+
+def test_a_checkpoint_that_has_its_details_as_lists_still_opens():
+    lists = {"attributes": [{"a": 1}], "keypoints": [[(1.0, 2.0, 0.5)]]}
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(lists), type=Details) == Details.of(
+        **lists
+    )
+
+
+def test_every_coarse_mask_of_a_frame_is_stretched_to_the_image():
+    bitmaps = [block(*BOX), block(*FAR)]
+    coarse = Detections([BOX, FAR], [0.9, 0.8], masks=[each[::2, ::2] for each in bitmaps])
+    assert fuse(coarse, size=(200, 100)).masks == [*map(official, bitmaps)]
 
 
 @pytest.mark.parametrize("source", [Source(shadow=True), Source(weight=0)])

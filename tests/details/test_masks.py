@@ -7,7 +7,7 @@ from pycocotools import mask as coco
 from streamfuse import StreamfuseError
 from streamfuse.core import runs
 from streamfuse.core.details import Details, Mask
-from streamfuse.core.masks import warped
+from streamfuse.core.masks import all_warped, masks_or_faults, outlines_of, warped
 from streamfuse.details import (
     bitmap_of_mask,
     checked_mask,
@@ -121,6 +121,53 @@ def test_a_warped_mask_has_the_pixels_whose_centres_came_from_inside(seed, slant
         ]
         expected = np.pad(bitmap, (0, 1))[*at]
         assert warped(official(bitmap), matrix, (40, 50)) == official(expected)
+
+
+def outcome(work, *given, **options):
+    try:
+        return work(*given, **options)
+    except StreamfuseError as error:
+        return str(error)
+
+
+def outcomes(found):
+    return [each if isinstance(each, Mask) else str(each) for each in found]
+
+
+@seeds
+@pytest.mark.parametrize("group", [20, runs.GROUP_RUNS])
+def test_a_mask_among_others_is_what_it_is_alone(seed, group, monkeypatch):
+    monkeypatch.setattr(runs, "GROUP_RUNS", group)
+    rng, size = np.random.default_rng(seed), {"width": 9000, "height": 30}
+    masks = [official(noise(rng, (9, 14))) for _ in range(12)]
+    bad = Mask((9, 14), masks[0].counts + "3")
+    given = [[rng.uniform(-9, 40, (rng.integers(7), 2)) for _ in range(n % 3)] for n in range(12)]
+    given += [*masks, *map(bitmap_of_mask, masks), bad, "mask"]
+    given += [[[0, 0, 1, np.inf, 2, 2]], [[0, 0, 9000, 1] * 100]]
+    given = [given[at] for at in rng.permutation(len(given))]
+    alone = [outcome(checked_mask, each, **size) for each in given]
+    assert outcomes(masks_or_faults(given, **size)) == alone
+
+    traced = [[ring.ravel().tolist() for ring in rings] for rings in outlines_of(masks)]
+    assert traced == [*map(polygons_of_mask, masks)]
+    masks.insert(5, bad)
+    for matrix in affine(1.7, 0.6, -2, 3), np.array([[1, 0.3, 0], [0, 1, 2], [-0.072, 0, 1]]):
+        alone = [outcome(warped, mask, matrix, (20, 30)) for mask in masks]
+        assert outcomes(all_warped(masks, matrix, (20, 30))) == alone
+
+
+@seeds
+def test_runs_of_any_length_are_written_as_by_pycocotools_and_read_back(seed):
+    rng, size = np.random.default_rng(seed), (1 << 14, 1 << 14)
+    edges = [np.cumsum(rng.integers(1, 1 << rng.integers(1, 25, 2 * n))) for n in range(8)]
+    masks = runs.masks_of(edges, [size] * len(edges))
+    for own, mask, back in zip(edges, masks, runs.edges_of(masks), strict=True):
+        counts = np.diff(own, prepend=0, append=size[0] * size[1]).tolist()
+        assert (
+            coco.frPyObjects({"size": size, "counts": counts}, *size)["counts"].decode()
+            == mask.counts
+        )
+        assert back.tolist() == own.tolist()
 
 
 def test_details_leave_a_letterbox_with_their_boxes():
