@@ -45,7 +45,7 @@ def said_by_ids(ids: Sequence[str]) -> Said:
     """Of objects that have no detail but their track's id."""
     if not ids or (ids[0] in UNTRACKED and ids.count(ids[0]) == len(ids)):
         return {}
-    return {"attributes": _tracks(ids)}
+    return {"track_ids": _track_ids(ids)}
 
 
 def said_in_texts(texts: Texts, masks: Any) -> Said:
@@ -86,13 +86,18 @@ def said_in_objects(objects: list[dict[str, Any]]) -> Said:
 
 
 def _tracks(ids: Sequence[str]) -> list[dict[str, Any]]:
-    """Each object's attributes so far: its track's id, as a number if it is one."""
-    found: list[dict[str, Any]] = []
+    """Each object's attributes so far."""
+    return [{} if id is None else {"track_id": id} for id in _track_ids(ids)]
+
+
+def _track_ids(ids: Sequence[str]) -> list[int | str | None]:
+    """Each as a number, if it is one."""
+    found: list[int | str | None] = []
     for id in ids:
         try:
-            found.append({} if id in UNTRACKED else {"track_id": int(id)})
+            found.append(None if id in UNTRACKED else int(id))
         except ValueError:
-            found.append({"track_id": id})
+            found.append(id)
     return found
 
 
