@@ -129,7 +129,7 @@ class Simulation:
         fault = self.draw_fault(stream, first, names)
         objects = [self.draw_object(len(names)) for _ in range(OBJECTS)]
         for source in self.sources:
-            skipping, free, hiccups, numbers = pick.choice([0, 0, 0.1, 0.4]), 0.0, 0, []
+            skipping, free, hiccups, times = pick.choice([0, 0, 0.1, 0.4]), 0.0, 0, {}
             stride, delay = self.strides[source], self.delays[source]
             order = list(enumerate(names))
             pairs = [*range(0, length - 1, 2), *range(length, len(names) - 1, 2)]
@@ -154,10 +154,13 @@ class Simulation:
                 wayward |= bool(fault) and source == fault.source and number == fault.start - 1
                 score = pick.randint(1, 8) / 8
                 hiccups += hiccup
-                expected = hiccups < 2 and is_expected(
-                    number, numbers, stride, self.reorder[source]
+                # The frame may close before its latest records have come to show its habits.
+                arrived = [each for each, time in times.items() if time <= number * PERIOD]
+                habits = stride, self.reorder[source]
+                expected = hiccups < 2 and all(
+                    is_expected(number, earlier, *habits) for earlier in (times, arrived)
                 )
-                numbers.append(number)
+                times[number] = free
                 seen = (
                     n for n, (stay, by) in enumerate(objects) if number in stay and source in by
                 )
