@@ -12,11 +12,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite.binding import parse_bitcode
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
+from streamfuse.jit.caching import KernelCache
 from streamfuse.jit.compiling import Queue, Request
 from streamfuse.jit.interpreting import CURRENT, Interpreter
 
@@ -32,17 +32,20 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], version: str, **options: Any) -> None:
         super().__init__(function, targetoptions={"nopython": True, **options})
         self._queue = _queue_of(version)
+        self._requests: dict[object, Request] = {}
         self._queued: dict[Request, Path] = {}
         self._starts: Counter[Request] = Counter()
         if _cache_folder():
-            self.enable_caching()
+            self._cache = KernelCache(function)
 
     def _compile_for_args(self, *arguments: Any) -> Any:
         """numba calls this when it has no code for these arguments, and then what it returns."""
         interpreter = CURRENT.get()
         if interpreter and interpreter.in_kernel:
             return self.py_func
-        request = Request(self.__module__, self.__name__, tuple(map(numba.typeof, arguments)))
+        if (request := self._requests.get(kinds := _kind_of(arguments))) is None:
+            types = tuple(map(numba.typeof, arguments))
+            request = self._requests[kinds] = Request(self.__module__, self.__name__, types)
         waiting = request in self._queued and self._queued[request].exists()
         if not waiting and (loaded := self._from_cache(request)):
             return loaded
@@ -55,11 +58,9 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
         try:
             # The lock keeps other threads from meeting the listener.
             with global_compiler_lock, event.install_listener("numba:compile", _Refusal()):
-                loaded = self.compile(request.types)
-                _pack(self.overloads[request.types].library)
+                return self.compile(request.types)
         except _Uncached:
             return None
-        return loaded
 
     def _ask(self, request: Request, waiting: bool) -> bool:
         """Have another process compile it. False if that has been tried in vain."""
@@ -85,11 +86,11 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             interpreter.in_kernel = False
 
 
-def _pack(library: Any) -> None:
-    """numba keeps a parsed copy of each kernel, in case a later one calls it: 30 MB in all."""
-    if module := getattr(library, "_shared_module", None):
-        library._get_module_for_linking = partial(parse_bitcode, module.as_bitcode())
-        library._shared_module = None
+def _kind_of(value: object) -> object:
+    """All that numba's type of a kernel's argument depends on, found in a tenth of the time."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_kind_of, value)) if isinstance(value, tuple) else type(value)
 
 
 class _Uncached(BaseException):
