@@ -69,8 +69,9 @@ def test_lanes_are_the_same_compiled_as_in_python():
 
     compiled, random = numba.njit(search), np.random.default_rng(0)
     values = random.choice([np.nan, np.inf, -np.inf, *range(20)], (3, LANES)).astype(np.float32)
-    for start in range(2 * LANES):
-        limits = random.choice([-np.inf, np.inf, 3 + 1e-9, *range(20)], 2)
+    for start in [*range(LANES + 1)] * 2:
+        drawn = random.choice([-np.inf, np.inf, 3 + 1e-9, *range(20)], (2, 2))
+        limits = tuple(drawn.min(axis=0)), tuple(drawn.max(axis=0))
         lanes, first = compiled(values, start, *limits)
         assert lanes == lanes_between(values, start, *limits)
         assert not lanes or 1 << first == lanes & -lanes

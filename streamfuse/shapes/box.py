@@ -109,11 +109,11 @@ def _smaller_number(a: Any, b: Any) -> Any:
 
 
 def _larger(a: Any, b: Any) -> Any:
-    return np.maximum(a, b) if np.ndarray in (type(a), type(b)) else _larger_number(a, b)
+    return np.maximum(a, b) if type(beyond := b > a) is np.ndarray else b if beyond else a
 
 
 def _smaller(a: Any, b: Any) -> Any:
-    return np.minimum(a, b) if np.ndarray in (type(a), type(b)) else _smaller_number(a, b)
+    return np.minimum(a, b) if type(beyond := b < a) is np.ndarray else b if beyond else a
 
 
 # In a kernel they are one instruction each, which numpy's care for NaN would not be. Two lambdas

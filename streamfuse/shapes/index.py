@@ -176,11 +176,8 @@ def _window(box: Box, above: float) -> Window:
 @step
 def _lanes_of_leaf(edges: F32, leaf: int, window: Window) -> np.uint64:
     """A bit for each box that lies in the window."""
-    lanes = ALL_LANES
-    for edge in range(EDGES):
-        start = LANES * (EDGES * leaf + edge)
-        lanes &= lanes_between(edges, start, window[LEAST][edge], window[MOST][edge])
-    return lanes
+    least, most = window
+    return lanes_between(edges, LANES * EDGES * leaf, least[:EDGES], most[:EDGES])
 
 
 @step
@@ -189,8 +186,8 @@ def _lanes_of_node(bounds: F32, node: int, window: Window) -> np.uint64:
     lanes = ALL_LANES
     for measure in range(MEASURES):
         start = 2 * LANES * (MEASURES * node + measure)
-        lanes &= lanes_between(bounds, start + LANES * LEAST, -np.inf, window[MOST][measure])
-        lanes &= lanes_between(bounds, start + LANES * MOST, window[LEAST][measure], np.inf)
+        lows, highs = (-np.inf, window[LEAST][measure]), (window[MOST][measure], np.inf)
+        lanes &= lanes_between(bounds, start, lows, highs)
     return lanes
 
 
