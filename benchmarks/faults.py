@@ -50,10 +50,10 @@ def weigh(fuser, frames, tables, start=0, stop=None):
     slots = fuser.streams.slots_of([frames.streams[s] for s in frames.stream[start:stop]])
     space = fuser.spaces.whole(batch.lists)
     groups, _ = fuser.calibrator.calibrate(batch, space.lookup, slots, fuser.streams)
-    timeline, settled = timeline_of(slots, frames.ids[start:stop], None), np.ones(len(slots), bool)
-    groups = fuser.learner.learn(batch, space, groups, timeline, settled, fuser.streams).groups
+    timeline = timeline_of(slots, frames.ids[start:stop], None)
+    groups = fuser.learner.learn(batch, space, groups, timeline, fuser.streams).groups
     started = time.process_time()
-    weights = fuser.weigher.weigh(batch, space.lookup, groups, slots, settled, fuser.streams)
+    weights = fuser.weigher.weigh(batch, space.lookup, groups, timeline, fuser.streams)
     return weights, time.process_time() - started
 
 

@@ -30,7 +30,7 @@ from streamfuse.core.inputs import (
 from streamfuse.core.labels import label_array
 from streamfuse.core.options import NUMBERS, Fusion, ShapeName, Source
 from streamfuse.core.state import Streams, StreamState
-from streamfuse.core.timeline import SLOT, Numbers, timeline_at, timeline_of
+from streamfuse.core.timeline import SETTLED, SLOT, Numbers, timeline_at, timeline_of
 from streamfuse.fusion.calibration import Calibrator
 from streamfuse.fusion.gathering import Said
 from streamfuse.fusion.groups import Groups, frames_of, groups_in
@@ -161,18 +161,18 @@ class Fuser:
         batch, words = self.holder.hold(batch, timeline, streams)
         if words:
             timeline, names = timeline_at(timeline, words.origin), [names[i] for i in words.origin]
+            timeline[SETTLED] = words.settled
         slots, lists = timeline[SLOT], batch.lists
-        settled = batch.by_frame["settled"] if words else np.ones(len(slots), np.bool_)
         if all_names:
             space = self.spaces.whole(lists)
         else:
             batch, space = self.spaces.narrow(batch, self.tracker.labels(slots, streams))
 
         sent, dropped = self.calibrator.calibrate(batch, space.lookup, slots, streams)
-        learned = self.learner.learn(batch, space, sent, timeline, settled, streams)
+        learned = self.learner.learn(batch, space, sent, timeline, streams)
         # The published methods and rules take the boxes as they were sent.
         judged = learned.groups if self._fusion.weights == "consensus" else sent
-        weights = self.weigher.weigh(batch, space.lookup, judged, slots, settled, streams)
+        weights = self.weigher.weigh(batch, space.lookup, judged, timeline, streams)
         groups, spellings = learned.groups if self.method.learns else sent, learned.spellings
 
         self._notices.look_at(batch, dropped, streams["squashed"], slots)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32, I64, Bools
-from streamfuse.core.batch import Batch
-from streamfuse.fusion.groups import CONFIDENCE, UNPROVEN, Groups, Lookup
+from streamfuse.fusion.groups import CONFIDENCE, UNPROVEN, Groups
 from streamfuse.jit.kernel import kernel, step
 from streamfuse.shapes.box import BOX, Box
 from streamfuse.shapes.shape import put
@@ -53,7 +52,7 @@ class Reports(NamedTuple):
     offsets: I64
     present: Bools  # by frame and source
     prior: F64  # by source: its own weight, 0 for a shadow
-    settled: Bools  # by frame: the sources are judged by it
+    settled: I64  # by frame: whether the sources are judged by it
 
 
 class Probes(NamedTuple):
@@ -69,10 +68,15 @@ class Probes(NamedTuple):
     held: I64  # the same, for its held ones
 
 
-def reports_of(batch: Batch, lookup: Lookup, prior: F64, settled: Bools) -> Reports:
-    sent = batch.by_frame["list"].reshape(-1, len(prior)) >= 0
-    bits, present = batch.boxes.view(np.int32), sent > lookup.left_out
-    return Reports(batch.scores, bits, batch.offsets, present, prior, settled)
+@kernel
+def reports_of(sent: tuple[F32, F32, I64, I32, Bools], prior: F64, settled: I64) -> Reports:
+    """From a batch's scores, boxes, offsets and lists, and which sources are left out."""
+    scores, boxes, offsets, lists, left_out = sent
+    present = np.empty((len(lists), len(left_out)), np.bool_)
+    for frame in range(len(lists)):
+        for source in range(len(left_out)):
+            present[frame, source] = lists[frame, source] >= 0 and not left_out[source]
+    return Reports(scores, boxes.view(np.int32), offsets, present, prior, settled)
 
 
 def fresh_probes(sources: int) -> tuple[I64, F32]:

@@ -16,8 +16,9 @@ from streamfuse.consensus.jury import (
     trace_copies,
 )
 from streamfuse.consensus.ledger import ALARM, TRUST, Panel, State, enter, follow_reports
-from streamfuse.consensus.probes import Reports, tally_probes
+from streamfuse.consensus.probes import reports_of, tally_probes
 from streamfuse.core.arrays import F64, I32, I64, Bools
+from streamfuse.core.timeline import SETTLED, SLOT
 from streamfuse.fusion.clusters import NEGLIGIBLE
 from streamfuse.fusion.groups import Groups
 from streamfuse.jit.kernel import kernel, step
@@ -30,14 +31,16 @@ FLOOR = round(NEGLIGIBLE / 10, 12)
 
 @kernel
 def weigh_by_trust(
-    given: Any, sent: Any, slots: I64, settings: Any, parts: Any
-) -> tuple[F64, I64, I32, bool]:
+    given: Any, sent: Any, timeline: I64, settings: Any, parts: Any
+) -> tuple[F64, I64, I32 | None]:
     """Each frame's weights, from the frames before it, and the frames that it stands for. Then the
-    changes, as `Changes.note` takes them, and whether there are any.
+    changes, as `Changes.note` takes them.
 
-    `parts` has the fields of all streams' `State`, their counts and probes, and their next weights.
+    `sent` is for `reports_of`. `parts` has the fields of all streams' `State`, their counts and
+    probes, and their next weights.
     """
-    groups, reports, panel = Groups(*given), Reports(*sent), Panel(*settings)  # passed sooner plain
+    groups, panel, slots = Groups(*given), Panel(*settings), timeline[SLOT]  # passed sooner plain
+    reports = reports_of(sent, panel.prior, timeline[SETTLED])
     ledger, standing, similar, seats, suspects, tracks, counts, held, latest = parts
     tallies, spans, vanishing = tally_probes(groups, reports, slots, counts, held)
     frames, count = reports.present.shape
@@ -70,7 +73,7 @@ def weigh_by_trust(
                 )
                 changed |= changes[frame, source] != NONE
             sampled += 1
-    return weights, spans, changes, changed
+    return weights, spans, changes if changed else None
 
 
 @step

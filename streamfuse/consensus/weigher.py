@@ -10,11 +10,12 @@ from streamfuse.consensus.focus import BUCKETS, KINDS, leave_one_out, shapley, s
 from streamfuse.consensus.health import Health, backed_shares, closest, mean_confidence
 from streamfuse.consensus.judging import FLOOR_OVERLAP, OVERLAP, TYPICAL
 from streamfuse.consensus.jury import FEW_SOURCES, NOBODY
-from streamfuse.consensus.probes import fresh_probes, reports_of
+from streamfuse.consensus.probes import fresh_probes
 from streamfuse.consensus.trust import share_out, weigh_by_trust
-from streamfuse.core.arrays import F64, I64, Bools
+from streamfuse.core.arrays import F64, I64
 from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
+from streamfuse.core.timeline import SETTLED, SLOT
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
 from streamfuse.learning.profiles import Profiles
@@ -108,30 +109,25 @@ class Weigher:
         streams["weights"][slot] = weights
 
     def weigh(
-        self,
-        batch: Batch,
-        lookup: Lookup,
-        groups: Groups,
-        slots: I64,
-        settled: Bools,
-        streams: Streams,
+        self, batch: Batch, lookup: Lookup, groups: Groups, timeline: I64, streams: Streams
     ) -> F64:
-        """Shape (frames, sources), none above 1. Only the `settled` frames count as evidence."""
+        """Shape (frames, sources), none above 1. Only the settled frames count as evidence."""
+        slots = timeline[SLOT]
         if self._rule == "fixed" or not self._names:
             return np.repeat(self._prior[None], len(slots), axis=0)
         if self._rule != "consensus":
             subsets, credit = self._subsets
             tally = tally_focus(groups, subsets & (self._prior > 0), credit)
             window = streams["window"], streams["seen"], streams["focus"]
+            settled = timeline[SETTLED] > 0
             weights = slide(tally, slots, settled, *window, self._window // BUCKETS) * self._prior
             streams["weights"][slots] = streams["focus"][slots] * self._prior
             return weights
-        reports = reports_of(batch, lookup, self._prior, settled)
-        parts = tuple(map(streams.__getitem__, PARTS))
-        weights, spans, changes, changed = weigh_by_trust(
-            tuple(groups), tuple(reports), slots, tuple(self._panel), parts
+        sent = batch.scores, batch.boxes, batch.offsets, batch.by_frame["list"], lookup.left_out
+        weights, spans, changes = weigh_by_trust(
+            tuple(groups), sent, timeline, tuple(self._panel), streams.of(PARTS)
         )
-        self.changes.note(changes if changed else None, slots, streams.slots)
+        self.changes.note(changes, slots, streams.slots)
         if len(self._names) > FEW_SOURCES:
             # Only jurors' probes are kept, and only now is it known who they are.
             sampled = np.unique(slots[spans > 0])

@@ -80,8 +80,10 @@ def _size(labels: tuple[str, ...], others: int = 0) -> int:
 
 def declare(given: Iterable[object] | Mapping[int, object]) -> Names:
     """A user's list, which comes with every frame. It is only compared with what it was before."""
-    listed = given.values() if isinstance(given, Mapping) else given
-    now = listed if isinstance(listed, tuple | list) else list(listed)
+    if isinstance(given, (tuple, list)):
+        now = given
+    else:
+        now = list(given.values() if isinstance(given, Mapping) else given)
     before, names = _declared.get(id(given), ((), NO_NAMES))
     if now is not before and now != before:
         names = intern(tuple(map(str, now)), True)
@@ -123,15 +125,18 @@ def label_array(labels: Sequence[str]) -> NDArray[Any]:
 
 def pack_labels(labels: Sequence[str | int], known: Names = NO_NAMES) -> tuple[bytes, Names]:
     """Labels as uint16 positions in `known`, which grows by those that it lacks."""
-    position, distinct = _positions(known), set(labels)
-    if distinct.difference(position):
-        texts = set(map(str, distinct))
-        extra = tuple(sorted(texts.difference(position)))
-        here: dict[str | int, int] = dict(zip(extra, count(len(known.labels))))
-        here.update({text: position[text] for text in texts.difference(here)})
-        here.update({number: here[str(number)] for number in distinct.difference(here)})
-        position, known = here, _extended(known, extra) if extra else known
-    return _packed(labels, position), known
+    position = _positions(known)
+    try:
+        return _packed(labels, position), known
+    except KeyError:
+        distinct = set(labels)
+    texts = set(map(str, distinct))
+    extra = tuple(sorted(texts.difference(position)))
+    here: dict[str | int, int] = dict(zip(extra, count(len(known.labels))))
+    here.update({text: position[text] for text in texts.difference(here)})
+    here.update({number: here[str(number)] for number in distinct.difference(here)})
+    known = _extended(known, extra) if extra else known
+    return _packed(labels, here), known
 
 
 def _packed(labels: Sequence[str | int], position: dict[str | int, int]) -> bytes:

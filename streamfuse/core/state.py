@@ -104,11 +104,18 @@ class Streams:
             for name, part in parts.items()
         }
         self._fresh = {name: part.load(None) for name, part in parts.items()}
+        self._together: dict[tuple[str, ...], tuple[NDArray[Any], ...]] = {}
         self._free = [0]
         self.slots: dict[str, int] = {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
+
+    def of(self, names: tuple[str, ...]) -> tuple[NDArray[Any], ...]:
+        """Several arrays at once."""
+        if (arrays := self._together.get(names)) is None:
+            arrays = self._together[names] = tuple(map(self.__getitem__, names))
+        return arrays
 
     def slots_of(self, streams: Sequence[str]) -> I64:
         known = self.slots
@@ -116,9 +123,9 @@ class Streams:
 
     def gather(self, name: str, slots: Sequence[int]) -> tuple[NDArray[Any], I64]:
         """The rows of a ragged part, slot after slot, and how many each slot has."""
-        each = [self._arrays[name][slot] for slot in slots]
+        each = [*map(self._arrays[name].__getitem__, slots)]
         rows = each[0] if len(each) == 1 else np.concatenate([self._fresh[name], *each])
-        return rows, np.array([len(one) for one in each], np.int64)
+        return rows, np.array([*map(len, each)], np.int64)
 
     def scatter(self, name: str, slots: Sequence[int], rows: NDArray[Any], counts: I64) -> None:
         """The inverse of `gather`."""
@@ -147,6 +154,7 @@ class Streams:
         if not self._free:
             self._free = list(range(len(self.slots), 2 * len(self.slots)))
             self._arrays = {name: np.concatenate([a, a]) for name, a in self._arrays.items()}
+            self._together.clear()
         slot = self.slots[stream] = self._cleared(self._free.pop())
         return slot
 

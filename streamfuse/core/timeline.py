@@ -10,15 +10,21 @@ Numbers = Sequence[int] | I64
 
 STILL = -1  # the epoch of a frame that is not part of a video
 # The rows of a timeline, which has a column a frame. ORDER lists the frames stream by stream.
-EPOCH, ID, SLOT, ORDER = range(4)
+# A stream learns, and judges its sources, only by the frames that are SETTLED.
+EPOCH, ID, SLOT, ORDER, SETTLED = range(ROWS := 5)
 
 
 def timeline_of(slots: I64, ids: Numbers | None, epochs: Numbers | None) -> I64:
-    timeline = np.empty((4, len(slots)), np.int64)
+    timeline = np.empty((ROWS, len(slots)), np.int64)
     timeline[EPOCH] = STILL if ids is None else 0 if epochs is None else epochs
     timeline[ID] = STILL if ids is None else ids
-    timeline[SLOT], timeline[ORDER] = slots, slots.argsort(kind="stable")
+    timeline[SLOT], timeline[ORDER], timeline[SETTLED] = slots, slots.argsort(kind="stable"), 1
     return timeline
+
+
+def slots_in(timeline: I64) -> list[int]:
+    """Each once, as they come in its ORDER."""
+    return sorted(set(timeline[SLOT].tolist()))
 
 
 def timeline_at(timeline: I64, frames: I64) -> I64:

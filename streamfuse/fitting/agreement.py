@@ -25,7 +25,9 @@ def usual_agreement(
         # Each frame is tallied as a stream's first, so that none is skipped.
         counts, held = fresh_probes(count)
         state = np.stack([counts] * len(span)), np.stack([held] * len(span))
-        reports = reports_of(batch, seen.space.lookup, np.ones(count), np.ones(len(span), np.bool_))
+        lists, left_out = batch.by_frame["list"], seen.space.lookup.left_out
+        sent = batch.scores, batch.boxes, batch.offsets, lists, left_out
+        reports = reports_of(sent, np.ones(count), np.ones(len(span), np.int64))
         tallies, *_ = tally_probes(seen.judged, reports, span - span[0], *state)
         sums[..., :EVIDENCE] += tallies.sum(axis=0)
     sums[..., EVIDENCE] = sums[..., SPENT]

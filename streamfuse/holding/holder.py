@@ -19,9 +19,10 @@ from streamfuse.holding.history import Held, History, Reports, Rhythm
 
 
 class Words(NamedTuple):
-    """What a batch has of slow sources. All but `origin` go by the frames that are fused."""
+    """What a batch has of slow sources. The last four go by the frames that are fused."""
 
     origin: I64  # by frame of the batch: the entry, as it was given, with which it came
+    settled: Bools  # likewise: whether it is learned from
     frames: I64  # their places in the batch
     gaps: F64  # in frames, since the stream's last; 0 after a break
     ages: F64  # also by source, as in `Held`
@@ -37,14 +38,12 @@ class Holder:
         self.parts = {"history": Memo(history.encode, history.decode, ("sources",))}
 
     def hold(self, batch: Batch, timeline: I64, streams: Streams) -> tuple[Batch, Words | None]:
-        """The batch as it is if no source is slow. Any other says by frame if it is `settled`."""
+        """The batch as it is, without words, if no source is slow."""
         histories, lists = streams["history"], batch.by_frame["list"]
         slots, late = timeline[SLOT].tolist(), batch.by_frame.get("late")
-        if (
-            late is None
-            and lists.min(initial=0) >= 0
-            and not any(map(histories.__getitem__, slots))
-        ):
+        # numpy takes several times as long to find the least value as to find its place.
+        whole = late is None and not (lists.size and lists.item(lists.argmin()) < 0)
+        if whole and not any(map(histories.__getitem__, slots)):
             return batch, None
         late = np.zeros(len(slots), np.bool_) if late is None else late
         # Even where all such words lapse now, the stages that follow must learn of it.
@@ -82,13 +81,12 @@ class Holder:
         if unchanged and not holding:
             return batch, None
         out = batch_of_frames(frames, batch.boxes.shape[1], batch.lists)
-        out.by_frame["list"] = out.by_frame["list"].reshape(len(frames), lists.shape[1])
-        out.by_frame["settled"] = np.array(settled, np.bool_)
         if "view" in batch.by_frame:
             out.by_frame["view"] = batch.by_frame["view"][origin]
         gaps = np.array([gap for gap, _ in words], np.float64)
         new = np.array([held.new for _, held in words], np.bool_).reshape(shape)
-        return out, Words(np.array(origin, np.int64), np.array(fused, np.int64), gaps, ages, new)
+        by_frame = np.array(origin, np.int64), np.array(settled, np.bool_)
+        return out, Words(*by_frame, np.array(fused, np.int64), gaps, ages, new)
 
 
 def _as_it_is(reports: Reports) -> _Outcome:

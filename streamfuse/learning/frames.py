@@ -1,6 +1,7 @@
 """Takes one frame into what its stream knows, and applies that knowledge to the frame."""
 
 from streamfuse.core.arrays import F32, F64, I32
+from streamfuse.core.timeline import EPOCH, SETTLED, STILL
 from streamfuse.fusion.groups import CONFIDENCE, Groups, Lookup
 from streamfuse.jit.kernel import step
 from streamfuse.learning import (
@@ -61,7 +62,7 @@ def learn_frame(
     and whether the stream may have learned something that users should be told.
     """
     seen, first = state.clock[SEEN], groups.frames[frame]
-    teaches, respelt = sent.settled[frame], False
+    teaches, respelt = sent.timeline[SETTLED, frame] > 0, False
     present = 0
     for names in sent.lists[frame]:
         present += names >= 0
@@ -116,7 +117,8 @@ def learn_frame(
     if sampled:
         ground.follow(state.grounds, scratch.extents)
         try_scales(groups, frame, state.grounds)
-    opening = sent.still[frame] and seen < OPENING and all_declare(lookup, sent.lists[frame])
+    still = sent.timeline[EPOCH, frame] == STILL
+    opening = still and seen < OPENING and all_declare(lookup, sent.lists[frame])
     held, following = Held(state.held, state.habits), scratch.following
     strangers.find(state.records, state.habits, fixed.say, scratch.strangers)
     weigh_silence(

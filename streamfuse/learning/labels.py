@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I32
+from streamfuse.core.timeline import SETTLED
 from streamfuse.fusion.groups import CONFIDENCE, KNOWN, UNPROVEN, Groups, Lookup
 from streamfuse.jit.kernel import step
 from streamfuse.learning import (
@@ -82,7 +83,7 @@ def earn_label(
             own = label[vocabulary.first_column(source, len(groups.shape)) :]
             # Or a frozen source would make a label its own by sending it in every image.
             say = scratch.say if own[vocabulary.FOUND] >= SURE else fixed.say
-            if sent.settled[frame]:
+            if sent.timeline[SETTLED, frame]:
                 vocabulary.enter(own, source, surest, say)
             found = np.float64(own[vocabulary.FOUND]) + head_start
             earned[source] = vocabulary.earning(found, np.float64(own[vocabulary.OFFERED]))

@@ -1,13 +1,14 @@
 """The stage between calibration and weighing: each stream learns what its sources are like."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfuse.core.arrays import F64, I32, I64, Bools
+from streamfuse.core.arrays import F64, I32, I64
 from streamfuse.core.batch import Batch
 from streamfuse.core.state import Part, Setting, Streams
-from streamfuse.core.timeline import EPOCH, ORDER, SLOT, STILL
+from streamfuse.core.timeline import ORDER, SLOT, slots_in
 from streamfuse.fusion.groups import Groups, Lookup
 from streamfuse.fusion.plan import Plan
 from streamfuse.fusion.spaces import LabelSpace
@@ -28,7 +29,7 @@ STORED = "clock", "grounds", "edges", "held", "habits", "records"
 class Learned(NamedTuple):
     groups: Groups  # with corrected boxes, and what each source's silence has earned
     spellings: I32 | None  # by group: as its stream has it; None if all are as in the batch
-    notable: list[int]  # the frames after which their streams may have something to tell
+    notable: Sequence[int]  # the frames after which their streams may have something to tell
 
 
 class Learner:
@@ -64,36 +65,19 @@ class Learner:
         self.parts["vocabulary"] = Part(row, depends, ragged=True)
 
     def learn(
-        self,
-        batch: Batch,
-        space: LabelSpace,
-        groups: Groups,
-        timeline: I64,
-        settled: Bools,
-        streams: Streams,
+        self, batch: Batch, space: LabelSpace, groups: Groups, timeline: I64, streams: Streams
     ) -> Learned:
-        """What a stream knows is applied to every frame, but only the `settled` add to it."""
-        slots, order, still = timeline[SLOT], timeline[ORDER], timeline[EPOCH] == STILL
-        present = sorted(set(slots.tolist()))
+        """What a stream knows is applied to every frame, but only the settled add to it."""
+        present = slots_in(timeline)
         labels, counts = streams.gather("vocabulary", present)
-        lists = batch.by_frame["list"].reshape(len(slots), groups.heard.shape[1])
         labelling = space.places, space.keys, space.spellings
-        sent = batch.labels, batch.offsets, lists, *labelling, still, settled
-        states = tuple(map(streams.__getitem__, STORED))
-        (boxes, heard, earned, steadiness), labels, spellings, respelt, notable = _learn(
-            tuple(groups),
-            tuple(space.lookup),
-            sent,
-            self._fixed,
-            slots,
-            order,
-            states,
-            labels,
-            counts,
-        )
+        sent = batch.labels, batch.offsets, batch.by_frame["list"], *labelling, timeline
+        tables, states = (tuple(space.lookup), sent, self._fixed), streams.of(STORED)
+        fields, labels, spellings, notable = _learn(tuple(groups), *tables, states, labels, counts)
         streams.scatter("vocabulary", present, labels, counts)
+        boxes, heard, earned, steadiness = fields
         groups = groups._replace(boxes=boxes, heard=heard, earned=earned, steadiness=steadiness)
-        return Learned(groups, spellings if respelt else None, notable.tolist())
+        return Learned(groups, spellings, () if notable is None else notable.tolist())
 
 
 def _model_bias(plan: Plan) -> F64:
@@ -108,22 +92,14 @@ def _model_bias(plan: Plan) -> F64:
 
 @kernel
 def _learn(
-    given: Any,
-    tables: Any,
-    arrays: Any,
-    settings: Any,
-    slots: I64,
-    order: I64,
-    states: Any,
-    before: I32,
-    counts: I64,
-) -> tuple[Any, I32, I32, bool, I64]:
+    given: Any, tables: Any, arrays: Any, settings: Any, states: Any, before: I32, counts: I64
+) -> tuple[Any, I32, I32 | None, I64 | None]:
     """The fields of `Groups` that are new, the streams' labels, and the rest of `Learned`.
 
-    `before` has `counts` labels for each stream in `order`. `counts` is updated for those returned.
+    `before` has `counts` labels for each stream in turn. `counts` is updated for those returned.
     """
     lookup, sent, fixed = Lookup(*tables), Sent(*arrays), Fixed(*settings)  # passed sooner plain
-    groups, (frames, sources) = Groups(*given), sent.lists.shape
+    groups, frames, sources = Groups(*given), len(sent.lists), len(fixed.say)
     out = Groups(
         np.empty(groups.boxes.shape),
         groups.values,
@@ -151,9 +127,9 @@ def _learn(
     read = base = count = noted = 0
     stream = slot = -1
     respelt = False
-    for frame in order:
-        if slots[frame] != slot:
-            stream, slot, base = stream + 1, slots[frame], base + count
+    for frame in sent.timeline[ORDER]:
+        if sent.timeline[SLOT, frame] != slot:
+            stream, slot, base = stream + 1, sent.timeline[SLOT, frame], base + count
             count = counts[stream]
             for row in range(count):
                 for column in range(pool.shape[1]):
@@ -169,4 +145,4 @@ def _learn(
         counts[stream], respelt, notable[noted] = count, respelt or differs, frame
         noted += news
     new = out.boxes, out.heard, out.earned, out.steadiness
-    return new, pool[: base + count], spelt, respelt, notable[:noted]
+    return new, pool[: base + count], spelt if respelt else None, notable[:noted] if noted else None

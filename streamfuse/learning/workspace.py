@@ -45,8 +45,7 @@ class Sent(NamedTuple):
     places: I64
     keys: I32
     spellings: I32
-    still: Bools  # by frame: it is not part of a video
-    settled: Bools  # by frame: the stream learns from it
+    timeline: I64
 
 
 class State(NamedTuple):

@@ -34,10 +34,10 @@ def in_one_unit(
     frame: Mapping[str, Detections | None], size: tuple[int, int] | None
 ) -> Mapping[str, Detections | None]:
     """The frame with fractions made pixels. Without a `size` they stay, if none has pixels."""
-    seen = {name: given for name, given in frame.items() if given and given.shape in _IN_IMAGE}
-    # The first number of each settles nearly every frame.
-    if all(abs(given.boxes.item(2)) >= REACH for given in seen.values()):
+    # One number of each settles nearly every frame.
+    if all(abs(given.boxes.item(2)) >= REACH for given in frame.values() if given):
         return frame
+    seen = {name: given for name, given in frame.items() if given and given.shape in _IN_IMAGE}
     # Here, since reading files needs this module and no compiler.
     from streamfuse.shapes import catalog, transforms
 

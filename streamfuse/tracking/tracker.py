@@ -12,7 +12,7 @@ import numpy as np
 from streamfuse.core.arrays import F32, F64, I64
 from streamfuse.core.labels import folded
 from streamfuse.core.state import Part, Streams
-from streamfuse.core.timeline import EPOCH, ID, ORDER, SLOT, STILL
+from streamfuse.core.timeline import EPOCH, ID, ORDER, SLOT, STILL, slots_in
 from streamfuse.fusion.clusters import Clusters
 from streamfuse.fusion.groups import Groups
 from streamfuse.fusion.logistic import coefficients
@@ -103,7 +103,7 @@ class Tracker:
         self, groups: Groups, clusters: Clusters, space: LabelSpace, timeline: I64, streams: Streams
     ) -> Tracked:
         """Smooths and rescores the `clusters` in place."""
-        present = sorted(set(timeline[SLOT].tolist()))
+        present = slots_in(timeline)
         tracks, counts = streams.gather("tracks", present)
         labels = space.short_keys, space.to_model, space.from_model, space.calibration
         state = streams["last"], streams["scene"], tracks, counts
