@@ -62,12 +62,11 @@ class Ingest:
         self.versions: dict[str, set[tuple[str, str | None]]] = {n: set() for n in self._names}
         # By topic: the offsets that held no record. Whoever reads them empties them.
         self.gaps: Counter[str] = Counter()
-        self._room = [1] * len(self.tps)
         self.copartitioning = Copartitioning(layout.shards) if layout.copartitioned else None
 
     def full(self) -> list[TopicPartition]:
-        partitions = zip(self.tps, self.numbering.queued(), self._room, strict=True)
-        return [tp for tp, queued, room in partitions if queued >= room]
+        share = QUEUED_BYTES // (len(self.tps) or 1)
+        return [self.tps[n] for n, queued in self.numbering.queued() if _is_full(queued, share)]
 
     def positions(self, shard: int) -> Offsets:
         partitions = self.aligner.partitions
@@ -130,6 +129,8 @@ class Ingest:
                 record.timestamp = timestamp if oldest <= timestamp < wall_ms else wall_ms
                 if checker:
                     checker.check(self._names[source], entry.key, record)
+                if record.version is not None:
+                    self._note_version(record, record.version)
                 if record.fault:
                     self._report_fault(record, fetched.tp, entry)
                 records.append(record)
@@ -138,12 +139,6 @@ class Ingest:
                     self._reject(source, fetched.tp, entry, error)
         for source in heard:
             self.aligner.closing.spoke[source] = now
-        if records:
-            self._note_versions(records)
-            size = 6 * sum([len(r.scores) for r in records]) // len(records) + RECORD_OVERHEAD
-            bulk = sum([r.bulk for r in records]) // len(records)
-            least = min(LEAST_QUEUED, 2 + LEAST_BULK // (bulk or 1))
-            self._room[number] = max(QUEUED_BYTES // len(self.tps) // (size + bulk), least)
         if (gap := fetched.position - self.numbering.fetched(number) - len(fetched.entries)) > 0:
             self.gaps[topic] += gap
         self.numbering.take(number, records, fetched, now)
@@ -163,14 +158,10 @@ class Ingest:
             return None
         return picked
 
-    def _note_versions(self, records: list[Record]) -> None:
+    def _note_version(self, record: Record, version: str) -> None:
         timings = self.aligner.timings
-        for source, version, pattern in {
-            (r.source, r.version, timings.pattern_of(r.stream) if timings.by_pattern else None)
-            for r in records
-            if r.version is not None
-        }:
-            self.versions[self._names[source]].add((version, pattern))
+        pattern = timings.pattern_of(record.stream) if timings.by_pattern else None
+        self.versions[self._names[record.source]].add((version, pattern))
 
     def _report_fault(self, record: Record, tp: TopicPartition, entry: Entry) -> None:
         name, detail = self._names[record.source], f"{record.fault}; its boxes were fused"
@@ -190,3 +181,10 @@ class Ingest:
         self.aligner.outcomes[source, error.reason] += 1
         name, origin = self._names[source], (tp, entry.offset)
         self._dead_letters.add(name, error.reason, str(error), origin, entry.key, entry.value)
+
+
+def _is_full(queued: list[Record], share: int) -> bool:
+    bulk = sum([record.bulk for record in queued])
+    if len(queued) < LEAST_QUEUED and (len(queued) < 2 or bulk < LEAST_BULK):
+        return False
+    return bulk + sum([6 * len(record.scores) + RECORD_OVERHEAD for record in queued]) >= share

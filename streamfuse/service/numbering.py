@@ -29,11 +29,13 @@ ESTABLISHED = 30
 DROPPED = -2
 
 
-@dataclass
+@dataclass(slots=True)
 class _Gate:
-    """One partition: what waits, its last fetch, and the timestamp that fetching has reached."""
+    """One partition: its last `Fetched`, what waits, and the timestamp that it has reached."""
 
-    last: Fetched
+    position: int
+    end: int = 1 << 63
+    as_of: float = -inf
     held: deque[Record] = field(default_factory=deque)
     reached: float = -inf
 
@@ -53,8 +55,7 @@ class Numbering:
 
     def __init__(self, aligner: Aligner, sources: Sequence[str]) -> None:
         self._aligner, self._sources = aligner, sources
-        unread = (Fetched(("", 0), (), each.fetched, 1 << 63, -inf) for each in aligner.partitions)
-        self._gates = [*map(_Gate, unread)]
+        self._gates = [_Gate(each.fetched) for each in aligner.partitions]
         self._streams: dict[str, _Named] = {}
         self._new: defaultdict[str, list[Record]] = defaultdict(list)
         # By stream, since when its records have waited with none of them being numbered.
@@ -62,26 +63,27 @@ class Numbering:
         self._numbered: set[str] = set()
         self.refused: list[Record] = []
 
-    def queued(self) -> list[int]:
-        """By partition, how many records wait here or for the aligner."""
-        pairs = zip(self._gates, self._aligner.partitions, strict=True)
-        return [len(gate.held) + len(partition.queue) for gate, partition in pairs]
+    def queued(self) -> list[tuple[int, list[Record]]]:
+        """Each partition that has records waiting, here or for the aligner, with those."""
+        pairs = enumerate(zip(self._gates, self._aligner.partitions, strict=True))
+        return [(n, [*its.queue, *gate.held]) for n, (gate, its) in pairs if gate.held or its.queue]
 
     def fetched(self, partition: int) -> int:
-        return self._gates[partition].last.position
+        return self._gates[partition].position
 
     def take(self, partition: int, records: list[Record], fetched: Fetched, now: float) -> None:
         gate, streams = self._gates[partition], self._streams
-        gate.last = Fetched(fetched.tp, (), *fetched[2:])
-        if fetched.entries:
-            gate.reached = fetched.entries[-1].timestamp
+        _, entries, gate.position, gate.end, gate.as_of = fetched
+        if entries:
+            gate.reached = entries[-1].timestamp
         special = [r for r in records if r.frame_id or (streams and r.stream in streams)]
         for record in special:
             self._new[record.stream].append(record)
         if special or gate.held:
             gate.held += records
         else:
-            self._aligner.partitions[partition].extend(records, *fetched[2:], now)
+            queue = self._aligner.partitions[partition]
+            queue.extend(records, gate.position, gate.end, gate.as_of, now)
 
     def release(self, now: float) -> None:
         """After each round of fetches."""
@@ -91,8 +93,8 @@ class Numbering:
         counted = self._counted() if any(self._may_begin(*each) for each in new.items()) else ()
         for name, records in new.items():
             self._sort(name, records, name in counted, now)
-        behind = [gate.reached for gate in self._gates if gate.last.position < gate.last.end]
-        fresh = min(gate.last.as_of for gate in self._gates)
+        behind = [gate.reached for gate in self._gates if gate.position < gate.end]
+        fresh = min(gate.as_of for gate in self._gates)
         for name in [*self._waiting]:
             self._number(name, min(behind, default=inf), fresh, now)
         for gate, partition in zip(self._gates, self._aligner.partitions, strict=True):
@@ -100,9 +102,9 @@ class Numbering:
                 ready = []
                 while held and held[0].frame != UNNUMBERED:
                     ready.append(held.popleft())
-                position = held[0].offset if held else gate.last.position
+                position = held[0].offset if held else gate.position
                 kept = [record for record in ready if record.frame != DROPPED]
-                partition.extend(kept, position, gate.last.end, gate.last.as_of, now)
+                partition.extend(kept, position, gate.end, gate.as_of, now)
 
     def _may_begin(self, name: str, records: list[Record]) -> bool:
         return name not in self._streams and any(r.frame == UNNUMBERED for r in records)

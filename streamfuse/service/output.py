@@ -1,7 +1,6 @@
 """Publishes what the engine fused, and accounts for what it could not use."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -110,8 +109,9 @@ class Output:
             )
 
     def _count(self, frames: Sequence[AlignedFrame]) -> None:
-        for reason, count in Counter([frame.reason for frame in frames]).items():
-            self._counts["frames", reason] += count
+        reasons = [frame.reason for frame in frames]
+        for reason in set(reasons):
+            self._counts["frames", reason] += reasons.count(reason)
         latency, wall_ms = self._status.histograms["latency",], self._bus.wall_ms()
         for frame in frames:
             if not frame.frame % SAMPLED:

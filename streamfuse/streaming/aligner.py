@@ -105,19 +105,22 @@ class Aligner:
         for chunk in chunks(self.partitions, self, min(64, self.limits.open_frames // 16)):
             self._add(chunk, now)
             # A stream learns its pace as its frames close, so a backlog must not run far ahead.
-            if self.load > CAREFUL or self.frames.count > 48 * len(self.streams):
-                self._close_touched(now)
-            if self.load > CROWDED:
-                self._shed_strays(now)
-            if self.load > 1:
-                self._close_due(now)
-                # With room to spare, or every chunk would have to sort the streams again.
-                self.overflow(now, down_to=0.97)
+            if self.frames.load > CAREFUL or self.frames.count > 48 * len(self.streams):
+                self._make_room(now)
             budget -= len(chunk)
             if budget <= 0:
                 break
         self._close_due(now)
         return budget <= 0 or (budget < STEP_RECORDS and any(p.queue for p in self.partitions))
+
+    def _make_room(self, now: float) -> None:
+        self._close_touched(now)
+        if self.load > CROWDED:
+            self._shed_strays(now)
+        if self.load > 1:
+            self._close_due(now)
+            # With room to spare, or every chunk would have to sort the streams again.
+            self.overflow(now, down_to=0.97)
 
     def _add(self, records: list[Record], now: float) -> None:
         """Take a run of records from one partition."""

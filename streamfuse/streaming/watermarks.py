@@ -81,8 +81,11 @@ class Partition:
         return next(at for at, record in enumerate(self.queue) if record.timestamp > until)
 
     def take(self, count: int) -> list[Record]:
-        queue = self.queue
-        chunk = [queue.popleft() for _ in range(min(count, len(queue)))]
+        if count < len(queue := self.queue):
+            chunk = [queue.popleft() for _ in range(count)]
+        else:
+            chunk = [*queue]
+            queue.clear()
         self._advance()
         return chunk
 
