@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from streamfuse.jit.dispatcher import Kernel
 
@@ -47,6 +47,19 @@ def step(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """A step that is long and has many callers, so it is compiled once and not into each."""
     return cast(Function, register_jitable(**STEP | {"forceinline": False})(function))
+
+
+def unsigned(index: int) -> int:
+    """Spares a compiled read from first asking whether the index counts from the end."""
+    return index
+
+
+def _as_unsigned(index: int) -> Any:
+    return np.uint64(index)
+
+
+# Only in kernels, since Python takes several times as long to index with numpy's type.
+overload(unsigned, jit_options=STEP, strict=False)(lambda *_: _as_unsigned)
 
 
 @cache

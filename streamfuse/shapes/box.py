@@ -7,7 +7,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64
-from streamfuse.jit.kernel import step
+from streamfuse.jit.kernel import step, unsigned
 from streamfuse.shapes.shape import compiled_methods
 
 
@@ -24,8 +24,7 @@ class Box(NamedTuple):
     y2: Any
 
     def at(self, rows: NDArray[Any], row: int) -> "Box":
-        # Unsigned, or every read would first ask whether the row counts from the end.
-        at = np.uint64(row)
+        at = unsigned(row)
         return Box(rows[at, 0], rows[at, 1], rows[at, 2], rows[at, 3])
 
     def is_valid(self) -> Any:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfuse.core.arrays import F32, F64, I64
-from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step, unsigned
 from streamfuse.jit.simd import LANES, lanes_between, trailing_zeros
 from streamfuse.shapes.box import Box
 from streamfuse.shapes.leaves import SMALLEST_LEAF, assign_leaves
@@ -140,7 +140,7 @@ def move_item(index: Index, tree: Tree, item: int, moved: Shape) -> None:
     slot = index.slot_of[item] if tree.branches else item
     leaf = slot >> LANE_BITS
     for edge in range(EDGES):
-        index.edges[np.uint64(leaf), edge, slot & (LANES - 1)] = box[edge]
+        index.edges[unsigned(leaf), edge, slot & (LANES - 1)] = box[edge]
     if tree.branches:
         _widen(index.bounds, leaf, box)
         _widen(index.bounds, LANES * tree.branches + (leaf >> LANE_BITS), box)
@@ -149,7 +149,7 @@ def move_item(index: Index, tree: Tree, item: int, moved: Shape) -> None:
 @step
 def _widen(bounds: F32, child: int, box: Box) -> None:
     """Make the bounds of a child, counted over the lanes of all nodes, take in `box`."""
-    node, lane = np.uint64(child >> LANE_BITS), child & (LANES - 1)
+    node, lane = unsigned(child >> LANE_BITS), child & (LANES - 1)
     measures = box[0], box[1], box[2], box[3], box[2] - box[0], box[3] - box[1]
     for measure in range(MEASURES):
         value = np.float32(measures[measure])
@@ -206,7 +206,7 @@ def _search_in_turn(index: Index, window: Window, below: int, count: int, limit:
             # Taking a few at a time, needed or not, spares the processor its wrong guesses.
             for _ in range(3):
                 taken = lanes != 0
-                index.found[np.uint64(count)], lanes = _take_lane(lanes, leaf)
+                index.found[unsigned(count)], lanes = _take_lane(lanes, leaf)
                 count += taken
             if count >= limit:
                 return limit
@@ -222,10 +222,10 @@ def _search_leaf(
     lanes = _lanes_of_leaf(index.edges, leaf, window)
     while lanes and count < limit:
         slot, lanes = _take_lane(lanes, leaf)
-        item = index.item_in[np.uint64(slot)]
+        item = index.item_in[unsigned(slot)]
         if item >= below:
             break
-        index.found[np.uint64(count)] = item
+        index.found[unsigned(count)] = item
         count += 1
     return count
 
@@ -275,7 +275,7 @@ def overlapping(index: Index, tree: Tree, filed: F64, box: Shape, row: int, belo
     for at in range(near_items(index, tree, box, row, below, 0)):
         item = index.found[at]
         overlap = box.similarity(box.at(filed, item))
-        index.found[np.uint64(count)], index.ious[np.uint64(count)] = item, overlap
+        index.found[unsigned(count)], index.ious[unsigned(count)] = item, overlap
         count += overlap > tree.above
     return count
 
@@ -295,12 +295,12 @@ def overlapping_pairs(
         box = index.shape.at(asking, row)
         near = near_items(index, tree, box, row, row if same else len(filed), near)
         for at in range(4):
-            index.asked[np.uint64(before + at)] = row
+            index.asked[unsigned(before + at)] = row
         for at in range(before + 4, near):
-            index.asked[np.uint64(at)] = row
+            index.asked[unsigned(at)] = row
         row += 1
     for at in range(near):
-        item, asker, to = index.found[at], index.asked[at], np.uint64(count)
+        item, asker, to = index.found[at], index.asked[at], unsigned(count)
         overlap = index.shape.at(asking, asker).similarity(index.shape.at(filed, item))
         index.found[to], index.asked[to], index.ious[to] = item, asker, overlap
         count += overlap > tree.above

@@ -7,7 +7,7 @@ A poor split costs time, but never a result.
 import numpy as np
 
 from streamfuse.core.arrays import F64, I64
-from streamfuse.jit.kernel import kernel, step
+from streamfuse.jit.kernel import kernel, step, unsigned
 from streamfuse.jit.simd import LANES
 from streamfuse.shapes.shape import Shape
 
@@ -91,7 +91,7 @@ def _partition(rows: I64, keys: F64, pivot: int) -> int:
     """Move the rows that precede `pivot` to the front, and count them."""
     lower, middle = 0, keys[pivot]
     for at in range(len(rows)):
-        row, front = rows[at], np.uint64(lower)
+        row, front = rows[at], unsigned(lower)
         rows[at], rows[front] = rows[front], row
-        lower += _precedes(keys[np.uint64(row)], row, middle, pivot)
+        lower += _precedes(keys[unsigned(row)], row, middle, pivot)
     return lower

@@ -18,7 +18,7 @@ from numba.extending import overload_method
 from numpy.typing import NDArray
 
 from streamfuse.core.arrays import F64
-from streamfuse.jit.kernel import STEP, step
+from streamfuse.jit.kernel import STEP, step, unsigned
 
 if TYPE_CHECKING:
     from streamfuse.shapes.box import Box
@@ -110,11 +110,11 @@ def _dispatch(name: str, example: Callable[..., Any]) -> None:
 @step
 def number(rows: NDArray[Any], row: int, column: int) -> float:
     """In float64, whatever the rows are: a tuple's numbers must all have one type."""
-    return np.float64(rows[np.uint64(row), column])
+    return np.float64(rows[unsigned(row), column])
 
 
 @step
 def put(rows: NDArray[Any], row: int, numbers: Shape | tuple[float, ...]) -> None:
     """Write the numbers at the start of a row."""
     for at in range(len(numbers)):
-        rows[np.uint64(row), at] = numbers[at]
+        rows[unsigned(row), at] = numbers[at]
