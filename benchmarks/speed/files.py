@@ -4,15 +4,14 @@ import contextlib
 import gc
 import io
 import json
-import os
-import shutil
 import tempfile
-import traceback
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.speed.turns import cpu_seconds
 from streamfuse.cli import app
 from streamfuse.core.masks import checked_masks
 
@@ -190,45 +189,34 @@ def quietly(arguments):
         app(arguments, standalone_mode=False)
 
 
-def apart(work):
-    """CPU-seconds and peak MB in a fork, which has the modules and kernels loaded already."""
-    if not (child := os.fork()):
-        try:
-            gc.freeze()
-            gc.set_threshold(50_000)  # As `streamfuse.cli.main` does.
-            work()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
-    _, failed, used = os.wait4(child, 0)
-    assert not failed
-    return np.array([used.ru_utime + used.ru_stime, used.ru_maxrss / 1024])
+def peak_bytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def costs(title):
-    """Beyond those of a few images, so that starting up does not hide how they grow."""
-    format, small, _ = CASES[title]
-    found, few = {}, 4
-    with tempfile.TemporaryDirectory() as scratch:
-        for images in few, few + small, few + 10 * small:
-            apart(partial(write_inputs, folder := Path(scratch, "input"), format, images))
-            for name, arguments in commands(folder, title).items():
-                if images == few:
-                    quietly(arguments)
-                found.setdefault(name, []).append(apart(partial(quietly, arguments)))
-            shutil.rmtree(folder)
-    boxes = small * BOXES * len(SOURCES)
-    return {
-        f"{name}, {what}{size}": (used[at] - floor[at]) * scale / boxes / times
-        for name, (floor, *others) in found.items()
-        for at, (what, scale) in enumerate([("us a box", 1e6), ("bytes a box", 1 << 20)])
-        for size, times, used in zip(("", ", ten times"), (1, 10), others, strict=True)
-    }
+    """Without starting up, which would hide how they grow."""
+    (format, small, _), found = CASES[title], {}
+    for size, images in {"": small, ", ten times": 10 * small}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            write_inputs(Path(scratch), format, images)
+            for name, arguments in commands(Path(scratch), title).items():
+                work, boxes = partial(quietly, arguments), images * BOXES * len(SOURCES)
+                seconds = min(cpu_seconds(work) for _ in range(1 if size else 3))
+                found[f"{name}, us a box{size}"] = 1e6 * seconds / boxes
+                found[f"{name}, bytes a box{size}"] = peak_bytes(work) / boxes
+    return found
 
 
 def run(bench):
+    before = gc.get_threshold()
+    gc.set_threshold(50_000)  # As `streamfuse.cli.main` does.
     found = bench.take_turns("Files of three sources", {t: partial(costs, t) for t in CASES})
-    for title in (f"{case}, {name}" for case in CASES for name in ("fuse", "evaluate")):
-        growth = found[f"{title}, us a box, ten times"] / found[f"{title}, us a box"]
-        bench.check(f"{title}, time a box, x that on a tenth", growth, most=2, aim=1)
+    gc.set_threshold(*before)
+    for what in "us a box", "bytes a box":
+        own = [name for name in found if name.endswith(what)]
+        growth, name = max((found[f"{name}, ten times"] / found[name], name) for name in own)
+        bench.check(f"the worst growth on ten times the input: {name}", growth, most=2, aim=1)
