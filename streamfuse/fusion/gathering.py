@@ -144,8 +144,7 @@ def _members(rows: I64, offsets: I64, groups: Groups, clusters: Clusters, weight
     row %= max(len(groups.position), 1)
     pull, sources = weights.take(frames, axis=0), weights.shape[1]
     counts = (within >= 0) & (pull > 0)
-    if counts.any():
-        pull *= np.maximum(groups.values[row, QUALITY], TINY)
+    pull[counts] *= np.maximum(groups.values[row[counts], QUALITY], TINY)
     # The order of the rows breaks ties, and goes by the boxes before it goes by their sources.
     order = (np.lexsort([row, -pull]) + sources * np.arange(len(seen))[:, None]).ravel()
     order = order[counts.take(order)]
