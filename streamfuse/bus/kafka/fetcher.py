@@ -30,7 +30,7 @@ from streamfuse.wire.naming import Entry
 log = logging.getLogger(__name__)
 
 # Once caught up, it asks no more often than this: a fetch costs as much as fusing ten frames.
-PACE = 0.005
+PACE = 0.004
 # Once one broker has answered, the others have this long to be taken along.
 TOGETHER = 0.001
 RETRY = 0.1
