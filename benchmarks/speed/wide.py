@@ -21,6 +21,7 @@ from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
 from streamfuse.offline import fuse_tables
+from streamfuse.service.process import collecting_seldom
 from streamfuse.tools import compare as report
 from streamfuse.wire.messages import write_message
 from tests.fusion.placings import video
@@ -66,7 +67,8 @@ def in_memory(
                     site.send_value(name, about["stream"], msgpack.packb(each | about))
         replica = site.start()
         replica.worker.setup.warm_up()
-        spent = cpu_seconds(lambda: site.until(lambda: len(site.read("fused")) == frames))
+        with collecting_seldom():
+            spent = cpu_seconds(lambda: site.until(lambda: len(site.read("fused")) == frames))
         assert not site.read("dead-letters")
     return 1e6 * spent / frames
 

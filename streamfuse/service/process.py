@@ -44,13 +44,23 @@ def run(settings: Settings, path: Path) -> None:
         # Where SciPy is installed, numba would load 15 MB of linear algebra that no kernel uses.
         with _hidden("scipy.linalg"):
             prepare(worker.setup)
-        # Records hold no cycles, so collecting at the default rate only scans them in vain.
-        gc.freeze()
-        gc.set_threshold(50_000)
         _on_stop(lambda: setattr(status, "stopping", True))
-        with reloading(path, worker):
+        with collecting_seldom(), reloading(path, worker):
             _keep_serving(worker)
     log.info("stopped")
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Records hold no cycles, so collecting at the default rate only scans them in vain."""
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()
 
 
 @contextmanager
