@@ -5,13 +5,13 @@ import sys
 from PIL import Image, ImageDraw, ImageFont
 
 from streamfuse.core.batch import Table
-from streamfuse.tools.demo.scenario import BREAKS_AT, Outcome, play
+from streamfuse.tools.demo.scenario import BREAKS_AT, LENGTH, Outcome, play
 from streamfuse.tools.demo.scene import WIDTH
 from streamfuse.tools.demo.streaming import FPS
 from streamfuse.tools.demo.street import BROKEN, CAST
 
 STEP, TRAIL, SURE = 4, 64, 0.5
-FRAMES = range(TRAIL, BREAKS_AT + 6 * FPS, STEP)
+FRAMES = range(TRAIL, LENGTH, STEP)
 SIZE, SMALL, LARGE, TITLE, GAP = (900, 436), 208, 668, 20, 8
 PAGE, CARD, INK, QUIET, BAD, TRACE = "#e9edf2", "white", "#171b21", "#565f6c", "#c4231a", "#9db0cf"
 COLOURS = dict(zip(CAST, ("#1c86d1", "#0a9f78", "#a463d8"), strict=True))

@@ -16,7 +16,7 @@ from streamfuse.tools.demo.street import BROKEN, CAST, as_sent, film, latest_ans
 from streamfuse.wire.fused import FusedFrame
 
 # Short, since a first run is interpreted.
-LENGTH, BREAKS_AT = 330, 120
+LENGTH, BREAKS_AT = 210, 90
 Progress = Callable[[str, int, int], None]
 
 
