@@ -262,6 +262,13 @@ def test_deepstream_s_objects_give_all_their_details_and_3d_boxes(form):
     assert record.details.keypoints == [[(1, 2, 0.5)]]
 
 
+def test_deepstream_keeps_a_zero_and_a_false_but_not_what_protobuf_left_unset():
+    found = {"bbox": {"rightX": 9, "bottomY": 9}, "helmet": False, "speed": 0}
+    value = {"id": "1", "objects": [found | {"gaze": None, "dir": "", "info": {}, "tags": []}]}
+    record = read(value, b"s", format="deepstream")
+    assert record.details.attributes == [{"helmet": False, "speed": 0}]
+
+
 def test_dl_streamer_s_details_stay_on_their_box_past_a_classification():
     tensors = [
         {"name": "detection", "confidence": 0.9},

@@ -19,6 +19,8 @@ _NAMES = {
     "Face": ("gender", "age", "hair", "cap", "glasses", "facialhair", "name", "", "eyecolor"),
     "Product": ("brand", "type", "shape"),
 }
+# What protobuf's JSON has for a field that was not set. A 0 or a false may be meant.
+_UNSET: tuple[Any, ...] = None, "", [], {}
 _OF_SV3DT = "visibility", "image_feet", "world_feet", "convex_hull"
 # A joint of these starts with x and y in the image, and ends with its confidence.
 _IN_IMAGE = "pose2D", "pose25D"
@@ -75,7 +77,7 @@ def said_in_objects(objects: list[dict[str, Any]]) -> Said:
             found = {name: its for name, its in info.items() if its != ""}
         if vector := _vector(each.pop("embedding", None)) or (box and _vector(box.embeddings)):
             found["embedding"] = vector
-        found |= {name: its for name, its in each.items() if its}
+        found |= {name: its for name, its in each.items() if its not in _UNSET}
         found |= track
         attributes.append(found)
         keypoints.append(pose and _take_pose(pose, found))
