@@ -66,6 +66,14 @@ def test_a_mask_in_any_form_is_written_with_the_pixels_of_its_image(tmp_path, na
     assert "attributes" not in row
 
 
+@pytest.mark.parametrize("read", [framed, load_source])
+def test_a_box_without_a_mask_gets_an_empty_one_if_its_label_has_masks(tmp_path, read):
+    [masked] = MASKED["run lengths"]["r.json"]
+    rows = [masked, *(bare(bbox=[2, 2, 4, 4], category_id=id)["r.json"][0] for id in (1, 2))]
+    found = [row.get("segmentation") for row in written(tmp_path, read(tmp_path, {"r.json": rows}))]
+    assert found == [encoded(BITMAP), encoded(BITMAP & False), None]
+
+
 def test_polygons_of_an_image_of_unknown_size_stay_polygons(tmp_path):
     [row] = written(tmp_path, load_source(tmp_path, MASKED["polygons"]))
     [drawn] = coco_mask.frPyObjects(row["segmentation"], HEIGHT, WIDTH)

@@ -383,7 +383,7 @@ def write(dataset: Dataset, table: Table, extra: Mapping[str, NDArray[Any]]) -> 
     fields = ["image_id", *by_label, "bbox", "score", *["normalised"] * dataset.normalised]
     if "track_ids" in table.columns:
         extra = {"track_id": table.columns["track_ids"], **extra}
-    table = coco_details.with_all_keypoints(table)
+    table = coco_details.with_all_masks(coco_details.with_all_keypoints(table), dataset)
     further = [*coco_details.fields(dataset, table.select(slice(0)))]
     for name, column in extra.items():
         if name in (*fields, *further) or len(column) != len(table):

@@ -1,7 +1,9 @@
 """What a COCO row holds beyond an upright box: other shapes, a mask, key points and other keys."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import accumulate, chain, groupby, pairwise
+from math import ceil
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +15,7 @@ from streamfuse.core.batch import Columns, Table
 from streamfuse.core.details import Attributes, Keypoints, Mask, Skeletons, column_of
 from streamfuse.core.digits import rounded, shortened
 from streamfuse.core.errors import InputError
-from streamfuse.core.masks import checked_masks, polygons_of_mask
+from streamfuse.core.masks import checked_mask, checked_masks, polygons_of_mask
 from streamfuse.core.options import NUMBERS, ShapeName
 from streamfuse.files import details, shaping
 from streamfuse.files.boxes import SIZED, upright
@@ -231,3 +233,22 @@ def with_all_keypoints(table: Table) -> Table:
     rows = [*zip(table.labels.tolist(), table.columns["keypoints"], strict=True)]
     absent = {label: [(0.0, 0.0, 0.0)] * len(own) for label, own in rows if own}
     return table.with_columns(keypoints=column_of([own or absent.get(x) for x, own in rows]))
+
+
+def with_all_masks(table: Table, dataset: Dataset) -> Table:
+    """Likewise an empty mask, or pycocotools would take the whole box for one."""
+    if "masks" not in table.columns:
+        return table
+    masks, frames = table.columns["masks"].copy(), table.frames.tolist()
+    sizes = {frame: mask.size for frame, mask in zip(frames, masks, strict=True) if mask}
+    masked = masks.astype(np.bool_)
+    for row in np.flatnonzero(~masked & np.isin(table.labels, table.labels[masked])).tolist():
+        image = dataset.images[frames[row]].size
+        if size := sizes.get(frames[row]) or (image and (ceil(image[1]), ceil(image[0]))):
+            masks[row] = _empty_mask(size)
+    return table.with_columns(masks=masks)
+
+
+@lru_cache
+def _empty_mask(size: tuple[int, int]) -> Mask:
+    return checked_mask({"size": size, "counts": [size[0] * size[1]]})
