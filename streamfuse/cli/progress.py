@@ -3,12 +3,16 @@
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """A function of (task, done, total) that draws a bar for each task, on a terminal only."""
+    """A function of (task, done, total) that draws a bar for each task, on a terminal only.
+
+    There it also says, once, that kernels are being compiled.
+    """
     if not sys.stderr.isatty():
         yield lambda task, done, total: None
         return
@@ -24,9 +28,8 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     )
     console = Console(stderr=True)
     tasks: dict[str, progress.TaskID] = {}
-    with progress.Progress(
-        *columns, console=console, transient=True, redirect_stdout=False
-    ) as bars:
+    bars = progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with bars, _listening("streamfuse.jit.dispatcher", logging.INFO, cache(console.print)):
 
         def report(task: str, done: int, total: int) -> None:
             if task not in tasks:
@@ -41,17 +44,28 @@ def warn(lines: Iterable[str]) -> None:
         print(f"warning: {line}", file=sys.stderr)
 
 
-class _Warnings(logging.Handler):
+def library_warnings() -> AbstractContextManager[None]:
+    """Print what the library logs as the command's own warnings."""
+    return _listening("streamfuse", logging.WARNING, lambda line: warn([line]))
+
+
+class _Listener(logging.Handler):
+    def __init__(self, level: int, say: Callable[[str], object]) -> None:
+        super().__init__(level)
+        self._say = say
+
     def emit(self, record: logging.LogRecord) -> None:
-        warn([record.getMessage()])
+        self._say(record.getMessage())
 
 
 @contextmanager
-def library_warnings() -> Iterator[None]:
-    """Print what the library logs as the command's own warnings."""
-    log, handler = logging.getLogger("streamfuse"), _Warnings(logging.WARNING)
+def _listening(name: str, level: int, say: Callable[[str], object]) -> Iterator[None]:
+    log, handler = logging.getLogger(name), _Listener(level, say)
+    usual = log.level
     log.addHandler(handler)
+    log.setLevel(min(level, log.getEffectiveLevel()))
     try:
         yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(usual)

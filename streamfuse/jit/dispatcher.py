@@ -51,6 +51,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
             return loaded
         if self._queue and interpreter and interpreter.is_willing() and self._ask(request, waiting):
             return partial(self._interpret, interpreter)
+        log.info("compiling the numerical code, which takes a minute or two, but only once")
         with self._queue.turn(request) if self._queue else nullcontext():
             return super()._compile_for_args(*arguments)
 

@@ -9,6 +9,7 @@ from pycocotools.cocoeval import COCOeval
 
 from streamfuse.cli import main
 from streamfuse.cli.progress import progress_bars
+from streamfuse.jit import dispatcher
 from tests.files.samples import SOURCES, TRUTHS, result, save
 
 
@@ -88,6 +89,9 @@ def test_progress_is_drawn_on_a_terminal_only(monkeypatch, terminal):
     monkeypatch.setenv("TERM", "xterm")
     with progress_bars() as progress:
         progress("Reading [/b]", 1, 2)
+        for _ in range(2):
+            dispatcher.log.info("compiling")
+    assert screen.getvalue().count("compiling") == terminal
     assert ("Reading [/b]" in screen.getvalue()) == terminal
 
 
