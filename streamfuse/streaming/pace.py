@@ -12,6 +12,8 @@ REMEMBERED, EVERY = 5, 8
 SHORTEST_PERIOD, JITTER = 2, 100
 # A camera may run so much faster than it was seen to.
 WANDER = 1.1
+# Frames that take so many times as long as usual were held up.
+PAUSE = 3
 
 
 def _recent() -> deque[tuple[int, int]]:
@@ -35,11 +37,14 @@ class Pace:
         if len(self.sent) < REMEMBERED:
             return None
         (first, began), (last, ended) = self.sent[0], self.sent[-1]
-        if last <= first or ended - began < 3 * JITTER:
+        spans = [(end - start, max(b - a, 1)) for (a, start), (b, end) in pairwise(self.sent)]
+        usual = median(time / ids for time, ids in spans)
+        # A pause, of the camera or of reading, lengthens one of the spans and shows no pace.
+        watched = sum(time for time, ids in spans if time <= PAUSE * usual * ids)
+        if last <= first or watched < 3 * JITTER:
             return None
-        # The shortest that is plausible: a pause of the camera lengthens only one of the gaps.
-        gaps = [(end - start) / max(b - a, 1) for (a, start), (b, end) in pairwise(self.sent)]
-        found = min((ended - began - JITTER) / (last - first), 1.5 * median(gaps))
+        # The shortest that is plausible.
+        found = min((ended - began - JITTER) / (last - first), 1.5 * usual)
         return found if found * step >= SHORTEST_PERIOD else None
 
     def lead(self, key: int, timestamp: int, step: int) -> float:

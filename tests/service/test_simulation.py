@@ -16,8 +16,9 @@ def test_the_promises_hold_under_random_faults(tmp_path):
     assert first_failure(range(150), tmp_path) is None
 
 
-def test_a_quick_source_beside_slow_ones_that_skip_is_not_left_out(tmp_path):
-    assert first_failure([548], tmp_path) is None
+def test_a_quick_source_beside_slow_ones_is_not_left_out(tmp_path):
+    """In the first they skip frames. In the others a pause in reading hides its pace."""
+    assert first_failure([548, 3343, 3806], tmp_path) is None
 
 
 async def nothing(*_):
