@@ -1,7 +1,7 @@
 """numba's cache on disk, made to load a kernel's machine code alone.
 
-numba also parses a kernel's bitcode, in case a later one calls it. That would double the time that
-a process takes to start, and keep 30 MB.
+numba also parses a kernel's bitcode, in case a later one calls it. That would make a short script
+take half as long again, and keep 30 MB.
 """
 
 from functools import partial
