@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmarks.speed.turns import cpu_seconds
 from streamfuse.cli import app
+from streamfuse.core.garbage import GC_THRESHOLD
 from streamfuse.core.masks import checked_masks
 
 SOURCES, BOXES, SIDE = ("a", "b", "c"), 25, 1200
@@ -213,7 +214,7 @@ def costs(title):
 
 def run(bench):
     before = gc.get_threshold()
-    gc.set_threshold(50_000)  # As `streamfuse.cli.main` does.
+    gc.set_threshold(GC_THRESHOLD)  # As `streamfuse.cli.main` does.
     found = bench.take_turns("Files of three sources", {t: partial(costs, t) for t in CASES})
     gc.set_threshold(*before)
     for what in "us a box", "bytes a box":

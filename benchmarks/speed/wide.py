@@ -14,6 +14,7 @@ from benchmarks.speed.turns import cpu_seconds
 from benchmarks.splits import DATA, read_split
 from streamfuse import Detections, Fuser
 from streamfuse.core.batch import Frames, table_of
+from streamfuse.core.garbage import collecting_seldom
 from streamfuse.core.inputs import SourceDetections
 from streamfuse.core.masks import checked_mask
 from streamfuse.core.options import Source
@@ -21,7 +22,6 @@ from streamfuse.core.registry import METHODS
 from streamfuse.evaluation import evaluate
 from streamfuse.fitting import fit
 from streamfuse.offline import fuse_tables
-from streamfuse.service.process import collecting_seldom
 from streamfuse.tools import compare as report
 from streamfuse.wire.messages import write_message
 from tests.fusion.placings import video

@@ -21,6 +21,7 @@ from streamfuse.cli.rewind import rewind
 from streamfuse.cli.run import run
 from streamfuse.cli.tail import tail
 from streamfuse.core.errors import StreamfuseError
+from streamfuse.core.garbage import GC_THRESHOLD
 
 app = typer.Typer(
     help="Fuse the detections of several object detectors, live from Kafka or from files.",
@@ -57,8 +58,7 @@ def main() -> None:
     # Our matrices are small, and on busy cores BLAS's threads spin for longer than they work.
     # It reads this when numpy loads, which no command has done yet.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Details are many small objects in no cycle, which the collector would walk again and again.
-    gc.set_threshold(50_000)
+    gc.set_threshold(GC_THRESHOLD)
     try:
         app(prog_name="streamfuse")
     except StreamfuseError as error:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from streamfuse.core.errors import BusError, DeniedError, RefusedError
+from streamfuse.core.garbage import collecting_seldom
 from streamfuse.service.access import access
 from streamfuse.service.connection import connect
 from streamfuse.service.http import serve_http
@@ -48,19 +49,6 @@ def run(settings: Settings, path: Path) -> None:
         with collecting_seldom(), reloading(path, worker):
             _keep_serving(worker)
     log.info("stopped")
-
-
-@contextmanager
-def collecting_seldom() -> Iterator[None]:
-    """Records hold no cycles, so collecting at the default rate only scans them in vain."""
-    usual = gc.get_threshold()
-    gc.freeze()
-    gc.set_threshold(50_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-        gc.unfreeze()
 
 
 @contextmanager
